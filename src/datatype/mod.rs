@@ -1,0 +1,1 @@
+//! Type maps, packing and external32.

@@ -1,0 +1,101 @@
+//! Anonymous shared memory. It has no name in any file system, and vanishes with its last user.
+
+use memmap2::{MmapOptions, MmapRaw};
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::MetadataExt;
+
+pub const PAGE: usize = 4096;
+
+/// Creates an empty memory file, closed on exec.
+pub fn create_file() -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let fd = unsafe { libc::memfd_create(c"tutti".as_ptr(), libc::MFD_CLOEXEC) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, and ours alone.
+    Ok(unsafe { File::from_raw_fd(fd) })
+}
+
+/// Lets another process of the same user and host open a descriptor of ours, for as long as we keep it open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ticket {
+    pid: u32,
+    fd: u32,
+    /// Tells the file from a later one with the same process id and descriptor.
+    inode: u64,
+}
+
+impl Ticket {
+    pub fn of(file: &File) -> io::Result<Self> {
+        Ok(Self { pid: std::process::id(), fd: file.as_raw_fd() as u32, inode: file.metadata()?.ino() })
+    }
+
+    pub fn open(self) -> io::Result<File> {
+        let path = format!("/proc/{}/fd/{}", self.pid, self.fd);
+        let check = |inode| if inode == self.inode { Ok(()) } else { Err(io::Error::from(io::ErrorKind::NotFound)) };
+        check(std::fs::metadata(&path)?.ino())?;
+        let file = OpenOptions::new().read(true).write(true).open(&path)?;
+        check(file.metadata()?.ino())?;
+        Ok(file)
+    }
+
+    pub fn pid(self) -> u32 {
+        self.pid
+    }
+
+    /// All zeros is a ticket that opens nothing.
+    pub fn to_words(self) -> [u64; 2] {
+        [u64::from(self.pid) << 32 | u64::from(self.fd), self.inode]
+    }
+
+    pub fn from_words([place, inode]: [u64; 2]) -> Self {
+        Self { pid: (place >> 32) as u32, fd: place as u32, inode }
+    }
+}
+
+/// A shared, writable view of a memory file. It starts as zeros, and outlives the file's descriptor.
+pub struct Mapping(MmapRaw);
+
+impl Mapping {
+    /// Maps the first `bytes` of `file`, which grows to that size if it is shorter. No page is allocated yet.
+    pub fn new(file: &File, bytes: usize) -> io::Result<Self> {
+        if file.metadata()?.len() < bytes as u64 {
+            // Growing past the limit would raise SIGXFSZ in the user's process.
+            if bytes as u64 > file_size_limit() {
+                return Err(io::Error::other(format!("{bytes} bytes exceed the file size limit (ulimit -f)")));
+            }
+            file.set_len(bytes as u64)?;
+        }
+        MmapOptions::new().len(bytes).map_raw(file).map(Self)
+    }
+
+    /// Allocates the pages of `range`, so that a shortage is an error here and not a SIGBUS later.
+    pub fn reserve(&self, range: Range<usize>) -> io::Result<()> {
+        match self.0.advise_range(memmap2::Advice::PopulateWrite, range.start, range.len()) {
+            // Before Linux 5.14, pages can only be allocated by touching them.
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+            other => other,
+        }
+    }
+
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.0.as_mut_ptr()
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+}
+
+fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}

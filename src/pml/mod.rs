@@ -1,0 +1,1 @@
+//! Messages: matching, requests and progress.

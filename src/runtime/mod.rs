@@ -1,0 +1,1 @@
+//! The job around a process: settings, launchers and news of failures.
