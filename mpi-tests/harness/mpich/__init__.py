@@ -1,0 +1,1 @@
+"""MPICH's test suite, built and run without its configure script."""

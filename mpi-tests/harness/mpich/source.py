@@ -1,0 +1,93 @@
+"""Fetches the suite from Debian's source package and generates the files that configure would."""
+
+import re
+import shutil
+from pathlib import Path
+
+from ..cache import CACHE, cached_folder
+from ..process import CommandFailed, prepare
+from ..runner import scratch_folder
+
+VERSION = "4.0.2"
+RELEASE = "bookworm"
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+POOL_TYPES = "MPI_INT,MPI_INT:4+MPI_DOUBLE:8"
+TEMPLATES = ["**/f77/*/*.h.in", "romio/misc.c.in", "maint/testmerge.in"]
+TEMPLATE_VALUES = {
+    "F77_MPI_ADDRESS": "integer*8",
+    "F77_MPI_OFFSET": "integer*8",
+    "LL": "lld",
+    "PERL": "perl",
+}
+
+# What configure finds with gcc and gfortran on 64-bit Linux.
+FEATURES = """
+    F77_NAME_LOWER_USCORE HAVE_DOUBLE__COMPLEX HAVE_FLOAT__COMPLEX HAVE_FORTRAN_BINDING
+    HAVE_GETRUSAGE HAVE_H_ADDR_LIST HAVE_INTTYPES_H HAVE_LONG_DOUBLE HAVE_LONG_DOUBLE__COMPLEX
+    HAVE_LONG_LONG HAVE_MEMORY_H HAVE_MPI_IO HAVE_MPI_SPAWN HAVE_MPI_WIN_CREATE HAVE_PTHREAD_H
+    HAVE_STDARG_H HAVE_STDINT_H HAVE_STDLIB_H HAVE_STRDUP HAVE_STRINGS_H HAVE_STRING_H
+    HAVE_SYS_RESOURCE_H HAVE_SYS_STAT_H HAVE_SYS_TIME_H HAVE_SYS_TYPES_H HAVE_UNISTD_H HAVE_USLEEP
+    HAVE__BOOL HAVE_MPI_INTEGER16 MPIO_USES_MPI_REQUEST STDC_HEADERS USE_LONG_DOUBLE_COMPLEX
+"""
+VALUES = {
+    "POINTERINT_t": "long",
+    "SIZEOF_INT": "4",
+    "SIZEOF_LONG": "8",
+    "SIZEOF_LONG_LONG": "8",
+    "SIZEOF_MPI_OFFSET": "8",
+    "SIZEOF_SHORT": "2",
+    "SIZEOF_VOID_P": "8",
+    "THREAD_PACKAGE_NAME": "THREAD_PACKAGE_POSIX",
+}
+
+
+def suite_root() -> Path:
+    """MPICH's `test/mpi`, with ROMIO's tests as its directory `romio`."""
+    return cached_folder(CACHE / f"mpich-{VERSION}" / "source", unpack)
+
+
+def unpack(root: Path) -> None:
+    with scratch_folder() as folder:
+        archive = download(folder)
+        for part, target in (("test/mpi", root), ("src/mpi/romio/test", root / "romio")):
+            member = f"mpich-{VERSION}/{part}"
+            prepare(["tar", "xf", archive, member], cwd=folder)
+            shutil.copytree(folder / member, target, dirs_exist_ok=True)
+    generate(root)
+
+
+def download(folder: Path) -> Path:
+    """Uses the machine's own mirror and a private apt state, so it needs no privileges."""
+    query = ["--no-release-info", "--format", "$(REPO_URI)", f"Release: {RELEASE}"]
+    mirrors = prepare(["apt-get", "indextargets", *query, "Component: main"]).split()
+    if not mirrors:
+        raise CommandFailed(f"MPICH's suite comes from Debian {RELEASE}, which apt does not list")
+    (folder / "source.list").write_text(
+        f"deb-src [signed-by={KEYRING}] {mirrors[0]} {RELEASE} main\n"
+    )
+    for partial in ("lists/partial", "cache/archives/partial", "parts"):
+        (folder / partial).mkdir(parents=True)
+    places = {
+        "Etc::SourceList": "source.list",
+        "Etc::SourceParts": "parts",
+        "State::Lists": "lists",
+        "Cache": "cache",
+    }
+    apt = ["apt-get", "-qq", *(f"-oDir::{key}={folder / name}" for key, name in places.items())]
+    prepare([*apt, "update"])
+    prepare([*apt, "source", "--download-only", "mpich"], cwd=folder)
+    return folder / f"mpich_{VERSION}.orig.tar.xz"
+
+
+def generate(root: Path) -> None:
+    definitions = dict.fromkeys(FEATURES.split(), "1") | VALUES
+    header = "".join(f"#define {name} {value}\n" for name, value in definitions.items())
+    for name in ("include/mpitestconf.h", "dtpools/dtpoolsconf.h"):
+        (root / name).write_text(header)
+    for template in [path for pattern in TEMPLATES for path in root.glob(pattern)]:
+        text = re.sub(r"@(\w+)@", lambda name: TEMPLATE_VALUES[name[1]], template.read_text())
+        template.with_suffix("").write_text(text)
+    prepare(["bash", "maint/gentests_dtp.sh", f"--with-dtpools-datatypes={POOL_TYPES}"], cwd=root)
+    merge = ["perl", f"{root}/maint/testmerge", f"-defn={root}/maint/common.defn"]
+    for language in ("f77", "f90", "f08"):
+        prepare([*merge, "ioharness.defn", "ioharness.tlt"], cwd=root / language / "io")

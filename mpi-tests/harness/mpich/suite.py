@@ -1,0 +1,161 @@
+"""MPICH's test suite, with its datatype-pool lines and ROMIO's C tests.
+
+Programs are compiled when first run, and kept in the cache. mpi-tests/mpich-exceptions.txt lists
+the lines that must fail, and why.
+"""
+
+import argparse
+import os
+import re
+import zlib
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from .. import TESTS, runner
+from ..cache import CACHE, exclusive
+from ..process import CommandFailed, Outcome
+from ..runner import PASSED, Launcher, Result, Test, Verdict, attempt, failed, scratch_folder
+from ..toolchain import ABIS, toolchain
+from .build import Builder
+from .source import suite_root
+from .testlist import Line, all_lines
+
+EXCEPTIONS = TESTS / "mpich-exceptions.txt"
+EXCEPTION_SECONDS = 20
+"""Some exceptions hang, and the run should not wait out their limits."""
+LARGE_GIGABYTES = 2
+NO_ERRORS = re.compile(r"\s*No [Ee]rrors\s*")
+HARMLESS = re.compile(r"\s*Test Passed\s*|.*FORTRAN STOP.*")
+
+
+@dataclass(frozen=True)
+class Exemption:
+    pattern: str
+    abis: list[str]
+    reason: str
+
+
+def read_exemptions(lines: list[Line]) -> list[Exemption]:
+    exemptions = []
+    for text in EXCEPTIONS.read_text().splitlines():
+        if text and not text.startswith("#"):
+            pattern, abis, reason = (field.strip() for field in text.split("|", 2))
+            if not reason or not any(line.matches(pattern) for line in lines):
+                raise CommandFailed(f"{EXCEPTIONS}: {pattern} has no reason or matches no line")
+            exemptions.append(
+                Exemption(pattern, [*ABIS] if abis == "all" else abis.split(), reason)
+            )
+    return exemptions
+
+
+def fault_of(line: Line, outcome: Outcome) -> str | None:
+    """Judges a run as the suite's `runtests` does, by the line's `resultTest`."""
+    wants_failure = line.result_test in ("TestStatus", "TestStatusNoErrors", "TestErrFatal")
+    if wants_failure != (outcome.status != 0):
+        return f"{outcome.ending}{', but it must be nonzero' if wants_failure else ''}"
+    if line.result_test in ("TestStatus", "TestErrFatal"):
+        return None
+    printed = [text for text in outcome.output.splitlines() if not HARMLESS.fullmatch(text)]
+    if not all(map(NO_ERRORS.fullmatch, printed)):
+        return "unexpected output"
+    return None if printed else 'no "No Errors"'
+
+
+@dataclass(frozen=True)
+class Suite:
+    root: Path
+    abi: str
+    launcher: Launcher
+    exemptions: list[Exemption]
+    gigabytes: float
+    build_only: bool
+
+    def run(self, line: Line) -> Result:
+        if line.gigabytes > self.gigabytes:
+            return Result(Verdict.SKIPPED, f"needs {line.gigabytes} GB")
+        for exemption in self.exemptions:
+            if self.abi in exemption.abis and line.matches(exemption.pattern):
+                return self.run_excepted(line, exemption)
+        return self.execute(line)
+
+    def run_excepted(self, line: Line, exemption: Exemption) -> Result:
+        hurried = replace(line, seconds=min(line.seconds, EXCEPTION_SECONDS))
+        if not self.build_only and attempt(partial(self.execute, hurried)) == PASSED:
+            return failed(f"it passes, so remove `{exemption.pattern}` from {EXCEPTIONS.name}")
+        return Result(Verdict.EXCEPTED, exemption.reason)
+
+    def execute(self, line: Line) -> Result:
+        builder = Builder(self.root, toolchain(self.abi, self.launcher.prefix, line.is_fortran))
+        programs = builder.programs(line.directory, line.program)
+        if self.build_only:
+            return PASSED
+        # Large lines take turns, so that runs in parallel do not exhaust the memory.
+        is_large = line.gigabytes >= LARGE_GIGABYTES
+        with scratch_folder() as folder, exclusive(CACHE / "memory") if is_large else nullcontext():
+            for program in programs:
+                (folder / program.name).symlink_to(program)
+            arguments = [word.replace("$srcdir", str(self.root)) for word in line.arguments]
+            words = [*line.launch_flags, "-n", str(line.ranks), f"./{line.program}", *arguments]
+            outcome = self.launcher.run(words, folder, line.seconds, line.environment)
+        fault = fault_of(line, outcome)
+        return failed(f"{fault}: {programs[0].parent}\n{outcome.tail(8)}") if fault else PASSED
+
+
+def select(lines: list[Line], options: argparse.Namespace) -> list[Line]:
+    for pattern in options.patterns:
+        if not any(line.matches(pattern) for line in lines):
+            raise CommandFailed(f"no line matches {pattern}")
+    chosen = [
+        line
+        for line in lines
+        if any(map(line.matches, options.patterns))
+        and not any(map(line.matches, options.without))
+        and options.pool != ("none" if line.is_pool else "only")
+        and not (options.quick and line.is_heavy)
+    ]
+    return sample(chosen, options.sample) if options.sample else chosen
+
+
+def sample(lines: list[Line], count: int) -> list[Line]:
+    """The same `count` lines of each directory on every run."""
+    directories = defaultdict(list)
+    for line in sorted(lines, key=lambda line: zlib.crc32(line.name.encode())):
+        directories[line.directory].append(line.name)
+    names = {name for directory in directories.values() for name in directory[:count]}
+    return [line for line in lines if line.name in names]
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    runner.add_options(parser)
+    runner.add_abi_option(parser, ["mpich"])
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    add = parser.add_argument
+    add("patterns", nargs="*", default=["*"], help="such as pt2pt, errors/io or 'coll/bcast*'")
+    add("--without", action="append", default=[], metavar="PATTERN", help="leave these lines out")
+    add("--sample", type=int, metavar="N", help="run a fixed N lines of each directory")
+    add("--pool", choices=["also", "only", "none"], default="also", help="datatype-pool lines")
+    add("--quick", action="store_true", help="leave out lines marked as needing memory or time")
+    add("--large", action="store_true", help="add the lines that MPICH calls large")
+    add("--memory", type=float, default=0.9 * memory, metavar="GB", help="skip lines needing more")
+    add("--build-only", action="store_true", help="compile the programs and run nothing")
+    add("--list", action="store_true", help="print the lines and run nothing")
+
+
+def main(options: argparse.Namespace) -> int:
+    root = suite_root()
+    lines = all_lines(root, options.large)
+    chosen = select(lines, options)
+    if options.list:
+        print(*(line.name for line in chosen), sep="\n")
+        return 0
+    exemptions = read_exemptions(lines)
+    tests = []
+    for abi in options.abi:
+        suite = Suite(
+            root, abi, Launcher.of(options), exemptions, options.memory, options.build_only
+        )
+        tests += [Test(f"[{abi}] {line.name}", partial(suite.run, line)) for line in chosen]
+    return runner.run_tests(tests, options)

@@ -1,0 +1,57 @@
+"""Installs what the tests need from outside: Debian's packages and the other MPI libraries."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from .cache import CACHE, USER_CACHE, cached_folder, exclusive
+from .process import CommandFailed, prepare, run
+
+PEERS = Path(os.environ.get("MPI_PEERS") or USER_CACHE / "mpi-peers")
+CONDA_PEERS = {"mpich5": "mpich=5.0.2", "ompi5": "openmpi=5.0.11", "mvapich": "mvapich=4.1"}
+INTEL_PACKAGES = ["impi-rt==2021.18.1", "impi-devel==2021.18.1"]
+APT = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600"]
+
+
+def is_installed(package: str) -> bool:
+    return run(["dpkg-query", "-Wf", "${db:Status-Status}", package]).stdout == "installed"
+
+
+def need_debian(packages: Iterable[str]) -> None:
+    """Installs those of `packages` that are missing, which only root can do."""
+    missing = [package for package in packages if not is_installed(package)]
+    if not missing:
+        return
+    if os.geteuid() != 0:
+        raise CommandFailed(f"first run: sudo apt-get install {' '.join(missing)}")
+    with exclusive(CACHE / "apt"):
+        # One unreachable source fails the update; the install tells whether that matters.
+        run([*APT, "update"], timeout=600)
+        prepare(
+            [*APT, "install", "-y", "--no-install-recommends", *missing],
+            env={"DEBIAN_FRONTEND": "noninteractive"},
+        )
+
+
+def peer(name: str) -> Path:
+    """The prefix of `mpich5`, `ompi5`, `mvapich` (with OSU's benchmarks) or Intel's `impi`."""
+    prefix = PEERS / name
+    with exclusive(prefix):
+        if name == "impi" and not (prefix / "bin/IMB-MPI1").exists():
+            fill_environment(prefix, INTEL_PACKAGES)
+        elif name != "impi" and not (prefix / "include/mpi.h").exists():
+            create = ["micromamba", "create", "-q", "-y", "-c", "conda-forge"]
+            prepare([*create, "-p", prefix, CONDA_PEERS[name]])
+    return prefix
+
+
+def fill_environment(folder: Path, requirements: list[str]) -> None:
+    prepare([sys.executable, "-m", "venv", folder])
+    prepare([folder / "bin/pip", "install", "-q", "--only-binary", ":all:", *requirements])
+
+
+def python_with(name: str, requirements: list[str]) -> Path:
+    """The interpreter of a cached virtual environment that holds the wheels of `requirements`."""
+    folder = cached_folder(CACHE / name, lambda folder: fill_environment(folder, requirements))
+    return folder / "bin/python"
