@@ -3,11 +3,19 @@
 import argparse
 import sys
 
-from . import cases
+from . import apps, cases, mpi4py, packages
+from .bench import compare
 from .mpich import suite as mpich
 from .process import CommandFailed
 
-COMMANDS = {"cases": cases, "mpich": mpich}
+COMMANDS = {
+    "cases": cases,
+    "mpich": mpich,
+    "mpi4py": mpi4py,
+    "apps": apps,
+    "bench": compare,
+    "install": packages,
+}
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """Installs what the tests need from outside: Debian's packages and the other MPI libraries."""
 
+import argparse
 import os
 import sys
 from collections.abc import Iterable
@@ -55,3 +56,15 @@ def python_with(name: str, requirements: list[str]) -> Path:
     """The interpreter of a cached virtual environment that holds the wheels of `requirements`."""
     folder = cached_folder(CACHE / name, lambda folder: fill_environment(folder, requirements))
     return folder / "bin/python"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="+", help="Debian's packages, or peers such as mpich5")
+
+
+def main(options: argparse.Namespace) -> int:
+    peers = [name for name in options.names if name in (*CONDA_PEERS, "impi")]
+    need_debian(name for name in options.names if name not in peers)
+    for name in peers:
+        print(peer(name))
+    return 0

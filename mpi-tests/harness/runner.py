@@ -43,9 +43,38 @@ def failed(detail: str) -> Result:
     return Result(Verdict.FAILED, detail)
 
 
+@dataclass(frozen=True)
+class Exemption:
+    pattern: str
+    abis: Sequence[str]
+    reason: str
+
+
+def read_exemptions(path: Path) -> list[Exemption]:
+    """Reads a file of lines `pattern | ABIs, or all | reason`."""
+    exemptions = []
+    for text in path.read_text().splitlines():
+        if text and not text.startswith("#"):
+            fields = [field.strip() for field in text.split("|", 2)]
+            if len(fields) < 3 or not all(fields):
+                raise CommandFailed(f"{path}: no ABIs or no reason in: {text}")
+            pattern, abis, reason = fields
+            exemptions.append(Exemption(pattern, ABIS if abis == "all" else abis.split(), reason))
+    return exemptions
+
+
+def add_prefix_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--prefix",
+        type=lambda text: Path(text).resolve(),
+        default=ROOT / "dist",
+        help="where Tutti is installed (default: dist)",
+    )
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
+    add_prefix_option(parser)
     add = parser.add_argument
-    add("--prefix", type=lambda text: Path(text).resolve(), default=ROOT / "dist", help="Tutti's")
     add("--launch", type=shlex.split, default=[], metavar="FLAGS", help="more flags for mpiexec")
     add("--timeout", type=float, metavar="SECONDS", help="the longest that any job may take")
     add("-j", "--jobs", type=int, default=1, help="how many tests run at once")

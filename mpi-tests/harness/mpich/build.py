@@ -11,6 +11,10 @@ from ..toolchain import Toolchain
 
 FORTRAN_FLAGS = ["-w", "-fallow-argument-mismatch", "-fcray-pointer"]
 FORTRAN_HELPERS = {"f77": "mtest_f77.f", "f90": "mtest_f90.f90", "f08": "mtest_f08.f90"}
+# MPI-4.1 took up these extensions of MPICH's under new names.
+RENAMED = [f"-DMPIX_Delete_error_{x}=MPI_Remove_error_{x}" for x in ("class", "code", "string")]
+# MPICH 5 no longer declares ROMIO's old names.
+RENAMED += ["-DMPIO_Request=MPI_Request", "-DMPIO_Wait=MPI_Wait"]
 SUFFIXES = (".c", ".f", ".f90")
 
 
@@ -61,7 +65,7 @@ class Builder:
     def compile(self, source: Path, folder: Path, flags: Command) -> Path:
         if source.suffix == ".c":
             includes = [f"-I{self.root}/include", f"-I{self.root}/dtpools/include"]
-            compiler = [*self.toolchain.c, "-w", "-DHAVE_CONFIG_H", *includes]
+            compiler = [*self.toolchain.c, "-w", "-DHAVE_CONFIG_H", *RENAMED, *includes]
         else:
             compiler = [*self.toolchain.fortran, *FORTRAN_FLAGS]
         prepare([*compiler, *flags, "-c", source, "-o", f"{source.name}.o"], cwd=folder)

@@ -17,8 +17,18 @@ from pathlib import Path
 from .. import TESTS, runner
 from ..cache import CACHE, exclusive
 from ..process import CommandFailed, Outcome
-from ..runner import PASSED, Launcher, Result, Test, Verdict, attempt, failed, scratch_folder
-from ..toolchain import ABIS, toolchain
+from ..runner import (
+    PASSED,
+    Exemption,
+    Launcher,
+    Result,
+    Test,
+    Verdict,
+    attempt,
+    failed,
+    scratch_folder,
+)
+from ..toolchain import toolchain
 from .build import Builder
 from .source import suite_root
 from .testlist import Line, all_lines
@@ -29,26 +39,6 @@ EXCEPTION_SECONDS = 20
 LARGE_GIGABYTES = 2
 NO_ERRORS = re.compile(r"\s*No [Ee]rrors\s*")
 HARMLESS = re.compile(r"\s*Test Passed\s*|.*FORTRAN STOP.*")
-
-
-@dataclass(frozen=True)
-class Exemption:
-    pattern: str
-    abis: list[str]
-    reason: str
-
-
-def read_exemptions(lines: list[Line]) -> list[Exemption]:
-    exemptions = []
-    for text in EXCEPTIONS.read_text().splitlines():
-        if text and not text.startswith("#"):
-            pattern, abis, reason = (field.strip() for field in text.split("|", 2))
-            if not reason or not any(line.matches(pattern) for line in lines):
-                raise CommandFailed(f"{EXCEPTIONS}: {pattern} has no reason or matches no line")
-            exemptions.append(
-                Exemption(pattern, [*ABIS] if abis == "all" else abis.split(), reason)
-            )
-    return exemptions
 
 
 def fault_of(line: Line, outcome: Outcome) -> str | None:
@@ -151,7 +141,10 @@ def main(options: argparse.Namespace) -> int:
     if options.list:
         print(*(line.name for line in chosen), sep="\n")
         return 0
-    exemptions = read_exemptions(lines)
+    exemptions = runner.read_exemptions(EXCEPTIONS)
+    for exemption in exemptions:
+        if not any(line.matches(exemption.pattern) for line in lines):
+            raise CommandFailed(f"{EXCEPTIONS}: no line matches {exemption.pattern}")
     tests = []
     for abi in options.abi:
         suite = Suite(

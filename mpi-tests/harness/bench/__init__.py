@@ -1,0 +1,1 @@
+"""Times Tutti beside Open MPI, Intel MPI and MPICH."""

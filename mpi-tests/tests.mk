@@ -1,0 +1,73 @@
+# The demo, the lints, the tests, the public suites and the benchmarks. Each stage of `make test`
+# is a target of its own too. What they download is kept in $(CACHE).
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
+TOOLS := $(CACHE)/tools
+RUN := mpi-tests/run
+JOBS := -j $(shell nproc)
+
+STAGES := lint all test-unit test-loom test-cases test-end-to-end test-apps test-mpich test-mpi4py
+.PHONY: demo test suites bench $(STAGES)
+
+demo: all
+	dist/bin/mpicc examples/demo.c -o target/demo
+	dist/bin/mpiexec -n 4 target/demo target/demo.bin
+
+test:
+	@mpi-tests/stages $(STAGES)
+
+$(TOOLS)/requirements.txt: mpi-tests/requirements.txt
+	python3 -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install -q -r $<
+	cp $< $@
+
+SHELL_SCRIPTS = $(shell grep -rIlE '^\#!.*\b(ba)?sh$$' .ci mpi-tests src tools)
+
+lint: $(TOOLS)/requirements.txt
+	cargo fmt --all --check
+	cargo clippy -q --workspace --all-targets -- -D warnings
+	$(TOOLS)/bin/ruff format -q --check
+	$(TOOLS)/bin/ruff check -q
+	$(TOOLS)/bin/mypy mpi-tests tools
+	$(RUN) install shellcheck
+	shellcheck $(SHELL_SCRIPTS)
+
+test-unit:
+	cargo test -q -p tutti
+
+test-loom:
+	RUSTFLAGS="--cfg loom" cargo test -q -p tutti --target-dir target/loom --lib loom
+
+test-cases: all
+	$(RUN) cases $(JOBS)
+
+test-end-to-end: all $(TOOLS)/requirements.txt
+	$(TOOLS)/bin/pytest -q mpi-tests
+
+test-apps: all
+	$(RUN) apps
+
+# Five directories whole, and a fixed sample of the others. `make suites` runs every line.
+WHOLE := pt2pt datatype group attr info
+
+test-mpich: all
+	$(RUN) mpich $(JOBS) $(WHOLE)
+	$(RUN) mpich $(JOBS) --quick --sample 8 $(addprefix --without ,$(WHOLE))
+	$(RUN) mpich $(JOBS) --quick --sample 1 --abi standard,openmpi
+
+test-mpi4py: all
+	$(RUN) mpi4py $(JOBS) --abi mpich,openmpi --ranks 2
+
+suites: all
+	@mpi-tests/stages suite-mpich suite-mpi4py
+
+.PHONY: suite-mpich suite-mpi4py
+suite-mpich: all
+	$(RUN) mpich --abi all
+
+suite-mpi4py: all
+	$(RUN) mpi4py
+
+# `make bench GROUPS="p2p coll"` runs some of the groups.
+bench: all
+	$(RUN) bench $(GROUPS)
