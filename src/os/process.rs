@@ -1,0 +1,117 @@
+//! This process, its host and its neighbours: identities, inherited descriptors and endings.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+/// Turns a system call's -1 into its error.
+pub fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Unpredictable bytes from the kernel.
+pub fn random<const N: usize>() -> io::Result<[u8; N]> {
+    const { assert!(N <= 256, "longer reads may be cut short") };
+    let mut bytes = [0; N];
+    // SAFETY: the length is that of the array.
+    checked(unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), N, 0) })?;
+    Ok(bytes)
+}
+
+/// The name that the host gives itself. Nothing is looked up.
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the length leaves the final zero in place.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+/// Equal for processes that mean the same by a process id. 0 without `/proc`.
+pub fn pid_namespace() -> u64 {
+    fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
+}
+
+pub fn user_id() -> u32 {
+    // SAFETY: geteuid takes no argument and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// Takes over a descriptor that a launcher left for this process, and keeps it from programs that we start.
+///
+/// With `inode`, a descriptor that has since been closed and reused for another file is left alone.
+pub fn inherit(fd: RawFd, inode: Option<u64>) -> io::Result<File> {
+    // SAFETY: all zeros is a valid `stat`.
+    let mut status: libc::stat = unsafe { std::mem::zeroed() };
+    // SAFETY: `status` is valid for writing.
+    checked(unsafe { libc::fstat(fd, &mut status) })?;
+    let is_ours = inode.map_or(status.st_mode & libc::S_IFMT == libc::S_IFSOCK, |inode| inode == status.st_ino);
+    if !is_ours {
+        return Err(io::Error::from_raw_os_error(libc::EBADF));
+    }
+    // SAFETY: the descriptor is open, and the launcher meant it for the caller alone.
+    unsafe {
+        libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+        Ok(File::from_raw_fd(fd))
+    }
+}
+
+/// Where Yama restricts tracing, lets `ancestor` and its descendants read this process's memory.
+pub fn allow_reads_by(ancestor: u32) {
+    // SAFETY: the option takes no pointer. Without Yama it fails, and is not needed.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(ancestor), 0, 0, 0) };
+}
+
+/// A descriptor that becomes readable when the process ends.
+pub fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes no pointer, and a descriptor that it returns is new.
+    unsafe { checked(libc::syscall(libc::SYS_pidfd_open, pid, 0)).map(|fd| OwnedFd::from_raw_fd(fd as RawFd)) }
+}
+
+/// Whether a read of `fd` would return at once.
+pub fn is_readable(fd: BorrowedFd) -> bool {
+    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: there is one entry.
+    unsafe { libc::poll(&mut entry, 1, 0) == 1 }
+}
+
+/// Whether the process is gone or a zombie. A stopped process has not ended.
+pub fn has_ended(pid: u32) -> bool {
+    use std::os::fd::AsFd;
+    match open_pidfd(pid) {
+        Ok(pidfd) => is_readable(pidfd.as_fd()),
+        // SAFETY: signal 0 only asks whether the process exists.
+        Err(_) => {
+            checked(unsafe { libc::kill(pid as i32, 0) }).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+        }
+    }
+}
+
+/// The file that holds this code: one of the libraries, or a program.
+pub fn own_file() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`; on success its file name is a C string that outlives this code.
+    let name = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(own_file as *const _, &mut info) != 0 && !info.dli_fname.is_null())
+            .then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    fs::canonicalize(OsStr::from_bytes(name.to_bytes())).ok()
+}
+
+/// Writes out what the program has printed through C's `stdout`.
+pub fn flush_c_output() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library keeps this stream's object for life, and locks it.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// Ends the process without running exit handlers, which might call MPI.
+pub fn exit_now(status: u8) -> ! {
+    // SAFETY: nothing runs afterwards.
+    unsafe { libc::_exit(status.into()) }
+}

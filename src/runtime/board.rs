@@ -1,0 +1,235 @@
+//! The start of a job's shared segment on one host: who has joined, who sleeps, and who has died.
+
+use super::ProcessId;
+use crate::os::cpu::{CPU_SET_WORDS, CpuSet};
+use crate::os::futex;
+use crate::os::lock::Guarded;
+use crate::os::memory::{PAGE, Ticket};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+
+/// Pages of the log cost nothing until a death is written to them.
+const MOST_DEATHS: usize = 1 << 16;
+
+#[repr(C, align(64))]
+struct Header {
+    /// Raised with Release by whoever has filled an entry of the log.
+    deaths: AtomicU32,
+    /// The number of the launcher's latest question to stalled ranks. Written by the agent, with Release.
+    question: AtomicU32,
+    /// Raised by each rank as it joins, with AcqRel, after it has added to `cpus`.
+    joined: AtomicU32,
+    /// Set by the agent, or by the last rank to join. Relaxed: it is only advice.
+    crowded: AtomicBool,
+    /// The union of the ranks' cpusets.
+    cpus: [AtomicU64; CPU_SET_WORDS],
+}
+
+#[repr(C, align(64))]
+struct Seat {
+    sleeper: Sleeper,
+    /// Written by the seat's rank, before it leaves `Phase::Started`.
+    pid: AtomicU32,
+    /// Written by the seat's rank, with Release.
+    phase: AtomicU32,
+}
+
+/// How far a process has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// It has not called MPI.
+    Started,
+    Joined,
+    Finalized,
+}
+
+/// A view of the start of a segment. All zeros is a valid, empty board.
+#[derive(Clone, Copy)]
+pub struct Board {
+    header: &'static Header,
+    seats: &'static [Seat],
+    /// Each entry goes once from zero to a process id, by compare-and-swap, so a writer's death harms nobody.
+    log: &'static [AtomicU64],
+}
+
+impl Board {
+    /// A multiple of the page size. Most of it is the log of deaths, which should stay untouched.
+    pub const fn bytes(local_count: usize) -> usize {
+        (Self::log_offset(local_count) + MOST_DEATHS * size_of::<AtomicU64>()).next_multiple_of(PAGE)
+    }
+
+    const fn log_offset(local_count: usize) -> usize {
+        size_of::<Header>() + local_count * size_of::<Seat>()
+    }
+
+    /// # Safety
+    /// `base` must start a mapping of a segment, at least `Board::bytes(local_count)` long, that outlives every use of
+    /// the board and of its copies.
+    pub unsafe fn at(base: *mut u8, local_count: usize) -> Self {
+        // SAFETY: the three parts are aligned, lie within the mapping, and hold only atomics.
+        unsafe {
+            Self {
+                header: &*base.cast(),
+                seats: std::slice::from_raw_parts(base.add(size_of::<Header>()).cast(), local_count),
+                log: std::slice::from_raw_parts(base.add(Self::log_offset(local_count)).cast(), MOST_DEATHS),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn sleeper(&self, local_index: usize) -> &Sleeper {
+        &self.seats[local_index].sleeper
+    }
+
+    #[inline]
+    pub fn death_count(&self) -> usize {
+        self.header.deaths.load(Acquire) as usize
+    }
+
+    /// `i` is below `death_count()`. The log names each process once, and may name processes of other jobs.
+    pub fn death(&self, i: usize) -> ProcessId {
+        ProcessId::from_bits(self.log[i].load(Relaxed))
+    }
+
+    /// Adds to the log of deaths, and wakes every rank.
+    pub fn announce_death(&self, dead: ProcessId) {
+        let bits = dead.to_bits();
+        let holds_it =
+            |entry: &AtomicU64| entry.compare_exchange(0, bits, AcqRel, Acquire).err().is_none_or(|old| old == bits);
+        if let Some(index) = self.log.iter().position(holds_it) {
+            self.header.deaths.fetch_max(index as u32 + 1, Release);
+        }
+        self.wake_all();
+    }
+
+    pub fn question(&self) -> u32 {
+        self.header.question.load(Acquire)
+    }
+
+    pub fn ask(&self, question: u32) {
+        self.header.question.store(question, Release);
+    }
+
+    fn wake_all(&self) {
+        fence(SeqCst);
+        self.seats.iter().for_each(|seat| seat.sleeper.wake());
+    }
+
+    pub fn phase(&self, local_index: usize) -> Phase {
+        match self.seats[local_index].phase.load(Acquire) {
+            0 => Phase::Started,
+            1 => Phase::Joined,
+            _ => Phase::Finalized,
+        }
+    }
+
+    pub fn set_phase(&self, local_index: usize, phase: Phase) {
+        self.seats[local_index].phase.store(phase as u32, Release);
+    }
+
+    /// Zero until the rank has joined.
+    pub fn pid(&self, local_index: usize) -> u32 {
+        self.seats[local_index].pid.load(Relaxed)
+    }
+
+    /// Seats the calling process. Returns false if another process has had the seat.
+    pub fn take_seat(&self, local_index: usize) -> bool {
+        if self.seats[local_index].pid.compare_exchange(0, std::process::id(), AcqRel, Acquire).is_err() {
+            return false;
+        }
+        self.set_phase(local_index, Phase::Joined);
+        for (shared, own) in self.header.cpus.iter().zip(CpuSet::allowed().0).filter(|(_, own)| *own != 0) {
+            shared.fetch_or(own, Relaxed);
+        }
+        let is_last = self.header.joined.fetch_add(1, AcqRel) as usize + 1 == self.seats.len();
+        if is_last && CpuSet(self.header.cpus.each_ref().map(|word| word.load(Relaxed))).count() < self.seats.len() {
+            self.set_crowded(true);
+        }
+        true
+    }
+
+    pub fn has_anyone_joined(&self) -> bool {
+        self.header.joined.load(Relaxed) > 0
+    }
+
+    /// Whether the host has more ranks than processors for them.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.header.crowded.load(Relaxed)
+    }
+
+    pub fn set_crowded(&self, crowded: bool) {
+        self.header.crowded.store(crowded, Relaxed);
+    }
+}
+
+/// How to wake a rank. The rank announces its sleep here; anyone may end it.
+#[repr(C)]
+pub struct Sleeper {
+    pub state: AtomicU32,
+    /// The `Ticket` of the pipe that the rank polls, written before `state` first becomes `ON_PIPE`.
+    pub pipe: [AtomicU64; 2],
+}
+
+impl Sleeper {
+    pub const AWAKE: u32 = 0;
+    pub const ON_FUTEX: u32 = 1;
+    pub const ON_PIPE: u32 = 2;
+
+    /// The caller orders its news before this call, against the sleeper's last look.
+    #[inline]
+    pub fn wake(&self) {
+        if self.state.load(Relaxed) != Self::AWAKE {
+            self.rouse();
+        }
+    }
+
+    #[inline(never)]
+    fn rouse(&self) {
+        match self.state.swap(Self::AWAKE, AcqRel) {
+            Self::ON_FUTEX => futex::wake_all(&self.state),
+            Self::ON_PIPE => self.write_to_pipe(),
+            _ => {}
+        }
+    }
+
+    fn write_to_pipe(&self) {
+        /// Keeps a long run of short-lived peers from using up the process's descriptors.
+        const MOST_OPEN: usize = 256;
+        static PIPES: Guarded<RefCell<BTreeMap<[u64; 2], File>>> = Guarded::new(RefCell::new(BTreeMap::new()));
+        let words = self.pipe.each_ref().map(|word| word.load(Relaxed));
+        let mut pipes = PIPES.borrow_mut();
+        if !pipes.contains_key(&words) {
+            let Ok(pipe) = Ticket::from_words(words).open().and_then(crate::os::poll::nonblocking) else { return };
+            if pipes.len() == MOST_OPEN {
+                pipes.clear();
+            }
+            pipes.insert(words, pipe);
+        }
+        // A full pipe wakes its reader just as well.
+        let _ = (&pipes[&words]).write(&[0]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::memory::{Mapping, create_file};
+
+    #[test]
+    fn a_death_is_logged_once_and_wakes_sleepers() {
+        let mapping = Mapping::new(&create_file().unwrap(), Board::bytes(3)).unwrap();
+        // SAFETY: the mapping is long enough, and outlives the board.
+        let board = unsafe { Board::at(mapping.base(), 3) };
+        board.sleeper(2).state.store(Sleeper::ON_FUTEX, Relaxed);
+        let [first, second] = [0, 5].map(|rank| ProcessId { job: 9, rank });
+        [first, second, first].into_iter().for_each(|dead| board.announce_death(dead));
+        assert_eq!((board.death_count(), board.death(0), board.death(1)), (2, first, second));
+        assert_eq!(board.sleeper(2).state.load(Relaxed), Sleeper::AWAKE);
+        assert_eq!((board.take_seat(1), board.take_seat(1), board.phase(1)), (true, false, Phase::Joined));
+    }
+}

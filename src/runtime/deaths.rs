@@ -1,0 +1,58 @@
+//! Notices the deaths on this host that no launcher will announce: under other launchers, and in connected jobs.
+
+use super::launcher::Launcher;
+use super::{Board, Job, Phase, ProcessId};
+use crate::os::process;
+use std::time::{Duration, Instant};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Watched {
+    strangers: Vec<Seat>,
+    last_look: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+struct Seat {
+    id: ProcessId,
+    board: Board,
+    local_index: usize,
+}
+
+impl Seat {
+    fn is_dead(&self) -> bool {
+        let is_joined = || self.board.phase(self.local_index) == Phase::Joined;
+        // Asked again because the process may finalize and exit in between.
+        is_joined() && process::has_ended(self.board.pid(self.local_index)) && is_joined()
+    }
+}
+
+impl Job {
+    /// Adds a process of another job on this host to those that [`Job::look_for_deaths`] looks at. Its board must
+    /// stay mapped until [`Job::stop_watching`].
+    pub fn watch(&self, id: ProcessId, board: Board, local_index: usize) {
+        self.watched.borrow_mut().strangers.push(Seat { id, board, local_index });
+    }
+
+    pub fn stop_watching(&self, id: ProcessId) {
+        self.watched.borrow_mut().strangers.retain(|seat| seat.id != id);
+    }
+
+    /// Puts on this job's board those that have ended without finalizing. Slow waits call it as often as they like.
+    pub fn look_for_deaths(&self) {
+        let mut watched = self.watched.borrow_mut();
+        let unguarded = if matches!(self.launcher, Launcher::Own(_)) { &[] } else { self.local_ranks() };
+        if (unguarded.len() < 2 && watched.strangers.is_empty())
+            || watched.last_look.is_some_and(|at| at.elapsed() < INTERVAL)
+        {
+            return;
+        }
+        watched.last_look = Some(Instant::now());
+        let board = *self.board();
+        let seat = |(local_index, &rank)| Seat { id: ProcessId { rank, ..self.id() }, board, local_index };
+        let is_news = |seat: &Seat| (0..board.death_count()).all(|i| board.death(i) != seat.id);
+        let seats = unguarded.iter().enumerate().map(seat).chain(watched.strangers.iter().copied());
+        seats.filter(is_news).filter(Seat::is_dead).for_each(|seat| board.announce_death(seat.id));
+    }
+}

@@ -1,0 +1,182 @@
+//! Finds out who started this process, and joins the job.
+
+use super::launcher::{Exchange, Launcher, Singleton};
+use super::protocol::{Descriptor, Identity, Invitation, Manifest, Request};
+use super::settings::{self, LAUNCH_VARIABLE};
+use super::wire::{Wire, from_hex};
+use super::{Board, Job, Phase, Placement, pmi};
+use crate::error::{Error, Result};
+use crate::os::memory::{self, Mapping, Ticket};
+use crate::os::{cpu, process};
+use crate::{bail, error};
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::parent_id;
+
+pub fn join() -> Result<Job> {
+    let warnings = settings::validate()?;
+    let invitation = read_invitation()?;
+    let (exchange, rank, size): (Box<dyn Exchange>, _, _) = match invitation {
+        Some(invitation) => match process::inherit(invitation.socket.fd, Some(invitation.socket.inode)) {
+            Ok(socket) => return join_own(&invitation, socket),
+            Err(_) => {
+                ensure_started_by_a_rank(&invitation)?;
+                (Box::<Singleton>::default(), 0, 1)
+            }
+        },
+        None => other_launcher()?,
+    };
+    if rank == 0 {
+        warnings.iter().for_each(|line| super::job::complain(line));
+    }
+    join_other(exchange, rank, size)
+}
+
+fn number(variable: &str) -> Option<u32> {
+    std::env::var(variable).ok()?.parse().ok()
+}
+
+/// None also if the invitation was meant for another launcher, which `mpiexec` started and which started us.
+fn read_invitation() -> Result<Option<Invitation>> {
+    let Ok(text) = std::env::var(LAUNCH_VARIABLE) else { return Ok(None) };
+    let Some(invitation) = from_hex(&text).and_then(|bytes| Invitation::decode(&bytes)) else {
+        bail!(Other, "{LAUNCH_VARIABLE} is not from an mpiexec of this library's version");
+    };
+    let is_for_us =
+        number("PMI_FD").is_none_or(|fd| fd as i32 == invitation.socket.fd) && number("PMIX_RANK").is_none();
+    Ok(is_for_us.then_some(invitation))
+}
+
+fn join_own(invitation: &Invitation, socket: File) -> Result<Job> {
+    let inherit = |Descriptor { fd, inode }| process::inherit(fd, Some(inode)).map_err(|_| descriptors_closed());
+    let manifest = read_manifest(&inherit(invitation.manifest)?).map_err(cannot_join)?;
+    let client = pmi::Client::new(OwnedFd::from(socket).into(), invitation.rank);
+    process::allow_reads_by(invitation.agent_pid);
+    let (segment, appnum) = (inherit(invitation.segment)?, Some(invitation.appnum));
+    let job = Job::new(Launcher::Own(client), manifest, invitation.rank, appnum, segment)?;
+    if parent_id() != invitation.agent_pid {
+        job.tell_mpiexec(&Request::Wrapped { pid: std::process::id(), pid_namespace: process::pid_namespace() });
+    }
+    Ok(job)
+}
+
+fn read_manifest(file: &File) -> io::Result<Manifest> {
+    let mut bytes = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut bytes, 0)?;
+    Manifest::decode(&bytes).ok_or_else(|| io::Error::other("mpiexec and this library are of different versions"))
+}
+
+/// A program that a rank starts inherits the rank's environment, and is a singleton. One whose seat is still empty
+/// was meant to be the rank.
+fn ensure_started_by_a_rank(invitation: &Invitation) -> Result<()> {
+    let Descriptor { fd, inode } = invitation.segment;
+    let ticket = Ticket::from_words([u64::from(invitation.agent_pid) << 32 | fd as u64, inode]);
+    let seat = invitation.local_index as usize;
+    let mapping = ticket.open().and_then(|file| Mapping::new(&file, Board::bytes(seat + 1)));
+    // SAFETY: the mapping is long enough, and outlives the board.
+    let phase = mapping.map(|mapping| unsafe { Board::at(mapping.base(), seat + 1) }.phase(seat));
+    if matches!(phase, Ok(Phase::Joined | Phase::Finalized)) { Ok(()) } else { Err(descriptors_closed()) }
+}
+
+fn descriptors_closed() -> Error {
+    error!(
+        Other,
+        "the descriptors that mpiexec passed on were closed before MPI started; a wrapper must leave them open \
+         (in Python's subprocess, close_fds=False)"
+    )
+}
+
+pub(super) fn cannot_join(cause: io::Error) -> Error {
+    error!(Other, "cannot join the job: {cause}")
+}
+
+fn other_launcher() -> Result<(Box<dyn Exchange>, u32, u32)> {
+    if let (Some(fd), Some(rank), Some(size)) = (number("PMI_FD"), number("PMI_RANK"), number("PMI_SIZE")) {
+        crate::ensure!(rank < size, Other, "PMI_RANK={rank} is not below PMI_SIZE={size}");
+        let socket = process::inherit(fd as i32, None)
+            .map_err(|cause| error!(Other, "PMI_FD={fd} is not a connection to the launcher: {cause}"))?;
+        return Ok((Box::new(pmi::Client::new(OwnedFd::from(socket).into(), rank)), rank, size));
+    }
+    refuse_unknown_launcher()?;
+    Ok((Box::<Singleton>::default(), 0, 1))
+}
+
+/// Fails if the environment shows that this process is one of several.
+fn refuse_unknown_launcher() -> Result<()> {
+    const SIZES: [&str; 6] = [
+        "SLURM_STEP_NUM_TASKS",
+        "PMI_SIZE",
+        "OMPI_COMM_WORLD_SIZE",
+        "MV2_COMM_WORLD_SIZE",
+        "FLUX_JOB_SIZE",
+        "JSM_NAMESPACE_SIZE",
+    ];
+    const SIGNS: [&str; 4] = ["PMI_PORT", "PMI_FD", "PALS_RANKID", "ALPS_APP_PE"];
+    let several = SIZES.into_iter().find(|name| number(name).is_some_and(|size| size > 1));
+    let Some(name) = several.or_else(|| SIGNS.into_iter().find(|name| std::env::var_os(name).is_some())) else {
+        return Ok(());
+    };
+    bail!(
+        Other,
+        "this process was started by a launcher ({name}={}) that offers neither PMI-1 on PMI_FD nor PMIx; use Tutti's \
+         mpiexec, srun --mpi=pmi2 or srun --mpi=pmix",
+        std::env::var(name).unwrap_or_default()
+    )
+}
+
+/// Rank 0 chooses the job's identity, and the first rank of each host creates its segment.
+fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> {
+    let placement = match exchange.placement(size)? {
+        Some(placement) => placement,
+        None => gather_placement(exchange.as_ref(), size)?,
+    };
+    let neighbours = placement.neighbours_of(rank);
+    if rank == 0 {
+        exchange.put("identity", &Identity::random().map_err(cannot_join)?.encode())?;
+    }
+    let created = (rank == neighbours[0]).then(memory::create_file).transpose().map_err(cannot_join)?;
+    if let Some(file) = &created {
+        // Sized here, since two ranks that each grew it could cut off each other's growth.
+        Mapping::new(file, Board::bytes(neighbours.len())).map_err(cannot_join)?;
+        let [place, inode] = Ticket::of(file).map_err(cannot_join)?.to_words();
+        exchange.put("segment", &(place, inode).encode())?;
+    }
+    exchange.fence()?;
+    let segment = match created {
+        Some(file) => file,
+        None => Ticket::from_words(fetch::<(u64, u64)>(exchange.as_ref(), neighbours[0], "segment")?.into())
+            .open()
+            .map_err(|cause| error!(Other, "cannot open the shared memory of rank {}: {cause}", neighbours[0]))?,
+    };
+    let manifest = Manifest {
+        identity: fetch(exchange.as_ref(), 0, "identity")?,
+        placement,
+        universe_size: exchange.universe_size()?,
+        survives_failures: false,
+        parent_port: None,
+    };
+    if size > 1 {
+        process::allow_reads_by(parent_id());
+    }
+    let appnum = exchange.appnum()?.map(|number| number as i32);
+    let job = Job::new(Launcher::Other(exchange), manifest, rank, appnum, segment)?;
+    if rank == neighbours[0] && !cpu::quota_allows(neighbours.len()) {
+        job.board().set_crowded(true);
+    }
+    // The creator must not exit before the others have opened the segment.
+    job.fence()?;
+    Ok(job)
+}
+
+fn gather_placement(exchange: &dyn Exchange, size: u32) -> Result<Placement> {
+    exchange.put("host", &super::job::host_identity().encode())?;
+    exchange.fence()?;
+    Ok(Placement::new((0..size).map(|rank| fetch::<u128>(exchange, rank, "host")).collect::<Result<Vec<_>>>()?))
+}
+
+fn fetch<T: Wire>(exchange: &dyn Exchange, rank: u32, key: &str) -> Result<T> {
+    let value = exchange.get(rank, key)?.and_then(|bytes| T::decode(&bytes));
+    value.ok_or_else(|| error!(Other, "rank {rank} has not published its {key}; does it run on another MPI library?"))
+}

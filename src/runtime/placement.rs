@@ -1,0 +1,112 @@
+//! Which host each rank of a job is on.
+
+use super::wire::Wire;
+
+/// Runs of consecutive ranks on one host. Hosts are numbered from 0, in the order of their first ranks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    /// The rank after the run's last, and the run's host.
+    runs: Vec<(u32, u32)>,
+}
+
+impl Placement {
+    /// Takes any name of each rank's host, in rank order.
+    pub fn new<H: Ord>(hosts: impl IntoIterator<Item = H>) -> Self {
+        let mut numbers = std::collections::BTreeMap::new();
+        let mut runs: Vec<(u32, u32)> = Vec::new();
+        for (end, host) in (1..).zip(hosts) {
+            let next = numbers.len() as u32;
+            let number = *numbers.entry(host).or_insert(next);
+            match runs.last_mut() {
+                Some(run) if run.1 == number => run.0 = end,
+                _ => runs.push((end, number)),
+            }
+        }
+        Self { runs }
+    }
+
+    /// Reads PMI's `(vector,(first host,hosts,ranks on each),...)`, which repeats until every rank is placed.
+    pub fn from_process_mapping(text: &str, size: u32) -> Option<Self> {
+        let blocks = text.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(").map(|block| {
+            let numbers: Vec<u32> = block.split(',').map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
+            let [first, hosts, each] = numbers.try_into().ok()?;
+            (hosts > 0 && each > 0).then_some((first..first.checked_add(hosts)?, each as usize))
+        });
+        let blocks: Vec<_> = blocks.collect::<Option<_>>()?;
+        let hosts = blocks
+            .iter()
+            .cycle()
+            .flat_map(|(hosts, each)| hosts.clone().flat_map(|host| std::iter::repeat_n(host, *each)));
+        Some(Self::new(hosts.take(size as usize)))
+    }
+
+    pub fn to_process_mapping(&self) -> String {
+        let mut blocks: Vec<[u32; 3]> = Vec::new();
+        for (ranks, host) in self.runs() {
+            match blocks.last_mut() {
+                Some([first, hosts, each]) if *first + *hosts == host && *each as usize == ranks.len() => *hosts += 1,
+                _ => blocks.push([host, 1, ranks.len() as u32]),
+            }
+        }
+        let blocks: String = blocks.iter().map(|[first, hosts, each]| format!(",({first},{hosts},{each})")).collect();
+        format!("(vector{blocks})")
+    }
+
+    pub fn size(&self) -> u32 {
+        self.runs.last().map_or(0, |run| run.0)
+    }
+
+    pub fn host_of(&self, rank: u32) -> u32 {
+        self.runs[self.runs.partition_point(|run| run.0 <= rank)].1
+    }
+
+    /// The ranks on the host of `rank`, ascending.
+    pub fn neighbours_of(&self, rank: u32) -> Vec<u32> {
+        let host = self.host_of(rank);
+        self.runs().filter(|run| run.1 == host).flat_map(|run| run.0).collect()
+    }
+
+    fn runs(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32)> {
+        self.runs.iter().scan(0, |start, &(end, host)| Some((std::mem::replace(start, end)..end, host)))
+    }
+}
+
+impl Wire for Placement {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.runs.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let runs: Vec<(u32, u32)> = Wire::take(input)?;
+        runs.is_sorted_by(|a, b| a.0 < b.0).then_some(Self { runs })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_short_mapping_repeats() {
+        let placement = Placement::from_process_mapping("(vector,(0,2,2),(2,1,1))", 7).unwrap();
+        assert_eq!((0..7).map(|rank| placement.host_of(rank)).collect::<Vec<_>>(), [0, 0, 1, 1, 2, 0, 0]);
+        assert_eq!(placement.neighbours_of(1), [0, 1, 5, 6]);
+        for bad in ["", "(vector)", "(vector,(0,0,1))", "(vector,(0,1))", "(vector,(4294967295,2,1))"] {
+            assert_eq!(Placement::from_process_mapping(bad, 4), None, "{bad}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn both_outer_forms_keep_every_rank_on_its_host(hosts in prop::collection::vec(0..4u8, 1..40)) {
+            let placement = Placement::new(&hosts);
+            for (a, b) in (0..hosts.len()).zip((0..hosts.len()).rev()) {
+                prop_assert_eq!(placement.host_of(a as u32) == placement.host_of(b as u32), hosts[a] == hosts[b]);
+            }
+            let parsed = Placement::from_process_mapping(&placement.to_process_mapping(), placement.size());
+            prop_assert_eq!(parsed.as_ref(), Some(&placement));
+            prop_assert_eq!(Placement::decode(&placement.encode()), Some(placement));
+        }
+    }
+}

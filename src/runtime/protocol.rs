@@ -1,0 +1,189 @@
+//! What Tutti's own `mpiexec` and its ranks tell each other, beyond PMI-1.
+//!
+//! A rank needs no exchange to start: its [`Invitation`] is in the environment, and the [`Manifest`] in an inherited
+//! memory file. [`Request`]s and [`Reply`]s travel inside PMI-1 lines.
+
+use super::{Placement, ProcessId};
+use crate::{wire_enum, wire_struct};
+use std::ffi::OsString;
+
+wire_struct! {
+    /// What all ranks of a job agree on by chance.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Identity {
+        pub job: u32,
+        pub seed: u128,
+        pub secret: [u8; 16],
+    }
+}
+
+impl Identity {
+    pub fn random() -> std::io::Result<Self> {
+        crate::os::process::random::<32>().map(|key| Self::derive(&key, 0))
+    }
+
+    /// The identity of a launch's job with this number, which agents work out so that it never crosses the network.
+    pub fn derive(key: &[u8; 32], number: u32) -> Self {
+        use siphasher::sip128::SipHasher24;
+        let hasher = SipHasher24::new_with_key(key.first_chunk().expect("the key is longer"));
+        let draw = |purpose: u8| hasher.hash(&[&number.to_le_bytes()[..], &[purpose], &key[16..]].concat()).as_u128();
+        Self { job: (draw(0) as u32).max(1), seed: draw(1), secret: draw(2).to_le_bytes() }
+    }
+}
+
+wire_struct! {
+    /// What a rank knows of its job.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Manifest {
+        pub identity: Identity,
+        pub placement: Placement,
+        pub universe_size: Option<u32>,
+        pub survives_failures: bool,
+        pub parent_port: Option<Vec<u8>>,
+    }
+}
+
+wire_struct! {
+    /// An inherited descriptor. The inode tells it from another file that has taken its number.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Descriptor {
+        pub fd: i32,
+        pub inode: u64,
+    }
+}
+
+wire_struct! {
+    /// A rank's place in its job.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Invitation {
+        pub rank: u32,
+        pub local_index: u32,
+        pub appnum: i32,
+        pub agent_pid: u32,
+        pub socket: Descriptor,
+        pub manifest: Descriptor,
+        pub segment: Descriptor,
+    }
+}
+
+wire_struct! {
+    /// A program to start, and on how many ranks.
+    #[derive(Clone, Debug, Default, PartialEq, Eq)]
+    pub struct App {
+        pub program: OsString,
+        pub arguments: Vec<OsString>,
+        pub count: u32,
+        /// Added to the launch's environment.
+        pub environment: Vec<(OsString, OsString)>,
+        /// The working directory, if not the caller's.
+        pub directory: Option<OsString>,
+        /// Directories to search for the program before `PATH`, separated by colons.
+        pub path: Option<OsString>,
+        /// Hosts, spelled as for `-hosts`.
+        pub hosts: Option<String>,
+    }
+}
+
+wire_struct! {
+    /// Packets that a rank has exchanged with one peer other than through shared memory.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Traffic {
+        pub peer: ProcessId,
+        pub sent: u64,
+        pub received: u64,
+    }
+}
+
+wire_enum! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub enum Direction {
+        Send,
+        Receive,
+        /// A message that has arrived, and that no receive has matched.
+        Unmatched,
+    }
+}
+
+wire_struct! {
+    /// One end of a message that has not met its other end.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Pending {
+        pub direction: Direction,
+        /// None for any source.
+        pub peer: Option<ProcessId>,
+        /// None for any tag, and for the library's own messages.
+        pub tag: Option<i32>,
+        /// Whether the library sends it for a collective or for its own ends.
+        pub internal: bool,
+        pub context: u128,
+        /// The communicator's name, which may be empty.
+        pub communicator: String,
+        pub bytes: u64,
+    }
+}
+
+wire_struct! {
+    /// What a blocked rank waits for.
+    #[derive(Clone, Debug, Default, PartialEq, Eq)]
+    pub struct Picture {
+        /// Such as `MPI_Recv`.
+        pub call: String,
+        /// The name of the call's communicator, if it has one.
+        pub communicator: String,
+        pub pending: Vec<Pending>,
+        /// Every peer reached over the fabric, and every process of another job that is still connected.
+        pub traffic: Vec<Traffic>,
+    }
+}
+
+wire_struct! {
+    /// Where a program called MPI.
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub struct Caller {
+        pub file: OsString,
+        /// As the file's symbol table counts.
+        pub address: u64,
+    }
+}
+
+wire_struct! {
+    /// A blocked rank's answer to the launcher.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct StallReport {
+        /// The rank has looked for work since this question was asked, and found none.
+        pub question: u32,
+        /// Equal in two reports only if nothing happened in the rank between them.
+        pub epoch: u64,
+        /// Why the rank might go on without a message from the job, if it might.
+        pub hope: Option<String>,
+        pub caller: Option<Caller>,
+        pub picture: Picture,
+    }
+}
+
+wire_enum! {
+    /// From a rank to the launcher. Only the last four have a reply.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub enum Request {
+        /// The rank is not the process that the agent started, but a descendant of it.
+        Wrapped { pid: u32, pid_namespace: u64 },
+        Abort { code: i32, why: String },
+        Stalled { report: StallReport },
+        /// The rank's last counts, as it finalizes.
+        Leaving { traffic: Vec<Traffic> },
+        Spawn { apps: Vec<App>, parent_port: Vec<u8> },
+        Publish { service: String, port: String },
+        Unpublish { service: String },
+        Lookup { service: String },
+    }
+}
+
+wire_enum! {
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub enum Reply {
+        Done,
+        Spawned { job: u32 },
+        Found { port: String },
+        Refused { why: String },
+    }
+}

@@ -1,0 +1,117 @@
+//! A blocked rank's part in finding deadlocks.
+//!
+//! A rank that has been blocked for a while tells `mpiexec`. Once all have, `mpiexec` puts a numbered question on the
+//! boards. A rank answers only after each of its blocked threads has seen the question and then looked for work in
+//! vain, so an answer with an unchanged epoch proves that nothing sent before the question could move the rank.
+
+use super::Job;
+use super::launcher::Launcher;
+use super::protocol::{Caller, Picture, Request, StallReport, Traffic};
+use crate::os::process;
+use crate::os::threads::{self, ThreadId};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// The name of a thread that only serves other ranks, and so never ends a deadlock.
+pub const PROGRESS_THREAD: &str = "tutti-progress";
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The state of a wait that has slept, looked for work again and found none.
+#[derive(Clone, Copy, Debug)]
+pub struct Stall {
+    /// Changes whenever anything is sent, arrives or completes, or any thread's wait begins or ends.
+    pub epoch: u64,
+    /// What outside the job the process waits for, such as "file I/O" or "a connection to a port".
+    pub outside: Option<&'static str>,
+    /// Whether other threads may call MPI meanwhile.
+    pub thread_multiple: bool,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    epoch: Option<(u64, Instant)>,
+    blocked: BTreeMap<ThreadId, Questions>,
+    /// The epoch and the hope of the last report, which need no repeating.
+    told: Option<(u64, Option<&'static str>)>,
+    answered: u32,
+}
+
+/// What one thread saw on the board at its last two calls.
+#[derive(Clone, Copy)]
+struct Questions {
+    seen: u32,
+    /// The thread has looked for work since it saw this one.
+    considered: Option<u32>,
+}
+
+impl Job {
+    /// Every wait calls this about four times a second while it gets nowhere, each time after looking for work.
+    pub fn stalled(&self, stall: Stall, describe: impl FnOnce() -> Picture) {
+        if !matches!(self.launcher, Launcher::Own(_)) {
+            return;
+        }
+        let mut memory = self.stall.borrow_mut();
+        let Some((question, since)) = memory.note(stall.epoch, self.board().question()) else { return };
+        if question == memory.answered && since.elapsed() < PATIENCE {
+            return;
+        }
+        let (epoch, hope) = match self.look_for_hope(stall, &memory) {
+            Ok(sleeps) => (stall.epoch.wrapping_add(sleeps << 32), None),
+            Err(hope) => (stall.epoch, Some(hope)),
+        };
+        if question == memory.answered && memory.told == Some((epoch, hope)) {
+            return;
+        }
+        (memory.answered, memory.told) = (question, Some((epoch, hope)));
+        // The launcher may be about to end the job, and what the program printed shows how far it came.
+        process::flush_c_output();
+        let caller = threads::outside_caller().map(|(file, address)| Caller { file: file.into(), address });
+        let report = StallReport { question, epoch, hope: hope.map(str::to_owned), caller, picture: describe() };
+        self.tell_mpiexec(&Request::Stalled { report });
+    }
+
+    /// Gives `mpiexec` the final counts of packets sent over the fabric, before [`Job::finalize`].
+    pub fn leave(&self, traffic: Vec<Traffic>) {
+        if !traffic.is_empty() {
+            self.tell_mpiexec(&Request::Leaving { traffic });
+        }
+    }
+
+    /// Either a reason why the process may go on, or a count that grows whenever one of its parked threads has run.
+    fn look_for_hope(&self, stall: Stall, memory: &Memory) -> Result<u64, &'static str> {
+        const THREAD: &str = "another thread";
+        if let Some(outside) = stall.outside {
+            return Err(outside);
+        }
+        // A timer that kills this rank would free those that wait for it.
+        if self.survives_failures() && threads::has_timer() {
+            return Err("a timer");
+        }
+        if !stall.thread_multiple {
+            return Ok(0);
+        }
+        let all = threads::all().ok_or(THREAD)?;
+        let is_free = |id: &&ThreadId| {
+            !memory.blocked.contains_key(id) && threads::name(**id).as_deref() != Some(PROGRESS_THREAD)
+        };
+        all.iter()
+            .filter(is_free)
+            .map(|&id| threads::sleeps_if_parked(id, &all).map(|sleeps| sleeps + 1).ok_or(THREAD))
+            .sum()
+    }
+}
+
+impl Memory {
+    /// Returns the latest question that every blocked thread has considered, and when the stall began.
+    fn note(&mut self, epoch: u64, seen: u32) -> Option<(u32, Instant)> {
+        if self.epoch.is_none_or(|(known, _)| known != epoch) {
+            self.epoch = Some((epoch, Instant::now()));
+            self.blocked.clear();
+        }
+        let thread = threads::current();
+        let considered = self.blocked.get(&thread).map(|before| before.seen);
+        self.blocked.insert(thread, Questions { seen, considered });
+        Some((self.blocked.values().map(|questions| questions.considered).min()??, self.epoch?.1))
+    }
+}
