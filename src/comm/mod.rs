@@ -1,1 +1,5 @@
 //! Groups and communicators.
+
+mod info;
+
+pub use info::Info;

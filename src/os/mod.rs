@@ -1,6 +1,7 @@
 //! The operating system, behind safe interfaces.
 
 pub mod cpu;
+pub mod call;
 pub mod futex;
 pub mod lock;
 pub mod memory;

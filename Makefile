@@ -1,0 +1,79 @@
+# `make` builds the relocatable prefix dist/. It needs Rust and a C compiler; gfortran adds the Fortran modules.
+#
+#   PROFILE=dev     build without optimisation, and without Fortran unless FORTRAN=yes
+#   ABIS="mpich"    build only these of: standard mpich openmpi
+
+PROFILE ?= release
+ABIS ?= standard mpich openmpi
+CARGO ?= cargo
+PYTHON ?= python3
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
+BUILT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+OLDER := dist/lib/tutti
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all compile clean generate header check-generated
+
+# The first name of an ABI is the real library. The others are empty libraries that need it, so that the library's
+# state exists once in a process.
+MPICH_NAMES := libmpich.so.12 libmpi.so.0 libmpifort.so.12 libmpichfort.so.12 libmpicxx.so.12 libmpichcxx.so.12 libmpi.so
+OPENMPI_NAMES := libmpi_mpifh.so.40 libmpi_usempif08.so.40 libmpi_usempi_ignore_tkr.so.40 libmpi_cxx.so.40
+FILES_standard := dist/lib/libmpi_abi.so.1 dist/lib/libmpi_abi.so
+FILES_mpich := $(OLDER)/libmpi.so.12 $(OLDER)/libtutti-mpich.so
+FILES_openmpi := $(OLDER)/libmpi.so.40 $(OLDER)/libtutti-openmpi.so
+WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpifort mpif90 mpif77)
+
+all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
+
+compile:
+	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS))
+
+# Cargo decides what is out of date.
+$(BUILT)/%: compile ;
+.PRECIOUS: $(BUILT)/%
+
+# `install` replaces a file rather than writing into it, which programs that are running survive.
+COPY = install -D $< $@
+EMPTY_LIBRARY = $(CC) -shared -nostdlib -o $@ -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--no-as-needed $| -x c /dev/null
+
+dist/lib/libmpi_abi.so.1: $(BUILT)/libtutti_standard.so ; $(COPY)
+$(OLDER)/libmpi.so.12: $(BUILT)/libtutti_mpich.so ; $(COPY)
+$(OLDER)/libmpi.so.40: $(BUILT)/libtutti_openmpi.so ; $(COPY)
+dist/lib/libmpi_abi.so: | dist/lib/libmpi_abi.so.1 ; ln -sf libmpi_abi.so.1 $@
+$(addprefix $(OLDER)/,$(MPICH_NAMES)): | $(OLDER)/libmpi.so.12 ; $(EMPTY_LIBRARY)
+$(addprefix $(OLDER)/,$(OPENMPI_NAMES)): | $(OLDER)/libmpi.so.40 ; $(EMPTY_LIBRARY)
+$(OLDER)/libtutti-mpich.so: | $(addprefix $(OLDER)/,libmpi.so.12 $(MPICH_NAMES)) ; $(EMPTY_LIBRARY)
+$(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAMES)) ; $(EMPTY_LIBRARY)
+$(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
+dist/include/%.h: include/%.h ; install -D -m 644 $< $@
+
+clean:
+	rm -rf dist
+	$(CARGO) clean
+
+# Generated files are committed, so only those who change the interface need the tools below.
+CBINDGEN_VERSION := 0.29.0
+CBINDGEN := $(CACHE)/cbindgen-$(CBINDGEN_VERSION)/bin/cbindgen
+GENERATOR_ENV := $(CACHE)/generator-$(firstword $(shell cksum tools/requirements.txt))
+GENERATE := $(GENERATOR_ENV)/bin/python tools/generate.py
+
+$(GENERATOR_ENV)/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r tools/requirements.txt
+	touch $@
+
+$(CBINDGEN):
+	$(CARGO) install --quiet --locked --debug --version $(CBINDGEN_VERSION) --root $(CACHE)/cbindgen-$(CBINDGEN_VERSION) cbindgen
+
+generate: $(GENERATOR_ENV)/ready
+	$(GENERATE) calls
+
+header: generate $(CBINDGEN)
+	$(GENERATE) header $(CBINDGEN)
+
+check-generated: header
+	$(GENERATE) check
+	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/unbuilt.rs
+
+include mpi-tests/tests.mk

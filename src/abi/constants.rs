@@ -1,0 +1,282 @@
+//! The integer constants of the three ABIs, side by side. `tools/` reads this table to write the headers.
+//!
+//! Where an ABI has no such constant yet, its column holds a number that the ABI leaves free.
+#![allow(dead_code, reason = "the table is complete, whatever the chapters use")]
+
+use super::types::MPI_Offset;
+use crate::flavour::ABI;
+use std::ffi::c_int;
+use tutti::error::Class;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Abi {
+    Standard,
+    Mpich,
+    OpenMpi,
+}
+
+/// The value that belongs to the ABI being built.
+pub const fn pick<T: Copy>(standard: T, mpich: T, open_mpi: T) -> T {
+    [standard, mpich, open_mpi][ABI as usize]
+}
+
+macro_rules! constants {
+    ($($name:ident = $standard:literal, $mpich:literal, $open_mpi:literal;)*) => {
+        $(pub const $name: c_int = pick($standard, $mpich, $open_mpi);)*
+        const BY_NAME: &[(&str, c_int)] = &[$((stringify!($name), $name),)*];
+    };
+}
+
+/// The number of each error class, by discriminant.
+pub const CLASS_NUMBERS: [c_int; Class::ALL.len()] = {
+    let mut numbers = [0; Class::ALL.len()];
+    let mut class = 0;
+    while class < numbers.len() {
+        let mut row = 0;
+        while !BY_NAME[row].0.eq_ignore_ascii_case(Class::ALL[class].name()) {
+            row += 1;
+        }
+        numbers[class] = BY_NAME[row].1;
+        class += 1;
+    }
+    numbers
+};
+
+pub const MPI_DISPLACEMENT_CURRENT: MPI_Offset = pick(-1, -54278278, -54278278);
+
+// Name = standard, MPICH, Open MPI.
+constants! {
+    MPI_VERSION = 5, 5, 5;
+    MPI_SUBVERSION = 0, 0, 0;
+    MPI_ABI_VERSION = 1, -1, -1;
+    MPI_ABI_SUBVERSION = 0, -1, -1;
+    MPI_F_STATUS_SIZE = 8, 5, 6;
+    MPI_F_SOURCE = 0, 2, 0;
+    MPI_F_TAG = 1, 3, 1;
+    MPI_F_ERROR = 2, 4, 2;
+    MPI_SUCCESS = 0, 0, 0;
+    MPI_ERR_BUFFER = 1, 1, 1;
+    MPI_ERR_COUNT = 2, 2, 2;
+    MPI_ERR_TYPE = 3, 3, 3;
+    MPI_ERR_TAG = 4, 4, 4;
+    MPI_ERR_COMM = 5, 5, 5;
+    MPI_ERR_RANK = 6, 6, 6;
+    MPI_ERR_REQUEST = 7, 19, 7;
+    MPI_ERR_ROOT = 8, 7, 8;
+    MPI_ERR_GROUP = 9, 8, 9;
+    MPI_ERR_OP = 10, 9, 10;
+    MPI_ERR_TOPOLOGY = 11, 10, 11;
+    MPI_ERR_DIMS = 12, 11, 12;
+    MPI_ERR_ARG = 13, 12, 13;
+    MPI_ERR_UNKNOWN = 14, 13, 14;
+    MPI_ERR_TRUNCATE = 15, 14, 15;
+    MPI_ERR_OTHER = 16, 15, 16;
+    MPI_ERR_INTERN = 17, 16, 17;
+    MPI_ERR_PENDING = 18, 18, 19;
+    MPI_ERR_IN_STATUS = 19, 17, 18;
+    MPI_ERR_ACCESS = 20, 20, 20;
+    MPI_ERR_AMODE = 21, 21, 21;
+    MPI_ERR_ASSERT = 22, 53, 22;
+    MPI_ERR_BAD_FILE = 23, 22, 23;
+    MPI_ERR_BASE = 24, 46, 24;
+    MPI_ERR_CONVERSION = 25, 23, 25;
+    MPI_ERR_DISP = 26, 52, 26;
+    MPI_ERR_DUP_DATAREP = 27, 24, 27;
+    MPI_ERR_FILE_EXISTS = 28, 25, 28;
+    MPI_ERR_FILE_IN_USE = 29, 26, 29;
+    MPI_ERR_FILE = 30, 27, 30;
+    MPI_ERR_INFO_KEY = 31, 29, 31;
+    MPI_ERR_INFO_NOKEY = 32, 31, 32;
+    MPI_ERR_INFO_VALUE = 33, 30, 33;
+    MPI_ERR_INFO = 34, 28, 34;
+    MPI_ERR_IO = 35, 32, 35;
+    MPI_ERR_KEYVAL = 36, 48, 36;
+    MPI_ERR_LOCKTYPE = 37, 47, 37;
+    MPI_ERR_NAME = 38, 33, 38;
+    MPI_ERR_NO_MEM = 39, 34, 39;
+    MPI_ERR_NOT_SAME = 40, 35, 40;
+    MPI_ERR_NO_SPACE = 41, 36, 41;
+    MPI_ERR_NO_SUCH_FILE = 42, 37, 42;
+    MPI_ERR_PORT = 43, 38, 43;
+    MPI_ERR_QUOTA = 44, 39, 44;
+    MPI_ERR_READ_ONLY = 45, 40, 45;
+    MPI_ERR_RMA_ATTACH = 46, 56, 69;
+    MPI_ERR_RMA_CONFLICT = 47, 49, 46;
+    MPI_ERR_RMA_RANGE = 48, 55, 68;
+    MPI_ERR_RMA_SHARED = 49, 57, 71;
+    MPI_ERR_RMA_SYNC = 50, 50, 47;
+    MPI_ERR_SERVICE = 51, 41, 48;
+    MPI_ERR_SIZE = 52, 51, 49;
+    MPI_ERR_SPAWN = 53, 42, 50;
+    MPI_ERR_UNSUPPORTED_DATAREP = 54, 43, 51;
+    MPI_ERR_UNSUPPORTED_OPERATION = 55, 44, 52;
+    MPI_ERR_WIN = 56, 45, 53;
+    MPI_ERR_RMA_FLAVOR = 57, 58, 70;
+    MPI_ERR_PROC_ABORTED = 58, 76, 74;
+    MPI_ERR_VALUE_TOO_LARGE = 59, 77, 79;
+    MPI_ERR_SESSION = 60, 75, 78;
+    MPI_ERR_ERRHANDLER = 61, 80, 80;
+    MPI_ERR_ABI = 62, 81, 81;
+    MPI_T_ERR_CANNOT_INIT = 1001, 61, 56;
+    MPI_T_ERR_NOT_ACCESSIBLE = 1002, 79, 82;
+    MPI_T_ERR_NOT_INITIALIZED = 1003, 60, 55;
+    MPI_T_ERR_NOT_SUPPORTED = 1004, 78, 83;
+    MPI_T_ERR_MEMORY = 1005, 59, 54;
+    MPI_T_ERR_INVALID = 1006, 74, 72;
+    MPI_T_ERR_INVALID_INDEX = 1007, 62, 57;
+    MPI_T_ERR_INVALID_ITEM = 1008, 63, 58;
+    MPI_T_ERR_INVALID_SESSION = 1009, 67, 62;
+    MPI_T_ERR_INVALID_HANDLE = 1010, 64, 59;
+    MPI_T_ERR_INVALID_NAME = 1011, 73, 73;
+    MPI_T_ERR_OUT_OF_HANDLES = 1012, 65, 60;
+    MPI_T_ERR_OUT_OF_SESSIONS = 1013, 66, 61;
+    MPI_T_ERR_CVAR_SET_NOT_NOW = 1014, 68, 63;
+    MPI_T_ERR_CVAR_SET_NEVER = 1015, 69, 64;
+    MPI_T_ERR_PVAR_NO_WRITE = 1016, 71, 66;
+    MPI_T_ERR_PVAR_NO_STARTSTOP = 1017, 70, 65;
+    MPI_T_ERR_PVAR_NO_ATOMIC = 1018, 72, 67;
+    MPI_ERR_LASTCODE = 16383, 0x3fffffff, 92;
+    MPI_MAX_DATAREP_STRING = 128, 128, 128;
+    MPI_MAX_ERROR_STRING = 512, 512, 256;
+    MPI_MAX_INFO_KEY = 256, 255, 36;
+    MPI_MAX_INFO_VAL = 1024, 1024, 256;
+    MPI_MAX_LIBRARY_VERSION_STRING = 8192, 8192, 256;
+    MPI_MAX_OBJECT_NAME = 128, 128, 64;
+    MPI_MAX_PORT_NAME = 1024, 256, 1024;
+    MPI_MAX_PROCESSOR_NAME = 256, 128, 256;
+    MPI_MAX_STRINGTAG_LEN = 1024, 256, 1024;
+    MPI_MAX_PSET_NAME_LEN = 1024, 256, 512;
+    MPI_BSEND_OVERHEAD = 512, 96, 128;
+    MPI_MODE_APPEND = 1, 128, 128;
+    MPI_MODE_CREATE = 2, 1, 1;
+    MPI_MODE_DELETE_ON_CLOSE = 4, 16, 16;
+    MPI_MODE_EXCL = 8, 64, 64;
+    MPI_MODE_RDONLY = 16, 2, 2;
+    MPI_MODE_RDWR = 32, 8, 8;
+    MPI_MODE_SEQUENTIAL = 64, 256, 256;
+    MPI_MODE_UNIQUE_OPEN = 128, 32, 32;
+    MPI_MODE_WRONLY = 256, 4, 4;
+    MPI_MODE_NOCHECK = 1024, 1024, 1;
+    MPI_MODE_NOPRECEDE = 2048, 8192, 2;
+    MPI_MODE_NOPUT = 4096, 4096, 4;
+    MPI_MODE_NOSTORE = 8192, 2048, 8;
+    MPI_MODE_NOSUCCEED = 16384, 16384, 16;
+    MPI_ANY_SOURCE = -1, -2, -1;
+    MPI_ANY_TAG = -2, -1, -1;
+    MPI_PROC_NULL = -3, -1, -2;
+    MPI_ROOT = -4, -3, -4;
+    MPI_UNDEFINED = -32766, -32766, -32766;
+    MPI_THREAD_SINGLE = 0, 0, 0;
+    MPI_THREAD_FUNNELED = 1024, 1, 1;
+    MPI_THREAD_SERIALIZED = 2048, 2, 2;
+    MPI_THREAD_MULTIPLE = 4096, 3, 3;
+    MPI_ORDER_C = 12, 56, 0;
+    MPI_ORDER_FORTRAN = 15, 57, 1;
+    MPI_DISTRIBUTE_NONE = 16, 123, 2;
+    MPI_DISTRIBUTE_BLOCK = 17, 121, 0;
+    MPI_DISTRIBUTE_CYCLIC = 18, 122, 1;
+    MPI_DISTRIBUTE_DFLT_DARG = 19, -49767, -1;
+    MPI_COMBINER_NAMED = 101, 1, 0;
+    MPI_COMBINER_DUP = 102, 2, 1;
+    MPI_COMBINER_CONTIGUOUS = 103, 3, 2;
+    MPI_COMBINER_VECTOR = 104, 4, 3;
+    MPI_COMBINER_HVECTOR = 105, 6, 5;
+    MPI_COMBINER_INDEXED = 106, 7, 6;
+    MPI_COMBINER_HINDEXED = 107, 9, 8;
+    MPI_COMBINER_INDEXED_BLOCK = 108, 10, 9;
+    MPI_COMBINER_HINDEXED_BLOCK = 109, 19, 18;
+    MPI_COMBINER_STRUCT = 110, 12, 11;
+    MPI_COMBINER_SUBARRAY = 111, 13, 12;
+    MPI_COMBINER_DARRAY = 112, 14, 13;
+    MPI_COMBINER_F90_REAL = 113, 15, 14;
+    MPI_COMBINER_F90_COMPLEX = 114, 16, 15;
+    MPI_COMBINER_F90_INTEGER = 115, 17, 16;
+    MPI_COMBINER_RESIZED = 116, 18, 17;
+    MPI_COMBINER_VALUE_INDEX = 117, 20, 19;
+    MPI_TYPECLASS_INTEGER = 192, 2, 1;
+    MPI_TYPECLASS_REAL = 193, 1, 2;
+    MPI_TYPECLASS_COMPLEX = 194, 3, 3;
+    MPI_IDENT = 201, 0, 0;
+    MPI_CONGRUENT = 202, 1, 1;
+    MPI_SIMILAR = 203, 2, 2;
+    MPI_UNEQUAL = 204, 3, 3;
+    MPI_CART = 211, 2, 1;
+    MPI_GRAPH = 212, 1, 2;
+    MPI_DIST_GRAPH = 213, 3, 3;
+    MPI_COMM_TYPE_SHARED = 221, 1, 0;
+    MPI_COMM_TYPE_HW_UNGUIDED = 222, 3, 12;
+    MPI_COMM_TYPE_HW_GUIDED = 223, 2, 13;
+    MPI_COMM_TYPE_RESOURCE_GUIDED = 224, 4, 14;
+    MPI_LOCK_EXCLUSIVE = 301, 234, 1;
+    MPI_LOCK_SHARED = 302, 235, 2;
+    MPI_WIN_FLAVOR_CREATE = 311, 1, 1;
+    MPI_WIN_FLAVOR_ALLOCATE = 312, 2, 2;
+    MPI_WIN_FLAVOR_DYNAMIC = 313, 3, 3;
+    MPI_WIN_FLAVOR_SHARED = 314, 4, 4;
+    MPI_WIN_UNIFIED = 321, 2, 0;
+    MPI_WIN_SEPARATE = 322, 1, 1;
+    MPI_SEEK_CUR = 401, 602, 602;
+    MPI_SEEK_END = 402, 604, 604;
+    MPI_SEEK_SET = 403, 600, 600;
+    MPI_KEYVAL_INVALID = 0, 0x24000000, -1;
+    MPI_TAG_UB = 501, 0x64400001, 0;
+    MPI_IO = 502, 0x64400005, 2;
+    MPI_HOST = 503, 0x64400003, 1;
+    MPI_WTIME_IS_GLOBAL = 504, 0x64400007, 3;
+    MPI_APPNUM = 505, 0x6440000d, 4;
+    MPI_LASTUSEDCODE = 506, 0x6440000b, 5;
+    MPI_UNIVERSE_SIZE = 507, 0x64400009, 6;
+    MPI_WIN_BASE = 601, 0x66000001, 7;
+    MPI_WIN_DISP_UNIT = 602, 0x66000005, 9;
+    MPI_WIN_SIZE = 603, 0x66000003, 8;
+    MPI_WIN_CREATE_FLAVOR = 604, 0x66000007, 10;
+    MPI_WIN_MODEL = 605, 0x66000009, 11;
+    MPI_T_CB_REQUIRE_NONE = 0, 0, 0;
+    MPI_T_CB_REQUIRE_MPI_RESTRICTED = 3, 1, 1;
+    MPI_T_CB_REQUIRE_THREAD_SAFE = 15, 2, 2;
+    MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE = 63, 3, 3;
+    MPI_T_SOURCE_ORDERED = 1, 0, 0;
+    MPI_T_SOURCE_UNORDERED = 2, 1, 1;
+    MPI_T_VERBOSITY_USER_BASIC = 9, 221, 0;
+    MPI_T_VERBOSITY_USER_DETAIL = 10, 222, 1;
+    MPI_T_VERBOSITY_USER_ALL = 12, 223, 2;
+    MPI_T_VERBOSITY_TUNER_BASIC = 17, 224, 3;
+    MPI_T_VERBOSITY_TUNER_DETAIL = 18, 225, 4;
+    MPI_T_VERBOSITY_TUNER_ALL = 20, 226, 5;
+    MPI_T_VERBOSITY_MPIDEV_BASIC = 33, 227, 6;
+    MPI_T_VERBOSITY_MPIDEV_DETAIL = 34, 228, 7;
+    MPI_T_VERBOSITY_MPIDEV_ALL = 36, 229, 8;
+    MPI_T_BIND_NO_OBJECT = 1, 9700, 0;
+    MPI_T_BIND_MPI_COMM = 2, 9701, 1;
+    MPI_T_BIND_MPI_DATATYPE = 3, 9702, 2;
+    MPI_T_BIND_MPI_ERRHANDLER = 4, 9703, 3;
+    MPI_T_BIND_MPI_FILE = 5, 9704, 4;
+    MPI_T_BIND_MPI_GROUP = 6, 9705, 5;
+    MPI_T_BIND_MPI_OP = 7, 9706, 6;
+    MPI_T_BIND_MPI_REQUEST = 8, 9707, 7;
+    MPI_T_BIND_MPI_WIN = 9, 9708, 8;
+    MPI_T_BIND_MPI_MESSAGE = 10, 9709, 9;
+    MPI_T_BIND_MPI_INFO = 11, 9710, 10;
+    MPI_T_BIND_MPI_SESSION = 12, 9711, 11;
+    MPI_T_SCOPE_CONSTANT = 1, 60438, 0;
+    MPI_T_SCOPE_READONLY = 2, 60439, 1;
+    MPI_T_SCOPE_LOCAL = 3, 60440, 2;
+    MPI_T_SCOPE_GROUP = 4, 60441, 3;
+    MPI_T_SCOPE_GROUP_EQ = 5, 60442, 4;
+    MPI_T_SCOPE_ALL = 6, 60443, 5;
+    MPI_T_SCOPE_ALL_EQ = 7, 60444, 6;
+    MPI_T_PVAR_CLASS_STATE = 1, 240, 0;
+    MPI_T_PVAR_CLASS_LEVEL = 2, 241, 1;
+    MPI_T_PVAR_CLASS_SIZE = 3, 242, 2;
+    MPI_T_PVAR_CLASS_PERCENTAGE = 4, 243, 3;
+    MPI_T_PVAR_CLASS_HIGHWATERMARK = 5, 244, 4;
+    MPI_T_PVAR_CLASS_LOWWATERMARK = 6, 245, 5;
+    MPI_T_PVAR_CLASS_COUNTER = 7, 246, 6;
+    MPI_T_PVAR_CLASS_AGGREGATE = 8, 247, 7;
+    MPI_T_PVAR_CLASS_TIMER = 9, 248, 8;
+    MPI_T_PVAR_CLASS_GENERIC = 10, 249, 9;
+    MPIX_ERR_PROC_FAILED = 101, 101, 75;
+    MPIX_ERR_PROC_FAILED_PENDING = 102, 102, 76;
+    MPIX_ERR_REVOKED = 103, 103, 77;
+    MPIX_FT = 508, 0x6440000f, 12;
+}

@@ -1,0 +1,33 @@
+//! The C interface, written once. Each of the three libraries compiles it against its own `crate::flavour`.
+//!
+//! An entry point converts its arguments, calls the core, and reports. It is written as `PMPI_X`; the name `MPI_X`
+//! is generated.
+#![allow(non_snake_case, non_camel_case_types, reason = "the standard chose the names")]
+#![allow(clippy::missing_safety_doc, clippy::too_many_arguments, reason = "the standard specifies the entry points")]
+
+// Foundations.
+pub mod alias;
+pub mod boundary;
+pub mod constants;
+pub mod convert;
+pub mod handles;
+pub mod kinds;
+pub mod object;
+pub mod prelude;
+pub mod table;
+pub mod types;
+
+// Generated.
+mod aliases;
+mod unbuilt;
+
+// Chapters.
+pub mod attribute;
+pub mod attribute_calls;
+pub mod environment;
+pub mod errhandler;
+pub mod errhandler_calls;
+pub mod error_code;
+pub mod info;
+pub mod interop;
+pub mod memory;

@@ -1,0 +1,232 @@
+//! The table from handles of one kind to what they stand for.
+//!
+//! The integer form of a handle is a generation (6 bits), the `ISSUED` bit and a position (24 bits). Each kind
+//! counts positions from its own origin. A slot remembers its whole handle, so one comparison rejects freed
+//! handles, garbage, and handles of another kind.
+
+use super::handles::{Handle, ISSUED};
+use crate::flavour::shortcut;
+use std::cell::RefCell;
+use tutti::ensure;
+use tutti::error::{Error, Result};
+use tutti::os::lock::Guarded;
+
+const POSITION: u32 = ISSUED - 1;
+const GENERATION: u32 = ISSUED << 1;
+
+struct Slot<H, T> {
+    handle: H,
+    value: Option<T>,
+}
+
+struct Slots<H, T> {
+    issued: Vec<Slot<H, T>>,
+    vacant: Vec<u32>,
+    predefined: Vec<Slot<H, T>>,
+    /// Where in `predefined` a handle was last found, by its `shortcut`.
+    shortcuts: [u8; 256],
+}
+
+pub struct Table<H, T> {
+    slots: Guarded<RefCell<Slots<H, T>>>,
+    make_predefined: fn(H) -> Option<T>,
+}
+
+#[inline(always)]
+fn position<H: Handle>(int: u32) -> usize {
+    (int.wrapping_sub(H::KIND << 20) & POSITION) as usize
+}
+
+impl<H: Handle, T> Slots<H, T> {
+    #[inline(always)]
+    fn slot(&mut self, handle: H) -> Option<&mut Slot<H, T>> {
+        match handle.issued() {
+            Some(int) => self.issued.get_mut(position::<H>(int)),
+            None => self.predefined.get_mut(self.shortcuts[shortcut(handle.bits()) as usize] as usize),
+        }
+        .filter(|slot| slot.handle == handle)
+    }
+
+    /// Points the handle's shortcut at its slot, which is added if need be.
+    fn predefined_slot(&mut self, handle: H) -> &mut Slot<H, T> {
+        let position = self.predefined.iter().position(|slot| slot.handle == handle).unwrap_or_else(|| {
+            self.predefined.push(Slot { handle, value: None });
+            self.predefined.len() - 1
+        });
+        self.shortcuts[shortcut(handle.bits()) as usize] = position as u8;
+        &mut self.predefined[position]
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<u32> {
+        let position = self.issued.len() as u32;
+        ensure!(position <= POSITION, NoMem, "{position} handles of this kind ({}) are in use", H::NOUN);
+        let handle = H::from_issued(ISSUED | position.wrapping_add(H::KIND << 20) & POSITION);
+        self.issued.push(Slot { handle, value: None });
+        Ok(position)
+    }
+}
+
+impl<H: Handle, T> Table<H, T> {
+    /// `make_predefined` is asked for the value of a predefined handle at its first use.
+    pub const fn new(make_predefined: fn(H) -> Option<T>) -> Self {
+        let slots = Slots { issued: Vec::new(), vacant: Vec::new(), predefined: Vec::new(), shortcuts: [0; 256] };
+        Self { slots: Guarded::new(RefCell::new(slots)), make_predefined }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, handle: H) -> Result<T>
+    where
+        T: Clone,
+    {
+        self.with(handle, |value| value.clone())
+    }
+
+    /// Lends the value to `access`, which must not wait, call the user, or use this table.
+    #[inline(always)]
+    pub fn with<R>(&self, handle: H, access: impl FnOnce(&mut T) -> R) -> Result<R> {
+        loop {
+            if let Some(Slot { value: Some(value), .. }) = self.slots.borrow_mut().slot(handle) {
+                return Ok(access(value));
+            }
+            self.find_predefined(handle)?;
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_predefined(&self, handle: H) -> Result<()> {
+        if handle == H::NULL || handle.name().is_none() {
+            return Err(invalid(handle));
+        }
+        if self.slots.borrow_mut().predefined_slot(handle).value.is_none() {
+            self.put(handle, (self.make_predefined)(handle).ok_or_else(|| invalid(handle))?);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn insert(&self, value: T) -> Result<H> {
+        self.insert_with(|_| value)
+    }
+
+    /// Inserts a value that knows its own handle. `make` must not use this table.
+    #[inline(always)]
+    pub fn insert_with(&self, make: impl FnOnce(H) -> T) -> Result<H> {
+        let mut slots = self.slots.borrow_mut();
+        let position = match slots.vacant.pop() {
+            Some(position) => position,
+            None => slots.grow()?,
+        };
+        let slot = &mut slots.issued[position as usize];
+        // A vacant slot holds nothing, so there is nothing to drop.
+        std::mem::forget(slot.value.replace(make(slot.handle)));
+        Ok(slot.handle)
+    }
+
+    /// Ends a handle's life. Predefined handles are refused.
+    #[inline(always)]
+    pub fn remove(&self, handle: H) -> Result<T> {
+        let Some(int) = handle.issued() else { return Err(not_removable(handle)) };
+        let mut slots = self.slots.borrow_mut();
+        let Some(Slot { value, .. }) = slots.slot(handle) else { return Err(invalid(handle)) };
+        let value = value.take().ok_or_else(|| invalid(handle))?;
+        Self::vacate(&mut slots, int);
+        Ok(value)
+    }
+
+    #[inline(always)]
+    fn vacate(slots: &mut Slots<H, T>, int: u32) {
+        let position = position::<H>(int);
+        slots.issued[position].handle = H::from_issued(int.wrapping_add(GENERATION) & i32::MAX as u32);
+        slots.vacant.push(position as u32);
+    }
+
+    /// Makes a handle invalid, but keeps it reserved for `put` or `recycle`.
+    pub fn take(&self, handle: H) -> Option<T> {
+        let mut slots = self.slots.borrow_mut();
+        if handle.issued().is_some() { slots.slot(handle)? } else { slots.predefined_slot(handle) }.value.take()
+    }
+
+    /// Gives a value to a predefined or reserved handle.
+    pub fn put(&self, handle: H, value: T) {
+        let mut slots = self.slots.borrow_mut();
+        let slot = if handle.issued().is_some() { slots.slot(handle) } else { Some(slots.predefined_slot(handle)) };
+        let previous = slot.expect("the handle is reserved").value.replace(value);
+        // Dropping a value may use this table.
+        drop(slots);
+        drop(previous);
+    }
+
+    /// Ends the reservation of a handle whose value was taken.
+    pub fn recycle(&self, handle: H) {
+        if let Some(int) = handle.issued() {
+            Self::vacate(&mut self.slots.borrow_mut(), int);
+        }
+    }
+
+    /// The live handles, other than predefined ones.
+    pub fn handles(&self) -> Vec<H> {
+        self.slots.borrow().issued.iter().filter(|slot| slot.value.is_some()).map(|slot| slot.handle).collect()
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn invalid<H: Handle>(handle: H) -> Error {
+    let (noun, bits) = (H::NOUN, handle.bits());
+    let message = match handle.name() {
+        Some(name) if handle == H::NULL => format!("the {noun} is {name}"),
+        Some(name) if H::CLASS == tutti::error::Class::Comm => {
+            format!("{name} exists only between MPI_Init and MPI_Finalize")
+        }
+        Some(name) => format!("{name} cannot be used here"),
+        None => format!("{bits:#x} is not the handle of a live {noun}: it was freed, or never created"),
+    };
+    Error::new(H::CLASS, message)
+}
+
+/// The error for freeing a handle that no table gave out.
+#[cold]
+#[inline(never)]
+pub fn not_removable<H: Handle>(handle: H) -> Error {
+    match handle.name() {
+        Some(name) if handle != H::NULL => {
+            Error::new(H::CLASS, format_args!("{name} is predefined: it cannot be freed"))
+        }
+        _ => invalid(handle),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::handles::*;
+
+    #[test]
+    fn freed_and_foreign_handles_are_refused() {
+        let groups = Table::<MPI_Group, u32>::new(|_| Some(7));
+        let ops = Table::<MPI_Op, u32>::new(|_| None);
+        let stale = groups.insert(0).unwrap();
+        ops.insert(0).unwrap();
+        assert!(ops.get(MPI_Op::from_int(stale.to_int())).is_err());
+        assert_eq!(groups.remove(stale), Ok(0));
+        for value in 1..64 {
+            let handle = groups.insert(value).unwrap();
+            assert!(groups.get(stale).is_err() && groups.remove(stale).is_err());
+            assert_eq!(groups.remove(MPI_Group::from_int(handle.to_int())), Ok(value));
+        }
+        assert_eq!(groups.get(MPI_GROUP_EMPTY), Ok(7));
+        assert!(groups.get(MPI_GROUP_NULL).is_err() && groups.remove(MPI_GROUP_EMPTY).is_err());
+    }
+
+    #[test]
+    fn millions_of_handles_stay_distinct() {
+        let table = Table::<MPI_Errhandler, u32>::new(|_| None);
+        let handles: Vec<_> = (0..7_000_000).map(|value| table.insert(value).unwrap()).collect();
+        for (value, handle) in (0..).zip(handles).step_by(997) {
+            assert!(handle.to_int() >= 4096);
+            assert_eq!(table.get(handle), Ok(value));
+        }
+    }
+}

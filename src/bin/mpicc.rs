@@ -1,0 +1,118 @@
+//! The compiler wrappers: run the system's compiler with Tutti's header and library.
+//!
+//! One program serves all languages, and tells them apart by its own name. Build systems ask it for its flags with
+//! MPICH's options (`-show`, `-compile-info`, `-link-info`) or Open MPI's (`--showme:compile` and the like).
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+struct Language {
+    compiler: &'static str,
+    /// Variables that name another compiler: Tutti's, then those that users know from MPICH and Open MPI.
+    variables: [&'static str; 3],
+    options: &'static [&'static str],
+}
+
+const C: Language = Language { compiler: "cc", variables: ["TUTTI_CC", "MPICH_CC", "OMPI_CC"], options: &["-cc="] };
+const CXX: Language =
+    Language { compiler: "c++", variables: ["TUTTI_CXX", "MPICH_CXX", "OMPI_CXX"], options: &["-cxx="] };
+const FORTRAN: Language = Language {
+    compiler: "gfortran",
+    variables: ["TUTTI_FC", "MPICH_FC", "OMPI_FC"],
+    options: &["-fc=", "-f90=", "-f77="],
+};
+
+/// Options with which a compiler stops before linking.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+struct Invocation {
+    compiler: Vec<OsString>,
+    arguments: Vec<OsString>,
+    /// What to print in place of compiling.
+    query: Option<String>,
+}
+
+impl Invocation {
+    fn parse(language: &Language, words: impl Iterator<Item = OsString>) -> Self {
+        let chosen = language.variables.iter().filter_map(|name| env::var(name).ok()).find(|name| !name.is_empty());
+        let mut compiler = chosen.unwrap_or(language.compiler.into());
+        let (mut arguments, mut query) = (Vec::new(), None);
+        for word in words {
+            let text = word.to_str().unwrap_or_default();
+            let option = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default().replace('_', "-");
+            if let Some(name) = language.options.iter().find_map(|option| text.strip_prefix(option)) {
+                compiler = name.into();
+            } else if ["show", "showme", "compile-info", "link-info"].contains(&&*option)
+                || option.starts_with("showme:")
+            {
+                query = Some(option);
+            } else {
+                arguments.push(word);
+            }
+        }
+        Self { compiler: compiler.split_whitespace().map(OsString::from).collect(), arguments, query }
+    }
+
+    fn links(&self) -> bool {
+        let is_version_query = self.query.is_none() && self.arguments.iter().all(|word| word == "-v");
+        !is_version_query && !self.arguments.iter().any(|word| NO_LINK.iter().any(|option| word == option))
+    }
+}
+
+fn joined(option: &str, path: &Path) -> OsString {
+    [option.as_ref(), path.as_os_str()].into_iter().collect()
+}
+
+fn quoted(word: &OsString) -> String {
+    let word = word.to_string_lossy();
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_=+,./:@%".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+fn run() -> Result<(), String> {
+    let program = env::current_exe().map_err(|error| format!("cannot find its own file: {error}"))?;
+    let prefix = program.ancestors().nth(2).ok_or("is not in the bin directory of an installation")?;
+    let language = match program.file_name().and_then(|name| name.to_str()) {
+        Some("mpicxx" | "mpic++") => &CXX,
+        Some("mpifort" | "mpif90" | "mpif77") => &FORTRAN,
+        _ => &C,
+    };
+    let invocation = Invocation::parse(language, env::args_os().skip(1));
+    let (include, lib) = (prefix.join("include"), prefix.join("lib"));
+    let compile = vec![joined("-I", &include)];
+    let link = vec![joined("-L", &lib), joined("-Wl,-rpath,", &lib), "-lmpi_abi".into()];
+    let command = |links: bool| {
+        [&invocation.compiler[..], &compile, &invocation.arguments, if links { &link } else { &[] }].concat()
+    };
+    let shown = match invocation.query.as_deref() {
+        None => {
+            let command = command(invocation.links());
+            let error = Command::new(&command[0]).args(&command[1..]).exec();
+            return Err(format!("cannot run {}: {error}; set {}", quoted(&command[0]), language.variables[0]));
+        }
+        Some("show" | "showme") => command(invocation.links()),
+        Some("compile-info") => command(false),
+        Some("link-info") => command(true),
+        Some("showme:command") => invocation.compiler.clone(),
+        Some("showme:compile") => compile,
+        Some("showme:link") => link,
+        Some("showme:incdirs") => vec![include.into()],
+        Some("showme:libdirs") => vec![lib.into()],
+        Some("showme:libs") => vec!["mpi_abi".into()],
+        Some("showme:version") => vec!["Tutti".into(), env!("CARGO_PKG_VERSION").into()],
+        Some(other) => {
+            return Err(format!("--{other} is unknown; try compile, link, incdirs, libdirs, libs or version"));
+        }
+    };
+    println!("{}", shown.iter().map(quoted).collect::<Vec<_>>().join(" "));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let Err(message) = run() else { return ExitCode::SUCCESS };
+    eprintln!("{}: {message}", env::args().next().unwrap_or_default());
+    ExitCode::FAILURE
+}
