@@ -1,12 +1,11 @@
 # The demo, the lints, the tests, the public suites and the benchmarks. Each stage of `make test`
 # is a target of its own too. What they download is kept in $(CACHE).
 
-CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
 TOOLS := $(CACHE)/tools
 RUN := mpi-tests/run
 JOBS := -j $(shell nproc)
 
-STAGES := lint all test-unit test-loom test-cases test-end-to-end test-apps test-mpich test-mpi4py
+STAGES := lint check-generated all test-unit test-loom test-cases test-end-to-end test-apps test-mpich test-mpi4py
 .PHONY: demo test suites bench $(STAGES)
 
 demo: all

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import TESTS, runner
 from .mpi4py import wheel_python
-from .packages import need_debian, peer
+from .packages import need_debian, peer, python_with
 from .process import CommandFailed, Environment
 from .runner import PASSED, Launcher, Result, Test, scratch_folder
 
@@ -124,7 +124,9 @@ def imb(job: Job) -> None:
 def imb_threads(job: Job) -> None:
     """C++ with OpenMP, Intel MPI, at MPI_THREAD_MULTIPLE."""
     command = [peer("impi") / "bin/IMB-MT", "-thread_level", "multiple", "-count", "1,4096"]
-    report = job.run(*map(str, command), "-repeat", "20", env={"OMP_NUM_THREADS": "2"})
+    openmp = python_with("intel-openmp", ["intel-openmp==2025.3.1"]).parent.parent
+    env: Environment = {"OMP_NUM_THREADS": "2", "LD_LIBRARY_PATH": openmp / "lib"}
+    report = job.run(*map(str, command), "-repeat", "20", env=env)
     report.expect_count("^# Benchmarking", 10)
 
 

@@ -4,9 +4,19 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from .apps import INPUTS
 from .cases import CASES
 from .process import Environment, Outcome, run
 from .toolchain import FORTRAN_SUFFIXES, toolchain
+
+HELLO = INPUTS / "hello.c"
+HELLO_FORTRAN = INPUTS / "hello.f90"
+
+
+def expect_hello(outcome: Outcome, prefix: Path, ranks: int) -> None:
+    """Checks a traced run of one of the two programs above."""
+    assert outcome.check().stdout == f"Tutti sum {ranks * (ranks + 1) // 2}\n", outcome.output
+    assert (fault := outcome.library_fault(prefix)) is None, fault
 
 
 @dataclass(frozen=True)

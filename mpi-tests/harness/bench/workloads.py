@@ -24,6 +24,13 @@ class Workload(Protocol):
     def time(self, library: Library, folder: Path) -> Timings: ...
 
 
+def on(library: Library, *command: str | Path | int) -> Command:
+    """Puts a program of MPICH's ABI on `library`. Tutti's launcher does that by itself."""
+    if library.name == TUTTI:
+        return command
+    return ["env", f"LD_PRELOAD={peer(library.toolchain.name)}/lib/libmpi.so.12", *command]
+
+
 @dataclass(frozen=True)
 class Probe:
     """One group of bench/probe.c, which each library compiles for itself."""
@@ -54,7 +61,7 @@ class Imb:
     ranks: int
 
     def time(self, library: Library, folder: Path) -> Timings:
-        command: Command = [peer("impi") / "bin/IMB-MPI1", "-npmin", self.ranks]
+        command = on(library, peer("impi") / "bin/IMB-MPI1", "-npmin", self.ranks)
         if not (outcome := library.run(self.ranks, command, folder, LONG_PATIENCE_SECONDS)):
             return
         for section in outcome.stdout.split("# Benchmarking ")[1:]:
@@ -77,11 +84,7 @@ class Osu:
     ranks: int
 
     def time(self, library: Library, folder: Path) -> Timings:
-        command: list[str | Path] = [osu_program(self.program)]
-        if library.name != TUTTI:
-            # The binary asks for MVAPICH's library by DT_RPATH. Preloading the peer's puts its
-            # symbols first.
-            command[:0] = ["env", f"LD_PRELOAD={peer(library.toolchain.name)}/lib/libmpi.so.12"]
+        command = on(library, osu_program(self.program))
         if not (outcome := library.run(self.ranks, command, folder, LONG_PATIENCE_SECONDS)):
             return
         name = self.program.partition("osu_")[2]

@@ -89,9 +89,11 @@ class Builder:
 
         return cached_folder(self.output / f"helpers-{name}", fill) / "helpers.a"
 
+    def makefile(self, directory: PurePath) -> str:
+        return (self.root / directory / "Makefile.am").read_text().replace("\\\n", " ")
+
     def variable(self, directory: PurePath, name: str) -> list[str]:
-        makefile = (self.root / directory / "Makefile.am").read_text().replace("\\\n", " ")
-        found = re.search(rf"^{re.escape(name)}\s*=(.*)", makefile, re.MULTILINE)
+        found = re.search(rf"^{re.escape(name)}\s*=(.*)", self.makefile(directory), re.MULTILINE)
         return found[1].split() if found else []
 
     def default_sources(self, directory: PurePath, name: str) -> list[Path]:
@@ -106,6 +108,6 @@ class Builder:
         return found
 
     def locate(self, directory: PurePath, file: str) -> Path:
-        """Newer Fortran directories borrow C files from the older ones."""
-        homes = [directory, PurePath("f90", directory.name), PurePath("f77", directory.name)]
-        return next(filter(Path.exists, (self.root / home / file for home in homes)))
+        """Newer Fortran directories have rules that copy C files from the older ones."""
+        copied = re.search(rf"cp \$\(srcdir\)/(\S+) {re.escape(file)}", self.makefile(directory))
+        return self.root / directory / (copied[1] if copied else file)

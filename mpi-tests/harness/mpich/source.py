@@ -40,6 +40,16 @@ VALUES = {
     "THREAD_PACKAGE_NAME": "THREAD_PACKAGE_POSIX",
 }
 
+# How the templates of the Fortran 90 file tests follow from the Fortran 77 ones.
+F90_EDITS = {
+    r'(filename=".*)f\.f"': r'\1f90.f90"',
+    r"include.*iooffset.*": "integer (kind=MPI_OFFSET_KIND)offset",
+    r"include.*mpif.*": "use mpi",
+    r"fheader": "f90header",
+    r"^C": "!",
+    r".*implicit *none.*\n": "",
+}
+
 
 def suite_root() -> Path:
     """MPICH's `test/mpi`, with ROMIO's tests as its directory `romio`."""
@@ -88,6 +98,15 @@ def generate(root: Path) -> None:
         text = re.sub(r"@(\w+)@", lambda name: TEMPLATE_VALUES[name[1]], template.read_text())
         template.with_suffix("").write_text(text)
     prepare(["bash", "maint/gentests_dtp.sh", f"--with-dtpools-datatypes={POOL_TYPES}"], cwd=root)
+    derive_f90_templates(root)
     merge = ["perl", f"{root}/maint/testmerge", f"-defn={root}/maint/common.defn"]
     for language in ("f77", "f90", "f08"):
         prepare([*merge, "ioharness.defn", "ioharness.tlt"], cwd=root / language / "io")
+
+
+def derive_f90_templates(root: Path) -> None:
+    for name in ("ioharness.defn", "ioharness.tlt"):
+        text = (root / "f77/io" / name).read_text()
+        for pattern, replacement in F90_EDITS.items():
+            text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+        (root / "f90/io" / name).write_text(text)
