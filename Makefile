@@ -76,4 +76,5 @@ check-generated: header
 	$(GENERATE) check
 	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/unbuilt.rs
 
+include tools/packaging/install.mk
 include mpi-tests/tests.mk

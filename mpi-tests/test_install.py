@@ -19,7 +19,7 @@ from harness.cache import CACHE, cached_folder
 from harness.installed import HELLO, expect_hello
 from harness.mpi4py import VERSION, wheel_python
 from harness.packages import need_debian
-from harness.process import Outcome, prepare, run
+from harness.process import Environment, Outcome, prepare, run
 from harness.toolchain import toolchain
 
 BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
@@ -39,7 +39,7 @@ class Account:
 
     def run(self, *command: str | Path | int, trace: bool = False) -> Outcome:
         become = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-        variables = {
+        variables: Environment = {
             "HOME": self.home,
             "PATH": "/usr/bin:/bin",
             "CARGO": "true",

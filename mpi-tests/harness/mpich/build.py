@@ -52,6 +52,8 @@ class Builder:
             flags.append("-DMTEST_USE_THREAD")
         is_c = all(source.suffix == ".c" for source in sources)
         helpers = [self.c_helpers(is_threaded)]
+        if not FORTRAN_HELPERS.keys() & directory.parts:
+            helpers.append(self.archive("pool", sorted(self.root.glob("dtpools/src/*.c")), ["-O1"]))
         if not is_c:
             helpers.insert(0, self.fortran_helpers(directory))
             flags += [f"-I{helpers[0].parent}", f"-I{self.root / directory.parent}/attr"]
@@ -75,7 +77,6 @@ class Builder:
         kind = "thread" if is_threaded else "single"
         names = ["mtest", "mtest_common", f"mtest_{kind}", "dtypes"]
         sources = [self.root / f"util/{name}.c" for name in names]
-        sources += sorted(self.root.glob("dtpools/src/*.c"))
         return self.archive(kind, sources, ["-O1"])
 
     def fortran_helpers(self, directory: PurePath) -> Path:

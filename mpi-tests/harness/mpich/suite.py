@@ -79,7 +79,13 @@ class Suite:
 
     def execute(self, line: Line) -> Result:
         builder = Builder(self.root, toolchain(self.abi, self.launcher.prefix, line.is_fortran))
-        programs = builder.programs(line.directory, line.program)
+        try:
+            programs = builder.programs(line.directory, line.program)
+        except CommandFailed:
+            if self.abi != "openmpi":
+                raise
+            # Tutti has no part in this build. The suite uses calls that Open MPI lacks.
+            return Result(Verdict.SKIPPED, "does not build against Open MPI")
         if self.build_only:
             return PASSED
         # Large lines take turns, so that runs in parallel do not exhaust the memory.
