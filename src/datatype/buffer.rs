@@ -1,0 +1,220 @@
+//! Typed memory: an address, a count and a datatype.
+
+use super::copy::Copier;
+use super::layout::step;
+use super::{Datatype, Layout};
+use crate::error::Result;
+use crate::{ensure, error};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr;
+use std::rc::Rc;
+
+/// Scratch memory is aligned to a cache line, which also suits every named type.
+const SCRATCH_ALIGNMENT: usize = 64;
+/// A user's reduction may assign whole C structs, so scratch memory includes up to this much padding at each end.
+const SCRATCH_PADDING: isize = 4096;
+/// The piece in which data moves between two layouts that both have gaps.
+const STAGING_BYTES: usize = 8192;
+
+/// Memory to read or write. A clone is another view of the same memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    base: *mut u8,
+    count: usize,
+    bytes: usize,
+    datatype: Datatype,
+    owner: Option<Rc<Vec<u8>>>,
+}
+
+impl Buffer {
+    /// # Safety
+    /// The memory must stay valid while the buffer, or any view made from it, is used: for writing too, if it is
+    /// written. `base` may be null if the datatype holds absolute addresses. The packed size must fit an `isize`.
+    #[inline]
+    pub unsafe fn from_raw(base: *mut u8, count: usize, datatype: Datatype) -> Self {
+        Self { base, count, bytes: count.wrapping_mul(datatype.size()), datatype, owner: None }
+    }
+
+    #[inline]
+    pub fn empty() -> Self {
+        Self { base: ptr::dangling_mut(), count: 0, bytes: 0, datatype: Datatype::byte(), owner: None }
+    }
+
+    /// Allocates uninitialised memory, laid out as `count` items of `datatype`.
+    pub fn scratch(count: usize, datatype: &Datatype) -> Result<Self> {
+        let no_memory = || error!(NoMem, "cannot allocate a temporary buffer of {count} x {datatype}");
+        let bytes = datatype.packed_size(count).map_err(|_| no_memory())?;
+        let span = datatype.span(count).ok_or_else(no_memory)?;
+        let padding = |gap: isize| gap.clamp(0, SCRATCH_PADDING);
+        let before = padding(datatype.true_lb().saturating_sub(datatype.lb()));
+        let after = padding(datatype.ub().saturating_sub(datatype.true_lb() + datatype.true_extent()));
+        let mut memory = Vec::<u8>::new();
+        let capacity = span.len().saturating_add((before + after) as usize + SCRATCH_ALIGNMENT);
+        memory.try_reserve_exact(capacity).map_err(|_| no_memory())?;
+        let base = memory.as_mut_ptr().wrapping_offset(before.wrapping_sub(span.start));
+        let base = base.wrapping_add(base.addr().wrapping_neg() % SCRATCH_ALIGNMENT);
+        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(Rc::new(memory)) })
+    }
+
+    /// Takes over `bytes`, as so many `MPI_BYTE`s.
+    pub fn from_bytes(mut bytes: Vec<u8>) -> Self {
+        let (base, count) = (bytes.as_mut_ptr(), bytes.len());
+        Self { base, count, bytes: count, datatype: Datatype::byte(), owner: Some(Rc::new(bytes)) }
+    }
+
+    /// A copy of the packed form.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.bytes);
+        // SAFETY: the vector has room for the packed form, which fills it.
+        unsafe {
+            self.pack_raw(0, bytes.as_mut_ptr(), self.bytes);
+            bytes.set_len(self.bytes);
+        }
+        bytes
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    /// The size of the packed form.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The first byte, if the packed form is the memory itself.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.datatype.contiguous_from(self.count).map(|start| self.base.wrapping_offset(start))
+    }
+
+    /// Where the bytes of all items lie, counted from `base`.
+    pub fn layout(&self) -> Layout {
+        self.datatype.layout_of(self.count)
+    }
+
+    /// A view of `count` items that starts `first` extents from the base. They must lie in the same memory.
+    #[inline]
+    pub fn slice(&self, first: isize, count: usize) -> Self {
+        self.view(step(first as usize, self.datatype.extent()), count, self.datatype.clone())
+    }
+
+    /// A view of `count` items of another type, `offset` bytes from the base. They must lie in the same memory.
+    #[inline]
+    pub fn view(&self, offset: isize, count: usize, datatype: Datatype) -> Self {
+        let (base, bytes) = (self.base.wrapping_offset(offset), count.wrapping_mul(datatype.size()));
+        Self { base, count, bytes, datatype, owner: self.owner.clone() }
+    }
+
+    /// Fills `out` from the packed form, starting `offset` bytes into it.
+    #[inline]
+    pub fn pack(&self, offset: usize, out: &mut [u8]) {
+        // SAFETY: a slice is valid for its length.
+        unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// Stores `from` as the bytes of the packed form that start at `offset`.
+    #[inline]
+    pub fn unpack(&self, offset: usize, from: &[u8]) {
+        // SAFETY: a slice is valid for its length.
+        unsafe { self.unpack_raw(offset, from.as_ptr(), from.len()) }
+    }
+
+    /// [`Self::pack`] into memory that may be uninitialised or shared.
+    ///
+    /// # Safety
+    /// `out` must be valid for writing `length` bytes.
+    #[inline]
+    pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, length: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.copy::<true>(offset..offset + length, out) }
+    }
+
+    /// [`Self::unpack`] from memory that may be uninitialised or shared.
+    ///
+    /// # Safety
+    /// `from` must be valid for reading `length` bytes.
+    #[inline]
+    pub unsafe fn unpack_raw(&self, offset: usize, from: *const u8, length: usize) {
+        // SAFETY: passed on from the caller; unpacking only reads the packed side.
+        unsafe { self.copy::<false>(offset..offset + length, from.cast_mut()) }
+    }
+
+    #[inline]
+    unsafe fn copy<const PACK: bool>(&self, range: Range<usize>, packed: *mut u8) {
+        if range.is_empty() {
+            return;
+        }
+        assert!(range.end <= self.bytes, "copy beyond the end of a buffer");
+        // SAFETY: `range` is inside the buffer, whose maker vouched for it, and the caller vouches for `packed`.
+        unsafe {
+            match self.contiguous() {
+                Some(first) if PACK => ptr::copy(first.add(range.start), packed, range.len()),
+                Some(first) => ptr::copy(packed, first.add(range.start), range.len()),
+                None if PACK => self.gather(range, packed),
+                None => self.scatter(range, packed),
+            }
+        }
+    }
+
+    // Not generic, so that the kernels are compiled once and not in every crate that packs.
+    #[inline(never)]
+    unsafe fn gather(&self, range: Range<usize>, packed: *mut u8) {
+        // SAFETY: as for `copy`.
+        unsafe { Copier::<true>::array(&self.datatype.layout(), self.datatype.extent(), self.base, range, packed) }
+    }
+
+    #[inline(never)]
+    unsafe fn scatter(&self, range: Range<usize>, packed: *mut u8) {
+        // SAFETY: as for `copy`.
+        unsafe { Copier::<false>::array(&self.datatype.layout(), self.datatype.extent(), self.base, range, packed) }
+    }
+
+    /// Copies all of `source` to the start of this buffer. If it is too long, what fits is copied.
+    pub fn copy_from(&self, source: &Buffer) -> Result<()> {
+        self.copy_range(0, source, 0, source.bytes.min(self.bytes));
+        ensure!(
+            source.bytes <= self.bytes,
+            Truncate,
+            "{} bytes do not fit a buffer of {} ({} x {})",
+            source.bytes,
+            self.bytes,
+            self.count,
+            self.datatype
+        );
+        Ok(())
+    }
+
+    /// Copies `length` packed bytes from `source_offset` in `source` to `offset` in this buffer.
+    pub fn copy_range(&self, offset: usize, source: &Buffer, source_offset: usize, length: usize) {
+        assert!(offset + length <= self.bytes && source_offset + length <= source.bytes, "copy beyond a buffer's end");
+        // SAFETY: both ranges are inside their buffers, and no piece is longer than the staging area.
+        unsafe {
+            if let Some(from) = source.contiguous() {
+                return self.unpack_raw(offset, from.wrapping_add(source_offset), length);
+            }
+            if let Some(to) = self.contiguous() {
+                return source.pack_raw(source_offset, to.wrapping_add(offset), length);
+            }
+            let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
+            for done in (0..length).step_by(STAGING_BYTES) {
+                let piece = STAGING_BYTES.min(length - done);
+                source.pack_raw(source_offset + done, staging.as_mut_ptr().cast(), piece);
+                self.unpack_raw(offset + done, staging.as_ptr().cast(), piece);
+            }
+        }
+    }
+}

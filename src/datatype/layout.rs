@@ -1,0 +1,157 @@
+//! Where the bytes of a type map lie, without their types.
+//!
+//! A layout is normalised as it is built: touching runs merge, nested strides fold into one where they can, and a list
+//! that turns out to be regular becomes a stride. So its size follows the constructor's arguments, never the count.
+//! Displacements wrap, because a partial sum may leave the range that the whole was checked to be in.
+
+use std::rc::Rc;
+
+/// The order and places of some bytes in memory or in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The displacement of the first byte. The displacements in `form` count from it.
+    pub(super) offset: isize,
+    pub(super) size: usize,
+    pub(super) form: Form,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Run,
+    /// At least two copies of `item`, whose own offset is 0.
+    Strided {
+        count: usize,
+        stride: isize,
+        item: Rc<Layout>,
+    },
+    /// Copies of `item`, whose own offset is 0, at irregular places.
+    Scattered {
+        places: Rc<[isize]>,
+        item: Rc<Layout>,
+    },
+    /// At least two parts, none empty.
+    Mixed(Rc<[Part]>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Part {
+    /// The packed bytes before this part.
+    pub start: usize,
+    pub layout: Layout,
+}
+
+/// The index of the part that holds the packed byte `position`.
+pub(super) fn part_at(parts: &[Part], position: usize) -> usize {
+    parts.partition_point(|part| part.start <= position) - 1
+}
+
+/// The displacement of item `index` of a strided sequence.
+#[inline]
+pub(super) fn step(index: usize, stride: isize) -> isize {
+    (index as isize).wrapping_mul(stride)
+}
+
+impl Layout {
+    pub const EMPTY: Self = Self::run(0, 0);
+
+    pub const fn run(offset: isize, size: usize) -> Self {
+        Self { offset, size, form: Form::Run }
+    }
+
+    /// The packed size.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    pub fn is_run(&self) -> bool {
+        matches!(self.form, Form::Run)
+    }
+
+    pub fn shifted(mut self, by: isize) -> Self {
+        self.offset = self.offset.wrapping_add(by);
+        self
+    }
+
+    fn at_origin(self) -> Rc<Self> {
+        Rc::new(Self { offset: 0, ..self })
+    }
+
+    /// `count` copies, `stride` bytes apart. The total size must fit an `isize`.
+    pub fn repeated(self, count: usize, stride: isize) -> Self {
+        let (offset, size) = (self.offset, self.size * count);
+        let form = match self.form {
+            _ if size == 0 => return Self::EMPTY,
+            _ if count == 1 => return self,
+            Form::Run if stride == self.size as isize => Form::Run,
+            Form::Strided { count: inner, stride: pitch, item } if step(inner, pitch) == stride => {
+                Form::Strided { count: inner * count, stride: pitch, item }
+            }
+            _ => Form::Strided { count, stride, item: self.at_origin() },
+        };
+        Self { offset, size, form }
+    }
+
+    /// The given layouts, one after the other.
+    pub fn sequence(layouts: impl IntoIterator<Item = Self>) -> Self {
+        let mut layouts: Vec<Self> = layouts.into_iter().filter(|layout| layout.size > 0).collect();
+        if let Some(uniform) = Self::uniform(&layouts).filter(|uniform| !uniform.is_scattered()) {
+            return uniform;
+        }
+        // Merging would turn a list of equal blocks, some of which touch, into a slower list of unequal ones.
+        let unmerged = Self::uniform(&layouts);
+        let unmerged_count = layouts.len();
+        layouts.dedup_by(|next, last| last.absorb(next));
+        Self::uniform(&layouts)
+            .or(unmerged.filter(|_| unmerged_count < 4 * layouts.len()))
+            .unwrap_or_else(|| Self::mixed(layouts))
+    }
+
+    fn is_scattered(&self) -> bool {
+        matches!(self.form, Form::Scattered { .. })
+    }
+
+    /// Grows a run by the run that follows it directly.
+    fn absorb(&mut self, next: &Self) -> bool {
+        let touches = self.is_run() && next.is_run() && self.offset.wrapping_add_unsigned(self.size) == next.offset;
+        if touches {
+            self.size += next.size;
+        }
+        touches
+    }
+
+    /// The sequence of `layouts`, if they differ only in their offsets.
+    fn uniform(layouts: &[Self]) -> Option<Self> {
+        let [first, second, ..] = layouts else {
+            return Some(layouts.first().cloned().unwrap_or(Self::EMPTY));
+        };
+        if layouts.iter().any(|layout| layout.size != first.size || layout.form != first.form) {
+            return None;
+        }
+        let places = layouts.iter().map(|layout| layout.offset.wrapping_sub(first.offset));
+        let stride = second.offset.wrapping_sub(first.offset);
+        if places.clone().enumerate().all(|(index, place)| place == step(index, stride)) {
+            return Some(first.clone().repeated(layouts.len(), stride));
+        }
+        Some(first.clone().scattered(places.collect()))
+    }
+
+    /// A copy at each of `places`, of which the first is 0.
+    pub(super) fn scattered(self, places: Rc<[isize]>) -> Self {
+        let (offset, size) = (self.offset, self.size * places.len());
+        Self { offset, size, form: Form::Scattered { places, item: self.at_origin() } }
+    }
+
+    pub(super) fn mixed(layouts: Vec<Self>) -> Self {
+        let offset = layouts[0].offset;
+        let mut size = 0;
+        let parts = layouts.into_iter().map(|layout| {
+            let start = size;
+            size += layout.size;
+            Part { start, layout: layout.shifted(offset.wrapping_neg()) }
+        });
+        let form = Form::Mixed(parts.collect());
+        Self { offset, size, form }
+    }
+}
