@@ -1,10 +1,14 @@
 //! The operating system, behind safe interfaces.
 
-pub mod cpu;
+pub mod atomic;
 pub mod call;
+pub mod clock;
+pub mod copy;
+pub mod cpu;
 pub mod futex;
 pub mod lock;
 pub mod memory;
 pub mod poll;
 pub mod process;
+pub mod process_memory;
 pub mod threads;

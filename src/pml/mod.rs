@@ -1,1 +1,50 @@
-//! Messages: matching, requests and progress.
+//! Messages: matching, requests and progress, over shared memory and the fabric.
+//!
+//! Layers above see a [`Channel`], start [`Transfer`]s on it, and wait through [`wait_until`]. Progress reaches them
+//! only as [`Task`]s and as handlers of active messages and deaths.
+
+mod active;
+mod channel;
+mod directory;
+mod engine;
+mod failure;
+mod fetch;
+mod ids;
+mod ledger;
+mod matching;
+mod members;
+mod outbox;
+mod packet;
+mod picture;
+mod receive;
+mod remote;
+mod request;
+mod send;
+mod shm;
+mod sleep;
+mod task;
+mod threads;
+mod throttle;
+mod transfer;
+mod wait;
+mod wires;
+
+pub use active::{Service, is_congested, on_message, post};
+pub use channel::{Channel, channel_of};
+pub use directory::{
+    adopt, adopted_peers, alarm, card, card_of, host, is_reachable, peer_of, process_id, shares_memory, wake,
+};
+pub use engine::{flush, is_started, me, packets_received, packets_sent, progress, start, stop};
+pub use failure::{check_members, deaths, declare_dead, is_dead, on_death};
+pub use ids::{Context, Mode, Peer, Rank, Status, Tag};
+pub use ledger::Outcome;
+pub use members::Members;
+pub use picture::{Awaited, unmatched_messages};
+pub use receive::{Message, claim, irecv, probe, recv, recv_bytes};
+pub use request::Request;
+pub use send::{isend, send};
+pub use shm::{Alarm, Gauge, PROBE_EVERY, Route};
+pub use task::{Signal, Task, block_on, poll_until, spawn, yield_now};
+pub use threads::{offload, start_progress_thread};
+pub use transfer::Transfer;
+pub use wait::{has_own_core, progress_once, spin_until, wait_for, wait_outside, wait_until};

@@ -36,6 +36,8 @@ settings! {
     libfabric "LIBFABRIC": Option<String> = "", "The libfabric file to load in place of the system's.";
     single_copy "SINGLE_COPY": Choice = "auto",
         "Whether large messages on one host are read straight from the sender's memory.";
+    unexpected_mib "UNEXPECTED_MIB": u64 = "256",
+        "MiB of unreceived messages that a rank holds before each further send to it waits for its receive.";
     coll "COLL": Option<String> = "", "Forces collective algorithms, as `collective=algorithm` pairs separated by commas.";
     reproducible "REPRODUCIBLE": bool = "off",
         "Makes floating-point reductions give the same bits for given inputs and rank count. Set by `mpiexec --reproducible`.";

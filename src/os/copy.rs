@@ -1,0 +1,60 @@
+//! Copies that control what happens to the cache.
+
+/// Whether a buffer this large pushes its own start out of the cache before its end is written.
+pub fn outgrows_cache(bytes: usize) -> bool {
+    bytes >= 1 << 20 && bytes >= super::cpu::caches().last_level / 4
+}
+
+/// Copies with non-temporal stores, which neither fetch nor keep the destination's lines.
+#[cfg(target_arch = "x86_64")]
+pub fn past_cache(from: &[u8], to: &mut [u8]) {
+    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+
+    #[repr(C, align(64))]
+    struct Line([__m256i; 2]);
+
+    #[target_feature(enable = "avx")]
+    fn stream(from: &[u8], to: &mut [Line]) {
+        for (from, Line([low, high])) in from.chunks_exact(size_of::<Line>()).zip(to) {
+            let from = from.as_ptr().cast::<__m256i>();
+            // SAFETY: `from` has a whole line, the halves are aligned, and the fence below precedes any other access.
+            unsafe {
+                let halves = (_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1)));
+                _mm256_stream_si256(low, halves.0);
+                _mm256_stream_si256(high, halves.1);
+            }
+        }
+        _mm_sfence();
+    }
+
+    if !is_x86_feature_detected!("avx") {
+        return to.copy_from_slice(from);
+    }
+    // SAFETY: any bytes are a valid `Line`.
+    let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
+    let (from_head, rest) = from.split_at(head.len());
+    let (from_lines, from_tail) = rest.split_at(size_of_val(lines));
+    head.copy_from_slice(from_head);
+    tail.copy_from_slice(from_tail);
+    // SAFETY: the processor has AVX.
+    unsafe { stream(from_lines, lines) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn past_cache(from: &[u8], to: &mut [u8]) {
+    to.copy_from_slice(from);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_alignment_and_length_is_copied_exactly() {
+        let from: Vec<u8> = (1..=255).collect();
+        for (start, bytes) in (0..64).flat_map(|start| (0..200).map(move |bytes| (start, bytes))) {
+            let (mut to, mut expected) = ([0; 300], [0; 300]);
+            super::past_cache(&from[3..][..bytes], &mut to[start..][..bytes]);
+            expected[start..][..bytes].copy_from_slice(&from[3..][..bytes]);
+            assert_eq!(to, expected);
+        }
+    }
+}

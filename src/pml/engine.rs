@@ -1,0 +1,141 @@
+//! The state of this process's messaging, and the progress step that advances it.
+
+use super::active::{self, Mail};
+use super::failure::{self, Failures};
+use super::ledger::{Id, Ledger};
+use super::matching::{Posted, Unexpected};
+use super::outbox::Outboxes;
+use super::receive::Arrival;
+use super::throttle::Throttle;
+use super::wires::Wires;
+use super::{Peer, task, threads, wait};
+use crate::error::{Error, Result};
+use crate::os::lock::{self, Guarded};
+use crate::runtime::{self, Job};
+use std::cell::{Cell, RefCell};
+
+static ENGINE: Guarded<RefCell<Option<Engine>>> = Guarded::new(RefCell::new(None));
+static ME: Guarded<Cell<Peer>> = Guarded::new(Cell::new(Peer(0)));
+
+pub struct Engine {
+    pub job: &'static Job,
+    pub wires: Wires,
+    pub state: State,
+}
+
+/// All but the transports, so that they can deliver into it while they are borrowed.
+#[derive(Default)]
+pub struct State {
+    pub ledger: Ledger,
+    pub posted: Posted<Id>,
+    pub unexpected: Unexpected<Arrival>,
+    /// Receives that have matched an offer, and must now get its data.
+    pub matched: Vec<Id>,
+    /// Receives that have asked for data which they could also fetch themselves.
+    pub fetchable: Vec<Id>,
+    /// Sends that the fabric is to carry in one piece: the send, its length and the key.
+    pub bulk: Vec<(Id, usize, u64)>,
+    pub outboxes: Outboxes,
+    pub throttle: Throttle,
+    pub mail: Mail,
+    pub failures: Failures,
+    pub packets_received: u64,
+}
+
+/// Runs `work` on the engine. It must not call back into this module, wait, or run a user's code.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&mut Engine) -> T) -> T {
+    work(ENGINE.borrow_mut().as_mut().expect("messaging has started"))
+}
+
+/// Joins the job and opens the transports, unless that has been done.
+pub fn start() -> Result<()> {
+    if !is_started() {
+        let job = runtime::job()?;
+        ME.set(Peer(job.id().rank));
+        let wires = Wires::open(job)?;
+        wait::configure(job, wires.shm.own_sleeper());
+        *ENGINE.borrow_mut() = Some(Engine { job, wires, state: State::default() });
+    }
+    with(|engine| engine.wires.shm.set_closed(false));
+    Ok(())
+}
+
+#[inline]
+pub fn is_started() -> bool {
+    ENGINE.borrow().is_some()
+}
+
+/// Waits until nothing is left to send.
+pub fn flush() {
+    wait::wait_until(|| {
+        with(|engine| {
+            engine.drop_traffic_to_finalized();
+            (engine.state.outboxes.is_empty() && engine.wires.is_flushed()).then_some(())
+        })
+    });
+}
+
+/// Ends the helper threads, closes the fabric and tells this host's processes that we take no more.
+pub fn stop() {
+    threads::stop();
+    with(|engine| {
+        engine.job.leave(engine.traffic());
+        engine.wires.close();
+    });
+}
+
+#[inline]
+pub fn me() -> Peer {
+    ME.get()
+}
+
+pub fn packets_sent() -> u64 {
+    with(|engine| engine.wires.packets_sent)
+}
+
+pub fn packets_received() -> u64 {
+    with(|engine| engine.state.packets_received)
+}
+
+/// Moves messages, runs handlers and polls woken tasks, without waiting. True if anything happened.
+pub fn progress() -> bool {
+    let (moved, has_news) =
+        with(|engine| (engine.advance(), engine.state.mail.is_due() || engine.state.failures.is_due()));
+    if has_news {
+        active::dispatch();
+        failure::dispatch();
+    }
+    let happened = moved | has_news | task::run_woken();
+    if happened && lock::is_threaded() {
+        wait::wake_own_threads();
+    }
+    happened
+}
+
+impl Engine {
+    #[inline]
+    fn advance(&mut self) -> bool {
+        let mut moved = self.wires.poll(&mut self.state);
+        if !self.state.matched.is_empty() {
+            self.accept_matched();
+        }
+        if !self.state.bulk.is_empty() {
+            self.start_bulk_sends();
+        }
+        if !self.state.outboxes.is_empty() {
+            moved |= self.send_queued();
+        }
+        if self.state.failures.has_news(self.job.board()) {
+            self.learn_of_deaths();
+            moved = true;
+        }
+        moved
+    }
+}
+
+/// Ends the job over an error that no call could report.
+#[cold]
+pub fn fatal(error: &Error) -> ! {
+    runtime::job().expect("messaging has started").abort(1, &error.to_string())
+}

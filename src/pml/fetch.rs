@@ -1,0 +1,147 @@
+//! Getting the data of an offer that a receive has matched: in pieces, by a single copy, or in bulk over the fabric.
+
+use super::engine::{self, Engine, State};
+use super::ledger::{Id, Phase};
+use super::packet::{Header, Kind, Offer};
+use super::{Peer, wait};
+use crate::error::Result;
+use crate::os::copy;
+use crate::runtime::settings::{self, Choice};
+
+/// Below this, a system call costs more than the copy that it saves.
+const WORTH_PULLING: usize = 16 << 10;
+
+impl Engine {
+    #[inline(never)]
+    pub fn accept_matched(&mut self) {
+        let mut matched = std::mem::take(&mut self.state.matched);
+        for receive in matched.drain(..) {
+            self.accept(receive);
+        }
+        self.state.matched = matched;
+    }
+
+    fn accept(&mut self, receive: Id) {
+        let Some(record) = self.state.ledger.get(receive) else { return };
+        let (Phase::Receiving { offer, .. }, Some(peer)) = (record.phase, record.peer) else { return };
+        if let Some(error) = self.state.failures.dooming(&record.channel, Some(peer), record.envelope.tag) {
+            record.outcome.error = Some(error);
+            return self.release_sender(receive, peer, offer);
+        }
+        let wanted = record.outcome.status.bytes;
+        let memory = record.buffer.contiguous().filter(|_| offer.address != 0);
+        let mut key = 0;
+        match (memory, self.wires.remote_for(peer)) {
+            _ if wanted == 0 => return self.release_sender(receive, peer, offer),
+            (None, _) => {}
+            (Some(start), Some(remote)) => {
+                // SAFETY: the buffer stays valid until the transfer finishes, which only the fabric's event or `forget`
+                // allows. If the fabric cannot take it, the data comes in pieces.
+                if let Ok(bulk_key) = unsafe { remote.expect_bulk(peer, start, wanted, receive) } {
+                    (record.phase, key) = (Phase::InBulk, bulk_key + 1);
+                }
+            }
+            (Some(_), None) if wanted < WORTH_PULLING || settings::get().single_copy == Choice::Off => {}
+            (Some(_), None) => {
+                if self.prefers_pull(peer) && self.pull(receive, peer, offer) {
+                    return self.release_sender(receive, peer, offer);
+                }
+                self.state.note_fetchable(receive);
+            }
+        }
+        self.send_control(peer, Header::control(Kind::Accept, 0, 0), &[offer.send, receive.0, wanted as u64, key]);
+    }
+
+    fn prefers_pull(&mut self, peer: Peer) -> bool {
+        let copies = match (wait::has_own_core(), self.state.ledger.is_sending()) {
+            (false, _) => 3.0,
+            (true, true) => 2.0,
+            (true, false) => 1.0,
+        };
+        settings::get().single_copy == Choice::On || self.wires.shm.prefers_pull(peer, copies)
+    }
+
+    fn pull(&mut self, receive: Id, peer: Peer, offer: Offer) -> bool {
+        let record = &self.state.ledger[receive];
+        let Some(start) = record.buffer.contiguous() else { return false };
+        // SAFETY: the status never counts more bytes than the buffer has.
+        let out = unsafe { std::slice::from_raw_parts_mut(start, record.outcome.status.bytes) };
+        self.wires.shm.pull(peer, offer.address, offer.abandoned, out)
+    }
+
+    /// Ends a receive that needs nothing more from its sender.
+    pub fn release_sender(&mut self, receive: Id, peer: Peer, offer: Offer) {
+        self.state.ledger.finish(receive);
+        self.send_control(peer, Header::control(Kind::Taken, 0, 0), &[offer.send]);
+    }
+
+    /// Pulls one message whose sender has not begun to send it, being busy outside the library.
+    fn fetch_one_overdue(&mut self) -> bool {
+        while let Some(receive) = self.state.fetchable.pop() {
+            let Some((peer, offer)) = self.state.unbegun(receive) else { continue };
+            if !self.pull(receive, peer, offer) {
+                continue;
+            }
+            // The sender cannot finish, and reuse its buffer, without sending pieces. If none has come even now, then
+            // what we pulled was the message. Otherwise the pieces overwrite it.
+            self.wires.shm.drain(peer, &mut |peer, header, payload| self.state.deliver(peer, header, payload));
+            if self.state.unbegun(receive).is_some() {
+                self.release_sender(receive, peer, offer);
+            }
+            return true;
+        }
+        false
+    }
+}
+
+/// For a process with nothing else to do. True if it found something.
+pub fn fetch_overdue() -> bool {
+    engine::with(Engine::fetch_one_overdue)
+}
+
+impl State {
+    fn unbegun(&mut self, receive: Id) -> Option<(Peer, Offer)> {
+        let record = self.ledger.get(receive)?;
+        let Phase::Receiving { offer, received: 0 } = record.phase else { return None };
+        Some((record.peer?, offer))
+    }
+
+    fn note_fetchable(&mut self, receive: Id) {
+        let mut fetchable = std::mem::take(&mut self.fetchable);
+        if fetchable.len() == fetchable.capacity() {
+            fetchable.retain(|&earlier| self.unbegun(earlier).is_some());
+            fetchable.reserve(fetchable.len());
+        }
+        fetchable.push(receive);
+        self.fetchable = fetchable;
+    }
+
+    pub fn on_data(&mut self, peer: Peer, receive: Id, piece: &[u8]) {
+        let Some(record) = self.ledger.get_with(peer, receive) else { return };
+        let (Phase::Receiving { received, .. }, wanted) = (&mut record.phase, record.outcome.status.bytes) else {
+            return;
+        };
+        if piece.len() > wanted - *received {
+            return;
+        }
+        match record.buffer.contiguous().filter(|_| copy::outgrows_cache(wanted)) {
+            // SAFETY: the piece ends within the bytes wanted, and the buffer has those.
+            Some(start) => {
+                copy::past_cache(piece, unsafe { std::slice::from_raw_parts_mut(start.add(*received), piece.len()) })
+            }
+            None => record.buffer.unpack(*received, piece),
+        }
+        *received += piece.len();
+        if *received == wanted {
+            self.ledger.finish(receive);
+        }
+    }
+
+    /// The fabric has let go of a transfer's buffer.
+    pub fn on_bulk_done(&mut self, id: Id, result: Result<()>) {
+        if let Some(record) = self.ledger.get(id).filter(|record| matches!(record.phase, Phase::InBulk)) {
+            record.outcome.error = record.outcome.error.take().or(result.err());
+            self.ledger.finish(id);
+        }
+    }
+}

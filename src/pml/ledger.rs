@@ -1,0 +1,190 @@
+//! The record of every transfer that is under way.
+
+use super::packet::{Envelope, Offer};
+use super::{Channel, Peer, Status};
+use crate::datatype::Buffer;
+use crate::error::{Error, Result};
+use slab::Slab;
+use std::rc::Rc;
+use std::task::Waker;
+
+/// Names a transfer, also to its peer. A serial number in the upper half tells it from others that had its slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(pub u64);
+
+/// How an operation ended. A truncated receive has both a status and an error.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub status: Status,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    #[inline]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Status> for Outcome {
+    #[inline]
+    fn from(status: Status) -> Self {
+        Outcome { status, error: None }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Outcome { status: Status::EMPTY, error: Some(error) }
+    }
+}
+
+impl From<Result<Status>> for Outcome {
+    #[inline]
+    fn from(result: Result<Status>) -> Self {
+        result.map_or_else(Outcome::from, Outcome::from)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Phase {
+    /// A short send that waits for room.
+    Queued,
+    /// A send that waits for its receive.
+    Offered,
+    /// An offered send that we have asked to withdraw.
+    Withdrawing,
+    Sending {
+        receive: Id,
+        sent: usize,
+        wanted: usize,
+    },
+    /// A receive that waits for its message.
+    Posted,
+    Receiving {
+        offer: Offer,
+        received: usize,
+    },
+    /// The fabric is using the buffer.
+    InBulk,
+    Finished,
+}
+
+pub struct Record {
+    pub phase: Phase,
+    pub is_send: bool,
+    pub channel: Rc<Channel>,
+    pub buffer: Buffer,
+    /// For a posted receive, its pattern.
+    pub envelope: Envelope,
+    /// `None` for a wildcard receive that has not matched.
+    pub peer: Option<Peer>,
+    /// Filled in as it becomes known.
+    pub outcome: Outcome,
+    pub waker: Option<Waker>,
+    /// Nobody will ask for the outcome.
+    pub detached: bool,
+    serial: u32,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    records: Slab<Record>,
+    serial: u32,
+    unfinished: usize,
+    unfinished_sends: usize,
+}
+
+impl Ledger {
+    #[inline]
+    pub fn open(
+        &mut self, phase: Phase, channel: &Rc<Channel>, envelope: Envelope, peer: Option<Peer>, buffer: &Buffer,
+    ) -> Id {
+        self.serial = self.serial.wrapping_add(1);
+        let is_send = !matches!(phase, Phase::Posted);
+        self.unfinished += 1;
+        self.unfinished_sends += usize::from(is_send);
+        let slot = self.records.insert(Record {
+            phase,
+            is_send,
+            channel: channel.clone(),
+            buffer: buffer.clone(),
+            envelope,
+            peer,
+            outcome: Status::EMPTY.into(),
+            waker: None,
+            detached: false,
+            serial: self.serial,
+        });
+        Id(u64::from(self.serial) << 32 | slot as u64)
+    }
+
+    /// `None` if the transfer is gone.
+    #[inline]
+    pub fn get(&mut self, id: Id) -> Option<&mut Record> {
+        self.records.get_mut(id.0 as u32 as usize).filter(|record| record.serial == (id.0 >> 32) as u32)
+    }
+
+    /// The transfer that a packet from `peer` names, if it is one with that peer.
+    #[inline]
+    pub fn get_with(&mut self, peer: Peer, id: Id) -> Option<&mut Record> {
+        self.get(id).filter(|record| record.peer == Some(peer))
+    }
+
+    /// Ends a transfer with the outcome in its record.
+    #[inline]
+    pub fn finish(&mut self, id: Id) {
+        let record = &mut self[id];
+        record.phase = Phase::Finished;
+        if let Some(waker) = record.waker.take() {
+            waker.wake();
+        }
+        let (is_send, detached) = (record.is_send, record.detached);
+        self.unfinished -= 1;
+        self.unfinished_sends -= usize::from(is_send);
+        if detached {
+            self.close(id);
+        }
+    }
+
+    pub fn finish_with(&mut self, id: Id, outcome: impl Into<Outcome>) {
+        self[id].outcome = outcome.into();
+        self.finish(id);
+    }
+
+    /// Forgets a finished transfer.
+    #[inline]
+    pub fn close(&mut self, id: Id) -> Outcome {
+        self.records.remove(id.0 as u32 as usize).outcome
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    pub fn is_sending(&self) -> bool {
+        self.unfinished_sends > 0
+    }
+
+    pub fn unfinished(&self) -> impl Iterator<Item = (Id, &Record)> {
+        let open = self.records.iter().filter(|(_, record)| !matches!(record.phase, Phase::Finished));
+        open.map(|(slot, record)| (Id(u64::from(record.serial) << 32 | slot as u64), record))
+    }
+}
+
+impl std::ops::Index<Id> for Ledger {
+    type Output = Record;
+
+    #[inline]
+    fn index(&self, id: Id) -> &Record {
+        &self.records[id.0 as u32 as usize]
+    }
+}
+
+impl std::ops::IndexMut<Id> for Ledger {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut Record {
+        &mut self.records[id.0 as u32 as usize]
+    }
+}

@@ -1,0 +1,141 @@
+//! What travels between two processes: a header and some bytes. Transports carry packets whole and in order.
+
+use super::{Context, Tag};
+
+/// The meaning of a packet. "Words" are the little-endian 64-bit numbers that make up its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    /// A whole message.
+    Eager,
+    /// A message that stays with its sender until it is matched. Words: the fields of [`Offer`].
+    Offer,
+    /// Asks for an offered message. Words: the send's id, the receive's id, the length wanted, and a bulk key plus
+    /// one if the fabric is to carry it in one piece.
+    Accept,
+    /// The next piece of an accepted message. The tag is the receive's id.
+    Data,
+    /// The receiver has fetched an offered message itself. Words: the send's id.
+    Taken,
+    /// Asks to withdraw the offer with this header's envelope. Words: the send's id.
+    Withdraw,
+    /// The offer was still unmatched, and is gone. Words: the send's id.
+    Withdrawn,
+    /// A piece of an active message. The source is the service, the tag the whole length.
+    Active,
+    /// The sender of this packet holds too many unreceived messages of ours (tag 1), or no longer does (tag 0).
+    Throttle,
+}
+
+impl Kind {
+    #[inline]
+    pub fn from_byte(byte: u8) -> Option<Kind> {
+        use Kind::*;
+        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle].get(usize::from(byte)).copied()
+    }
+}
+
+/// What a message is matched by. As a pattern, it may hold [`Envelope::ANY_SOURCE`] and [`Tag::ANY`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Envelope {
+    pub context: Context,
+    pub tag: Tag,
+    pub source: u32,
+}
+
+impl Envelope {
+    pub const ANY_SOURCE: u32 = u32::MAX;
+
+    /// Whether this pattern takes `message`.
+    #[inline]
+    pub fn matches(&self, message: &Envelope) -> bool {
+        self.context == message.context
+            && (self.source == message.source || self.source == Self::ANY_SOURCE)
+            && (self.tag == message.tag || (self.tag == Tag::ANY && message.tag.is_user()))
+    }
+
+    /// Every pattern that takes this message.
+    pub fn patterns(self) -> impl Iterator<Item = Envelope> {
+        let any_source = Envelope { source: Self::ANY_SOURCE, ..self };
+        let all = [self, any_source, Envelope { tag: Tag::ANY, ..self }, Envelope { tag: Tag::ANY, ..any_source }];
+        all.into_iter().take(if self.tag.is_user() { 4 } else { 2 })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub kind: Kind,
+    pub envelope: Envelope,
+}
+
+impl Header {
+    /// The size of [`Header::to_bytes`].
+    pub const BYTES: usize = 32;
+
+    /// A header that belongs to no context.
+    #[inline]
+    pub fn control(kind: Kind, source: u32, tag: i64) -> Header {
+        Header { kind, envelope: Envelope { context: Context(0), tag: Tag(tag), source } }
+    }
+
+    /// The low 24 bits of the first word are left zero, for a transport's own use.
+    #[inline]
+    pub fn to_words(self) -> [u64; 4] {
+        let Envelope { context, tag, source } = self.envelope;
+        [u64::from(source) << 32 | (self.kind as u64) << 24, context.0 as u64, (context.0 >> 64) as u64, tag.0 as u64]
+    }
+
+    #[inline]
+    pub fn from_words([first, low, high, tag]: [u64; 4]) -> Option<Header> {
+        let context = Context(u128::from(high) << 64 | u128::from(low));
+        let envelope = Envelope { context, tag: Tag(tag as i64), source: (first >> 32) as u32 };
+        Some(Header { kind: Kind::from_byte((first >> 24) as u8)?, envelope })
+    }
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let mut bytes = [0; Self::BYTES];
+        write_words(&self.to_words(), &mut bytes);
+        bytes
+    }
+
+    /// Splits a packet into its header and payload.
+    pub fn parse(packet: &[u8]) -> Option<(Header, &[u8])> {
+        let (header, payload) = packet.split_at_checked(Self::BYTES)?;
+        Some((Header::from_words(read_words(header)?)?, payload))
+    }
+}
+
+#[inline]
+pub fn write_words(words: &[u64], out: &mut [u8]) {
+    for (bytes, word) in out.chunks_exact_mut(8).zip(words) {
+        bytes.copy_from_slice(&word.to_le_bytes());
+    }
+}
+
+/// `None` unless the payload is exactly `N` words.
+#[inline]
+pub fn read_words<const N: usize>(payload: &[u8]) -> Option<[u64; N]> {
+    let (words, []) = payload.as_chunks::<8>() else { return None };
+    Some(<[[u8; 8]; N]>::try_from(words).ok()?.map(u64::from_le_bytes))
+}
+
+/// A message that is still with its sender.
+#[derive(Clone, Copy, Debug)]
+pub struct Offer {
+    pub bytes: usize,
+    pub send: u64,
+    /// Zero unless the message is contiguous.
+    pub address: u64,
+    /// How many offers the sender had given up before this one.
+    pub abandoned: u64,
+}
+
+impl Offer {
+    pub fn to_words(self) -> [u64; 4] {
+        [self.bytes as u64, self.send, self.address, self.abandoned]
+    }
+
+    pub fn from_words([bytes, send, address, abandoned]: [u64; 4]) -> Offer {
+        Offer { bytes: bytes as usize, send, address, abandoned }
+    }
+}

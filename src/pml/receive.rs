@@ -1,0 +1,236 @@
+//! Posting receives and probing, and matching them with the messages that arrive.
+
+use super::engine::{self, Engine, State};
+use super::ledger::{Id, Outcome, Phase};
+use super::packet::{Envelope, Header, Kind, Offer, read_words};
+use super::{Channel, Peer, Rank, Status, Tag, Transfer, task, wait};
+use crate::datatype::Buffer;
+use crate::error;
+use crate::error::{Error, Result};
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+/// A message that came before its receive.
+pub struct Arrival {
+    pub peer: Peer,
+    pub body: Body,
+}
+
+pub enum Body {
+    Whole(SmallVec<[u8; 16]>),
+    Offered(Box<Offer>),
+}
+
+impl Arrival {
+    pub fn bytes(&self) -> usize {
+        match &self.body {
+            Body::Whole(bytes) => bytes.len(),
+            Body::Offered(offer) => offer.bytes,
+        }
+    }
+}
+
+/// A message that a matched probe has taken out of the queue.
+pub struct Message {
+    channel: Rc<Channel>,
+    envelope: Envelope,
+    arrival: Arrival,
+}
+
+#[inline(always)]
+fn pattern(channel: &Channel, from: Option<Rank>, tag: Tag) -> Envelope {
+    Envelope { context: channel.context(), tag, source: from.map_or(Envelope::ANY_SOURCE, |rank| rank.0) }
+}
+
+#[inline(always)]
+fn status_of(envelope: &Envelope, bytes: usize) -> Status {
+    Status { source: envelope.source as i32, tag: envelope.tag.0 as i32, bytes, cancelled: false }
+}
+
+/// What a receive into `buffer` will report of a message this long.
+#[inline(always)]
+fn outcome_of(envelope: &Envelope, bytes: usize, buffer: &Buffer) -> Outcome {
+    let error = (bytes > buffer.bytes()).then(|| truncated(envelope, bytes, buffer));
+    Outcome { status: status_of(envelope, bytes.min(buffer.bytes())), error }
+}
+
+#[cold]
+fn truncated(envelope: &Envelope, bytes: usize, buffer: &Buffer) -> Error {
+    let (source, tag, room, count, datatype) =
+        (envelope.source, envelope.tag, buffer.bytes(), buffer.count(), buffer.datatype());
+    error!(
+        Truncate,
+        "{bytes} bytes arrived from rank {source} with {tag}, but the buffer holds {room} ({count} x {datatype})"
+    )
+}
+
+#[inline(always)]
+fn unpack(envelope: &Envelope, payload: &[u8], buffer: &Buffer) -> Outcome {
+    let outcome = outcome_of(envelope, payload.len(), buffer);
+    buffer.unpack(0, &payload[..outcome.status.bytes]);
+    outcome
+}
+
+/// Receives, and returns once the message is in the buffer.
+#[inline(always)]
+pub fn recv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Outcome {
+    if let Some(status) = from.and_then(|from| recv_from_ring(channel, from, tag, buffer)) {
+        return status.into();
+    }
+    irecv(channel, from, tag, buffer).wait()
+}
+
+/// The common case: nothing else is going on, and the next packet from the source is the message. It goes from the
+/// ring to the buffer with no record and no queue.
+#[inline(always)]
+fn recv_from_ring(channel: &Channel, from: Rank, tag: Tag, buffer: &Buffer) -> Option<Status> {
+    let (peer, pattern) = (channel.peers().peer(from), pattern(channel, Some(from), tag));
+    engine::with(|Engine { wires, state, .. }| {
+        if !(state.ledger.is_idle() && state.unexpected.is_empty() && state.failures.are_none()) {
+            return None;
+        }
+        let inlet = wires.shm.inlet(peer)?;
+        if !wait::spin_until(|| inlet.is_ready()) {
+            return None;
+        }
+        inlet.offer(|Header { kind, envelope }, payload| {
+            (kind == Kind::Eager && pattern.matches(&envelope) && payload.len() <= buffer.bytes()).then(|| {
+                buffer.unpack(0, payload);
+                state.packets_received += 1;
+                status_of(&envelope, payload.len())
+            })
+        })
+    })
+}
+
+/// Starts a receive. `None` stands for any source.
+pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Transfer {
+    let (peer, pattern) = (from.map(|rank| channel.peers().peer(rank)), pattern(channel, from, tag));
+    engine::with(|engine| {
+        if !channel.is_revoked()
+            && let Some((envelope, arrival)) = engine.state.take_unexpected(&pattern)
+        {
+            return engine.receive(channel, envelope, arrival, buffer);
+        }
+        if let Some(error) = engine.state.failures.dooming(channel, peer, tag) {
+            return Transfer::finished(error);
+        }
+        let receive = engine.state.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
+        engine.state.posted.push(pattern, receive);
+        Transfer::pending(receive)
+    })
+}
+
+/// The message that a receive would get now, if it has arrived. Makes no progress.
+pub fn probe(channel: &Channel, from: Option<Rank>, tag: Tag) -> Result<Option<Status>> {
+    engine::with(|Engine { state, .. }| {
+        let place = state.unexpected.find(&pattern(channel, from, tag)).filter(|_| !channel.is_revoked());
+        if let Some((envelope, arrival)) = place.map(|place| state.unexpected.get(place)) {
+            return Ok(Some(status_of(envelope, arrival.bytes())));
+        }
+        let doom = state.failures.dooming(channel, from.map(|rank| channel.peers().peer(rank)), tag);
+        let stall = || from.is_none().then(|| state.failures.stalling(channel, error::Class::ProcFailed))?;
+        doom.or_else(stall).map_or(Ok(None), Err)
+    })
+}
+
+/// Like [`probe`], but no other receive can get the message.
+pub fn claim(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> Result<Option<Message>> {
+    let taken = probe(channel, from, tag)?
+        .and_then(|_| engine::with(|e| e.state.take_unexpected(&pattern(channel, from, tag))));
+    Ok(taken.map(|(envelope, arrival)| Message { channel: channel.clone(), envelope, arrival }))
+}
+
+impl Message {
+    pub fn status(&self) -> Status {
+        status_of(&self.envelope, self.arrival.bytes())
+    }
+
+    pub fn receive(self, buffer: &Buffer) -> Transfer {
+        engine::with(|engine| engine.receive(&self.channel, self.envelope, self.arrival, buffer))
+    }
+}
+
+/// Receives a message of unknown length.
+pub async fn recv_bytes(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> Result<(Status, Vec<u8>)> {
+    let message = task::poll_until(|| claim(channel, from, tag).transpose()).await?;
+    let buffer = Buffer::scratch(message.status().bytes, &crate::datatype::Datatype::byte())?;
+    Ok((message.receive(&buffer).await?, buffer.to_bytes()))
+}
+
+impl Engine {
+    fn receive(&mut self, channel: &Rc<Channel>, envelope: Envelope, arrival: Arrival, buffer: &Buffer) -> Transfer {
+        match arrival.body {
+            Body::Whole(payload) => Transfer::finished(unpack(&envelope, &payload, buffer)),
+            Body::Offered(offer) => {
+                let receive = self.state.ledger.open(Phase::Posted, channel, envelope, None, buffer);
+                self.state.match_offer(receive, arrival.peer, envelope, *offer);
+                self.accept_matched();
+                Transfer::pending(receive)
+            }
+        }
+    }
+}
+
+impl State {
+    /// Acts on a packet. One that is malformed, or is about a transfer that has ended, is dropped.
+    #[inline]
+    pub fn deliver(&mut self, peer: Peer, header: Header, payload: &[u8]) {
+        self.packets_received += 1;
+        if header.kind != Kind::Eager {
+            self.deliver_control(peer, header, payload);
+        } else if let Some(receive) = self.posted.take(&header.envelope) {
+            let record = &mut self.ledger[receive];
+            record.outcome = unpack(&header.envelope, payload, &record.buffer);
+            self.ledger.finish(receive);
+        } else {
+            self.throttle.hold(peer, payload.len(), &mut self.outboxes);
+            self.unexpected.push(header.envelope, Arrival { peer, body: Body::Whole(SmallVec::from_slice(payload)) });
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_control(&mut self, peer: Peer, Header { kind, envelope }: Header, payload: &[u8]) -> Option<()> {
+        let named_send = || read_words(payload).map(|[send]| Id(send));
+        match kind {
+            Kind::Eager => unreachable!("the caller handles whole messages"),
+            Kind::Offer => {
+                let offer = Offer::from_words(read_words(payload)?);
+                match self.posted.take(&envelope) {
+                    Some(receive) => self.match_offer(receive, peer, envelope, offer),
+                    None => self.unexpected.push(envelope, Arrival { peer, body: Body::Offered(Box::new(offer)) }),
+                }
+            }
+            Kind::Accept => self.on_accept(peer, read_words(payload)?),
+            Kind::Data => self.on_data(peer, Id(envelope.tag.0 as u64), payload),
+            Kind::Taken => self.on_taken(peer, named_send()?),
+            Kind::Withdraw => {
+                let Id(send) = named_send()?;
+                let is_it = |one: &Arrival| one.peer == peer && matches!(&one.body, Body::Offered(o) if o.send == send);
+                self.unexpected.remove_chosen(&envelope, is_it)?;
+                self.outboxes.push_control(peer, Header::control(Kind::Withdrawn, 0, 0), &[send]);
+            }
+            Kind::Withdrawn => self.on_withdrawn(peer, named_send()?),
+            Kind::Active => self.mail.collect(peer, envelope.source, envelope.tag.0 as usize, payload),
+            Kind::Throttle => self.throttle.set_held_back(peer, envelope.tag.0 != 0),
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn take_unexpected(&mut self, pattern: &Envelope) -> Option<(Envelope, Arrival)> {
+        let place = self.unexpected.find(pattern)?;
+        let taken = self.unexpected.remove(place);
+        if let Body::Whole(payload) = &taken.1.body {
+            self.throttle.release(payload.len(), &mut self.outboxes);
+        }
+        Some(taken)
+    }
+
+    fn match_offer(&mut self, receive: Id, peer: Peer, envelope: Envelope, offer: Offer) {
+        let record = &mut self.ledger[receive];
+        record.outcome = outcome_of(&envelope, offer.bytes, &record.buffer);
+        (record.phase, record.peer, record.envelope) = (Phase::Receiving { offer, received: 0 }, Some(peer), envelope);
+        self.matched.push(receive);
+    }
+}

@@ -1,0 +1,99 @@
+//! What a user's request stands for.
+
+use super::{Outcome, Status, Task, Transfer};
+use crate::ensure;
+use crate::error::{Class, Error, Result};
+
+pub struct Request {
+    activity: Activity,
+    /// How a persistent request is started.
+    start: Option<Box<dyn FnMut() -> Result<Request>>>,
+}
+
+enum Activity {
+    Inactive,
+    Transfer(Transfer),
+    Task(Task),
+}
+
+impl From<Transfer> for Request {
+    #[inline]
+    fn from(transfer: Transfer) -> Request {
+        Request { activity: Activity::Transfer(transfer), start: None }
+    }
+}
+
+impl From<Task> for Request {
+    #[inline]
+    fn from(task: Task) -> Request {
+        Request { activity: Activity::Task(task), start: None }
+    }
+}
+
+impl Request {
+    #[inline]
+    pub fn done(result: Result<Status>) -> Request {
+        Transfer::finished(result).into()
+    }
+
+    /// An inactive request that each `start` turns into what `start` returns.
+    pub fn persistent(start: impl FnMut() -> Result<Request> + 'static) -> Request {
+        Request { activity: Activity::Inactive, start: Some(Box::new(start)) }
+    }
+
+    #[inline]
+    pub fn is_persistent(&self) -> bool {
+        self.start.is_some()
+    }
+
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        !matches!(self.activity, Activity::Inactive)
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        ensure!(self.is_persistent(), Request, "the request is not persistent");
+        ensure!(!self.is_active(), Request, "the request is already active");
+        if let Some(start) = &mut self.start {
+            self.activity = start()?.activity;
+        }
+        Ok(())
+    }
+
+    /// The outcome of an active request, if it has one yet. Makes no progress.
+    #[inline]
+    pub fn outcome(&mut self) -> Option<&mut Outcome> {
+        if let Activity::Task(task) = &self.activity {
+            self.activity = Activity::Transfer(Transfer::finished(task.take_result()?));
+        }
+        let Activity::Transfer(transfer) = &mut self.activity else { return None };
+        transfer.outcome()
+    }
+
+    /// The error of a wildcard receive that stays pending after a death.
+    #[inline]
+    pub fn stall(&self) -> Option<Error> {
+        let Activity::Transfer(transfer) = &self.activity else { return None };
+        transfer.stall(Class::ProcFailedPending)
+    }
+
+    /// Makes a finished request inactive.
+    #[inline]
+    pub fn retire(&mut self) {
+        self.activity = Activity::Inactive;
+    }
+
+    /// Only sends and receives can be cancelled; for anything else this does nothing.
+    pub fn cancel(&mut self) {
+        if let Activity::Transfer(transfer) = &mut self.activity {
+            transfer.cancel();
+        }
+    }
+
+    /// Lets the operation go on with nobody waiting for it.
+    pub fn detach(&mut self) {
+        if let Activity::Transfer(transfer) = std::mem::replace(&mut self.activity, Activity::Inactive) {
+            transfer.detach();
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Sending. A short message goes at once; a long or synchronous one is offered, and goes when it is accepted.
+
+use super::engine::{self, Engine, State};
+use super::ledger::{Id, Phase};
+use super::outbox::Outgoing;
+use super::packet::{Envelope, Header, Kind, Offer};
+use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, shm, wait};
+use crate::datatype::Buffer;
+use crate::error::Result;
+use std::rc::Rc;
+
+/// Above this, a handshake costs less than is gained by the two sides copying at the same time.
+const EAGER_LIMIT: usize = 16 << 10;
+
+/// Sends, and returns once the buffer may be reused.
+#[inline(always)]
+pub fn send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Result<()> {
+    if mode == Mode::Standard && send_at_once(channel, to, tag, buffer) {
+        return Ok(());
+    }
+    start_send(channel, to, tag, buffer, mode).wait().into_result().map(drop)
+}
+
+/// Starts a send.
+#[inline(always)]
+pub fn isend(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Transfer {
+    if mode == Mode::Standard && send_at_once(channel, to, tag, buffer) {
+        return Transfer::finished(Status::EMPTY);
+    }
+    start_send(channel, to, tag, buffer, mode)
+}
+
+/// The common case: a short message to a known peer on this host, with nothing in its way.
+#[inline(always)]
+fn send_at_once(channel: &Channel, to: Rank, tag: Tag, buffer: &Buffer) -> bool {
+    let (peer, bytes) = (channel.peers().peer(to), buffer.bytes());
+    let header = Header { kind: Kind::Eager, envelope: envelope(channel, tag) };
+    engine::with(|Engine { wires, state, .. }| {
+        let clear = state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none();
+        let sent = clear && bytes <= EAGER_LIMIT && wires.shm.try_send(peer, header, bytes, |out| buffer.pack(0, out));
+        wires.packets_sent += u64::from(sent);
+        sent
+    })
+}
+
+#[inline(always)]
+fn envelope(channel: &Channel, tag: Tag) -> Envelope {
+    Envelope { context: channel.context(), tag, source: channel.rank().0 }
+}
+
+#[inline(never)]
+fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Transfer {
+    let (peer, bytes, envelope) = (channel.peers().peer(to), buffer.bytes(), envelope(channel, tag));
+    engine::with(|engine| {
+        if let Some(error) = engine.state.failures.dooming(channel, Some(peer), tag) {
+            return Transfer::finished(error);
+        }
+        if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
+            let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), buffer);
+            let address = buffer.contiguous().map_or(0, |start| start as u64);
+            let offer = Offer { bytes, send: send.0, address, abandoned: engine.wires.shm.abandoned_offers() };
+            engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
+            return Transfer::pending(send);
+        }
+        if engine.try_send(peer, Header { kind: Kind::Eager, envelope }, bytes, |out| buffer.pack(0, out)) {
+            return Transfer::finished(Status::EMPTY);
+        }
+        let send = engine.state.ledger.open(Phase::Queued, channel, envelope, Some(peer), buffer);
+        engine.state.outboxes.push(peer, Outgoing::Eager(send));
+        Transfer::pending(send)
+    })
+}
+
+impl Engine {
+    fn eager_limit(&mut self, peer: Peer) -> usize {
+        match self.wires.remote_for(peer) {
+            Some(remote) => remote.max_payload(),
+            // Where ranks share cores, a handshake costs two context switches.
+            None if !wait::has_own_core() || peer == engine::me() => shm::MAX_PAYLOAD,
+            None => EAGER_LIMIT,
+        }
+    }
+
+    /// Asks the receiver to forget an offered send, unless it has matched it.
+    pub fn ask_to_withdraw(&mut self, send: Id) {
+        let record = &mut self.state.ledger[send];
+        record.phase = Phase::Withdrawing;
+        let (peer, envelope) = (record.peer.expect("a send has a peer"), record.envelope);
+        self.send_control(peer, Header { kind: Kind::Withdraw, envelope }, &[send.0]);
+    }
+
+    #[inline(never)]
+    pub fn start_bulk_sends(&mut self) {
+        for (send, bytes, key) in std::mem::take(&mut self.state.bulk) {
+            let Some(record) = self.state.ledger.get(send).filter(|r| matches!(r.phase, Phase::InBulk)) else {
+                continue;
+            };
+            let (Some(peer), Some(start), Some(remote)) =
+                (record.peer, record.buffer.contiguous(), &mut self.wires.remote)
+            else {
+                unreachable!("only contiguous messages over the fabric go in bulk")
+            };
+            // SAFETY: the buffer stays valid until the transfer finishes, which only the fabric's event or `forget` allows.
+            if let Err(error) = unsafe { remote.send_bulk(peer, start, bytes, key, send) } {
+                self.state.ledger.finish_with(send, error);
+            }
+        }
+    }
+}
+
+impl State {
+    pub fn on_accept(&mut self, peer: Peer, [send, receive, wanted, key]: [u64; 4]) {
+        let (send, receive, wanted) = (Id(send), Id(receive), wanted as usize);
+        let Some(record) = self.ledger.get_with(peer, send) else { return };
+        if !matches!(record.phase, Phase::Offered | Phase::Withdrawing) || wanted > record.buffer.bytes() {
+            return;
+        }
+        if key == 0 {
+            record.phase = Phase::Sending { receive, sent: 0, wanted };
+            self.outboxes.push_stream(peer, send);
+        } else if record.buffer.contiguous().is_some() {
+            record.phase = Phase::InBulk;
+            self.bulk.push((send, wanted, key - 1));
+        }
+    }
+
+    pub fn on_taken(&mut self, peer: Peer, send: Id) {
+        let phase = self.ledger.get_with(peer, send).map(|record| record.phase);
+        if let Some(Phase::Offered | Phase::Withdrawing | Phase::Sending { .. }) = phase {
+            self.ledger.finish(send);
+        }
+    }
+
+    pub fn on_withdrawn(&mut self, peer: Peer, send: Id) {
+        if let Some(record) = self.ledger.get_with(peer, send).filter(|r| matches!(r.phase, Phase::Withdrawing)) {
+            record.outcome.status = Status::CANCELLED;
+            self.ledger.finish(send);
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Receiving: the ring from each peer, and how rings with news are found.
+//!
+//! A few busy rings are *watched*: polled directly. The senders of all others ring a bell.
+
+use super::gauge::{Gauge, Route};
+use super::pool::BLOCK;
+use super::ring::Reader;
+use super::segment::Control;
+use super::{LENGTH_SHIFT, POOLED, Place, Shm, Timing, slot};
+use crate::os::{clock, process_memory};
+use crate::pml::packet::Header;
+use crate::pml::{Peer, engine};
+use crate::runtime::{ProcessId, Sleeper};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+pub const WATCHED: usize = 8;
+/// A ring takes the place of a watched one after ringing this often.
+const RINGS_TO_BE_WATCHED: u32 = 64;
+/// Shorter pieces say more about latency than about the route.
+const WORTH_TIMING: usize = 4 << 10;
+
+pub struct Inlet {
+    ring: Reader<'static>,
+    control: &'static Control,
+    sleeper: &'static Sleeper,
+    pool: *const u8,
+    pool_bytes: usize,
+    rings: u32,
+    gauge: Gauge,
+    can_pull: bool,
+    sender: Place,
+}
+
+impl Inlet {
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        self.ring.is_ready()
+    }
+
+    /// Shows the ready packet to `take`, and consumes it unless that returns `None`.
+    #[inline(always)]
+    pub fn offer<T>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<T>) -> Option<T> {
+        let (head, body) = self.ring.peek();
+        let header = Header::from_words(head).expect("shared memory holds only valid headers");
+        let inline = body.map(u64::to_ne_bytes);
+        let (payload, began) = match (head[0] >> LENGTH_SHIFT) as u8 as u64 {
+            POOLED => {
+                let (offset, bytes) = (body[0] as usize, body[1] as usize);
+                assert!(bytes <= BLOCK && offset <= self.pool_bytes - bytes);
+                let timed = body[2] != Timing::Untimed as u64 && bytes >= WORTH_TIMING;
+                // SAFETY: the range is in the sender's pool, which leaves it alone until we consume the cell.
+                (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, timed.then(clock::ticks))
+            }
+            bytes => (&inline.as_flattened()[..bytes as usize], None),
+        };
+        let taken = take(header, payload)?;
+        if let Some(began) = began {
+            self.time_piece(body[2], payload.len(), began);
+        }
+        self.ring.consume();
+        if self.control.starved.load(Relaxed) != 0 {
+            self.control.starved.store(0, Relaxed);
+            self.sleeper.wake();
+        }
+        Some(taken)
+    }
+
+    #[inline(never)]
+    fn time_piece(&mut self, timing: u64, bytes: usize, began: u64) {
+        let route = if timing == Timing::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
+        self.gauge.record(route, bytes, clock::ticks().wrapping_sub(began));
+        let (advice, bypass) = (&self.control.advice.bypass_cache, self.gauge.prefers_bypass().into());
+        if advice.load(Relaxed) != bypass {
+            advice.store(bypass, Relaxed);
+        }
+    }
+
+    /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
+    #[inline]
+    fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+        let mut left = self.ring.capacity();
+        while left > 0 && self.is_ready() {
+            self.offer(|header, payload| {
+                deliver(peer, header, payload);
+                Some(())
+            });
+            left -= 1;
+        }
+        left < self.ring.capacity()
+    }
+}
+
+impl Shm {
+    #[inline(always)]
+    pub fn inlet(&mut self, peer: Peer) -> Option<&mut Inlet> {
+        self.inlets.get_mut(peer.index())?.as_deref_mut()
+    }
+
+    /// Delivers the packets that have arrived. True if there were any.
+    #[inline]
+    pub fn poll(&mut self, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+        let mut any = false;
+        for position in 0..self.watched.len() {
+            let peer = self.watched[position];
+            if self.inlet(peer).is_some_and(|inlet| inlet.is_ready()) {
+                any |= self.drain(peer, deliver);
+            }
+        }
+        if self.porch.summary.load(Relaxed) != 0 {
+            any |= self.answer_bells(deliver);
+        }
+        // A sender may have skipped the bell just as we stopped watching its ring.
+        if let Some(peer) = self.unwatched.pop_front() {
+            self.unwatched.push_back(peer);
+            any |= self.drain(peer, deliver);
+        }
+        any
+    }
+
+    /// Delivers all that `peer` had sent when this was called.
+    #[inline(never)]
+    pub fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+        self.inlet(peer).is_some_and(|inlet| inlet.drain(peer, deliver))
+    }
+
+    /// Whether a ring that we no longer watch holds a packet that rang no bell.
+    pub fn has_missed_packet(&self) -> bool {
+        self.unwatched.iter().any(|peer| self.inlets[peer.index()].as_ref().is_some_and(|inlet| inlet.is_ready()))
+    }
+
+    #[inline(never)]
+    fn answer_bells(&mut self, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+        let mut any = false;
+        for first in set_bits(self.porch.summary.swap(0, Acquire)) {
+            for word in (first..self.porch.bells.len()).step_by(64) {
+                for bit in set_bits(self.porch.bells[word].swap(0, Acquire)) {
+                    let Some(peer) = self.open_inlet(word * 64 + bit) else { continue };
+                    any |= self.drain(peer, deliver);
+                    self.consider_watching(peer);
+                }
+            }
+        }
+        any
+    }
+
+    fn consider_watching(&mut self, peer: Peer) {
+        let full = self.watched.len() == WATCHED;
+        if self.watched.contains(&peer) {
+            return;
+        }
+        let Some(inlet) = self.inlet(peer) else { return };
+        inlet.rings += 1;
+        if full && inlet.rings < RINGS_TO_BE_WATCHED {
+            return;
+        }
+        inlet.rings = 0;
+        inlet.control.advice.watched.store(1, Relaxed);
+        self.unwatched.retain(|&other| other != peer);
+        if full {
+            let oldest = self.watched.remove(0);
+            self.inlet(oldest).inspect(|inlet| inlet.control.advice.watched.store(0, Relaxed));
+            self.unwatched.push_back(oldest);
+        }
+        self.watched.push(peer);
+    }
+
+    /// The peer in `seat`, with its ring ready for reading. `None` for a guest that we have not adopted yet.
+    fn open_inlet(&mut self, seat: usize) -> Option<Peer> {
+        let home = &self.home;
+        let peer = match seat.checked_sub(home.segment.ranks()) {
+            None => Peer(self.job.local_ranks()[seat]),
+            Some(guest) => {
+                let id = ProcessId::from_bits(home.segment.guest_book(home.rank)[guest].load(Relaxed));
+                *self.guest_ids.get(&id)?
+            }
+        };
+        if !matches!(self.inlets.get(peer.index()), Some(Some(_))) {
+            let sender = self.place_of(peer)?;
+            let (control, cells) = home.segment.ring(home.rank, seat).unwrap_or_else(|error| engine::fatal(&error));
+            *slot(&mut self.inlets, peer) = Some(Box::new(Inlet {
+                ring: Reader::new(cells, &control.consumed),
+                control,
+                sleeper: sender.segment.sleeper(sender.rank),
+                pool: sender.segment.pool(sender.rank),
+                pool_bytes: sender.segment.pool_blocks() * BLOCK,
+                rings: 0,
+                gauge: Gauge::default(),
+                can_pull: true,
+                sender,
+            }));
+        }
+        Some(peer)
+    }
+
+    /// See [`Gauge::prefers_pull`].
+    pub fn prefers_pull(&mut self, peer: Peer, copies: f32) -> bool {
+        self.inlet(peer).is_some_and(|inlet| inlet.can_pull && inlet.gauge.prefers_pull(copies))
+    }
+
+    /// Copies from `address` in `peer`, which offered it when it had abandoned `abandoned` sends. False, with `out`
+    /// undefined, if the kernel refuses or the peer may since have reused the memory.
+    pub fn pull(&mut self, peer: Peer, address: u64, abandoned: u64, out: &mut [u8]) -> bool {
+        let Some(inlet) = self.inlet(peer).filter(|inlet| inlet.can_pull) else { return false };
+        let porch = inlet.sender.segment.porch(inlet.sender.rank);
+        let began = clock::ticks();
+        if let Err(error) = process_memory::read(inlet.sender.segment.board().pid(inlet.sender.rank), address, out) {
+            // Some memory, such as a device's, cannot be read this way although the rest can.
+            inlet.can_pull = error.raw_os_error() == Some(libc::EFAULT);
+            return false;
+        }
+        inlet.gauge.record(Route::Pulled, out.len(), clock::ticks().wrapping_sub(began));
+        std::sync::atomic::fence(SeqCst);
+        porch.abandoned.load(Relaxed) == abandoned
+    }
+}
+
+fn set_bits(word: u64) -> impl Iterator<Item = usize> {
+    let nonzero = |word: u64| (word != 0).then_some(word);
+    std::iter::successors(nonzero(word), move |word| nonzero(word & (word - 1))).map(|w| w.trailing_zeros() as usize)
+}

@@ -1,0 +1,173 @@
+//! Sending: the ring into each peer, and the pool blocks that the peer still has to read.
+
+use super::gauge::PROBE_EVERY;
+use super::pool::BLOCK;
+use super::ring::Writer;
+use super::segment::{Control, Porch, Segment};
+use super::{INLINE, LENGTH_SHIFT, POOLED, Place, Shm, Timing, slot};
+use crate::error::Result;
+use crate::os::copy;
+use crate::pml::Peer;
+use crate::pml::packet::Header;
+use crate::runtime::Sleeper;
+use crate::{error, pml};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::compiler_fence;
+
+pub struct Outlet {
+    ring: Writer<'static>,
+    control: &'static Control,
+    sleeper: &'static Sleeper,
+    porch: Porch,
+    seat: usize,
+    /// Each block that the peer holds, and how many cells it must consume to be done with it.
+    held: VecDeque<(usize, u64)>,
+    quota: usize,
+    pieces_sent: u32,
+    /// Keeps the mapping that the references above point into.
+    _place: Place,
+}
+
+impl Outlet {
+    #[inline(always)]
+    fn write(&mut self, header: Header, length: u64, body: [u64; 4]) {
+        let mut head = header.to_words();
+        head[0] |= length << LENGTH_SHIFT;
+        self.ring.write(head, body);
+        // No fence, as that would stall for a whole cache miss. A receiver that stops watching or falls asleep at
+        // this very instant is covered by its sweep and by the short timeout of its first nap.
+        compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        if self.control.advice.watched.load(Relaxed) == 0 {
+            self.porch.ring_bell(self.seat);
+        }
+        self.sleeper.wake();
+    }
+
+    /// The blocks that the peer no longer needs.
+    fn finished_blocks(&mut self) -> impl Iterator<Item = usize> {
+        let consumed = self.ring.consumed();
+        let finished = self.held.partition_point(|&(_, cells)| cells <= consumed);
+        self.held.drain(..finished).map(|(block, _)| block)
+    }
+}
+
+impl Shm {
+    /// Sends a packet of at most [`BLOCK`] bytes, which `fill` writes. False if there is no room now, or no ring yet.
+    #[inline(always)]
+    pub fn try_send(&mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        if bytes > INLINE {
+            return self.send_pooled(peer, header, bytes, Timing::Untimed, fill);
+        }
+        let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
+        if !outlet.ring.has_room() {
+            return false;
+        }
+        let mut body = [[0; 8]; 4];
+        fill(&mut body.as_flattened_mut()[..bytes]);
+        outlet.write(header, bytes as u64, body.map(u64::from_ne_bytes));
+        true
+    }
+
+    /// Sends a piece of a long message by the route that the receiver asks for, and now and then by the other.
+    pub fn try_send_piece(&mut self, peer: Peer, header: Header, piece: &[u8]) -> bool {
+        let Some(Some(outlet)) = self.outlets.get(peer.index()) else { return false };
+        let probing = outlet.pieces_sent % PROBE_EVERY == 3;
+        if (outlet.control.advice.bypass_cache.load(Relaxed) != 0) == probing {
+            self.send_pooled(peer, header, piece.len(), Timing::Cached, |out| out.copy_from_slice(piece))
+        } else {
+            self.send_pooled(peer, header, piece.len(), Timing::Bypassed, |out| copy::past_cache(piece, out))
+        }
+    }
+
+    #[inline(never)]
+    fn send_pooled(
+        &mut self, peer: Peer, header: Header, bytes: usize, how: Timing, fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let Some(offset) = self.pool.place_for(bytes).or_else(|| self.make_room(bytes)) else { return false };
+        let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
+        if !outlet.ring.has_room() {
+            return false;
+        }
+        let (block, cells) = (offset / BLOCK, outlet.ring.written() + 1);
+        match outlet.held.back_mut() {
+            Some(last) if last.0 == block => last.1 = cells,
+            last => {
+                if last.is_none() && !self.holders.contains(&peer) {
+                    self.holders.push(peer);
+                } else if outlet.held.len() >= outlet.quota {
+                    outlet.finished_blocks().for_each(|block| self.pool.release(block));
+                    if outlet.held.len() >= outlet.quota {
+                        return false;
+                    }
+                }
+                self.pool.hold(block);
+                outlet.held.push_back((block, cells));
+            }
+        }
+        // SAFETY: the pool has allocated this range, and no receiver reads it before the cell below is written.
+        fill(unsafe { std::slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
+        self.pool.take(bytes);
+        outlet.pieces_sent = outlet.pieces_sent.wrapping_add((how != Timing::Untimed).into());
+        outlet.write(header, POOLED, [offset as u64, bytes as u64, how as u64, 0]);
+        true
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, bytes: usize) -> Option<usize> {
+        if self.pool.is_short_of(bytes) && !self.pool.has_free_block() {
+            self.holders.retain(|peer| {
+                let Some(outlet) = &mut self.outlets[peer.index()] else { return false };
+                outlet.finished_blocks().for_each(|block| self.pool.release(block));
+                !outlet.held.is_empty()
+            });
+        }
+        self.pool.make_room(bytes, &self.home.segment).unwrap_or_else(|error| pml::engine::fatal(&error));
+        self.pool.place_for(bytes)
+    }
+
+    #[inline]
+    pub fn has_outlet(&self, peer: Peer) -> bool {
+        matches!(self.outlets.get(peer.index()), Some(Some(_)))
+    }
+
+    pub fn open_outlet(&mut self, peer: Peer) -> Result<()> {
+        let place = self.place_of(peer).ok_or_else(|| error!(ProcFailed, "the process has ended"))?;
+        let Place { segment, rank } = &place;
+        let (seat, quota) = if self.guests.contains_key(&peer) {
+            let claim =
+                |seat: &super::AtomicU64| seat.compare_exchange(0, self.job.id().to_bits(), Acquire, Relaxed).is_ok();
+            let seat = segment.guest_book(*rank).iter().position(claim);
+            (segment.ranks() + seat.ok_or_else(|| error!(Other, "too many processes are connected to the peer"))?, 3)
+        } else {
+            (self.home.rank, Segment::quota_among(segment.ranks()))
+        };
+        let (control, cells) = segment.ring(*rank, seat)?;
+        *slot(&mut self.outlets, peer) = Some(Box::new(Outlet {
+            ring: Writer::new(cells, &control.consumed),
+            control,
+            sleeper: segment.sleeper(*rank),
+            porch: segment.porch(*rank),
+            seat,
+            held: VecDeque::new(),
+            quota,
+            pieces_sent: 0,
+            _place: place,
+        }));
+        Ok(())
+    }
+
+    /// Takes back all that a dead or finished peer holds.
+    pub fn close_outlet(&mut self, peer: Peer) {
+        if let Some(outlet) = slot(&mut self.outlets, peer).take() {
+            outlet.held.iter().for_each(|&(block, _)| self.pool.release(block));
+        }
+    }
+
+    /// Asks `peer` to wake us when it makes room.
+    pub fn await_room(&self, peer: Peer) {
+        if let Some(Some(outlet)) = self.outlets.get(peer.index()) {
+            outlet.control.starved.store(1, Relaxed);
+        }
+    }
+}

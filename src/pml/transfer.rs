@@ -1,0 +1,154 @@
+//! The handle of a send or receive that has been started.
+
+use super::engine::{self, Engine};
+use super::ledger::{Id, Outcome, Phase};
+use super::{Status, wait};
+use crate::datatype::Buffer;
+use crate::error::{Class, Error, Result};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+/// Once this is dropped, its buffer is no longer used: an unfinished receive is cancelled, and a send goes on from a
+/// copy.
+#[must_use]
+pub struct Transfer {
+    /// `None` once `outcome` holds.
+    id: Option<Id>,
+    outcome: Outcome,
+}
+
+impl Transfer {
+    #[inline]
+    pub fn finished(outcome: impl Into<Outcome>) -> Transfer {
+        Transfer { id: None, outcome: outcome.into() }
+    }
+
+    #[inline]
+    pub(super) fn pending(id: Id) -> Transfer {
+        Transfer { id: Some(id), outcome: Status::EMPTY.into() }
+    }
+
+    /// The outcome, if there is one yet. Makes no progress.
+    #[inline]
+    pub fn outcome(&mut self) -> Option<&mut Outcome> {
+        if let Some(id) = self.id {
+            let finished =
+                |e: &mut Engine| matches!(e.state.ledger[id].phase, Phase::Finished).then(|| e.state.ledger.close(id));
+            self.outcome = engine::with(finished)?;
+            self.id = None;
+        }
+        Some(&mut self.outcome)
+    }
+
+    /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
+    #[inline]
+    pub fn stall(&self, class: Class) -> Option<Error> {
+        let id = self.id?;
+        engine::with(|Engine { state, .. }| {
+            let record = (!state.failures.are_none()).then(|| &state.ledger[id])?;
+            let unmatched = matches!(record.phase, Phase::Posted) && record.peer.is_none();
+            unmatched.then(|| state.failures.stalling(&record.channel, class))?
+        })
+    }
+
+    /// Takes the outcome, for a caller that cannot leave a stalled receive pending.
+    #[inline]
+    fn conclude(&mut self) -> Option<Outcome> {
+        if let Some(outcome) = self.outcome() {
+            return Some(Outcome { status: outcome.status, error: outcome.error.take() });
+        }
+        let error = self.stall(Class::ProcFailed)?;
+        self.cancel();
+        Some(error.into())
+    }
+
+    #[inline]
+    pub fn wait(mut self) -> Outcome {
+        wait::wait_until(|| self.conclude())
+    }
+
+    /// Cancels the transfer unless it has been matched. Its status says which.
+    pub fn cancel(&mut self) {
+        if let Some(id) = self.id {
+            engine::with(|engine| engine.cancel(id));
+            wait::wake_own_threads();
+        }
+    }
+
+    /// Lets the transfer go on with nobody waiting for it.
+    pub fn detach(mut self) {
+        if let Some(id) = self.id.take() {
+            engine::with(|engine| engine.detach(id));
+        }
+    }
+}
+
+impl Future for Transfer {
+    type Output = Result<Status>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        if let Some(outcome) = self.conclude() {
+            return Poll::Ready(outcome.into_result());
+        }
+        if let Some(id) = self.id {
+            engine::with(|engine| match &mut engine.state.ledger[id].waker {
+                Some(waker) => waker.clone_from(context.waker()),
+                empty => *empty = Some(context.waker().clone()),
+            });
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Transfer {
+    #[inline]
+    fn drop(&mut self) {
+        #[cold]
+        fn let_go(id: Id) {
+            wait::wait_until(|| engine::with(|engine| engine.let_go_of_buffer(id).then(|| engine.detach(id))));
+        }
+        if let Some(id) = self.id {
+            let_go(id);
+        }
+    }
+}
+
+impl Engine {
+    fn cancel(&mut self, id: Id) {
+        let record = &self.state.ledger[id];
+        match record.phase {
+            Phase::Offered => self.ask_to_withdraw(id),
+            Phase::Queued => self.state.ledger.finish_with(id, Status::CANCELLED),
+            Phase::Posted => {
+                self.state.posted.remove_chosen(&record.envelope, |&other| other == id);
+                self.state.ledger.finish_with(id, Status::CANCELLED);
+            }
+            _ => {}
+        }
+    }
+
+    fn detach(&mut self, id: Id) {
+        let record = &mut self.state.ledger[id];
+        record.detached = true;
+        if let Phase::Finished = record.phase {
+            self.state.ledger.close(id);
+        }
+    }
+
+    /// False while the fabric has the buffer.
+    fn let_go_of_buffer(&mut self, id: Id) -> bool {
+        let record = &mut self.state.ledger[id];
+        match (record.phase, record.peer) {
+            (Phase::InBulk, _) => return false,
+            (Phase::Finished, _) => {}
+            (Phase::Receiving { offer, .. }, Some(peer)) => self.release_sender(id, peer, offer),
+            _ if record.is_send => {
+                record.buffer = Buffer::from_bytes(record.buffer.to_bytes());
+                self.wires.shm.abandon_offer();
+            }
+            _ => self.cancel(id),
+        }
+        true
+    }
+}

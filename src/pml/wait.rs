@@ -1,0 +1,257 @@
+//! The one way to wait: drive progress, and go from spinning to yielding to sleeping while nothing happens.
+
+use super::engine::{self, Engine, progress};
+use super::{Awaited, fetch, sleep};
+use crate::os::call;
+use crate::os::lock::{self, Guarded};
+use crate::runtime::{Job, Sleeper, Stall};
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+/// Idle polls before the first yield, some tens of microseconds, for a rank that has a core to itself.
+const SPINS: u32 = 1000;
+/// Another thread of this process may need the core.
+const SPINS_AMONG_THREADS: u32 = 50;
+/// Looks at one condition alone before the wait proper begins.
+const QUICK_SPINS: u32 = 200;
+/// Waking from sleep takes tens of microseconds, which is little after this long.
+const YIELD_FOR: Duration = Duration::from_millis(2);
+/// A yield this long gave a whole time slice to a process that is computing. A sleeper would have been let back in.
+const SLOW_YIELD: Duration = Duration::from_millis(1);
+const SLEEPS_AFTER_SLOW_YIELDS: u32 = 32;
+/// The first nap is short, because a waker uses no fence and may miss the instant at which we fall asleep.
+const FIRST_NAP: Duration = Duration::from_micros(200);
+const LONGEST_NAP: Duration = Duration::from_millis(100);
+
+struct Habits {
+    job: Cell<Option<&'static Job>>,
+    sleeper: Cell<Option<&'static Sleeper>>,
+    /// Test calls in a row that found nothing.
+    idle_tests: Cell<u32>,
+    slow_yields: Cell<u32>,
+    /// Waits that are still to go straight to sleep.
+    shunned_yields: Cell<u32>,
+    staying_awake: Cell<bool>,
+    /// Waits and work that something outside the job will end.
+    outside: Cell<u32>,
+    /// Counts the beginnings and ends of waits that sleep.
+    long_waits: Cell<u64>,
+}
+
+static HABITS: Guarded<Habits> = Guarded::new(Habits {
+    job: Cell::new(None),
+    sleeper: Cell::new(None),
+    idle_tests: Cell::new(0),
+    slow_yields: Cell::new(0),
+    shunned_yields: Cell::new(0),
+    staying_awake: Cell::new(false),
+    outside: Cell::new(0),
+    long_waits: Cell::new(0),
+});
+
+pub fn configure(job: &'static Job, sleeper: &'static Sleeper) {
+    HABITS.job.set(Some(job));
+    HABITS.sleeper.set(Some(sleeper));
+}
+
+/// Whether each rank on this host has a core to itself.
+#[inline(always)]
+pub fn has_own_core() -> bool {
+    HABITS.job.get().is_some_and(Job::has_own_core)
+}
+
+/// Drives progress until `ready` gives a value. The engine lock is let go in between.
+#[inline]
+pub fn wait_until<T>(ready: impl FnMut() -> Option<T>) -> T {
+    wait(None, ready)
+}
+
+/// Like [`wait_until`], and tells a report of a deadlock what is awaited.
+#[inline]
+pub fn wait_for<T>(awaited: Awaited<'_>, ready: impl FnMut() -> Option<T>) -> T {
+    wait(Some(&awaited), ready)
+}
+
+#[inline(always)]
+fn wait<T>(awaited: Option<&Awaited<'_>>, mut ready: impl FnMut() -> Option<T>) -> T {
+    if let Some(value) = ready() {
+        return value;
+    }
+    let mut patience = Patience { call: call::current(), awaited, polls: 0, idle: None };
+    loop {
+        let happened = progress();
+        if let Some(value) = ready() {
+            return value;
+        }
+        patience.pause(happened);
+    }
+}
+
+/// Like [`wait_until`], for something that does not depend on other ranks and so cannot be a deadlock.
+pub fn wait_outside<T>(ready: impl FnMut() -> Option<T>) -> T {
+    let _outside = Outside::begin();
+    wait_until(ready)
+}
+
+/// While one exists, this process is not stuck.
+pub struct Outside(());
+
+impl Outside {
+    pub fn begin() -> Outside {
+        HABITS.outside.update(|count| count + 1);
+        Outside(())
+    }
+}
+
+impl Drop for Outside {
+    fn drop(&mut self) {
+        HABITS.outside.update(|count| count - 1);
+    }
+}
+
+/// Watches `ready` alone for a few microseconds, if this thread has a core to itself. Makes no progress.
+#[inline(always)]
+pub fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
+    let spins = if has_own_core() && !lock::is_threaded() { QUICK_SPINS } else { 0 };
+    for _ in 0..spins {
+        if ready() {
+            return true;
+        }
+        std::hint::spin_loop();
+    }
+    ready()
+}
+
+/// Progress for a call that does not wait. A program that spins on such calls gives way like one that waits.
+pub fn progress_once() {
+    if progress() {
+        return HABITS.idle_tests.set(0);
+    }
+    HABITS.idle_tests.update(|tests| tests + 1);
+    if HABITS.idle_tests.get() > spins().max(SPINS_AMONG_THREADS) {
+        HABITS.idle_tests.set(0);
+        HABITS.job.get().inspect(|job| job.look_for_deaths());
+        if !fetch::fetch_overdue() && (!has_own_core() || lock::is_threaded()) {
+            lock::released(std::thread::yield_now);
+        }
+    }
+}
+
+/// Makes the other threads of this process look at their conditions again.
+#[inline]
+pub fn wake_own_threads() {
+    if let Some(sleeper) = HABITS.sleeper.get().filter(|_| lock::is_threaded()) {
+        sleeper.wake();
+    }
+}
+
+/// The waiting future has work of its own to go on with.
+pub fn stay_awake() {
+    HABITS.staying_awake.set(true);
+}
+
+fn spins() -> u32 {
+    match (has_own_core(), lock::is_threaded()) {
+        (false, _) => 0,
+        (true, true) => SPINS_AMONG_THREADS,
+        (true, false) => SPINS,
+    }
+}
+
+/// One wait, and how long nothing has happened.
+struct Patience<'a> {
+    call: &'static str,
+    awaited: Option<&'a Awaited<'a>>,
+    polls: u32,
+    /// Once spinning is over.
+    idle: Option<Idle>,
+}
+
+enum Idle {
+    Yielding { since: Instant },
+    Sleeping(Slumber),
+}
+
+struct Slumber {
+    nap: Duration,
+    /// Set from telling others that we sleep until we do; the wait polls once more in between.
+    plan: Option<sleep::Plan>,
+}
+
+impl Slumber {
+    fn begin() -> Slumber {
+        HABITS.long_waits.update(|count| count + 1);
+        Slumber { nap: FIRST_NAP, plan: None }
+    }
+}
+
+impl Drop for Slumber {
+    fn drop(&mut self) {
+        HABITS.long_waits.update(|count| count + 1);
+    }
+}
+
+impl Patience<'_> {
+    fn pause(&mut self, happened: bool) {
+        if happened || HABITS.staying_awake.take() {
+            (self.polls, self.idle) = (0, None);
+            return lock::released(|| ());
+        }
+        if self.polls < spins() {
+            self.polls += 1;
+            return lock::released(std::hint::spin_loop);
+        }
+        // With a core of its own, a sender has had time enough by now. Without, it needs a turn first.
+        if (has_own_core() || self.idle.is_some()) && fetch::fetch_overdue() {
+            return stay_awake();
+        }
+        match self.idle.get_or_insert_with(|| Idle::Yielding { since: Instant::now() }) {
+            Idle::Yielding { since } => {
+                if !give_way(*since) {
+                    self.idle = Some(Idle::Sleeping(Slumber::begin()));
+                }
+            }
+            Idle::Sleeping(slumber) => match slumber.plan.take() {
+                Some(plan) => {
+                    lock::released(|| plan.sleep(slumber.nap));
+                    slumber.nap = (4 * slumber.nap).min(LONGEST_NAP);
+                }
+                None => {
+                    if slumber.nap > FIRST_NAP {
+                        report_stall(self.call, self.awaited.copied());
+                    }
+                    let sleeper = HABITS.sleeper.get().expect("messaging has started");
+                    slumber.plan = engine::with(|engine| engine.announce_sleep(sleeper));
+                }
+            },
+        }
+    }
+}
+
+/// Lets other processes run. False if it is time to sleep instead.
+fn give_way(since: Instant) -> bool {
+    let now = Instant::now();
+    if now - since > YIELD_FOR || HABITS.shunned_yields.get() > 0 {
+        HABITS.shunned_yields.update(|waits| waits.saturating_sub(1));
+        return false;
+    }
+    lock::released(std::thread::yield_now);
+    HABITS.slow_yields.update(|slow| if now.elapsed() > SLOW_YIELD { slow + 4 } else { slow.saturating_sub(1) });
+    if HABITS.slow_yields.get() > 8 {
+        HABITS.slow_yields.set(8);
+        HABITS.shunned_yields.set(SLEEPS_AFTER_SLOW_YIELDS);
+    }
+    true
+}
+
+/// After a nap and a look for work that found none.
+#[cold]
+fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
+    engine::with(|engine: &mut Engine| {
+        let epoch = engine.wires.packets_sent + engine.state.packets_received + HABITS.long_waits.get();
+        let outside = (HABITS.outside.get() > 0).then_some("a file or a port");
+        engine.job.look_for_deaths();
+        let stall = Stall { epoch, outside, thread_multiple: lock::is_threaded() };
+        engine.job.stalled(stall, || engine.picture(call, awaited));
+    });
+}
