@@ -1,1 +1,25 @@
 //! Collective operations.
+//!
+//! A call is described by one of the structs of [`calls`], and run on a [`Team`] in blocking, nonblocking or
+//! persistent form. All forms share one `async fn` per algorithm, written over the [`step::Network`] trait so that
+//! the simulator runs the same code as a job does. [`selection`] holds the table that picks the algorithm.
+
+mod algorithms;
+mod blocking;
+mod blocks;
+mod bytes;
+mod calls;
+mod forms;
+mod hosts;
+mod patterns;
+mod selection;
+#[cfg(test)]
+mod simulation;
+mod step;
+mod team;
+
+pub use blocks::{Blocks, starts};
+pub use calls::*;
+pub use forms::Collective;
+pub use selection::check_settings;
+pub use team::Team;

@@ -1,0 +1,46 @@
+//! Gather.
+
+use super::prelude::*;
+use super::scatter::Subtree;
+
+impl Perform for Gather {
+    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+        if let (Root::At(root), false) = (self.root, step.is_inter()) {
+            let own = self.send.as_ref().map_or(0, Buffer::bytes);
+            let each = self.recv.as_ref().map_or(own, |recv| recv.block_bytes(0));
+            if let (Some(send), Some(recv)) = (&self.send, &self.recv) {
+                step.copy(send, &recv.block(step.rank()))?;
+            }
+            if step.choose(Kind::Gather, each, self.even) == Algorithm::Binomial {
+                return Box::pin(binomial(step, self, root.index(), each)).await;
+            }
+        }
+        linear(step, self).await
+    }
+}
+
+/// Every rank sends to the root: (p - 1) α + nβ, in p - 1 messages.
+async fn linear<N: Network>(step: Step<'_, N>, call: &Gather) -> Result<()> {
+    match (&call.recv, &call.send, call.root) {
+        (Some(recv), ..) => step.with_each_other_rank(|rank| step.recv_at_most(rank, &recv.block(rank))).await,
+        (None, Some(send), Root::At(root)) => step.send(root.index(), send).await,
+        _ => Ok(()),
+    }
+}
+
+/// Binomial tree, each rank passing on the packed blocks of its subtree: lg p α + nβ, in p - 1 messages.
+async fn binomial<N: Network>(step: Step<'_, N>, call: &Gather, root: usize, each: usize) -> Result<()> {
+    let tree = Binomial::new(step.rank(), step.size(), root);
+    let packed = Subtree::new(tree, each)?;
+    InFlight::from_iter(tree.children().map(|(child, below)| step.recv(child, &packed.blocks(below)))).finish().await?;
+    if let (Some(parent), Some(send)) = (tree.parent(), &call.send) {
+        step.copy(send, &packed.own_block())?;
+        step.send(parent, &packed.blocks(tree.subtree())).await?;
+    }
+    if let Some(recv) = &call.recv {
+        for position in 1..step.size() {
+            step.copy(&packed.blocks(position..position + 1), &recv.block(tree.rank_at(position)))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The blocking, nonblocking and persistent forms of every collective.
+
+use super::algorithms::Perform;
+use super::blocking::Shortcut;
+use super::step::Call;
+use super::*;
+use crate::error::Result;
+use crate::pml::{self, Request, Status, Tag};
+use std::rc::Rc;
+
+/// A collective call, ready to be made in any form. All ranks must use the same form.
+pub trait Collective {
+    /// Returns when this rank's part is done.
+    fn run(&self, team: &Team) -> Result<()>;
+    fn start(self, team: &Rc<Team>) -> Request;
+    fn persistent(self, team: &Rc<Team>) -> Request;
+}
+
+fn block_on_messages(collective: &impl Perform, team: &Team) -> Result<()> {
+    let call = Call::new(team.next_tag(), true);
+    pml::block_on(collective.perform(call.on(team)))?;
+    call.outcome()
+}
+
+/// A future that owns all it needs. An `async fn` would hold its arguments twice.
+#[expect(clippy::manual_async_fn)]
+pub(super) fn detached<C: Perform>(
+    collective: impl std::borrow::Borrow<C>, team: Rc<Team>, tag: Tag,
+) -> impl Future<Output = Result<Status>> {
+    async move {
+        let call = Call::new(tag, false);
+        collective.borrow().perform(call.on(&*team)).await?;
+        call.outcome().map(|()| Status::EMPTY)
+    }
+}
+
+/// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation. Its successive
+/// runs stay apart because messages between two ranks keep their order.
+fn persistent<C: Perform + 'static>(collective: C, team: &Rc<Team>) -> Request {
+    let (collective, team, tag) = (Rc::new(collective), team.clone(), team.next_tag());
+    Request::persistent(move || Ok(pml::spawn(detached::<C>(collective.clone(), team.clone(), tag)).into()))
+}
+
+// A blanket implementation would be generic, and so be compiled again for each ABI.
+macro_rules! collectives {
+    ($($name:ident),*) => {$(
+        impl $name {
+            #[inline(never)]
+            fn run_over_messages(&self, team: &Team) -> Result<()> {
+                block_on_messages(self, team)
+            }
+        }
+
+        impl Collective for $name {
+            #[inline]
+            fn run(&self, team: &Team) -> Result<()> {
+                self.shortcut(team).unwrap_or_else(|| self.run_over_messages(team))
+            }
+
+            fn start(self, team: &Rc<Team>) -> Request {
+                pml::spawn(detached::<Self>(self, team.clone(), team.next_tag())).into()
+            }
+
+            fn persistent(self, team: &Rc<Team>) -> Request {
+                persistent(self, team)
+            }
+        }
+    )*};
+}
+
+collectives!(Barrier, Bcast, Gather, Scatter, Allgather, Alltoall, NeighbourExchange);
+collectives!(Reduce, Allreduce, ReduceScatter, Scan, Exscan);

@@ -1,0 +1,252 @@
+//! The collectives that only move data.
+
+use super::*;
+use crate::coll::blocks::split;
+use crate::coll::step::WINDOW;
+use crate::coll::*;
+use crate::error::Class;
+use crate::pml::Rank;
+
+/// The lengths of blocks: all 2, or from 0 to 2.
+fn length(even: bool, from: usize, to: usize) -> usize {
+    if even { 2 } else { (from + to) % 3 }
+}
+
+fn blocks(all: &Buffer, even: bool, lengths: impl Iterator<Item = usize>) -> Blocks {
+    if even { Blocks::Even { all: all.clone(), each: 2 } } else { Blocks::Varied(split(all, lengths)) }
+}
+
+/// What rank `from` has for rank `to`.
+fn parcel(even: bool, from: usize, to: usize) -> Vec<u64> {
+    values(from, 2 * to..2 * to + length(even, from, to))
+}
+
+impl Setup {
+    /// The processes whose data `process` receives.
+    fn peers_of(self, process: usize) -> std::ops::Range<usize> {
+        if self.split > 0 && process >= self.split { 0..self.split } else { self.split..self.ranks }
+    }
+
+    pub(super) fn root_seen_by(self, process: usize, root: usize) -> Root {
+        match self.peers_of(process) {
+            peers if peers.contains(&root) => Root::at(root - peers.start),
+            _ if process == root => Root::Here,
+            _ => Root::Beside,
+        }
+    }
+
+    /// A block for each peer of `process`, filled by `content`.
+    fn blocks_for(self, process: usize, even: bool, content: impl Fn(usize) -> Vec<u64>) -> (Buffer, Blocks) {
+        let parts: Vec<_> = self.peers_of(process).map(content).collect();
+        let all = buffer(&parts.concat());
+        (all.clone(), blocks(&all, even, parts.iter().map(Vec::len)))
+    }
+}
+
+fn blank(mut numbers: Vec<u64>, keep: bool) -> Vec<u64> {
+    if !keep {
+        numbers.fill(0);
+    }
+    numbers
+}
+
+fn bcast(setup: Setup, count: usize) -> Cost {
+    let root = root_among(setup.ranks);
+    let calls: Vec<_> = (0..setup.ranks)
+        .map(|rank| Bcast { data: buffer(&values(rank, 0..count)), root: setup.root_seen_by(rank, root) })
+        .collect();
+    let cost = setup.run(&calls);
+    for (rank, call) in calls.iter().enumerate() {
+        let source = if call.root == Root::Beside { rank } else { root };
+        assert_eq!(numbers(&call.data), values(source, 0..count), "{setup:?}");
+    }
+    cost
+}
+
+fn gather(setup: Setup, even: bool) -> Cost {
+    let (root, in_place) = (root_among(setup.ranks), setup.ranks % 2 == 0);
+    let (all, recv) = setup.blocks_for(root, even, |from| blank(parcel(even, from, root), in_place && from == root));
+    let calls: Vec<_> = (0..setup.ranks)
+        .map(|rank| {
+            let sends = setup.peers_of(root).contains(&rank) && !(in_place && rank == root);
+            let (send, recv) = (sends.then(|| buffer(&parcel(even, rank, root))), (rank == root).then(|| recv.clone()));
+            Gather { send, recv, root: setup.root_seen_by(rank, root), even }
+        })
+        .collect();
+    let cost = setup.run(&calls);
+    assert_eq!(numbers(&all), numbers(&setup.blocks_for(root, even, |from| parcel(even, from, root)).0), "{setup:?}");
+    cost
+}
+
+fn scatter(setup: Setup, even: bool) -> Cost {
+    let (root, in_place) = (root_among(setup.ranks), setup.ranks % 2 == 0);
+    let calls: Vec<_> = (0..setup.ranks)
+        .map(|rank| {
+            let send = (rank == root).then(|| setup.blocks_for(root, even, |to| parcel(even, root, to)).1);
+            let receives = setup.peers_of(root).contains(&rank) && !(in_place && rank == root);
+            let recv = receives.then(|| zeros(length(even, root, rank)));
+            Scatter { send, recv, root: setup.root_seen_by(rank, root), even }
+        })
+        .collect();
+    let cost = setup.run(&calls);
+    for (rank, recv) in calls.iter().enumerate().filter_map(|(rank, call)| Some((rank, call.recv.as_ref()?))) {
+        assert_eq!(numbers(recv), parcel(even, root, rank), "{setup:?}");
+    }
+    cost
+}
+
+fn allgather(setup: Setup, even: bool) -> Cost {
+    let in_place = setup.ranks % 2 == 0 && setup.split == 0;
+    let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
+        .map(|rank| {
+            let (all, recv) =
+                setup.blocks_for(rank, even, |from| blank(parcel(even, from, 0), in_place && from == rank));
+            (all, Allgather { send: (!in_place).then(|| buffer(&parcel(even, rank, 0))), recv })
+        })
+        .unzip();
+    let cost = setup.run(&calls);
+    for (rank, all) in results.iter().enumerate() {
+        assert!(setup.peers_of(rank).flat_map(|from| parcel(even, from, 0)).eq(numbers(all)), "{setup:?}");
+    }
+    cost
+}
+
+fn alltoall(setup: Setup, even: bool, in_place: bool) -> Cost {
+    let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
+        .map(|rank| {
+            let outgoing = |keep| setup.blocks_for(rank, even, |to| blank(parcel(even, rank, to), keep));
+            let (all, recv) = outgoing(in_place);
+            (all, Alltoall { send: (!in_place).then(|| outgoing(true).1), recv })
+        })
+        .unzip();
+    let cost = setup.run(&calls);
+    for (rank, all) in results.iter().enumerate() {
+        assert!(setup.peers_of(rank).flat_map(|from| parcel(even, from, rank)).eq(numbers(all)), "{setup:?}");
+    }
+    cost
+}
+
+fn barrier(setup: Setup) -> Cost {
+    setup.run(&(0..setup.ranks).map(|_| Barrier).collect::<Vec<_>>())
+}
+
+#[test]
+fn dissemination_barrier() {
+    for p in sizes() {
+        let cost = barrier(Setup::new(p, "barrier=dissemination"));
+        assert_eq!((cost.messages, cost.rounds), (p * lg(p), lg(p)));
+    }
+}
+
+#[test]
+fn broadcasts() {
+    for p in sizes() {
+        bcast(Setup::new(p, "bcast=binomial"), 3).expect(p - 1, lg(p));
+    }
+    for p in quadratic_sizes() {
+        bcast(Setup::new(p, "bcast=scatter_allgather"), 13).expect(p * p - 1, lg(p) + p - 1);
+    }
+}
+
+#[test]
+fn gathers_and_scatters() {
+    for p in sizes() {
+        for collective in [gather, scatter] {
+            collective(Setup::new(p, "gather=binomial,scatter=binomial"), true).expect(p - 1, lg(p));
+            let cost = collective(Setup::new(p, "gather=linear,scatter=linear"), p % 3 == 0);
+            cost.expect(p - 1, 1);
+            assert!(cost.in_flight <= WINDOW);
+        }
+    }
+}
+
+#[test]
+fn allgathers() {
+    for p in quadratic_sizes() {
+        allgather(Setup::new(p, "allgather=bruck"), p % 3 == 0).expect(p * lg(p), lg(p));
+        allgather(Setup::new(p, "allgather=ring"), p % 3 != 1).expect(p * (p - 1), p - 1);
+    }
+}
+
+#[test]
+fn alltoalls() {
+    for p in quadratic_sizes() {
+        alltoall(Setup::new(p, "alltoall=bruck"), true, p % 2 == 0).expect(p * lg(p), lg(p));
+        for (forced, in_place, window) in
+            [("alltoall=pairwise", false, 2), ("alltoall=pairwise", true, 2), ("alltoall=linear", false, WINDOW)]
+        {
+            let cost = alltoall(Setup::new(p, forced), true, in_place);
+            cost.expect(p * (p - 1), p);
+            assert!(cost.in_flight <= window);
+        }
+    }
+}
+
+#[test]
+fn a_varied_alltoall_sends_no_empty_block() {
+    for p in 1..=30 {
+        let edges = (0..p * p).filter(|pair| pair / p != pair % p && length(false, pair / p, pair % p) > 0).count();
+        assert_eq!(alltoall(Setup::new(p, ""), false, p % 2 == 0).messages, edges);
+    }
+}
+
+#[test]
+fn only_leaders_send_between_hosts() {
+    for p in sizes().filter(|&p| p >= 10) {
+        let setup = Setup { hosts: 5, ..Setup::new(p, "") };
+        assert_eq!(barrier(setup).between_hosts, 5 * lg(5));
+        assert_eq!(bcast(setup, 3).between_hosts, 4);
+        if quadratic_sizes().any(|size| size == p) {
+            assert_eq!(allgather(Setup { forced: "allgather=hierarchical", ..setup }, p % 3 == 0).between_hosts % 5, 0);
+        }
+    }
+}
+
+#[test]
+fn two_groups() {
+    for (first, second) in (1..=12).flat_map(|first| (1..=12).map(move |second| (first, second))) {
+        let setup = Setup { split: first, ..Setup::new(first + second, "") };
+        barrier(setup);
+        bcast(setup, 3);
+        for even in [true, false] {
+            gather(setup, even);
+            scatter(setup, even);
+            allgather(setup, even);
+            alltoall(setup, even, false);
+        }
+    }
+}
+
+#[test]
+fn a_cartesian_rank_that_is_both_neighbours_gets_each_block_in_its_place() {
+    for p in 1..=4 {
+        let neighbours = |rank: usize| [(rank + p - 1) % p, (rank + 1) % p];
+        let edges = |rank, data: Buffer| {
+            neighbours(rank).map(|peer| Some(Rank(peer as u32))).into_iter().zip(split(&data, [1, 1])).collect()
+        };
+        let results: Vec<_> = (0..p).map(|_| zeros(2)).collect();
+        let calls: Vec<_> = (0..p)
+            .map(|rank| NeighbourExchange {
+                sends: edges(rank, buffer(&values(rank, 0..2))),
+                receives: edges(rank, results[rank].clone()),
+                cartesian: true,
+            })
+            .collect();
+        Setup::new(p, "").run(&calls).expect(2 * p, 1);
+        for (rank, result) in results.iter().enumerate() {
+            let [below, above] = neighbours(rank);
+            assert_eq!(numbers(result), [value(below, 1), value(above, 0)]);
+        }
+    }
+}
+
+#[test]
+fn a_wrong_length_fails_every_receiver_and_hangs_none() {
+    for (sent, expected) in [(1, 2), (2, 1), (0, 1)] {
+        let calls: Vec<_> = (0..11)
+            .map(|rank| Bcast { data: zeros(if rank == 0 { sent } else { expected }), root: Root::at(0) })
+            .collect();
+        let (_, results) = Setup::new(11, "").attempt(&calls);
+        assert!(results[1..].iter().all(|result| result.as_ref().is_err_and(|error| error.class() == Class::Truncate)));
+    }
+}

@@ -1,0 +1,247 @@
+//! What an algorithm sees: a network of ranks, and the transfers of one collective call on it.
+
+use super::Team;
+use super::hosts::Hosts;
+use super::selection::Selection;
+use crate::datatype::Buffer;
+use crate::error;
+use crate::error::{Class, Error, Result};
+use crate::pml::{Status, Tag};
+use smallvec::SmallVec;
+use std::cell::OnceCell;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+/// The most transfers that an algorithm with a peer for every rank keeps in flight.
+pub const WINDOW: usize = 16;
+
+/// Ranks that exchange messages, in order between each pair. A transfer starts when it is made.
+pub trait Network: Sized {
+    type Transfer: Future<Output = Result<Status>> + Unpin;
+
+    fn rank(&self) -> usize;
+    fn size(&self) -> usize;
+    /// The size of the other group, if there are two. Messages then go to and come from its ranks.
+    fn remote_size(&self) -> Option<usize>;
+    fn send(&self, to: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
+    fn recv(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
+    /// The ranks of this process's own group, in a network of two groups.
+    fn own_group(&self) -> &Self;
+    /// Whether there are several hosts, and some host has several ranks.
+    fn is_clustered(&self) -> bool;
+    fn hosts(&self) -> &Hosts<Self>;
+    /// Whether this is one of the levels of another network's [`Network::hosts`].
+    fn is_level(&self) -> bool;
+    fn selection(&self) -> &Selection;
+    /// The team whose shared memory a blocking call may use in place of messages.
+    fn team(&self) -> Option<&Team>;
+}
+
+/// The state of one collective call on one rank.
+pub struct Call {
+    tag: Tag,
+    blocking: bool,
+    /// Set when ranks turn out to disagree on a length. The call goes on so that nobody hangs, but sends only empty
+    /// messages, which pass the error on to every rank that would have had bad data from this one.
+    mismatch: OnceCell<Error>,
+}
+
+impl Call {
+    pub fn new(tag: Tag, blocking: bool) -> Self {
+        Self { tag, blocking, mismatch: OnceCell::new() }
+    }
+
+    pub fn on<'a, N>(&'a self, network: &'a N) -> Step<'a, N> {
+        Step { network, call: self }
+    }
+
+    pub fn outcome(&self) -> Result<()> {
+        self.mismatch.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Holds a length error back until the call ends.
+    fn defer(&self, result: Result<()>) -> Result<()> {
+        match result {
+            Err(error) if error.class() == Class::Truncate => {
+                self.mismatch.get_or_init(|| error);
+                Ok(())
+            }
+            other => other,
+        }
+    }
+}
+
+/// One call, on the whole of a network or on a part of it.
+pub struct Step<'a, N> {
+    pub network: &'a N,
+    call: &'a Call,
+}
+
+impl<N> Clone for Step<'_, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<N> Copy for Step<'_, N> {}
+
+impl<'a, N: Network> Step<'a, N> {
+    pub fn rank(self) -> usize {
+        self.network.rank()
+    }
+
+    pub fn size(self) -> usize {
+        self.network.size()
+    }
+
+    pub fn is_inter(self) -> bool {
+        self.network.remote_size().is_some()
+    }
+
+    /// The number of ranks that messages can address.
+    pub fn peers(self) -> usize {
+        self.network.remote_size().unwrap_or(self.size())
+    }
+
+    /// The rank `distance` places after this one, round the ring.
+    pub fn after(self, distance: usize) -> usize {
+        let rank = self.rank() + distance;
+        if rank < self.size() { rank } else { rank - self.size() }
+    }
+
+    pub fn before(self, distance: usize) -> usize {
+        self.after(self.size() - distance)
+    }
+
+    /// The same call among some of the ranks.
+    pub fn among(self, part: &'a N) -> Self {
+        self.call.on(part)
+    }
+
+    pub fn own_group(self) -> Self {
+        self.among(self.network.own_group())
+    }
+
+    /// The team for a path through shared memory, which only a blocking call can take.
+    pub fn blocking_team(self) -> Option<&'a Team> {
+        self.network.team().filter(|_| self.call.blocking)
+    }
+
+    pub fn send(self, to: usize, data: &Buffer) -> Pending<'a, N> {
+        let transfer = match self.call.mismatch.get() {
+            None => self.network.send(to, self.call.tag, data),
+            Some(_) => self.network.send(to, self.call.tag, &Buffer::empty()),
+        };
+        Pending { transfer, least: 0, call: self.call }
+    }
+
+    /// Receives exactly what `data` holds.
+    pub fn recv(self, from: usize, data: &Buffer) -> Pending<'a, N> {
+        Pending { least: data.bytes(), ..self.recv_at_most(from, data) }
+    }
+
+    /// Also accepts a shorter message, as programs expect of blocks that go straight to their owner.
+    pub fn recv_at_most(self, from: usize, data: &Buffer) -> Pending<'a, N> {
+        Pending { transfer: self.network.recv(from, self.call.tag, data), least: 0, call: self.call }
+    }
+
+    /// Sends and receives at once.
+    pub fn exchange(self, to: usize, send: &Buffer, from: usize, recv: &Buffer) -> Exchange<'a, N> {
+        Exchange { send: Some(self.send(to, send)), recv: Some(self.recv(from, recv)) }
+    }
+
+    /// Makes one transfer with every rank that is not this process, a few at a time.
+    pub async fn with_each_other_rank(self, transfer: impl Fn(usize) -> Pending<'a, N>) -> Result<()> {
+        let mut in_flight = InFlight::new();
+        for rank in (0..self.peers()).filter(|&rank| self.is_inter() || rank != self.rank()) {
+            in_flight.drain_to(WINDOW - 1).await?;
+            in_flight.push(transfer(rank));
+        }
+        in_flight.finish().await
+    }
+
+    /// A message to oneself.
+    pub fn copy(self, from: &Buffer, to: &Buffer) -> Result<()> {
+        self.call.defer(to.copy_from(from))
+    }
+}
+
+/// A transfer under way.
+#[must_use]
+pub struct Pending<'a, N: Network> {
+    transfer: N::Transfer,
+    least: usize,
+    call: &'a Call,
+}
+
+impl<N: Network> Future for Pending<'_, N> {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let result = ready!(Pin::new(&mut self.transfer).poll(context));
+        let least = self.least;
+        let checked =
+            result.and_then(|status| if status.bytes < least { Err(too_short(status, least)) } else { Ok(()) });
+        Poll::Ready(self.call.defer(checked))
+    }
+}
+
+#[cold]
+fn too_short(status: Status, expected: usize) -> Error {
+    error!(Truncate, "ranks disagree on the length: {} bytes arrived where {expected} were expected", status.bytes)
+}
+
+/// A send and a receive under way.
+#[must_use]
+pub struct Exchange<'a, N: Network> {
+    send: Option<Pending<'a, N>>,
+    recv: Option<Pending<'a, N>>,
+}
+
+impl<N: Network> Future for Exchange<'_, N> {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let Self { send, recv } = self.get_mut();
+        for half in [recv, send] {
+            if let Some(pending) = half {
+                ready!(Pin::new(pending).poll(context))?;
+                *half = None;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Transfers under way, oldest first.
+pub struct InFlight<'a, N: Network>(SmallVec<[Pending<'a, N>; 4]>);
+
+impl<'a, N: Network> InFlight<'a, N> {
+    pub fn new() -> Self {
+        Self(SmallVec::new())
+    }
+
+    pub fn push(&mut self, pending: Pending<'a, N>) {
+        self.0.push(pending);
+    }
+
+    /// Waits until no more than the newest `limit` transfers are left.
+    pub async fn drain_to(&mut self, limit: usize) -> Result<()> {
+        let excess = self.0.len().saturating_sub(limit);
+        for pending in &mut self.0[..excess] {
+            pending.await?;
+        }
+        self.0.drain(..excess);
+        Ok(())
+    }
+
+    pub async fn finish(&mut self) -> Result<()> {
+        self.drain_to(0).await
+    }
+}
+
+impl<'a, N: Network> FromIterator<Pending<'a, N>> for InFlight<'a, N> {
+    fn from_iter<I: IntoIterator<Item = Pending<'a, N>>>(transfers: I) -> Self {
+        Self(transfers.into_iter().collect())
+    }
+}
