@@ -11,15 +11,6 @@ impl Kind for MPI_Comm {
     }
 }
 
-impl Kind for MPI_Datatype {
-    type Core = ();
-
-    fn table() -> &'static Objects<Self> {
-        static DATATYPES: Objects<MPI_Datatype> = Table::new(|_| None);
-        &DATATYPES
-    }
-}
-
 impl Kind for MPI_Session {
     type Core = ();
 

@@ -24,6 +24,7 @@ mod unbuilt;
 // Chapters.
 pub mod attribute;
 pub mod attribute_calls;
+pub mod datatype;
 pub mod environment;
 pub mod errhandler;
 pub mod errhandler_calls;
@@ -31,3 +32,4 @@ pub mod error_code;
 pub mod info;
 pub mod interop;
 pub mod memory;
+pub mod op;

@@ -1,0 +1,60 @@
+//! The handles of datatypes, and the conversion of a call's address, count and type into a buffer.
+
+use super::prelude::*;
+use tutti::datatype::{Buffer, Datatype, Predefined};
+
+impl Kind for MPI_Datatype {
+    type Core = Datatype;
+
+    #[inline(always)]
+    fn table() -> &'static Objects<Self> {
+        static DATATYPES: Objects<MPI_Datatype> = Table::new(|handle| {
+            let name = match handle.name()? {
+                "MPI_C_FLOAT_COMPLEX" => "MPI_C_COMPLEX",
+                "MPI_LONG_LONG" => "MPI_LONG_LONG_INT",
+                name => name,
+            };
+            let named = Predefined::ALL.iter().find(|named| named.name() == name)?;
+            Some(Object::predefined(handle, Datatype::predefined(*named)))
+        });
+        &DATATYPES
+    }
+}
+
+/// The type that a handle stands for, committed or not.
+#[inline(always)]
+pub fn any(handle: MPI_Datatype) -> Result<Datatype> {
+    MPI_Datatype::table().with(handle, |object| object.core.clone())
+}
+
+/// A type that data may be moved with.
+#[inline(always)]
+pub fn committed(handle: MPI_Datatype) -> Result<Datatype> {
+    let datatype = any(handle)?;
+    if datatype.is_committed() { Ok(datatype) } else { Err(uncommitted(&datatype)) }
+}
+
+#[cold]
+fn uncommitted(datatype: &Datatype) -> Error {
+    error!(Type, "the datatype ({datatype}) has not been committed: call MPI_Type_commit")
+}
+
+/// # Safety
+/// `address` is null, or `count` items lie there for as long as the buffer is used.
+#[inline(always)]
+pub unsafe fn buffer(address: *const c_void, count: impl Int, datatype: MPI_Datatype) -> Result<Buffer> {
+    let (count, datatype) = (convert::count(count)?, committed(datatype)?);
+    if datatype.packed_size(count)? > 0 && (address.is_null() || convert::is_in_place(address)) {
+        check_special_address(address, count, &datatype)?;
+    }
+    // SAFETY: the caller's promise; the size has been checked.
+    Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) })
+}
+
+/// A null pointer is `MPI_BOTTOM`, which needs a type with absolute addresses.
+#[cold]
+fn check_special_address(address: *const c_void, count: usize, datatype: &Datatype) -> Result<()> {
+    ensure!(address.is_null(), Buffer, "MPI_IN_PLACE is not allowed for this buffer");
+    ensure!(datatype.true_lb() != 0, Buffer, "the buffer of {count} x {datatype} is a null pointer");
+    Ok(())
+}
