@@ -1,78 +1,229 @@
 //! The engine's view of the fabric: peers on other hosts.
+//!
+//! At the start each rank publishes its address, and each host its networks. A rank fetches one other host's networks,
+//! and another rank's address only when it first sends to that rank.
 
 use super::Peer;
 use super::directory::Directory;
-use super::engine::State;
+use super::engine::{self, State};
+pub use super::fabric::Sleep;
+use super::fabric::{Counters, Events, Fabric, Offers, Options, Reach};
 use super::ledger::Id;
 use super::packet::Header;
-use crate::bail;
-use crate::error::Result;
-use crate::runtime::Job;
+use crate::ensure;
+use crate::error::{Error, Result};
 use crate::runtime::protocol::Traffic;
-use std::os::fd::RawFd;
+use crate::runtime::settings::{self, Transport};
+use crate::runtime::{Job, ProcessId};
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
-#[expect(dead_code, reason = "no fabric can be opened yet")]
-pub enum Sleep {
-    No,
-    OnFd(RawFd),
-    Briefly,
+const ADDRESS_KEY: &str = "fabric";
+const NETWORKS_KEY: &str = "networks";
+/// How long the launcher has to explain that a rank has died, before we report that it cannot be reached.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long a closing process waits for its peers to confirm what it has sent.
+const LINGER: Duration = Duration::from_secs(3);
+const LINGER_NAP: Duration = Duration::from_micros(200);
+
+pub struct Remote {
+    job: &'static Job,
+    fabric: Fabric,
+    suspects: Vec<Suspect>,
 }
 
-pub enum Remote {}
+/// A rank of this job that cannot be reached. Only the launcher may call it dead, or survivors would disagree.
+struct Suspect {
+    peer: Peer,
+    cause: Error,
+    deadline: Instant,
+}
 
-#[expect(unused_variables, reason = "no fabric can be opened yet")]
+fn is_on_one_host(job: &Job) -> bool {
+    job.local_ranks().len() == job.size() as usize
+}
+
+/// Publishes this host's addresses, and fetches those of one other host.
+fn exchange_networks(job: &Job, own: &[IpAddr]) -> Result<Vec<IpAddr>> {
+    if job.local_index() == 0 {
+        job.put(NETWORKS_KEY, own.iter().map(|address| format!("{address} ")).collect::<String>().as_bytes())?;
+    }
+    job.fence()?;
+    let first_elsewhere = (0..).zip(job.local_ranks()).take_while(|&(rank, &local)| rank == local).count();
+    // If that rank has died, the default route must do.
+    let theirs = job.get(first_elsewhere as u32, NETWORKS_KEY).unwrap_or_default();
+    Ok(String::from_utf8_lossy(&theirs).split(' ').filter_map(|address| address.parse().ok()).collect())
+}
+
+fn address_of(job: &Job, directory: &Directory, peer: Peer) -> Result<Vec<u8>> {
+    let Some(card) = directory.card(peer) else { return job.get(peer.0, ADDRESS_KEY) };
+    ensure!(!card.fabric.is_empty(), Other, "it has not opened the fabric");
+    Ok(card.fabric.clone())
+}
+
 impl Remote {
     /// Opens the fabric and publishes its address to the job. All ranks call this together.
     pub fn open_for_job(job: &'static Job) -> Result<Box<Remote>> {
-        Self::open(job)
+        let offers = Offers::query()?;
+        let others = if is_on_one_host(job) { Vec::new() } else { exchange_networks(job, &offers.addresses())? };
+        let remote = Self::open_best(job, offers, &others)?;
+        job.put(ADDRESS_KEY, remote.fabric.address())?;
+        job.fence()?;
+        Ok(remote)
     }
 
     /// Opens the fabric, to reach processes of other jobs.
     pub fn open(job: &'static Job) -> Result<Box<Remote>> {
-        bail!(UnsupportedOperation, "this build cannot reach other hosts")
+        Self::open_best(job, Offers::query()?, &[])
+    }
+
+    fn open_best(job: &'static Job, offers: Offers, others: &[IpAddr]) -> Result<Box<Remote>> {
+        let stays_here = is_on_one_host(job) && settings::get().transport == Transport::Fabric;
+        let offer = offers.chosen(if stays_here { Reach::ThisHost } else { Reach::OtherHosts(others) })?;
+        let options =
+            Options { always_register: settings::get().fabric_register, outlives_peers: job.survives_failures() };
+        Ok(Box::new(Remote {
+            job,
+            fabric: Fabric::open(offer, job.id(), job.secret(), options)?,
+            suspects: Vec::new(),
+        }))
+    }
+
+    /// Closes once the peers have all that was sent to them. What they still send is dropped.
+    pub fn close(mut self, directory: &Directory) {
+        let mut sink = Sink { job: self.job, directory, state: None, suspects: &mut self.suspects };
+        let deadline = Instant::now() + LINGER;
+        self.fabric.say_goodbye(&mut sink);
+        while !self.fabric.is_settled() && Instant::now() < deadline {
+            if !self.fabric.poll(&mut sink) {
+                std::thread::sleep(LINGER_NAP);
+            }
+        }
     }
 
     pub fn address(&self) -> Vec<u8> {
-        match *self {}
+        self.fabric.address().to_vec()
     }
 
     pub fn max_payload(&self) -> usize {
-        match *self {}
+        self.fabric.max_packet() - Header::BYTES
     }
 
+    /// False if there is no room now.
     pub fn try_send(
         &mut self, directory: &Directory, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8]),
-    ) -> Result<bool> {
-        match *self {}
+    ) -> bool {
+        if !self.fabric.is_connected(peer) {
+            self.connect(directory, peer);
+        }
+        self.fabric.try_send(peer, Header::BYTES + bytes, |packet| {
+            let (head, payload) = packet.split_at_mut(Header::BYTES);
+            head.copy_from_slice(&header.to_bytes());
+            fill(payload);
+        })
     }
 
+    #[cold]
+    fn connect(&mut self, directory: &Directory, peer: Peer) {
+        self.fabric.connect(peer, || address_of(self.job, directory, peer));
+    }
+
+    /// Returns the key that the sender needs.
+    ///
+    /// # Safety
+    /// The memory is writable until the receive is reported done, or the peer is forgotten.
     pub unsafe fn expect_bulk(&mut self, peer: Peer, start: *mut u8, bytes: usize, receive: Id) -> Result<u64> {
-        match *self {}
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.fabric.expect_bulk(peer, start, bytes, receive.0) })
     }
 
+    /// # Safety
+    /// The memory is readable until the send is reported done, or the peer is forgotten.
     pub unsafe fn send_bulk(&mut self, peer: Peer, start: *const u8, bytes: usize, key: u64, send: Id) -> Result<()> {
-        match *self {}
+        // SAFETY: the caller's promise.
+        unsafe { self.fabric.send_bulk(peer, start, bytes, key, send.0) };
+        Ok(())
     }
 
     /// Reports to `State::deliver`, `State::on_bulk_done` and `Failures::report`.
     pub fn poll(&mut self, directory: &Directory, state: &mut State) -> bool {
-        match *self {}
+        if let Some(Suspect { peer, cause, .. }) = self.suspects.first().filter(|first| Instant::now() > first.deadline)
+        {
+            self.job.abort_alone(1, &format!("cannot reach rank {}: {cause}", peer.0));
+        }
+        self.fabric.poll(&mut Sink { job: self.job, directory, state: Some(state), suspects: &mut self.suspects })
     }
 
     pub fn forget(&mut self, peer: Peer) {
-        match *self {}
+        self.suspects.retain(|suspect| suspect.peer != peer);
+        self.fabric.forget(peer);
     }
 
     pub fn is_flushed(&self) -> bool {
-        match *self {}
+        self.fabric.is_flushed()
     }
 
     pub fn prepare_sleep(&mut self) -> Sleep {
-        match *self {}
+        self.fabric.prepare_sleep()
     }
 
     /// Packets and bulk transfers exchanged with each peer.
     pub fn traffic(&self, directory: &Directory) -> Vec<Traffic> {
-        match *self {}
+        self.fabric
+            .traffic()
+            .map(|(peer, sent, received)| Traffic { peer: directory.process_id(peer), sent, received })
+            .collect()
+    }
+}
+
+/// All zeros while the fabric is not open.
+pub fn fabric_counters() -> Counters {
+    let read = || engine::with(|engine| engine.wires.remote.as_ref().map(|remote| remote.fabric.counters()));
+    engine::is_started().then(read).flatten().unwrap_or_default()
+}
+
+/// Passes the fabric's events to the engine.
+struct Sink<'a> {
+    job: &'static Job,
+    directory: &'a Directory,
+    /// `None` while closing.
+    state: Option<&'a mut State>,
+    suspects: &'a mut Vec<Suspect>,
+}
+
+impl Events for Sink<'_> {
+    fn identify(&mut self, process: ProcessId) -> Option<Peer> {
+        self.directory.peer_of(process)
+    }
+
+    fn address_of(&mut self, peer: Peer) -> Result<Vec<u8>> {
+        address_of(self.job, self.directory, peer)
+    }
+
+    fn packet(&mut self, from: Peer, packet: &[u8]) {
+        if let (Some(state), Some((header, payload))) = (&mut self.state, Header::parse(packet)) {
+            state.deliver(from, header, payload);
+        }
+    }
+
+    fn bulk_done(&mut self, token: u64, outcome: Result<()>) {
+        if let Some(state) = &mut self.state {
+            state.on_bulk_done(Id(token), outcome);
+        }
+    }
+
+    fn unreachable(&mut self, peer: Peer, cause: Error) {
+        let Some(state) = &mut self.state else { return };
+        if self.directory.card(peer).is_some() {
+            return state.failures.report(peer, Some(cause));
+        }
+        let detection = if self.job.survives_failures() { settings::get().host_timeout } else { 0 };
+        self.suspects.push(Suspect { peer, cause, deadline: Instant::now() + GRACE + Duration::from_secs(detection) });
+    }
+
+    fn failed(&mut self, error: Error) {
+        if self.state.is_some() {
+            self.job.abort_alone(1, &error.to_string());
+        }
     }
 }

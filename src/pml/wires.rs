@@ -30,7 +30,9 @@ impl Wires {
     }
 
     pub fn close(&mut self) {
-        self.remote = None;
+        if let Some(remote) = self.remote.take() {
+            remote.close(&self.directory);
+        }
         self.shm.set_closed(true);
     }
 
@@ -52,7 +54,7 @@ impl Wires {
     pub fn try_send(&mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8])) -> Result<bool> {
         let local = self.shares_memory(peer);
         let sent = match &mut self.remote {
-            Some(remote) if !local => remote.try_send(&self.directory, peer, header, bytes, fill)?,
+            Some(remote) if !local => remote.try_send(&self.directory, peer, header, bytes, fill),
             _ => {
                 if !self.shm.has_outlet(peer) {
                     self.shm.open_outlet(peer)?;

@@ -34,6 +34,9 @@ settings! {
     transport "TRANSPORT": Transport = "auto",
         "`auto` uses shared memory within a host and libfabric between hosts. `fabric` sends everything through libfabric.";
     libfabric "LIBFABRIC": Option<String> = "", "The libfabric file to load in place of the system's.";
+    fabric_interface "FABRIC_INTERFACE": Option<String> = "",
+        "The network interface or device that libfabric uses. Unset, Tutti picks one that the other hosts can reach.";
+    fabric_register "FABRIC_REGISTER": bool = "off", "Registers memory with libfabric even if the provider can do without.";
     single_copy "SINGLE_COPY": Choice = "auto",
         "Whether large messages on one host are read straight from the sender's memory.";
     unexpected_mib "UNEXPECTED_MIB": u64 = "256",

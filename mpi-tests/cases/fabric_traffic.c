@@ -1,0 +1,71 @@
+// ranks: 3
+// launch: -genv TUTTI_TRANSPORT fabric | -genv TUTTI_TRANSPORT fabric -genv TUTTI_FABRIC_REGISTER on
+// abis: mpich
+// Over the fabric: no signal handler changes, a rank connects only to those it sends to, messages on both sides of
+// each size limit arrive whole and in order, and memory is registered exactly when the setting asks for it.
+#include "check.h"
+
+static unsigned long long counter(MPI_T_pvar_session session, MPI_T_pvar_handle handle) {
+    unsigned long long value;
+    OK(MPI_T_pvar_read(session, handle, &value));
+    return value;
+}
+
+static MPI_T_pvar_handle watch(MPI_T_pvar_session session, const char *name, int class) {
+    int index, count;
+    MPI_T_pvar_handle handle;
+    OK(MPI_T_pvar_get_index(name, class, &index));
+    OK(MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count));
+    OK(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));
+    return handle;
+}
+
+/* Ranks 0 and 1 swap all lengths at once, with `stride` ints between the elements that rank 0 holds. */
+static void swap_lengths(int stride) {
+    enum { LENGTHS = 9, LONGEST = 700001 };
+    static const int counts[LENGTHS] = {LONGEST, 0, 1, 1006, 1007, 65544, 65545, 4105, LONGEST};
+    int step = rank ? 1 : stride, *in = calloc(2 * LENGTHS * LONGEST * step, sizeof *in), *out = in + LENGTHS * LONGEST * step;
+    MPI_Request requests[2 * LENGTHS];
+    MPI_Status statuses[2 * LENGTHS];
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, step * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    for (int m = 0; m < LENGTHS; m++) {
+        for (int i = 0; i < counts[m]; i++) out[(m * LONGEST + i) * step] = 31 * i + m + rank;
+        OK(MPI_Isend(out + m * LONGEST * step, counts[m], spaced, !rank, m, WORLD, &requests[LENGTHS + m]));
+        OK(MPI_Irecv(in + m * LONGEST * step, LONGEST, spaced, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &requests[m]));
+    }
+    OK(MPI_Waitall(2 * LENGTHS, requests, statuses));
+    for (int m = 0, count; m < LENGTHS; m++) {
+        MPI_Get_count(&statuses[m], spaced, &count);
+        CHECK(statuses[m].MPI_TAG == m && count == counts[m], "message %d has tag %d", m, statuses[m].MPI_TAG);
+        for (int i = 0; i < count; i++) CHECK(in[(m * LONGEST + i) * step] == 31 * i + m + !rank, "item %d of %d", i, m);
+    }
+    MPI_Type_free(&spaced);
+    free(in);
+}
+
+int main(void) {
+    struct sigaction before[SIGSYS], after;
+    int provided;
+    MPI_T_pvar_session session;
+    for (int signal = 1; signal < SIGSYS; signal++) sigaction(signal, NULL, &before[signal]);
+    start();
+    OK(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided));
+    OK(MPI_T_pvar_session_create(&session));
+    MPI_T_pvar_handle connections = watch(session, "fabric_connections", MPI_T_PVAR_CLASS_LEVEL);
+    MPI_T_pvar_handle registrations = watch(session, "fabric_registrations", MPI_T_PVAR_CLASS_COUNTER);
+    MPI_T_pvar_handle direct = watch(session, "fabric_direct_transfers", MPI_T_PVAR_CLASS_COUNTER);
+    if (rank < 2) {
+        swap_lengths(1);
+        swap_lengths(2);
+        CHECK(counter(session, direct) > 0, "no message went directly");
+        CHECK(!counter(session, registrations) == !getenv("TUTTI_FABRIC_REGISTER"), "registration against the setting");
+    }
+    CHECK(counter(session, connections) == (rank < 2), "%llu connections", counter(session, connections));
+    for (int signal = 1; signal < SIGSYS; signal++) {
+        sigaction(signal, NULL, &after);
+        CHECK(after.sa_handler == before[signal].sa_handler, "the handler of signal %d has changed", signal);
+    }
+    return finish(WORLD, "fabric_traffic");
+}

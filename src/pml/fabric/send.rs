@@ -1,0 +1,147 @@
+//! The sending side: frames, and the queues of what the provider or the peer cannot take yet.
+
+use super::domain::Block;
+use super::endpoint::{Refusal, Verb};
+use super::frame::{Header, Kind};
+use super::link::{Frame, Posted, State};
+use super::probe::Probe;
+use super::{Fabric, Notice};
+use crate::error::{Error, Result};
+use crate::pml::Peer;
+use std::mem;
+
+/// Short frames take a short block, since a registered block is pinned whole.
+const SHORT_BLOCK: usize = 4096;
+
+impl Fabric {
+    /// Sends a packet of `bytes`, which `fill` writes, to a connected peer. Packets arrive whole and in order.
+    /// False if the peer or the provider cannot take it now.
+    #[inline]
+    pub fn try_send(&mut self, to: Peer, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        if self.links.entry(to).can_send(bytes) || self.make_room(to, bytes) {
+            self.send_frame(to, Kind::Packet, bytes, fill);
+        } else if self.links.entry(to).state == State::Open {
+            return false;
+        }
+        self.links.entry(to).sent += 1;
+        true
+    }
+
+    /// Sends that have already left may be all that is in the way.
+    #[cold]
+    fn make_room(&mut self, to: Peer, bytes: usize) -> bool {
+        if !self.links.entry(to).has_room() {
+            self.harvest();
+        }
+        self.links.entry(to).can_send(bytes)
+    }
+
+    /// Sends or queues a frame, whatever the credit.
+    #[inline]
+    pub(super) fn send_frame(&mut self, to: Peer, kind: Kind, body_bytes: usize, fill: impl FnOnce(&mut [u8])) {
+        let bytes = Header::BYTES + body_bytes;
+        match self.take_block(bytes) {
+            Ok(mut block) => {
+                fill(&mut block.memory[Header::BYTES..bytes]);
+                self.dispatch(kind, Frame { to, block, bytes, has_data: matches!(kind, Kind::Packet | Kind::Piece) });
+            }
+            Err(error) => self.break_link(to, error),
+        }
+    }
+
+    fn take_block(&mut self, bytes: usize) -> Result<Block> {
+        let is_long = bytes > SHORT_BLOCK;
+        let new = || self.endpoint.new_block(if is_long { Header::BYTES + self.max_packet } else { SHORT_BLOCK });
+        self.spare_blocks[usize::from(is_long)].pop().map_or_else(new, Ok)
+    }
+
+    fn dispatch(&mut self, kind: Kind, mut frame: Frame) {
+        let (to, link) = (frame.to, self.links.entry(frame.to));
+        let password = link.target.expect("a peer is connected before the first send").password;
+        let (sequence, returned) = link.window.send(kind, frame.bytes - Header::BYTES);
+        Header { kind, from: self.me, sequence, returned }.write(password, &mut frame.block.memory);
+        link.unsent += usize::from(frame.has_data);
+        link.outbox.push_back(frame);
+        self.counters.frames_sent += 1;
+        if !self.drain_outbox(to) {
+            self.list(to);
+        }
+    }
+
+    /// True if nothing is left in it.
+    fn drain_outbox(&mut self, to: Peer) -> bool {
+        let link = self.links.entry(to);
+        while let Some((target, frame)) = link.target.zip(link.outbox.pop_front()) {
+            let cost = frame.cost();
+            match self.endpoint.post(Verb::Send { to: target.destination }, Posted::Frame(frame)) {
+                Ok(()) => (link.posted, link.probe) = (link.posted + cost, None),
+                Err(Refusal::TryAgain(Posted::Frame(frame))) => {
+                    link.outbox.push_front(frame);
+                    return false;
+                }
+                Err(Refusal::TryAgain(_)) => unreachable!("a frame was posted"),
+                Err(Refusal::Failed(_, error)) => {
+                    self.break_link(to, error);
+                    break;
+                }
+            }
+        }
+        true
+    }
+
+    /// Has every poll try to send what is queued for `peer`.
+    pub(super) fn list(&mut self, peer: Peer) {
+        if !mem::replace(&mut self.links.entry(peer).is_listed, true) {
+            self.listed.push(peer);
+        }
+    }
+
+    /// Sends what has been queued. True if something left.
+    pub(super) fn resume_sending(&mut self) -> bool {
+        let (mut has_moved, mut is_refused) = (false, false);
+        for peer in mem::take(&mut self.listed) {
+            let posted = self.links.entry(peer).posted;
+            if !(self.drain_outbox(peer) && self.resume_transfers(peer)) {
+                is_refused = true;
+                self.check_reachable(peer);
+            }
+            let link = self.links.entry(peer);
+            has_moved |= link.posted != posted;
+            link.is_listed = !link.outbox.is_empty() || !link.transfers.is_empty();
+            self.listed.extend(link.is_listed.then_some(peer));
+        }
+        self.is_refused = is_refused;
+        has_moved
+    }
+
+    fn check_reachable(&mut self, peer: Peer) {
+        let link = self.links.entry(peer);
+        let Some(socket) = link.target.and_then(|target| target.socket) else { return };
+        match link.probe.take().unwrap_or_else(Probe::new).check(socket) {
+            Ok(probe) => link.probe = Some(probe),
+            Err(error) => self.break_link(peer, error),
+        }
+    }
+
+    pub(super) fn frame_has_left(&mut self, frame: Frame, outcome: Result<usize>) {
+        let link = self.links.entry(frame.to);
+        link.posted -= frame.cost();
+        link.unsent -= usize::from(frame.has_data);
+        self.spare_blocks[usize::from(frame.bytes > SHORT_BLOCK)].push(frame.block);
+        if let Err(error) = outcome {
+            self.break_link(frame.to, error);
+        }
+    }
+
+    /// Gives up sending to `peer`, and reports that once.
+    #[cold]
+    pub(super) fn break_link(&mut self, peer: Peer, error: Error) {
+        let link = self.links.entry(peer);
+        link.outbox.clear();
+        link.transfers.clear();
+        if link.state == State::Open {
+            link.state = State::Broken;
+            self.notices.push_back(Notice::Unreachable(peer, error));
+        }
+    }
+}
