@@ -33,3 +33,4 @@ pub mod info;
 pub mod interop;
 pub mod memory;
 pub mod op;
+pub mod tools;
