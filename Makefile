@@ -25,6 +25,7 @@ FILES_openmpi := $(OLDER)/libmpi.so.40 $(OLDER)/libtutti-openmpi.so
 WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpifort mpif90 mpif77)
 
 all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
+all: dist/bin/tutti-info
 
 compile:
 	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS))
@@ -46,6 +47,7 @@ $(addprefix $(OLDER)/,$(OPENMPI_NAMES)): | $(OLDER)/libmpi.so.40 ; $(EMPTY_LIBRA
 $(OLDER)/libtutti-mpich.so: | $(addprefix $(OLDER)/,libmpi.so.12 $(MPICH_NAMES)) ; $(EMPTY_LIBRARY)
 $(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAMES)) ; $(EMPTY_LIBRARY)
 $(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
+dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
 dist/include/%.h: include/%.h ; install -D -m 644 $< $@
 
 clean:
