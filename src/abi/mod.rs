@@ -34,3 +34,5 @@ pub mod interop;
 pub mod memory;
 pub mod op;
 pub mod tools;
+pub mod request;
+pub mod status;

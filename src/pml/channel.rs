@@ -1,9 +1,10 @@
 //! All that messages need to know of a communicator.
 
-use super::{Context, Members, Peer, Rank, engine, failure};
+use super::{Context, Members, Peer, Rank, Tag, engine, failure};
 use crate::os::lock::Guarded;
 use slab::Slab;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 static LIVE: Guarded<RefCell<Slab<Weak<Channel>>>> = Guarded::new(RefCell::new(Slab::new()));
@@ -17,6 +18,8 @@ pub struct Channel {
     /// The channel whose failures this one shares.
     parent: Option<Rc<Channel>>,
     slot: usize,
+    /// How many partitioned sends (true) and receives have been set up with each rank and tag.
+    pairings: RefCell<BTreeMap<(Rank, i64, bool), u32>>,
     revoked: Cell<bool>,
     /// How many of the dead among `peers`, in order of discovery, no longer disturb wildcard receives.
     pub acknowledged: Cell<usize>,
@@ -43,11 +46,21 @@ impl Channel {
             Some(remote) => (remote, Some(local)),
             None => (local, None),
         };
-        let (revoked, acknowledged, name) = Default::default();
+        let (pairings, revoked, acknowledged, name) = Default::default();
         let mut live = LIVE.borrow_mut();
         let entry = live.vacant_entry();
-        let channel =
-            Rc::new(Channel { context, rank, peers, local, parent, slot: entry.key(), revoked, acknowledged, name });
+        let channel = Rc::new(Channel {
+            context,
+            rank,
+            peers,
+            local,
+            parent,
+            slot: entry.key(),
+            pairings,
+            revoked,
+            acknowledged,
+            name,
+        });
         entry.insert(Rc::downgrade(&channel));
         channel
     }
@@ -82,6 +95,16 @@ impl Channel {
     #[inline]
     pub fn peers(&self) -> &Rc<Members> {
         &self.peers
+    }
+
+    /// Partitioned requests match in the order in which they were set up.
+    pub(super) fn next_pairing(&self, peer: Rank, tag: Tag, is_send: bool) -> u32 {
+        *self
+            .pairings
+            .borrow_mut()
+            .entry((peer, tag.0, is_send))
+            .and_modify(|last| *last = last.wrapping_add(1))
+            .or_default()
     }
 
     /// Whether `peer` is in either group.

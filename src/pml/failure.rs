@@ -213,6 +213,11 @@ pub fn is_dead(peer: Peer) -> bool {
     engine::with(|engine| engine.state.failures.is_dead(peer))
 }
 
+/// Whether any process has died or any channel has been revoked.
+pub fn has_anything_failed() -> bool {
+    engine::with(|engine| engine.state.failures.any)
+}
+
 /// In order of discovery.
 pub fn deaths() -> Vec<Peer> {
     engine::with(|engine| engine.state.failures.dead.clone())

@@ -53,6 +53,7 @@ impl Tag {
     /// Matches every user's tag, and no other.
     pub const ANY: Tag = Tag(-1);
     const INTERNAL: i64 = 1 << 32;
+    const PARTITIONED: i64 = 1 << 61;
     const COLLECTIVE: i64 = 1 << 62;
 
     #[inline]
@@ -63,6 +64,11 @@ impl Tag {
     #[inline]
     pub const fn internal(tag: u32) -> Tag {
         Tag(Self::INTERNAL + tag as i64)
+    }
+
+    /// For the `pairing`th partitioned request with this user's tag between two ranks.
+    pub const fn partitioned(user: Tag, pairing: u32) -> Tag {
+        Tag(Self::PARTITIONED | ((pairing as i64) << 31) & (Self::PARTITIONED - 1) | user.0)
     }
 
     /// Sequence numbers repeat only after 2^54 collectives.

@@ -4,6 +4,7 @@
 //! only as [`Task`]s and as handlers of active messages and deaths.
 
 mod active;
+mod buffered;
 mod channel;
 mod directory;
 mod engine;
@@ -16,6 +17,7 @@ mod matching;
 mod members;
 mod outbox;
 mod packet;
+mod partitioned;
 mod picture;
 mod receive;
 mod remote;
@@ -31,15 +33,17 @@ mod wait;
 mod wires;
 
 pub use active::{Service, is_congested, on_message, post};
+pub use buffered::Allowance;
 pub use channel::{Channel, channel_of};
 pub use directory::{
     adopt, adopted_peers, alarm, card, card_of, host, is_reachable, peer_of, process_id, shares_memory, wake,
 };
 pub use engine::{flush, is_started, me, packets_received, packets_sent, progress, start, stop};
-pub use failure::{check_members, deaths, declare_dead, is_dead, on_death};
+pub use failure::{check_members, deaths, declare_dead, has_anything_failed, is_dead, on_death};
 pub use ids::{Context, Mode, Peer, Rank, Status, Tag};
 pub use ledger::Outcome;
 pub use members::Members;
+pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use picture::{Awaited, unmatched_messages};
 pub use receive::{Message, claim, irecv, probe, recv, recv_bytes};
 pub use remote::fabric_counters;

@@ -1,8 +1,9 @@
 //! What a user's request stands for.
 
-use super::{Outcome, Status, Task, Transfer};
+use super::{Outcome, Status, Task, Transfer, spawn};
 use crate::ensure;
 use crate::error::{Class, Error, Result};
+use std::rc::Rc;
 
 pub struct Request {
     activity: Activity,
@@ -39,6 +40,26 @@ impl Request {
     /// An inactive request that each `start` turns into what `start` returns.
     pub fn persistent(start: impl FnMut() -> Result<Request> + 'static) -> Request {
         Request { activity: Activity::Inactive, start: Some(Box::new(start)) }
+    }
+
+    /// Runs `before` ahead of each later start, and `after` as each operation ends.
+    pub fn bracketed(self, before: Rc<dyn Fn()>, after: Rc<dyn Fn()>) -> Request {
+        async fn then(work: impl Future<Output = Result<Status>>, after: Rc<dyn Fn()>) -> Result<Status> {
+            let result = work.await;
+            after();
+            result
+        }
+        let activity = match self.activity {
+            Activity::Inactive => Activity::Inactive,
+            Activity::Transfer(transfer) => Activity::Task(spawn(then(transfer, after.clone()))),
+            Activity::Task(task) => Activity::Task(spawn(then(task, after.clone()))),
+        };
+        let Some(mut start) = self.start else { return Request { activity, start: None } };
+        let restart = move || {
+            before();
+            Ok(start()?.bracketed(before.clone(), after.clone()))
+        };
+        Request { activity, ..Request::persistent(restart) }
     }
 
     #[inline]

@@ -1,0 +1,64 @@
+//! Buffered sends. The copy is made in memory of our own: an attached buffer only says how much may be outstanding.
+
+use super::{Channel, Mode, Rank, Signal, Status, Tag, isend, progress, spawn};
+use crate::datatype::Buffer;
+use crate::ensure;
+use crate::error::Result;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+#[derive(Default)]
+pub struct Allowance {
+    capacity: usize,
+    used: Cell<usize>,
+    /// Messages are numbered, so that a flush need not wait for later ones.
+    issued: Cell<u64>,
+    outstanding: RefCell<BTreeSet<u64>>,
+    sent: Signal,
+}
+
+impl Allowance {
+    pub fn new(capacity: usize) -> Rc<Allowance> {
+        Rc::new(Allowance { capacity, ..Allowance::default() })
+    }
+
+    /// Returns at once, with `buffer` free for reuse.
+    pub fn send(self: Rc<Self>, channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer) -> Result<()> {
+        let (bytes, free) = (buffer.bytes(), || self.capacity - self.used.get());
+        while bytes > free() && progress() {}
+        ensure!(
+            bytes <= free(),
+            Buffer,
+            "a message of {bytes} bytes does not fit the attached buffer: {} of its {} bytes are free",
+            free(),
+            self.capacity
+        );
+        let mut transfer = isend(channel, to, tag, &Buffer::from_bytes(buffer.to_bytes()), Mode::Standard);
+        if let Some(outcome) = transfer.outcome() {
+            return outcome.error.take().map_or(Ok(()), Err);
+        }
+        let number = self.issued.replace(self.issued.get() + 1);
+        self.outstanding.borrow_mut().insert(number);
+        self.used.update(|used| used + bytes);
+        spawn(async move {
+            // The call has returned, so a failure has nowhere to go but the receiver's side.
+            let _ = transfer.await;
+            self.outstanding.borrow_mut().remove(&number);
+            self.used.update(|used| used - bytes);
+            self.sent.notify();
+            Ok(Status::EMPTY)
+        });
+        Ok(())
+    }
+
+    /// Ends when the messages that are outstanding now have gone.
+    pub fn flushed(self: &Rc<Self>) -> impl Future<Output = ()> + use<> {
+        let (this, issued) = (self.clone(), self.issued.get());
+        async move {
+            this.sent
+                .until(|| this.outstanding.borrow().first().is_none_or(|&oldest| oldest >= issued).then_some(()))
+                .await
+        }
+    }
+}
