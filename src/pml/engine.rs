@@ -7,6 +7,7 @@ use super::matching::{Posted, Unexpected};
 use super::outbox::Outboxes;
 use super::receive::Arrival;
 use super::throttle::Throttle;
+use super::watch::Labels;
 use super::wires::Wires;
 use super::{Peer, task, threads, wait};
 use crate::error::{Error, Result};
@@ -38,6 +39,7 @@ pub struct State {
     pub outboxes: Outboxes,
     pub throttle: Throttle,
     pub mail: Mail,
+    pub labels: Labels,
     pub failures: Failures,
     pub packets_received: u64,
 }

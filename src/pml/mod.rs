@@ -30,6 +30,7 @@ mod threads;
 mod throttle;
 mod transfer;
 mod wait;
+mod watch;
 mod wires;
 
 pub use active::{Service, is_congested, on_message, post};
@@ -54,3 +55,4 @@ pub use task::{Signal, Task, block_on, poll_until, spawn, yield_now};
 pub use threads::{offload, start_progress_thread};
 pub use transfer::Transfer;
 pub use wait::{has_own_core, progress_once, spin_until, wait_for, wait_outside, wait_until};
+pub use watch::{Watcher, watch};

@@ -25,13 +25,17 @@ pub enum Kind {
     Active,
     /// The sender of this packet holds too many unreceived messages of ours (tag 1), or no longer does (tag 0).
     Throttle,
+    /// A watcher's bytes about the message that follows, which has the same envelope.
+    Label,
 }
 
 impl Kind {
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle].get(usize::from(byte)).copied()
+        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle, Label]
+            .get(usize::from(byte))
+            .copied()
     }
 }
 

@@ -3,6 +3,7 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Outcome, Phase};
 use super::packet::{Envelope, Header, Kind, Offer, read_words};
+use super::watch::Label;
 use super::{Channel, Peer, Rank, Status, Tag, Transfer, task, wait};
 use crate::datatype::Buffer;
 use crate::error;
@@ -14,6 +15,7 @@ use std::rc::Rc;
 pub struct Arrival {
     pub peer: Peer,
     pub body: Body,
+    label: Option<Box<Label>>,
 }
 
 pub enum Body {
@@ -86,7 +88,11 @@ pub fn recv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer
 fn recv_from_ring(channel: &Channel, from: Rank, tag: Tag, buffer: &Buffer) -> Option<Status> {
     let (peer, pattern) = (channel.peers().peer(from), pattern(channel, Some(from), tag));
     engine::with(|Engine { wires, state, .. }| {
-        if !(state.ledger.is_idle() && state.unexpected.is_empty() && state.failures.are_none()) {
+        if !(state.ledger.is_idle()
+            && state.unexpected.is_empty()
+            && state.failures.are_none()
+            && state.labels.is_empty())
+        {
             return None;
         }
         let inlet = wires.shm.inlet(peer)?;
@@ -160,6 +166,7 @@ pub async fn recv_bytes(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> 
 
 impl Engine {
     fn receive(&mut self, channel: &Rc<Channel>, envelope: Envelope, arrival: Arrival, buffer: &Buffer) -> Transfer {
+        arrival.label.inspect(|label| label.show(channel, buffer));
         match arrival.body {
             Body::Whole(payload) => Transfer::finished(unpack(&envelope, &payload, buffer)),
             Body::Offered(offer) => {
@@ -179,13 +186,18 @@ impl State {
         self.packets_received += 1;
         if header.kind != Kind::Eager {
             self.deliver_control(peer, header, payload);
-        } else if let Some(receive) = self.posted.take(&header.envelope) {
+            return;
+        }
+        let label = self.labels.take(peer, &header.envelope);
+        if let Some(receive) = self.posted.take(&header.envelope) {
             let record = &mut self.ledger[receive];
+            label.inspect(|label| label.show(&record.channel, &record.buffer));
             record.outcome = unpack(&header.envelope, payload, &record.buffer);
             self.ledger.finish(receive);
         } else {
             self.throttle.hold(peer, payload.len(), &mut self.outboxes);
-            self.unexpected.push(header.envelope, Arrival { peer, body: Body::Whole(SmallVec::from_slice(payload)) });
+            let body = Body::Whole(SmallVec::from_slice(payload));
+            self.unexpected.push(header.envelope, Arrival { peer, body, label });
         }
     }
 
@@ -196,9 +208,15 @@ impl State {
             Kind::Eager => unreachable!("the caller handles whole messages"),
             Kind::Offer => {
                 let offer = Offer::from_words(read_words(payload)?);
+                let label = self.labels.take(peer, &envelope);
                 match self.posted.take(&envelope) {
-                    Some(receive) => self.match_offer(receive, peer, envelope, offer),
-                    None => self.unexpected.push(envelope, Arrival { peer, body: Body::Offered(Box::new(offer)) }),
+                    Some(receive) => {
+                        label.inspect(|label| label.show(&self.ledger[receive].channel, &self.ledger[receive].buffer));
+                        self.match_offer(receive, peer, envelope, offer);
+                    }
+                    None => {
+                        self.unexpected.push(envelope, Arrival { peer, body: Body::Offered(Box::new(offer)), label })
+                    }
                 }
             }
             Kind::Accept => self.on_accept(peer, read_words(payload)?),
@@ -212,6 +230,7 @@ impl State {
             }
             Kind::Withdrawn => self.on_withdrawn(peer, named_send()?),
             Kind::Active => self.mail.collect(peer, envelope.source, envelope.tag.0 as usize, payload),
+            Kind::Label => self.labels.keep(peer, envelope, payload),
             Kind::Throttle => self.throttle.set_held_back(peer, envelope.tag.0 != 0),
         }
         Some(())

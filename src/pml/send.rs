@@ -4,7 +4,7 @@ use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::outbox::Outgoing;
 use super::packet::{Envelope, Header, Kind, Offer};
-use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, shm, wait};
+use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, shm, wait, watch};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use std::rc::Rc;
@@ -36,7 +36,8 @@ fn send_at_once(channel: &Channel, to: Rank, tag: Tag, buffer: &Buffer) -> bool 
     let (peer, bytes) = (channel.peers().peer(to), buffer.bytes());
     let header = Header { kind: Kind::Eager, envelope: envelope(channel, tag) };
     engine::with(|Engine { wires, state, .. }| {
-        let clear = state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none();
+        let clear =
+            state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none() && watch::is_off();
         let sent = clear && bytes <= EAGER_LIMIT && wires.shm.try_send(peer, header, bytes, |out| buffer.pack(0, out));
         wires.packets_sent += u64::from(sent);
         sent
@@ -55,6 +56,7 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         if let Some(error) = engine.state.failures.dooming(channel, Some(peer), tag) {
             return Transfer::finished(error);
         }
+        engine.announce(peer, envelope, buffer);
         if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
             let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), buffer);
             let address = buffer.contiguous().map_or(0, |start| start as u64);
