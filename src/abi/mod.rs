@@ -33,6 +33,6 @@ pub mod info;
 pub mod interop;
 pub mod memory;
 pub mod op;
-pub mod tools;
 pub mod request;
 pub mod status;
+pub mod tools;

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 static MUTEX: RawMutex = RawMutex::INIT;
 /// Starts on, because some calls are thread-safe before initialisation. Changed only by the lock's holder.
 static THREADED: AtomicBool = AtomicBool::new(true);
+static KEPT_ON: AtomicBool = AtomicBool::new(false);
 
 /// Proof that this thread holds the engine lock.
 pub struct Held(PhantomData<*const ()>);
@@ -70,9 +71,15 @@ pub fn is_threaded() -> bool {
     THREADED.load(Relaxed)
 }
 
+/// Switches the lock on for good.
+pub fn keep_threaded() {
+    KEPT_ON.store(true, Relaxed);
+    set_threaded(true);
+}
+
 /// Switches the lock on or off. The caller holds it, and still does afterwards.
 pub fn set_threaded(threaded: bool) {
-    match (is_threaded(), threaded) {
+    match (is_threaded(), threaded || KEPT_ON.load(Relaxed)) {
         (false, true) => {
             MUTEX.lock();
             THREADED.store(true, Relaxed);

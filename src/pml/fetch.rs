@@ -36,10 +36,8 @@ impl Engine {
             (None, _) => {}
             (Some(start), Some(remote)) => {
                 // SAFETY: the buffer stays valid until the transfer finishes, which only the fabric's event or `forget`
-                // allows. If the fabric cannot take it, the data comes in pieces.
-                if let Ok(bulk_key) = unsafe { remote.expect_bulk(peer, start, wanted, receive) } {
-                    (record.phase, key) = (Phase::InBulk, bulk_key + 1);
-                }
+                // allows.
+                (record.phase, key) = (Phase::InBulk, unsafe { remote.expect_bulk(peer, start, wanted, receive) } + 1);
             }
             (Some(_), None) if wanted < WORTH_PULLING || settings::get().single_copy == Choice::Off => {}
             (Some(_), None) => {

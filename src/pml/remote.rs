@@ -132,17 +132,16 @@ impl Remote {
     ///
     /// # Safety
     /// The memory is writable until the receive is reported done, or the peer is forgotten.
-    pub unsafe fn expect_bulk(&mut self, peer: Peer, start: *mut u8, bytes: usize, receive: Id) -> Result<u64> {
+    pub unsafe fn expect_bulk(&mut self, peer: Peer, start: *mut u8, bytes: usize, receive: Id) -> u64 {
         // SAFETY: the caller's promise.
-        Ok(unsafe { self.fabric.expect_bulk(peer, start, bytes, receive.0) })
+        unsafe { self.fabric.expect_bulk(peer, start, bytes, receive.0) }
     }
 
     /// # Safety
     /// The memory is readable until the send is reported done, or the peer is forgotten.
-    pub unsafe fn send_bulk(&mut self, peer: Peer, start: *const u8, bytes: usize, key: u64, send: Id) -> Result<()> {
+    pub unsafe fn send_bulk(&mut self, peer: Peer, start: *const u8, bytes: usize, key: u64, send: Id) {
         // SAFETY: the caller's promise.
-        unsafe { self.fabric.send_bulk(peer, start, bytes, key, send.0) };
-        Ok(())
+        unsafe { self.fabric.send_bulk(peer, start, bytes, key, send.0) }
     }
 
     /// Reports to `State::deliver`, `State::on_bulk_done` and `Failures::report`.

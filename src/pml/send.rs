@@ -103,9 +103,7 @@ impl Engine {
                 unreachable!("only contiguous messages over the fabric go in bulk")
             };
             // SAFETY: the buffer stays valid until the transfer finishes, which only the fabric's event or `forget` allows.
-            if let Err(error) = unsafe { remote.send_bulk(peer, start, bytes, key, send) } {
-                self.state.ledger.finish_with(send, error);
-            }
+            unsafe { remote.send_bulk(peer, start, bytes, key, send) };
         }
     }
 }

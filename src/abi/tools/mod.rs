@@ -156,7 +156,7 @@ pub unsafe extern "C" fn PMPI_T_init_thread(required: c_int, provided: *mut c_in
         require(levels.contains(&required), MPI_T_ERR_INVALID)?;
         // Calls that take turns among themselves may still overlap with the program's own.
         if required >= MPI_THREAD_SERIALIZED {
-            lock::set_threaded(true);
+            lock::keep_threaded();
         }
         USERS.set(USERS.get() + 1);
         provided.set(required);
