@@ -2,24 +2,6 @@
 
 use super::prelude::*;
 
-impl Kind for MPI_Comm {
-    type Core = ();
-
-    fn table() -> &'static Objects<Self> {
-        static COMMS: Objects<MPI_Comm> = Table::new(|_| None);
-        &COMMS
-    }
-}
-
-impl Kind for MPI_Session {
-    type Core = ();
-
-    fn table() -> &'static Objects<Self> {
-        static SESSIONS: Objects<MPI_Session> = Table::new(|_| None);
-        &SESSIONS
-    }
-}
-
 impl Kind for MPI_Win {
     type Core = ();
 

@@ -2,6 +2,7 @@
 
 pub mod atomic;
 pub mod call;
+pub mod caller;
 pub mod clock;
 pub mod copy;
 pub mod cpu;

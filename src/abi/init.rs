@@ -1,0 +1,96 @@
+//! The start and end of the world model.
+
+use super::prelude::*;
+use tutti::comm::{self, ThreadLevel};
+
+/// In the order of `ThreadLevel::ALL`.
+const LEVELS: [c_int; 4] = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
+
+#[unsafe(no_mangle)]
+pub extern "C" fn PMPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> c_int {
+    entry("MPI_Init", || comm::init(ThreadLevel::Single))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Init_thread(
+    _argc: *mut c_int, _argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int,
+) -> c_int {
+    entry("MPI_Init_thread", || {
+        let Some(level) = LEVELS.iter().position(|&level| level == required) else {
+            bail!(Arg, "{required} is not a thread level");
+        };
+        comm::init(ThreadLevel::ALL[level])?;
+        // SAFETY: the caller provides a place for the result. Other MPIs let it be null, and programs rely on that.
+        if let Ok(provided) = unsafe { out(provided, "provided") } {
+            provided.set(required);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn PMPI_Finalize() -> c_int {
+    entry("MPI_Finalize", || {
+        comm::world()?;
+        // Libraries clean up in these callbacks, so all of MPI must still work.
+        let predefined = [MPI_COMM_SELF, MPI_COMM_WORLD];
+        for handle in predefined {
+            handle.object()?.delete_attributes()?;
+        }
+        comm::finalize()?;
+        for handle in predefined {
+            MPI_Comm::table().take(handle);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn PMPI_Abort(comm: MPI_Comm, errorcode: c_int) -> c_int {
+    entry("MPI_Abort", || {
+        let why = format!("MPI_Abort was called with code {errorcode}");
+        match comm.object() {
+            Ok(comm) => comm.abort(errorcode, &why),
+            Err(_) => comm::abort(errorcode, &why),
+        }
+    })
+}
+
+/// Answers a question that any thread may ask at any thread level, and so takes no lock unless it fails.
+///
+/// # Safety
+/// `place` is null or valid.
+unsafe fn answer_freely(name: &'static str, place: *mut c_int, value: c_int) -> c_int {
+    // SAFETY: the caller's promise.
+    match unsafe { out(place, "the argument for the result") } {
+        Ok(place) => {
+            place.set(value);
+            MPI_SUCCESS
+        }
+        Err(error) => entry(name, || Err(error)),
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Initialized(flag: *mut c_int) -> c_int {
+    // SAFETY: the caller provides a place for the result.
+    unsafe { answer_freely("MPI_Initialized", flag, comm::is_initialized().into()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Finalized(flag: *mut c_int) -> c_int {
+    // SAFETY: the caller provides a place for the result.
+    unsafe { answer_freely("MPI_Finalized", flag, comm::is_finalized().into()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Query_thread(provided: *mut c_int) -> c_int {
+    // SAFETY: the caller provides a place for the result.
+    unsafe { answer_freely("MPI_Query_thread", provided, LEVELS[comm::thread_level() as usize]) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
+    // SAFETY: the caller provides a place for the result.
+    unsafe { answer_freely("MPI_Is_thread_main", flag, comm::is_main_thread().into()) }
+}

@@ -1,0 +1,95 @@
+//! Graph topologies: whole ones, which every process knows, and distributed ones, of which it knows its own edges.
+
+use crate::comm::group::checked_rank;
+use crate::comm::{Comm, wire};
+use crate::ensure;
+use crate::error::Result;
+use crate::pml::Rank;
+
+pub struct Graph {
+    /// For each node, the number of edges of it and all nodes before it.
+    ends: Vec<i32>,
+    edges: Vec<Rank>,
+}
+
+impl Graph {
+    /// Checks the running totals of a graph's degrees, and gives the number of its edges.
+    pub fn count_edges(ends: &[i32]) -> Result<usize> {
+        let mut total = 0;
+        for (node, &end) in ends.iter().enumerate() {
+            ensure!(end >= total, Arg, "index[{node}] is {end}, which is below {total}");
+            total = end;
+        }
+        Ok(total as usize)
+    }
+
+    /// `edges` has the length that [`Graph::count_edges`] gave.
+    pub fn new(ends: &[i32], edges: &[i32]) -> Result<Self> {
+        let edges = edges.iter().map(|&node| checked_rank(node, ends.len())).collect::<Result<_>>()?;
+        Ok(Self { ends: ends.to_vec(), edges })
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn ends(&self) -> &[i32] {
+        &self.ends
+    }
+
+    pub fn edges(&self) -> &[Rank] {
+        &self.edges
+    }
+
+    pub fn neighbours(&self, rank: Rank) -> &[Rank] {
+        let start = rank.index().checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.edges[start as usize..self.ends[rank.index()] as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Neighbour {
+    pub rank: Rank,
+    pub weight: i32,
+}
+
+impl Neighbour {
+    /// Checks a rank of `comm` and a weight that the user gave.
+    pub fn new(comm: &Comm, rank: i32, weight: i32) -> Result<Self> {
+        ensure!(weight >= 0, Arg, "the edge weight {weight} is negative");
+        Ok(Self { rank: comm.peer_rank(rank)?, weight })
+    }
+}
+
+pub struct Edge {
+    pub from: Rank,
+    pub to: Neighbour,
+}
+
+pub struct DistributedGraph {
+    pub sources: Vec<Neighbour>,
+    pub destinations: Vec<Neighbour>,
+    pub is_weighted: bool,
+}
+
+impl DistributedGraph {
+    /// Sends each edge to both of its ends. They list parallel edges in the same order, as collectives need.
+    pub(super) fn exchange(comm: &Comm, edges: &[Edge], is_weighted: bool) -> Result<Self> {
+        let mut outgoing = vec![Vec::new(); comm.size()];
+        for Edge { from, to } in edges {
+            let record = wire::from_ints([from.0 as i32, to.rank.0 as i32, to.weight]);
+            outgoing[from.index()].extend(&record);
+            if to.rank != *from {
+                outgoing[to.rank.index()].extend(&record);
+            }
+        }
+        let incoming: Vec<i32> = wire::ints(&comm.team().alltoallv_bytes(outgoing)?.concat()).collect();
+        let mut graph = Self { sources: Vec::new(), destinations: Vec::new(), is_weighted };
+        for &[from, to, weight] in incoming.as_chunks().0 {
+            let (from, to) = (Rank(from as u32), Rank(to as u32));
+            graph.sources.extend((to == comm.rank()).then_some(Neighbour { rank: from, weight }));
+            graph.destinations.extend((from == comm.rank()).then_some(Neighbour { rank: to, weight }));
+        }
+        Ok(graph)
+    }
+}
