@@ -4,8 +4,10 @@ use super::communicator::{CommObject, adopt};
 use super::group::GROUPS;
 use super::info::{self, INFOS};
 use super::prelude::*;
+use super::request;
 use crate::flavour::ABI;
 use tutti::comm::{Comm, Creation, Info, Locality, RESOURCE_KEY};
+use tutti::pml::{Request, Status};
 
 /// Runs a call that makes a child of `parent`, or none. `place` holds `MPI_COMM_NULL` after a failure.
 ///
@@ -75,6 +77,39 @@ pub unsafe extern "C" fn PMPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) -
 pub unsafe extern "C" fn PMPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller provides a place for the result.
     on("MPI_Comm_dup_with_info", comm, |comm| unsafe { duplicate(comm, info, newcomm) })
+}
+
+/// A duplicate needs no message, so the request is complete from the start.
+///
+/// # Safety
+/// `place` and `request` are null or valid.
+unsafe fn start_duplicate(
+    name: &'static str, parent: MPI_Comm, info: MPI_Info, place: *mut MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    on(name, parent, |parent| unsafe {
+        let request = out(request, "request").inspect_err(|_| _ = parent.creation())?;
+        // As in every nonblocking call, a death or a revocation is reported on completion.
+        let outcome = match duplicate(parent, info, place) {
+            Err(error) if !matches!(error.class(), Class::ProcFailed | Class::Revoked) => return Err(error),
+            outcome => outcome.map(|()| Status::EMPTY),
+        };
+        request::create(Request::done(outcome), parent.clone()).map(|handle| request.set(handle))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Comm_idup(comm: MPI_Comm, newcomm: *mut MPI_Comm, request: *mut MPI_Request) -> c_int {
+    // SAFETY: the caller provides places for the results.
+    unsafe { start_duplicate("MPI_Comm_idup", comm, MPI_INFO_NULL, newcomm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Comm_idup_with_info(
+    comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller provides places for the results.
+    unsafe { start_duplicate("MPI_Comm_idup_with_info", comm, info, newcomm, request) }
 }
 
 #[unsafe(no_mangle)]

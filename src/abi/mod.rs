@@ -38,7 +38,7 @@ pub mod interop;
 pub mod memory;
 pub mod op;
 pub mod request;
-pub mod status;
 pub mod session;
+pub mod status;
 pub mod tools;
 pub mod topology;

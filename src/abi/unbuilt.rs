@@ -14,10 +14,6 @@ fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Abort(comm: MPI_Comm, errorcode: c_int) -> c_int { refuse("MPI_Abort", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win) -> c_int { refuse("MPI_Accumulate", win) }
 
 #[unsafe(no_mangle)]
@@ -194,38 +190,6 @@ pub unsafe extern "C" fn PMPI_Buffer_iflush(request: *mut MPI_Request) -> c_int 
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_coords(comm: MPI_Comm, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int { refuse("MPI_Cart_coords", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_create(comm_old: MPI_Comm, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int, comm_cart: *mut MPI_Comm) -> c_int { refuse("MPI_Cart_create", comm_old) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_get(comm: MPI_Comm, maxdims: c_int, dims: *mut c_int, periods: *mut c_int, coords: *mut c_int) -> c_int { refuse("MPI_Cart_get", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_map(comm: MPI_Comm, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int) -> c_int { refuse("MPI_Cart_map", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_rank(comm: MPI_Comm, coords: *const c_int, rank: *mut c_int) -> c_int { refuse("MPI_Cart_rank", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_shift(comm: MPI_Comm, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int) -> c_int { refuse("MPI_Cart_shift", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cart_sub(comm: MPI_Comm, remain_dims: *const c_int, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Cart_sub", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Cartdim_get(comm: MPI_Comm, ndims: *mut c_int) -> c_int { refuse("MPI_Cartdim_get", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Close_port(port_name: *const c_char) -> c_int { refuse("MPI_Close_port", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
@@ -242,23 +206,7 @@ pub unsafe extern "C" fn PMPI_Comm_attach_buffer_c(comm: MPI_Comm, buffer: *mut 
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_compare(comm1: MPI_Comm, comm2: MPI_Comm, result: *mut c_int) -> c_int { refuse("MPI_Comm_compare", comm1) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_connect(port_name: *const c_char, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_connect", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_create(comm: MPI_Comm, group: MPI_Group, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_create", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_create_from_group(group: MPI_Group, stringtag: *const c_char, info: MPI_Info, errhandler: MPI_Errhandler, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_create_from_group", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_create_group(comm: MPI_Comm, group: MPI_Group, tag: c_int, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_create_group", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -274,39 +222,11 @@ pub unsafe extern "C" fn PMPI_Comm_disconnect(comm: *mut MPI_Comm) -> c_int { re
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_dup", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_dup_with_info", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_flush_buffer(comm: MPI_Comm) -> c_int { refuse("MPI_Comm_flush_buffer", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_free(comm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_free", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_get_info(comm: MPI_Comm, info_used: *mut MPI_Info) -> c_int { refuse("MPI_Comm_get_info", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_get_parent(parent: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_get_parent", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_group(comm: MPI_Comm, group: *mut MPI_Group) -> c_int { refuse("MPI_Comm_group", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_idup(comm: MPI_Comm, newcomm: *mut MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Comm_idup", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_idup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Comm_idup_with_info", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -318,26 +238,6 @@ pub unsafe extern "C" fn PMPI_Comm_join(fd: c_int, intercomm: *mut MPI_Comm) -> 
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) -> c_int { refuse("MPI_Comm_rank", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_remote_group(comm: MPI_Comm, group: *mut MPI_Group) -> c_int { refuse("MPI_Comm_remote_group", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_remote_size(comm: MPI_Comm, size: *mut c_int) -> c_int { refuse("MPI_Comm_remote_size", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_set_info(comm: MPI_Comm, info: MPI_Info) -> c_int { refuse("MPI_Comm_set_info", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_size(comm: MPI_Comm, size: *mut c_int) -> c_int { refuse("MPI_Comm_size", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: MPI_Info, root: c_int, comm: MPI_Comm, intercomm: *mut MPI_Comm, array_of_errcodes: *mut c_int) -> c_int { refuse("MPI_Comm_spawn", comm) }
 
 #[unsafe(no_mangle)]
@@ -346,39 +246,7 @@ pub unsafe extern "C" fn PMPI_Comm_spawn_multiple(count: c_int, array_of_command
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_split(comm: MPI_Comm, color: c_int, key: c_int, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_split", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_split_type(comm: MPI_Comm, split_type: c_int, key: c_int, info: MPI_Info, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_split_type", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_test_inter(comm: MPI_Comm, flag: *mut c_int) -> c_int { refuse("MPI_Comm_test_inter", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win) -> c_int { refuse("MPI_Compare_and_swap", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int { refuse("MPI_Dims_create", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Dist_graph_create(comm_old: MPI_Comm, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int, weights: *const c_int, info: MPI_Info, reorder: c_int, comm_dist_graph: *mut MPI_Comm) -> c_int { refuse("MPI_Dist_graph_create", comm_old) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Dist_graph_create_adjacent(comm_old: MPI_Comm, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int, destinations: *const c_int, destweights: *const c_int, info: MPI_Info, reorder: c_int, comm_dist_graph: *mut MPI_Comm) -> c_int { refuse("MPI_Dist_graph_create_adjacent", comm_old) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Dist_graph_neighbors(comm: MPI_Comm, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int, destinations: *mut c_int, destweights: *mut c_int) -> c_int { refuse("MPI_Dist_graph_neighbors", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Dist_graph_neighbors_count(comm: MPI_Comm, indegree: *mut c_int, outdegree: *mut c_int, weighted: *mut c_int) -> c_int { refuse("MPI_Dist_graph_neighbors_count", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -738,14 +606,6 @@ pub unsafe extern "C" fn PMPI_File_write_shared_c(fh: MPI_File, buf: *const c_vo
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Finalize() -> c_int { refuse("MPI_Finalize", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Finalized(flag: *mut c_int) -> c_int { refuse("MPI_Finalized", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Gather(sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Gather", comm) }
 
 #[unsafe(no_mangle)]
@@ -815,86 +675,6 @@ pub unsafe extern "C" fn PMPI_Get_elements_c(status: *const MPI_Status, datatype
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Get_elements_x(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count) -> c_int { refuse("MPI_Get_elements_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_hw_resource_info(hw_info: *mut MPI_Info) -> c_int { refuse("MPI_Get_hw_resource_info", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Graph_create(comm_old: MPI_Comm, nnodes: c_int, index: *const c_int, edges: *const c_int, reorder: c_int, comm_graph: *mut MPI_Comm) -> c_int { refuse("MPI_Graph_create", comm_old) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Graph_get(comm: MPI_Comm, maxindex: c_int, maxedges: c_int, index: *mut c_int, edges: *mut c_int) -> c_int { refuse("MPI_Graph_get", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Graph_map(comm: MPI_Comm, nnodes: c_int, index: *const c_int, edges: *const c_int, newrank: *mut c_int) -> c_int { refuse("MPI_Graph_map", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Graph_neighbors(comm: MPI_Comm, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int) -> c_int { refuse("MPI_Graph_neighbors", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Graph_neighbors_count(comm: MPI_Comm, rank: c_int, nneighbors: *mut c_int) -> c_int { refuse("MPI_Graph_neighbors_count", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Graphdims_get(comm: MPI_Comm, nnodes: *mut c_int, nedges: *mut c_int) -> c_int { refuse("MPI_Graphdims_get", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_compare(group1: MPI_Group, group2: MPI_Group, result: *mut c_int) -> c_int { refuse("MPI_Group_compare", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_difference(group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_difference", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_excl(group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_excl", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_free(group: *mut MPI_Group) -> c_int { refuse("MPI_Group_free", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_from_session_pset(session: MPI_Session, pset_name: *const c_char, newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_from_session_pset", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_incl(group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_incl", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_intersection(group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_intersection", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_range_excl(group: MPI_Group, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_range_excl", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_range_incl(group: MPI_Group, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_range_incl", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_rank(group: MPI_Group, rank: *mut c_int) -> c_int { refuse("MPI_Group_rank", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_size(group: MPI_Group, size: *mut c_int) -> c_int { refuse("MPI_Group_size", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_translate_ranks(group1: MPI_Group, n: c_int, ranks1: *const c_int, group2: MPI_Group, ranks2: *mut c_int) -> c_int { refuse("MPI_Group_translate_ranks", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Group_union(group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group) -> c_int { refuse("MPI_Group_union", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -1042,30 +822,6 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoallw_c(sendbuf: *const c_void, send
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int { refuse("MPI_Init", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Init_thread(argc: *mut c_int, argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int) -> c_int { refuse("MPI_Init_thread", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Initialized(flag: *mut c_int) -> c_int { refuse("MPI_Initialized", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Intercomm_create(local_comm: MPI_Comm, local_leader: c_int, peer_comm: MPI_Comm, remote_leader: c_int, tag: c_int, newintercomm: *mut MPI_Comm) -> c_int { refuse("MPI_Intercomm_create", local_comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Intercomm_create_from_groups(local_group: MPI_Group, local_leader: c_int, remote_group: MPI_Group, remote_leader: c_int, stringtag: *const c_char, info: MPI_Info, errhandler: MPI_Errhandler, newintercomm: *mut MPI_Comm) -> c_int { refuse("MPI_Intercomm_create_from_groups", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Intercomm_merge(intercomm: MPI_Comm, high: c_int, newintracomm: *mut MPI_Comm) -> c_int { refuse("MPI_Intercomm_merge", intercomm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Iprobe(source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, status: *mut MPI_Status) -> c_int { refuse("MPI_Iprobe", comm) }
 
 #[unsafe(no_mangle)]
@@ -1107,10 +863,6 @@ pub unsafe extern "C" fn PMPI_Irsend(buf: *const c_void, count: c_int, datatype:
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Irsend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Irsend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Is_thread_main(flag: *mut c_int) -> c_int { refuse("MPI_Is_thread_main", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -1366,10 +1118,6 @@ pub unsafe extern "C" fn PMPI_Put_c(origin_addr: *const c_void, origin_count: MP
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Query_thread(provided: *mut c_int) -> c_int { refuse("MPI_Query_thread", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Raccumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Raccumulate", win) }
 
 #[unsafe(no_mangle)]
@@ -1594,35 +1342,11 @@ pub unsafe extern "C" fn PMPI_Session_detach_buffer_c(session: MPI_Session, buff
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_finalize(session: *mut MPI_Session) -> c_int { refuse("MPI_Session_finalize", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Session_flush_buffer(session: MPI_Session) -> c_int { refuse("MPI_Session_flush_buffer", session) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_get_info(session: MPI_Session, info_used: *mut MPI_Info) -> c_int { refuse("MPI_Session_get_info", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_get_nth_pset(session: MPI_Session, info: MPI_Info, n: c_int, pset_len: *mut c_int, pset_name: *mut c_char) -> c_int { refuse("MPI_Session_get_nth_pset", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_get_num_psets(session: MPI_Session, info: MPI_Info, npset_names: *mut c_int) -> c_int { refuse("MPI_Session_get_num_psets", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_get_pset_info(session: MPI_Session, pset_name: *const c_char, info: *mut MPI_Info) -> c_int { refuse("MPI_Session_get_pset_info", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Session_iflush_buffer(session: MPI_Session, request: *mut MPI_Request) -> c_int { refuse("MPI_Session_iflush_buffer", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_init(info: MPI_Info, errhandler: MPI_Errhandler, session: *mut MPI_Session) -> c_int { refuse("MPI_Session_init", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -1651,10 +1375,6 @@ pub unsafe extern "C" fn PMPI_Status_set_elements_c(status: *mut MPI_Status, dat
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Status_set_elements_x(status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count) -> c_int { refuse("MPI_Status_set_elements_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Topo_test(comm: MPI_Comm, status: *mut c_int) -> c_int { refuse("MPI_Topo_test", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
