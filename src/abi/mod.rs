@@ -42,3 +42,4 @@ pub mod session;
 pub mod status;
 pub mod tools;
 pub mod topology;
+pub mod ulfm;

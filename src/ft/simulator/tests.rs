@@ -50,7 +50,9 @@ fn storm<M: Member>(mut world: World<M>, size: u32, deaths: u32, span: u32, seed
 
 #[test]
 fn an_agreement_holds_in_every_order_of_events() {
-    for (size, deaths) in [(1, 0), (2, 1), (3, 2), (4, 2), (5, 1)] {
+    // Two deaths among five make 625,573 states, which take a minute without optimisation.
+    let among_five = if cfg!(debug_assertions) { 1 } else { 2 };
+    for (size, deaths) in [(1, 0), (2, 1), (3, 2), (4, 2), (5, among_five)] {
         voters(size, 1, None, None).explore(deaths).unwrap();
     }
 }
