@@ -24,6 +24,7 @@ mod unbuilt;
 // Chapters.
 pub mod attribute;
 pub mod attribute_calls;
+pub mod collective;
 pub mod communicator;
 pub mod constructors;
 pub mod datatype;

@@ -1,0 +1,183 @@
+//! The ways in which collectives describe buffers and roots, and their checks.
+
+use crate::abi::datatype;
+use crate::abi::prelude::*;
+use tutti::coll::{Blocks, Root};
+use tutti::comm::Comm;
+use tutti::datatype::Buffer;
+use tutti::pml::Rank;
+
+/// An address, a count and a datatype.
+#[derive(Clone, Copy)]
+pub struct One(pub *const c_void, pub i64, pub MPI_Datatype);
+
+impl One {
+    #[inline(always)]
+    pub unsafe fn buffer(self) -> Result<Buffer> {
+        // SAFETY: passed on from the caller.
+        unsafe { datatype::buffer(self.0, self.1, self.2) }
+    }
+
+    /// `None` for `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub unsafe fn optional(self, comm: &Comm) -> Result<Option<Buffer>> {
+        // SAFETY: passed on from the caller.
+        if is_in_place(self.0, comm) { Ok(None) } else { unsafe { self.buffer() }.map(Some) }
+    }
+
+    /// The same count for each of `ranks`, side by side.
+    #[inline(always)]
+    unsafe fn even(self, ranks: usize) -> Result<Blocks> {
+        let each = convert::count(self.1)?;
+        let total = self.1.checked_mul(ranks as i64).ok_or_else(|| error!(Count, "{ranks} x {each} items overflow"))?;
+        // SAFETY: passed on from the caller.
+        Ok(Blocks::Even { all: unsafe { Self(self.0, total, self.2).buffer()? }, each })
+    }
+}
+
+#[inline(always)]
+fn is_in_place(address: *const c_void, comm: &Comm) -> bool {
+    convert::is_in_place(address) && !comm.is_inter()
+}
+
+/// An array of counts or displacements.
+#[derive(Clone, Copy)]
+pub enum Numbers {
+    Ints(*const c_int),
+    Addresses(*const MPI_Aint),
+    Counts(*const MPI_Count),
+}
+
+impl Numbers {
+    unsafe fn read(self, length: usize, name: &str) -> Result<Vec<i64>> {
+        fn widen(numbers: &[impl Int]) -> Vec<i64> {
+            numbers.iter().map(|number| number.wide()).collect()
+        }
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self {
+                Self::Ints(first) => convert::array(first, length, name).map(widen),
+                Self::Addresses(first) => convert::array(first, length, name).map(widen),
+                Self::Counts(first) => convert::array(first, length, name).map(widen),
+            }
+        }
+    }
+
+    pub unsafe fn counts(self, length: usize) -> Result<Vec<usize>> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.read(length, "the array of counts")? }.into_iter().map(convert::count).collect()
+    }
+}
+
+/// A buffer with a block for each rank.
+#[derive(Clone, Copy)]
+pub enum Many {
+    Even(One),
+    /// Counts, and displacements in extents.
+    Varied(*const c_void, Numbers, Numbers, MPI_Datatype),
+    /// Counts, and displacements in bytes.
+    Typed(*const c_void, Numbers, Numbers, *const MPI_Datatype),
+}
+
+impl Many {
+    pub fn is_even(self) -> bool {
+        matches!(self, Self::Even(_))
+    }
+
+    #[inline(always)]
+    pub unsafe fn blocks(self, ranks: usize) -> Result<Blocks> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self {
+                Self::Even(each) => each.even(ranks),
+                Self::Varied(base, counts, places, datatype) => varied(base, placed(counts, places, ranks)?, datatype),
+                Self::Typed(base, counts, places, datatypes) => typed(base, placed(counts, places, ranks)?, datatypes),
+            }
+        }
+    }
+
+    /// `None` for `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub unsafe fn optional(self, comm: &Comm) -> Result<Option<Blocks>> {
+        let (Self::Even(One(base, ..)) | Self::Varied(base, ..) | Self::Typed(base, ..)) = self;
+        // SAFETY: passed on from the caller.
+        if is_in_place(base, comm) { Ok(None) } else { unsafe { self.blocks(peers(comm)) }.map(Some) }
+    }
+}
+
+/// Each block's count and displacement.
+unsafe fn placed(counts: Numbers, displacements: Numbers, ranks: usize) -> Result<Vec<(usize, isize)>> {
+    // SAFETY: passed on from the caller.
+    let (counts, places) = unsafe { (counts.counts(ranks)?, displacements.read(ranks, "the array of displacements")?) };
+    Ok(counts.into_iter().zip(places.into_iter().map(|place| place as isize)).collect())
+}
+
+unsafe fn varied(base: *const c_void, blocks: Vec<(usize, isize)>, datatype: MPI_Datatype) -> Result<Blocks> {
+    let longest = blocks.iter().map(|&(count, _)| count).max().unwrap_or(0);
+    // SAFETY: this buffer is only checked. Its slices are the caller's blocks.
+    let origin = unsafe { One(base, longest as i64, datatype).buffer()? };
+    Ok(Blocks::Varied(blocks.into_iter().map(|(count, place)| origin.slice(place, count)).collect()))
+}
+
+/// The type of an empty block is not looked at, because programs leave it unset.
+unsafe fn typed(base: *const c_void, blocks: Vec<(usize, isize)>, datatypes: *const MPI_Datatype) -> Result<Blocks> {
+    ensure!(!convert::is_in_place(base), Buffer, "MPI_IN_PLACE is not allowed for this buffer");
+    // SAFETY: passed on from the caller.
+    let datatypes = unsafe { convert::array(datatypes, blocks.len(), "the array of datatypes")? };
+    let block = |((count, place), &datatype): ((usize, isize), _)| match count {
+        0 => Ok(Buffer::empty()),
+        // SAFETY: passed on from the caller.
+        _ => unsafe { One(base.wrapping_byte_offset(place), count as i64, datatype).buffer() },
+    };
+    blocks.into_iter().zip(datatypes).map(block).collect::<Result<_>>().map(Blocks::Varied)
+}
+
+/// The number of ranks that data is exchanged with.
+#[inline(always)]
+pub fn peers(comm: &Comm) -> usize {
+    comm.channel().peers().len()
+}
+
+/// What a rank does in a collective that has a root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Root,
+    Member,
+    /// Beside the root of an intercommunicator. None of its other arguments count.
+    Idle,
+}
+
+#[inline(always)]
+pub fn root(root: c_int, comm: &Comm) -> Result<(Root, Role)> {
+    match root {
+        _ if (root as usize) < peers(comm) => {
+            let rank = Rank(root as u32);
+            Ok((Root::At(rank), if rank == comm.rank() && !comm.is_inter() { Role::Root } else { Role::Member }))
+        }
+        MPI_ROOT if comm.is_inter() => Ok((Root::Here, Role::Root)),
+        MPI_PROC_NULL if comm.is_inter() => Ok((Root::Beside, Role::Idle)),
+        _ => bail!(Root, "root {root} is not in 0..{}", peers(comm)),
+    }
+}
+
+/// Refuses a send buffer that is the receive buffer. With `MPI_BOTTOM`, their types may still keep them apart.
+#[inline(always)]
+pub fn check_distinct(send: &Buffer, recv: &Buffer) -> Result<()> {
+    let is_same = send.base() == recv.base() && are_aliased(send, recv);
+    ensure!(!is_same, Buffer, "the send and receive buffers are both at {:p}: use MPI_IN_PLACE", send.base());
+    Ok(())
+}
+
+#[cold]
+fn are_aliased(send: &Buffer, recv: &Buffer) -> bool {
+    send.bytes() > 0 && recv.bytes() > 0 && send.layout().displacement_of(0) == recv.layout().displacement_of(0)
+}
+
+/// [`check_distinct`] for a buffer and the block that this rank itself has in `blocks`.
+#[inline(always)]
+pub fn check_own_block(buffer: Option<&Buffer>, blocks: &Blocks, comm: &Comm) -> Result<()> {
+    match buffer {
+        Some(buffer) if !comm.is_inter() => check_distinct(buffer, &blocks.block(comm.rank().index())),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,496 @@
+//! Allgather and alltoall.
+
+use super::Call;
+use super::Form::*;
+use super::arguments::Many::{self, *};
+use super::arguments::Numbers::*;
+use super::arguments::{One, check_own_block, peers};
+use crate::abi::prelude::*;
+use tutti::coll::{Allgather, Alltoall};
+
+unsafe fn allgather(call: Call, send: One, recv: Many) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
+            check_own_block(send.as_ref(), &recv, comm)?;
+            Ok(Allgather { send, recv })
+        })
+    }
+}
+
+unsafe fn alltoall(call: Call, send: Many, recv: Many) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
+            if let Some(send) = send.as_ref().filter(|_| !comm.is_inter()) {
+                check_own_block(Some(&send.block(comm.rank().index())), &recv, comm)?;
+            }
+            Ok(Alltoall { send, recv })
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather", comm, Blocking),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather_c", comm, Blocking),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgather(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgather", comm, Nonblocking(request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgather_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgather_c", comm, Nonblocking(request)),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather_init", comm, Persistent(info, request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather_init_c", comm, Persistent(info, request)),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv", comm, Blocking),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv_c", comm, Blocking),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgatherv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgatherv", comm, Nonblocking(request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgatherv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgatherv_c", comm, Nonblocking(request)),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv_init", comm, Persistent(info, request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv_init_c", comm, Persistent(info, request)),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoall(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoall", comm, Blocking),
+            Even(One(sendbuf, sendcount.into(), sendtype)),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoall_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoall_c", comm, Blocking),
+            Even(One(sendbuf, sendcount, sendtype)),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ialltoall(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Ialltoall", comm, Nonblocking(request)),
+            Even(One(sendbuf, sendcount.into(), sendtype)),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ialltoall_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Ialltoall_c", comm, Nonblocking(request)),
+            Even(One(sendbuf, sendcount, sendtype)),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoall_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoall_init", comm, Persistent(info, request)),
+            Even(One(sendbuf, sendcount.into(), sendtype)),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoall_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoall_init_c", comm, Persistent(info, request)),
+            Even(One(sendbuf, sendcount, sendtype)),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallv(
+    sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallv", comm, Blocking),
+            Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallv_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallv_c", comm, Blocking),
+            Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ialltoallv(
+    sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Ialltoallv", comm, Nonblocking(request)),
+            Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ialltoallv_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Ialltoallv_c", comm, Nonblocking(request)),
+            Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallv_init(
+    sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallv_init", comm, Persistent(info, request)),
+            Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallv_init_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallv_init_c", comm, Persistent(info, request)),
+            Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallw(
+    sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const MPI_Datatype,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallw", comm, Blocking),
+            Typed(sendbuf, Ints(sendcounts), Ints(sdispls), sendtypes),
+            Typed(recvbuf, Ints(recvcounts), Ints(rdispls), recvtypes),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallw_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallw_c", comm, Blocking),
+            Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
+            Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ialltoallw(
+    sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const MPI_Datatype,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Ialltoallw", comm, Nonblocking(request)),
+            Typed(sendbuf, Ints(sendcounts), Ints(sdispls), sendtypes),
+            Typed(recvbuf, Ints(recvcounts), Ints(rdispls), recvtypes),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ialltoallw_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Ialltoallw_c", comm, Nonblocking(request)),
+            Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
+            Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallw_init(
+    sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const MPI_Datatype,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallw_init", comm, Persistent(info, request)),
+            Typed(sendbuf, Ints(sendcounts), Ints(sdispls), sendtypes),
+            Typed(recvbuf, Ints(recvcounts), Ints(rdispls), recvtypes),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Alltoallw_init_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
+    recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        alltoall(
+            Call("MPI_Alltoallw_init_c", comm, Persistent(info, request)),
+            Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
+            Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
+        )
+    }
+}

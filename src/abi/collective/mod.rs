@@ -1,0 +1,48 @@
+//! Collective communication. The six forms of each call (blocking, nonblocking and persistent, with `int` or large
+//! counts) only wrap their arguments for one shared body.
+//!
+//! # Safety
+//! Every unsafe function here needs its arguments to be what the standard asks of the C call.
+
+mod arguments;
+pub mod exchange;
+pub mod neighbourhood;
+pub mod reduction;
+pub mod rooted;
+
+use super::prelude::*;
+use super::{info, request};
+use tutti::coll::Collective;
+use tutti::comm::Comm;
+
+#[derive(Clone, Copy)]
+enum Form {
+    Blocking,
+    Nonblocking(*mut MPI_Request),
+    Persistent(MPI_Info, *mut MPI_Request),
+}
+
+/// The name of a call, its communicator and its form.
+#[derive(Clone, Copy)]
+struct Call(&'static str, MPI_Comm, Form);
+
+impl Call {
+    /// Makes the collective that `describe` converts from the arguments.
+    #[inline(always)]
+    unsafe fn make<C: Collective>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
+        let Self(name, comm, form) = self;
+        on(name, comm, |comm| {
+            let collective = describe(comm)?;
+            let (place, info) = match form {
+                Form::Blocking => return collective.run(comm.team()),
+                Form::Nonblocking(place) => (place, None),
+                Form::Persistent(info, place) => (place, Some(info::hints(info)?)),
+            };
+            // SAFETY: the caller provides a place for the request.
+            let place = unsafe { out(place, "request")? };
+            let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
+            place.set(request::create(made, comm.clone())?);
+            Ok(())
+        })
+    }
+}

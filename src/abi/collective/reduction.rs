@@ -1,0 +1,572 @@
+//! Reduce, allreduce, reduce-scatter and the scans.
+
+use super::Call;
+use super::Form::*;
+use super::arguments::Numbers::{self, *};
+use super::arguments::{self, One, Role, check_distinct};
+use crate::abi::op;
+use crate::abi::prelude::*;
+use tutti::coll::{Allreduce, Exscan, Operands, Reduce, ReduceScatter, Scan};
+use tutti::comm::Comm;
+use tutti::datatype::{Buffer, Datatype};
+use tutti::op::{Builtin, Reduction};
+
+/// The send and receive addresses, the datatype and the operation.
+#[derive(Clone, Copy)]
+struct Vectors(*const c_void, *mut c_void, MPI_Datatype, MPI_Op);
+
+impl Vectors {
+    #[inline(always)]
+    fn send(self, count: i64) -> One {
+        One(self.0, count, self.2)
+    }
+
+    #[inline(always)]
+    fn recv(self, count: i64) -> One {
+        One(self.1, count, self.2)
+    }
+
+    #[inline(always)]
+    fn reduction(self, data: &Buffer) -> Result<Reduction> {
+        op::reduction(self.3, self.2, data.datatype())
+    }
+
+    #[inline(always)]
+    unsafe fn operands(self, count: i64, comm: &Comm) -> Result<Operands> {
+        // SAFETY: passed on from the caller.
+        let (send, recv) = unsafe { (self.send(count).optional(comm)?, self.recv(count).buffer()?) };
+        send.as_ref().map_or(Ok(()), |send| check_distinct(send, &recv))?;
+        Ok(Operands { op: self.reduction(&recv)?, send, recv })
+    }
+}
+
+unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            let (root, role) = arguments::root(root, comm)?;
+            let (send, recv) = match role {
+                Role::Member => (vectors.send(count).buffer()?, None),
+                Role::Root if comm.is_inter() => vectors.recv(count).buffer().map(|recv| (recv.clone(), Some(recv)))?,
+                Role::Root => {
+                    let Operands { send, recv, op } = vectors.operands(count, comm)?;
+                    return Ok(Reduce { send: send.unwrap_or_else(|| recv.clone()), recv: Some(recv), op, root });
+                }
+                Role::Idle => {
+                    let op = Reduction::builtin(Builtin::NoOp, &Datatype::byte())?;
+                    return Ok(Reduce { send: Buffer::empty(), recv: None, op, root });
+                }
+            };
+            Ok(Reduce { op: vectors.reduction(&send)?, send, recv, root })
+        })
+    }
+}
+
+unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(|comm| vectors.operands(count, comm).map(Allreduce)) }
+}
+
+unsafe fn scan(call: Call, vectors: Vectors, count: i64) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(|comm| comm.require_intra().and_then(|()| vectors.operands(count, comm)).map(Scan)) }
+}
+
+unsafe fn exscan(call: Call, vectors: Vectors, count: i64) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            comm.require_intra()?;
+            // Rank 0 gets no result, and so needs no buffer for one.
+            let gets_nothing = comm.rank().index() == 0 && vectors.1.is_null() && !convert::is_in_place(vectors.0);
+            let vectors =
+                if gets_nothing { Vectors(MPI_IN_PLACE, vectors.0.cast_mut(), vectors.2, vectors.3) } else { vectors };
+            vectors.operands(count, comm).map(Exscan)
+        })
+    }
+}
+
+unsafe fn scatter_blocks(vectors: Vectors, counts: &[usize], comm: &Comm) -> Result<ReduceScatter> {
+    let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
+    let total = total.ok_or_else(|| error!(Count, "the sum of the counts overflows"))?;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let recv = vectors.recv(counts[comm.rank().index()] as i64).buffer()?;
+        let send = match vectors.send(total).optional(comm)? {
+            Some(send) => check_distinct(&send, &recv).map(|()| send)?,
+            None => vectors.recv(total).buffer()?,
+        };
+        Ok(ReduceScatter {
+            op: vectors.reduction(&send)?,
+            send,
+            recv,
+            starts: tutti::coll::starts(counts.iter().copied()),
+        })
+    }
+}
+
+unsafe fn reduce_scatter(call: Call, vectors: Vectors, counts: Numbers) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(|comm| scatter_blocks(vectors, &counts.counts(comm.size())?, comm)) }
+}
+
+unsafe fn reduce_scatter_block(call: Call, vectors: Vectors, count: i64) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(|comm| scatter_blocks(vectors, &vec![convert::count(count)?; comm.size()], comm)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { reduce(Call("MPI_Reduce", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into(), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { reduce(Call("MPI_Reduce_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count, root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ireduce(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce(
+            Call("MPI_Ireduce", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ireduce_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce(Call("MPI_Ireduce_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count, root)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_init(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce(
+            Call("MPI_Reduce_init", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_init_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce(
+            Call("MPI_Reduce_init_c", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allreduce(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { allreduce(Call("MPI_Allreduce", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allreduce_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { allreduce(Call("MPI_Allreduce_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallreduce(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allreduce(
+            Call("MPI_Iallreduce", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallreduce_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allreduce(Call("MPI_Iallreduce_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allreduce_init(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allreduce(
+            Call("MPI_Allreduce_init", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allreduce_init_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allreduce(
+            Call("MPI_Allreduce_init_c", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter(
+            Call("MPI_Reduce_scatter", comm, Blocking),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            Ints(recvcounts),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter(
+            Call("MPI_Reduce_scatter_c", comm, Blocking),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            Counts(recvcounts),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ireduce_scatter(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter(
+            Call("MPI_Ireduce_scatter", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            Ints(recvcounts),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ireduce_scatter_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter(
+            Call("MPI_Ireduce_scatter_c", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            Counts(recvcounts),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_init(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter(
+            Call("MPI_Reduce_scatter_init", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            Ints(recvcounts),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_init_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter(
+            Call("MPI_Reduce_scatter_init_c", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            Counts(recvcounts),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_block(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter_block(
+            Call("MPI_Reduce_scatter_block", comm, Blocking),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            recvcount.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_block_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter_block(
+            Call("MPI_Reduce_scatter_block_c", comm, Blocking),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            recvcount,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ireduce_scatter_block(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter_block(
+            Call("MPI_Ireduce_scatter_block", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            recvcount.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ireduce_scatter_block_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter_block(
+            Call("MPI_Ireduce_scatter_block_c", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            recvcount,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter_block(
+            Call("MPI_Reduce_scatter_block_init", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            recvcount.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        reduce_scatter_block(
+            Call("MPI_Reduce_scatter_block_init_c", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            recvcount,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scan(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { scan(Call("MPI_Scan", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scan_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { scan(Call("MPI_Scan_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iscan(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scan(Call("MPI_Iscan", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count.into())
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iscan_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { scan(Call("MPI_Iscan_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scan_init(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scan(
+            Call("MPI_Scan_init", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scan_init_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scan(Call("MPI_Scan_init_c", comm, Persistent(info, request)), Vectors(sendbuf, recvbuf, datatype, op), count)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Exscan(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { exscan(Call("MPI_Exscan", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Exscan_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { exscan(Call("MPI_Exscan_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iexscan(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        exscan(Call("MPI_Iexscan", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count.into())
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iexscan_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { exscan(Call("MPI_Iexscan_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Exscan_init(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        exscan(
+            Call("MPI_Exscan_init", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Exscan_init_c(
+    sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        exscan(
+            Call("MPI_Exscan_init_c", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+        )
+    }
+}

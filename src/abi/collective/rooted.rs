@@ -1,0 +1,522 @@
+//! Barrier, broadcast, gather and scatter.
+
+use super::Call;
+use super::Form::*;
+use super::arguments::Many::{self, *};
+use super::arguments::Numbers::*;
+use super::arguments::{self, One, Role, check_own_block, peers};
+use crate::abi::prelude::*;
+use tutti::coll::{Barrier, Bcast, Blocks, Gather, Scatter};
+use tutti::comm::Comm;
+use tutti::datatype::Buffer;
+
+unsafe fn barrier(call: Call) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(|_| Ok(Barrier)) }
+}
+
+unsafe fn bcast(call: Call, data: One, root: c_int) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            let (root, role) = arguments::root(root, comm)?;
+            Ok(Bcast { data: if role == Role::Idle { Buffer::empty() } else { data.buffer()? }, root })
+        })
+    }
+}
+
+/// A rank's own buffer and the root's blocks, as far as they count on this rank.
+unsafe fn sides(own: One, all: Many, role: Role, comm: &Comm) -> Result<(Option<Buffer>, Option<Blocks>)> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match role {
+            Role::Idle => Ok((None, None)),
+            Role::Member => Ok((Some(own.buffer()?), None)),
+            Role::Root => {
+                let (own, all) = (if comm.is_inter() { None } else { own.optional(comm)? }, all.blocks(peers(comm))?);
+                check_own_block(own.as_ref(), &all, comm)?;
+                Ok((own, Some(all)))
+            }
+        }
+    }
+}
+
+unsafe fn gather(call: Call, send: One, recv: Many, root: c_int) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            let ((root, role), even) = (arguments::root(root, comm)?, recv.is_even());
+            sides(send, recv, role, comm).map(|(send, recv)| Gather { send, recv, root, even })
+        })
+    }
+}
+
+unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(|comm| {
+            let ((root, role), even) = (arguments::root(root, comm)?, send.is_even());
+            sides(recv, send, role, comm).map(|(recv, send)| Scatter { send, recv, root, even })
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Barrier(comm: MPI_Comm) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { barrier(Call("MPI_Barrier", comm, Blocking)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ibarrier(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { barrier(Call("MPI_Ibarrier", comm, Nonblocking(request))) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Barrier_init(comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { barrier(Call("MPI_Barrier_init", comm, Persistent(info, request))) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bcast(
+    buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { bcast(Call("MPI_Bcast", comm, Blocking), One(buffer, count.into(), datatype), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bcast_c(
+    buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { bcast(Call("MPI_Bcast_c", comm, Blocking), One(buffer, count, datatype), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ibcast(
+    buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { bcast(Call("MPI_Ibcast", comm, Nonblocking(request)), One(buffer, count.into(), datatype), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ibcast_c(
+    buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { bcast(Call("MPI_Ibcast_c", comm, Nonblocking(request)), One(buffer, count, datatype), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bcast_init(
+    buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { bcast(Call("MPI_Bcast_init", comm, Persistent(info, request)), One(buffer, count.into(), datatype), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bcast_init_c(
+    buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe { bcast(Call("MPI_Bcast_init_c", comm, Persistent(info, request)), One(buffer, count, datatype), root) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gather(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gather", comm, Blocking),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gather_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gather_c", comm, Blocking),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Igather(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Igather", comm, Nonblocking(request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Igather_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Igather_c", comm, Nonblocking(request)),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gather_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gather_init", comm, Persistent(info, request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gather_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gather_init_c", comm, Persistent(info, request)),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gatherv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gatherv", comm, Blocking),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gatherv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gatherv_c", comm, Blocking),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Igatherv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Igatherv", comm, Nonblocking(request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Igatherv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Igatherv_c", comm, Nonblocking(request)),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gatherv_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gatherv_init", comm, Persistent(info, request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Gatherv_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+    info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        gather(
+            Call("MPI_Gatherv_init_c", comm, Persistent(info, request)),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatter(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatter", comm, Blocking),
+            Even(One(sendbuf, sendcount.into(), sendtype)),
+            One(recvbuf, recvcount.into(), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatter_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatter_c", comm, Blocking),
+            Even(One(sendbuf, sendcount, sendtype)),
+            One(recvbuf, recvcount, recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iscatter(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Iscatter", comm, Nonblocking(request)),
+            Even(One(sendbuf, sendcount.into(), sendtype)),
+            One(recvbuf, recvcount.into(), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iscatter_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Iscatter_c", comm, Nonblocking(request)),
+            Even(One(sendbuf, sendcount, sendtype)),
+            One(recvbuf, recvcount, recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatter_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatter_init", comm, Persistent(info, request)),
+            Even(One(sendbuf, sendcount.into(), sendtype)),
+            One(recvbuf, recvcount.into(), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatter_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatter_init_c", comm, Persistent(info, request)),
+            Even(One(sendbuf, sendcount, sendtype)),
+            One(recvbuf, recvcount, recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatterv(
+    sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatterv", comm, Blocking),
+            Varied(sendbuf, Ints(sendcounts), Ints(displs), sendtype),
+            One(recvbuf, recvcount.into(), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatterv_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, displs: *const MPI_Aint, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatterv_c", comm, Blocking),
+            Varied(sendbuf, Counts(sendcounts), Addresses(displs), sendtype),
+            One(recvbuf, recvcount, recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iscatterv(
+    sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Iscatterv", comm, Nonblocking(request)),
+            Varied(sendbuf, Ints(sendcounts), Ints(displs), sendtype),
+            One(recvbuf, recvcount.into(), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iscatterv_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, displs: *const MPI_Aint, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Iscatterv_c", comm, Nonblocking(request)),
+            Varied(sendbuf, Counts(sendcounts), Addresses(displs), sendtype),
+            One(recvbuf, recvcount, recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatterv_init(
+    sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatterv_init", comm, Persistent(info, request)),
+            Varied(sendbuf, Ints(sendcounts), Ints(displs), sendtype),
+            One(recvbuf, recvcount.into(), recvtype),
+            root,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Scatterv_init_c(
+    sendbuf: *const c_void, sendcounts: *const MPI_Count, displs: *const MPI_Aint, sendtype: MPI_Datatype,
+    recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        scatter(
+            Call("MPI_Scatterv_init_c", comm, Persistent(info, request)),
+            Varied(sendbuf, Counts(sendcounts), Addresses(displs), sendtype),
+            One(recvbuf, recvcount, recvtype),
+            root,
+        )
+    }
+}
