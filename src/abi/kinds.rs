@@ -2,15 +2,6 @@
 
 use super::prelude::*;
 
-impl Kind for MPI_Win {
-    type Core = ();
-
-    fn table() -> &'static Objects<Self> {
-        static WINDOWS: Objects<MPI_Win> = Table::new(|_| None);
-        &WINDOWS
-    }
-}
-
 impl Kind for MPI_File {
     type Core = ();
 

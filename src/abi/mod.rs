@@ -44,3 +44,4 @@ pub mod status;
 pub mod tools;
 pub mod topology;
 pub mod ulfm;
+pub mod window;

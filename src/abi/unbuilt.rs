@@ -14,14 +14,6 @@ fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win) -> c_int { refuse("MPI_Accumulate", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Accumulate_c(origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win) -> c_int { refuse("MPI_Accumulate_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint { refuse("MPI_Aint_add", MPI_COMM_NULL) as _ }
 
 #[unsafe(no_mangle)]
@@ -123,14 +115,6 @@ pub unsafe extern "C" fn PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const MPI_Info, root: c_int, comm: MPI_Comm, intercomm: *mut MPI_Comm, array_of_errcodes: *mut c_int) -> c_int { refuse("MPI_Comm_spawn_multiple", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win) -> c_int { refuse("MPI_Compare_and_swap", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Fetch_and_op(origin_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win) -> c_int { refuse("MPI_Fetch_and_op", win) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -470,23 +454,7 @@ pub unsafe extern "C" fn PMPI_File_write_shared_c(fh: MPI_File, buf: *const c_vo
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win) -> c_int { refuse("MPI_Get", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: *mut c_void, result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win) -> c_int { refuse("MPI_Get_accumulate", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_accumulate_c(origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: *mut c_void, result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win) -> c_int { refuse("MPI_Get_accumulate_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int { refuse("MPI_Get_address", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_c(origin_addr: *mut c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win) -> c_int { refuse("MPI_Get_c", win) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -690,22 +658,6 @@ pub unsafe extern "C" fn PMPI_Publish_name(service_name: *const c_char, info: MP
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win) -> c_int { refuse("MPI_Put", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Put_c(origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win) -> c_int { refuse("MPI_Put_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Raccumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Raccumulate", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Raccumulate_c(origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Raccumulate_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Recv(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Recv", comm) }
 
 #[unsafe(no_mangle)]
@@ -735,30 +687,6 @@ pub unsafe extern "C" fn PMPI_Register_datarep(datarep: *const c_char, read_conv
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Register_datarep_c(datarep: *const c_char, read_conversion_fn: MPI_Datarep_conversion_function_c, write_conversion_fn: MPI_Datarep_conversion_function_c, dtype_file_extent_fn: MPI_Datarep_extent_function, extra_state: *mut c_void) -> c_int { refuse("MPI_Register_datarep_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rget(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Rget", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rget_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: *mut c_void, result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Rget_accumulate", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rget_accumulate_c(origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: *mut c_void, result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Rget_accumulate_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rget_c(origin_addr: *mut c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Rget_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rput(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Rput", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rput_c(origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request) -> c_int { refuse("MPI_Rput_c", win) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -1051,123 +979,3 @@ pub unsafe extern "C" fn PMPI_Unpack_external_c(datarep: *const c_char, inbuf: *
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Unpublish_name(service_name: *const c_char, info: MPI_Info, port_name: *const c_char) -> c_int { refuse("MPI_Unpublish_name", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_allocate(size: MPI_Aint, disp_unit: c_int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_allocate", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_allocate_c(size: MPI_Aint, disp_unit: MPI_Aint, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_allocate_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_allocate_shared(size: MPI_Aint, disp_unit: c_int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_allocate_shared", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_allocate_shared_c(size: MPI_Aint, disp_unit: MPI_Aint, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_allocate_shared_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_attach(win: MPI_Win, base: *mut c_void, size: MPI_Aint) -> c_int { refuse("MPI_Win_attach", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_complete(win: MPI_Win) -> c_int { refuse("MPI_Win_complete", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_create(base: *mut c_void, size: MPI_Aint, disp_unit: c_int, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_create", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_create_c(base: *mut c_void, size: MPI_Aint, disp_unit: MPI_Aint, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_create_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_create_dynamic(info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) -> c_int { refuse("MPI_Win_create_dynamic", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_detach(win: MPI_Win, base: *const c_void) -> c_int { refuse("MPI_Win_detach", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_fence", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_flush(rank: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_flush", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_flush_all(win: MPI_Win) -> c_int { refuse("MPI_Win_flush_all", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_flush_local(rank: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_flush_local", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_flush_local_all(win: MPI_Win) -> c_int { refuse("MPI_Win_flush_local_all", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_free(win: *mut MPI_Win) -> c_int { refuse("MPI_Win_free", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_get_group(win: MPI_Win, group: *mut MPI_Group) -> c_int { refuse("MPI_Win_get_group", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_get_info(win: MPI_Win, info_used: *mut MPI_Info) -> c_int { refuse("MPI_Win_get_info", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_lock", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_lock_all(assert: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_lock_all", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_post", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_set_info(win: MPI_Win, info: MPI_Info) -> c_int { refuse("MPI_Win_set_info", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_shared_query(win: MPI_Win, rank: c_int, size: *mut MPI_Aint, disp_unit: *mut c_int, baseptr: *mut c_void) -> c_int { refuse("MPI_Win_shared_query", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_shared_query_c(win: MPI_Win, rank: c_int, size: *mut MPI_Aint, disp_unit: *mut MPI_Aint, baseptr: *mut c_void) -> c_int { refuse("MPI_Win_shared_query_c", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_start(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_start", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_sync(win: MPI_Win) -> c_int { refuse("MPI_Win_sync", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_test(win: MPI_Win, flag: *mut c_int) -> c_int { refuse("MPI_Win_test", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_unlock(rank: c_int, win: MPI_Win) -> c_int { refuse("MPI_Win_unlock", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_unlock_all(win: MPI_Win) -> c_int { refuse("MPI_Win_unlock_all", win) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Win_wait(win: MPI_Win) -> c_int { refuse("MPI_Win_wait", win) }

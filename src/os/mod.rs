@@ -1,5 +1,6 @@
 //! The operating system, behind safe interfaces.
 
+pub mod arena;
 pub mod atomic;
 pub mod call;
 pub mod caller;
@@ -12,4 +13,5 @@ pub mod memory;
 pub mod poll;
 pub mod process;
 pub mod process_memory;
+pub mod scattered;
 pub mod threads;

@@ -1,1 +1,21 @@
 //! One-sided communication.
+//!
+//! An origin reaches each target by the fastest of three paths: loads and stores in a mapping, the kernel's copy
+//! between processes, or messages that the target's progress thread serves. Locks, and the mutex that makes
+//! accumulates atomic, live in a [`control`] block that all three paths share.
+
+mod control;
+mod create;
+mod epochs;
+mod hints;
+mod memory;
+mod messages;
+mod operations;
+mod regions;
+mod window;
+
+pub use control::LockKind;
+pub use create::Backing;
+pub use hints::alignment_hint;
+pub use operations::{Place, Receipt};
+pub use window::{Flavour, Segment, Window};

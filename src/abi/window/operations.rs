@@ -1,0 +1,364 @@
+//! Put, get and the atomic operations, with and without requests.
+//!
+//! # Safety
+//! Every unsafe function here needs its arguments to be what the standard asks of the C call.
+
+use crate::abi::op::{OPS, Op};
+use crate::abi::prelude::*;
+use crate::abi::{datatype, request};
+use tutti::datatype::Buffer;
+use tutti::op::Builtin;
+use tutti::rma::{Place, Receipt, Window};
+
+/// An address, a count and a datatype.
+#[derive(Clone, Copy)]
+struct Local(*const c_void, i64, MPI_Datatype);
+
+impl Local {
+    #[inline(always)]
+    unsafe fn buffer(self) -> Result<Buffer> {
+        // SAFETY: passed on from the caller.
+        unsafe { datatype::buffer(self.0, self.1, self.2) }
+    }
+}
+
+/// A rank, a displacement, a count and a datatype.
+#[derive(Clone, Copy)]
+struct Remote(c_int, MPI_Aint, i64, MPI_Datatype);
+
+/// The name of a call, its window, and the place for its request if it returns one.
+#[derive(Clone, Copy)]
+struct Call(&'static str, MPI_Win, Option<*mut MPI_Request>);
+
+impl Call {
+    #[inline(always)]
+    unsafe fn make(self, remote: Remote, operation: impl FnOnce(&Window, &Place) -> Result<Receipt>) -> c_int {
+        let (Self(name, win, request), Remote(rank, displacement, count, datatype)) = (self, remote);
+        on(name, win, |window| {
+            // SAFETY: the caller provides a place for the request.
+            let request = request.map(|place| unsafe { out(place, "request") }).transpose()?;
+            let (count, datatype) = (convert::count(count)?, datatype::committed(datatype)?);
+            let receipt = match super::target(window, rank)? {
+                Some(rank) => operation(window, &Place { rank, displacement, count, datatype })?,
+                None => Receipt::DONE,
+            };
+            if let Some(place) = request {
+                place.set(request::create(receipt.into_request(window), window.clone())?);
+            }
+            Ok(())
+        })
+    }
+}
+
+unsafe fn put(call: Call, origin: Local, remote: Remote) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(remote, |window, place| window.put(&origin.buffer()?, place)) }
+}
+
+unsafe fn get(call: Call, origin: Local, remote: Remote) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { call.make(remote, |window, place| window.get(&origin.buffer()?, place)) }
+}
+
+unsafe fn accumulate(call: Call, origin: Local, result: Option<Local>, remote: Remote, op: MPI_Op) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make(remote, |window, place| {
+            let Op::Builtin(op) = OPS.get(op)? else { bail!(Op, "one-sided calls take no user-defined operation") };
+            ensure!(op != Builtin::NoOp || result.is_some(), Op, "MPI_NO_OP is only for calls that fetch");
+            let origin = if op == Builtin::NoOp { None } else { Some(origin.buffer()?) };
+            let result = result.map(|result| result.buffer()).transpose()?;
+            window.accumulate(origin.as_ref(), result.as_ref(), place, op)
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Fetch_and_op(
+    origin_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    let (call, one) = (Call("MPI_Fetch_and_op", win, None), |address| Local(address, 1, datatype));
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(call, one(origin_addr), Some(one(result_addr)), Remote(target_rank, target_disp, 1, datatype), op)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Compare_and_swap(
+    origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype,
+    target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        let one = |address| Local(address, 1, datatype).buffer();
+        Call("MPI_Compare_and_swap", win, None).make(Remote(target_rank, target_disp, 1, datatype), |window, place| {
+            window.compare_and_swap(&one(origin_addr)?, &one(compare_addr)?, &one(result_addr)?, place)
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Put(
+    origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        put(
+            Call("MPI_Put", win, None),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Put_c(
+    origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        put(
+            Call("MPI_Put_c", win, None),
+            Local(origin_addr, origin_count, origin_datatype),
+            Remote(target_rank, target_disp, target_count, target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rput(
+    origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        put(
+            Call("MPI_Rput", win, Some(request)),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rput_c(
+    origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        put(
+            Call("MPI_Rput_c", win, Some(request)),
+            Local(origin_addr, origin_count, origin_datatype),
+            Remote(target_rank, target_disp, target_count, target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Get(
+    origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        get(
+            Call("MPI_Get", win, None),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Get_c(
+    origin_addr: *mut c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        get(
+            Call("MPI_Get_c", win, None),
+            Local(origin_addr, origin_count, origin_datatype),
+            Remote(target_rank, target_disp, target_count, target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rget(
+    origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        get(
+            Call("MPI_Rget", win, Some(request)),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rget_c(
+    origin_addr: *mut c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        get(
+            Call("MPI_Rget_c", win, Some(request)),
+            Local(origin_addr, origin_count, origin_datatype),
+            Remote(target_rank, target_disp, target_count, target_datatype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Accumulate(
+    origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Accumulate", win, None),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            None,
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Accumulate_c(
+    origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Accumulate_c", win, None),
+            Local(origin_addr, origin_count, origin_datatype),
+            None,
+            Remote(target_rank, target_disp, target_count, target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Raccumulate(
+    origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Raccumulate", win, Some(request)),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            None,
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Raccumulate_c(
+    origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Raccumulate_c", win, Some(request)),
+            Local(origin_addr, origin_count, origin_datatype),
+            None,
+            Remote(target_rank, target_disp, target_count, target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Get_accumulate(
+    origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
+    result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int,
+    target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Get_accumulate", win, None),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            Some(Local(result_addr, result_count.into(), result_datatype)),
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Get_accumulate_c(
+    origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
+    result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint,
+    target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Get_accumulate_c", win, None),
+            Local(origin_addr, origin_count, origin_datatype),
+            Some(Local(result_addr, result_count, result_datatype)),
+            Remote(target_rank, target_disp, target_count, target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rget_accumulate(
+    origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
+    result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int,
+    target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Rget_accumulate", win, Some(request)),
+            Local(origin_addr, origin_count.into(), origin_datatype),
+            Some(Local(result_addr, result_count.into(), result_datatype)),
+            Remote(target_rank, target_disp, target_count.into(), target_datatype),
+            op,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rget_accumulate_c(
+    origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
+    result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint,
+    target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        accumulate(
+            Call("MPI_Rget_accumulate_c", win, Some(request)),
+            Local(origin_addr, origin_count, origin_datatype),
+            Some(Local(result_addr, result_count, result_datatype)),
+            Remote(target_rank, target_disp, target_count, target_datatype),
+            op,
+        )
+    }
+}

@@ -1,0 +1,264 @@
+//! Making a window: two exchanges, between which each rank maps what it can of its host's memory.
+
+use super::control::Control;
+use super::hints::{Hints, alignment_hint};
+use super::memory::Memory;
+use super::window::{self, Access, Flavour, Path, Segment, Target, Window};
+use super::{messages, regions};
+use crate::coll::Team;
+use crate::comm::{Comm, Info};
+use crate::error::Result;
+use crate::os::arena;
+use crate::os::lock::Guarded;
+use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::pml::{self, Channel, Rank};
+use crate::runtime::settings::{self, Transport};
+use crate::runtime::wire::Wire;
+use crate::{bail, ensure, error, wire_struct};
+use std::cell::Cell;
+use std::fs::File;
+use std::io;
+use std::rc::Rc;
+
+/// Where a new window's memory comes from.
+#[derive(Clone, Copy)]
+pub enum Backing {
+    /// The user's, which must stay valid until the window is freed.
+    Given(*mut u8),
+    Allocated,
+    Shared,
+    Dynamic,
+}
+
+wire_struct! {
+    /// What a rank tells the others before anything is mapped.
+    pub struct Offer {
+        id: u64,
+        size: u64,
+        unit: u64,
+        pid: u32,
+        /// Of the user's memory.
+        address: u64,
+        /// Where the user's memory lies, if it came from `MPI_Alloc_mem`.
+        arena: [u8; 16],
+        arena_offset: u64,
+        /// The host's file, from its first rank.
+        file: [u8; 16],
+        alignment: u64,
+        scattered: bool,
+    }
+}
+
+wire_struct! {
+    /// And afterwards.
+    pub struct Report {
+        mapped: bool,
+        needs_service: bool,
+        /// Of its allocated memory, in the host's file.
+        offset: u64,
+    }
+}
+
+fn to_bytes(ticket: Ticket) -> [u8; 16] {
+    let [high, low] = ticket.to_words();
+    (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
+}
+
+fn to_ticket(bytes: [u8; 16]) -> Ticket {
+    let bits = u128::from_le_bytes(bytes);
+    Ticket::from_words([(bits >> 64) as u64, bits as u64])
+}
+
+fn exchange<T: Wire>(comm: &Comm, mine: &T) -> Result<Vec<T>> {
+    let all = comm.team().allgather_bytes(&mine.encode())?;
+    T::take_many(comm.size(), &mut &all[..]).ok_or_else(|| error!(Intern, "a rank described its window wrongly"))
+}
+
+fn next_id() -> u64 {
+    static LAST: Guarded<Cell<u64>> = Guarded::new(Cell::new(0));
+    if LAST.get() == 0 {
+        pml::on_message(pml::Service::Window, messages::on_message);
+        pml::on_death(window::on_death);
+    }
+    LAST.set(LAST.get() + 1);
+    LAST.get()
+}
+
+impl Window {
+    /// Collective. `size` is in bytes, and `unit` is the bytes in one step of a displacement.
+    pub fn new(comm: &Comm, backing: Backing, size: usize, unit: usize, info: &Info) -> Result<Rc<Self>> {
+        comm.require_intra()?;
+        let plan = Plan { comm, backing, size, unit, info };
+        let here = pml::host(pml::me());
+        let on_host = |&rank: &usize| pml::host(comm.channel().local().peer(Rank(rank as u32))) == here;
+        let neighbours: Vec<usize> = (0..comm.size()).filter(on_host).collect();
+        let must_share = matches!(backing, Backing::Shared);
+        if must_share && neighbours.len() < comm.size() {
+            bail!(RmaShared, "only {} of the {} ranks are on this host", neighbours.len(), comm.size());
+        }
+        if must_share || settings::get().transport != Transport::Fabric {
+            match plan.attempt(&neighbours)? {
+                Some(window) => return Ok(window),
+                None => ensure!(!must_share, NoMem, "the ranks could not map their shared memory ({size} bytes here)"),
+            }
+        }
+        let alone = plan.attempt(&[comm.rank().index()])?;
+        alone.ok_or_else(|| error!(NoMem, "a rank could not allocate its part of the window ({size} bytes here)"))
+    }
+}
+
+struct Plan<'a> {
+    comm: &'a Comm,
+    backing: Backing,
+    size: usize,
+    unit: usize,
+    info: &'a Info,
+}
+
+impl Plan<'_> {
+    fn flavour(&self) -> Flavour {
+        match self.backing {
+            Backing::Given(_) => Flavour::Create,
+            Backing::Allocated => Flavour::Allocate,
+            Backing::Shared => Flavour::Shared,
+            Backing::Dynamic => Flavour::Dynamic,
+        }
+    }
+
+    fn allocates(&self) -> bool {
+        matches!(self.backing, Backing::Allocated | Backing::Shared)
+    }
+
+    fn given(&self) -> *mut u8 {
+        if let Backing::Given(base) = self.backing { base } else { std::ptr::null_mut() }
+    }
+
+    /// Makes the window with one memory file among `neighbours`, or returns `None` on all ranks if one cannot map it.
+    fn attempt(&self, neighbours: &[usize]) -> Result<Option<Rc<Window>>> {
+        let (rank, hints) = (self.comm.rank().index(), Hints::new(self.info));
+        let file = (neighbours[0] == rank).then(memory::create_file).and_then(io::Result::ok);
+        let offers = exchange(self.comm, &self.offer(file.as_ref(), &hints))?;
+        let (starts, bytes) = self.lay_out(&offers, neighbours);
+        let shared = map_host_file(file.as_ref(), to_ticket(offers[neighbours[0]].file), neighbours.len(), bytes);
+        let Ok(shared) = shared else {
+            return exchange(self.comm, &Report { mapped: false, needs_service: false, offset: 0 }).map(|_| None);
+        };
+        let start = shared.base().wrapping_add(starts[neighbours.partition_point(|&other| other < rank)]);
+        let offset = start.addr().next_multiple_of(self.alignment(&offers, rank)) - shared.base().addr();
+        let base = if self.allocates() { shared.base().wrapping_add(offset) } else { self.given() };
+
+        let window = Rc::new(self.assemble(&offers, neighbours, shared, base, hints));
+        window.register();
+        let needs_service = window.targets.iter().any(|target| matches!(target.path.get(), Path::Messages));
+        let reports = exchange(self.comm, &Report { mapped: true, needs_service, offset: offset as u64 })?;
+        if !reports.iter().all(|report| report.mapped) {
+            return Ok(None);
+        }
+        for &rank in neighbours.iter().filter(|_| self.allocates()) {
+            let base = window.shared.base().wrapping_add(reports[rank].offset as usize);
+            window.targets[rank].path.set(Path::Direct(Memory::Mapped(base)));
+        }
+        if reports.iter().any(|report| report.needs_service) {
+            pml::start_progress_thread();
+        }
+        Ok(Some(window))
+    }
+
+    fn offer(&self, file: Option<&File>, hints: &Hints) -> Offer {
+        let (arena, arena_offset) = arena::locate(self.given(), self.size).unwrap_or_default();
+        Offer {
+            id: next_id(),
+            size: self.size as u64,
+            unit: self.unit as u64,
+            pid: std::process::id(),
+            address: self.given().expose_provenance() as u64,
+            arena: to_bytes(arena),
+            arena_offset,
+            file: to_bytes(file.and_then(|file| Ticket::of(file).ok()).unwrap_or_default()),
+            alignment: alignment_hint(self.info) as u64,
+            scattered: self.flavour() != Flavour::Shared || hints.allows_gaps(),
+        }
+    }
+
+    /// Shared memory has no gaps between ranks unless all of them allow it, so only its first byte can be aligned.
+    fn alignment(&self, offers: &[Offer], rank: usize) -> usize {
+        let scattered = offers.iter().all(|offer| offer.scattered);
+        if scattered { (offers[rank].alignment as usize).max(PAGE) } else { 1 }
+    }
+
+    /// Where each neighbour's room starts in the host's file, and the file's size.
+    fn lay_out(&self, offers: &[Offer], neighbours: &[usize]) -> (Vec<usize>, usize) {
+        let mut end = (neighbours.len() * size_of::<Control>()).next_multiple_of(PAGE);
+        let mut place = |rank: usize| {
+            let (size, alignment) = (offers[rank].size as usize, self.alignment(offers, rank));
+            // A rank aligns its memory beyond a page by itself, because its mapping's address is its own.
+            let room = size.next_multiple_of(alignment.min(PAGE)).saturating_add(alignment.saturating_sub(PAGE));
+            let next = end.saturating_add(if self.allocates() { room } else { 0 });
+            std::mem::replace(&mut end, next)
+        };
+        (neighbours.iter().map(|&rank| place(rank)).collect(), end)
+    }
+
+    fn assemble(&self, offers: &[Offer], neighbours: &[usize], shared: Mapping, base: *mut u8, hints: Hints) -> Window {
+        let (channel, me) = (self.comm.channel(), self.comm.rank());
+        let target = |(index, offer): (usize, &Offer)| {
+            let (rank, control) = (Rank(index as u32), neighbours.binary_search(&index).ok());
+            let (path, mapping) = match control {
+                None => (Path::Messages, None),
+                Some(_) if rank == me || self.allocates() => (Path::Direct(Memory::Mapped(base)), None),
+                Some(_) => reach(offer),
+            };
+            Target {
+                rank,
+                peer: channel.local().peer(rank),
+                id: offer.id,
+                size: offer.size as usize,
+                unit: offer.unit as usize,
+                path: Cell::new(path),
+                control,
+                access: Cell::new(Access::None),
+                posts: Cell::new(0),
+                link: messages::Link::default(),
+                regions: regions::Regions::default().into(),
+                _mapping: mapping,
+            }
+        };
+        let label = format!("window {}", offers[0].id);
+        Window {
+            id: offers[me.index()].id,
+            pid: std::process::id(),
+            flavour: self.flavour(),
+            own: Segment { base, size: self.size, unit: self.unit },
+            group: self.comm.group(),
+            team: Team::new(Channel::within(channel, &label, channel.local().clone())),
+            targets: offers.iter().enumerate().map(target).collect(),
+            shared,
+            epochs: Default::default(),
+            server: Default::default(),
+            hints,
+            first_death: Cell::new(None),
+            changed: Default::default(),
+        }
+    }
+}
+
+fn map_host_file(own: Option<&File>, ticket: Ticket, ranks: usize, bytes: usize) -> io::Result<Mapping> {
+    if !arena::is_plausible(bytes) {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
+    let mapping = match own {
+        Some(file) => Mapping::new(file, bytes)?,
+        None => Mapping::new(&ticket.open()?, bytes)?,
+    };
+    mapping.reserve(0..ranks * size_of::<Control>())?;
+    Ok(mapping)
+}
+
+/// The best path to the user's memory in another process of this host.
+fn reach(offer: &Offer) -> (Path, Option<memmap2::MmapRaw>) {
+    let ticket = Some(to_ticket(offer.arena)).filter(|&ticket| ticket != Ticket::default());
+    if let Some(mapping) = ticket.and_then(|ticket| arena::map(ticket, offer.arena_offset, offer.size as usize).ok()) {
+        return (Path::Direct(Memory::Mapped(mapping.as_mut_ptr())), Some(mapping));
+    }
+    (Memory::of_process(offer.pid, offer.address).map_or(Path::Messages, Path::Direct), None)
+}

@@ -1,0 +1,352 @@
+//! Synchronisation: fences, post-start-complete-wait, locks and flushes, and the checks that they are used in order.
+
+use super::control::LockKind;
+use super::messages::Message;
+use super::window::{Access, Path, Target, Window};
+use crate::comm::Group;
+use crate::error::Result;
+use crate::os::lock;
+use crate::pml::{self, Rank};
+use crate::{bail, ensure, error};
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+/// Programs poll a window in loops of calls that never wait. After this many, other work gets a turn.
+const CALLS_BETWEEN_TURNS: u8 = 32;
+
+/// The access epoch that this process is in.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Epoch {
+    #[default]
+    None,
+    /// After a fence, which has opened an epoch only if an operation follows.
+    AfterFence,
+    Fence,
+    Start,
+    /// With this many targets locked.
+    Lock(usize),
+    LockAll,
+}
+
+impl Epoch {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::None | Self::AfterFence => "no access epoch is open",
+            Self::Fence => "operations have been issued since MPI_Win_fence",
+            Self::Start => "the epoch of MPI_Win_start is open",
+            Self::Lock(_) => "an epoch of MPI_Win_lock is open",
+            Self::LockAll => "the epoch of MPI_Win_lock_all is open",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Epochs {
+    access: Cell<Epoch>,
+    started: RefCell<Vec<Rank>>,
+    /// The origins of the open exposure epoch.
+    exposed_to: RefCell<Option<Vec<Rank>>>,
+    completions: Cell<usize>,
+    calls: Cell<u8>,
+}
+
+impl Epochs {
+    pub fn count_completion(&self) {
+        self.completions.set(self.completions.get() + 1);
+    }
+
+    #[inline]
+    fn require(&self, is_right: impl FnOnce(Epoch) -> bool) -> Result<()> {
+        ensure!(is_right(self.access.get()), RmaSync, "{}", self.access.get().describe());
+        Ok(())
+    }
+
+    fn open(&self, epoch: Epoch) -> Result<()> {
+        self.require(|current| matches!(current, Epoch::None | Epoch::AfterFence))?;
+        self.access.set(epoch);
+        Ok(())
+    }
+
+    /// For the collective calls, which end a fence's epoch but no other.
+    fn require_at_most_fence(&self) -> Result<()> {
+        ensure!(self.exposed_to.borrow().is_none(), RmaSync, "the epoch of MPI_Win_post is open");
+        self.require(|current| matches!(current, Epoch::None | Epoch::AfterFence | Epoch::Fence))
+    }
+}
+
+impl Window {
+    /// Returns once an operation may touch `target`.
+    #[inline]
+    pub(super) fn admit(&self, target: &Target) -> Result<()> {
+        match target.access.get() {
+            Access::None if self.epochs.access.get() != Epoch::Fence => self.open_fence_epoch(target),
+            Access::Started => self.take_post(target),
+            _ => Ok(()),
+        }
+    }
+
+    fn open_fence_epoch(&self, target: &Target) -> Result<()> {
+        let is_fenced = self.epochs.access.get() == Epoch::AfterFence;
+        ensure!(is_fenced, RmaSync, "no fence, start or lock has opened an epoch on rank {}", target.rank);
+        self.epochs.access.set(Epoch::Fence);
+        Ok(())
+    }
+
+    pub fn fence(&self, is_last: bool) -> Result<()> {
+        self.epochs.require_at_most_fence()?;
+        let was_used =
+            self.epochs.access.replace(if is_last { Epoch::None } else { Epoch::AfterFence }) == Epoch::Fence;
+        let flushed = if was_used { self.complete_at(&self.targets) } else { Ok(()) };
+        self.team.barrier().and(flushed)
+    }
+
+    /// Fails if [`Window::close`] would leave an epoch open.
+    pub fn check_closable(&self) -> Result<()> {
+        self.epochs.require_at_most_fence()
+    }
+
+    /// Collective. Afterwards no process touches this one's memory.
+    pub fn close(&self) -> Result<()> {
+        self.fence(true)
+    }
+
+    fn ranks_of(&self, group: &Group) -> Result<Vec<Rank>> {
+        let translate = |(index, peer)| {
+            let rank = self.group.members().rank_of(peer);
+            rank.ok_or_else(|| error!(Group, "rank {index} of the group is not in the window"))
+        };
+        group.members().iter().enumerate().map(translate).collect()
+    }
+
+    pub fn post(&self, origins: &Group) -> Result<()> {
+        ensure!(self.epochs.exposed_to.borrow().is_none(), RmaSync, "the epoch of an earlier MPI_Win_post is open");
+        let origins = self.ranks_of(origins)?;
+        origins.iter().for_each(|&origin| self.target(origin).send(Message::Post, &[]));
+        self.epochs.exposed_to.replace(Some(origins));
+        Ok(())
+    }
+
+    /// Does not wait: each target's post is awaited when it is first needed.
+    pub fn start(&self, targets: &Group) -> Result<()> {
+        let targets = self.ranks_of(targets)?;
+        self.epochs.open(Epoch::Start)?;
+        targets.iter().for_each(|&rank| self.target(rank).access.set(Access::Started));
+        self.epochs.started.replace(targets);
+        Ok(())
+    }
+
+    fn take_post(&self, target: &Target) -> Result<()> {
+        // Another thread may take it meanwhile.
+        self.wait(Some(target), || target.posts.get() > 0 || target.access.get() != Access::Started)?;
+        if target.access.get() == Access::Started {
+            target.posts.set(target.posts.get() - 1);
+            target.access.set(Access::Posted);
+        }
+        Ok(())
+    }
+
+    pub fn complete(&self) -> Result<()> {
+        self.epochs.require(|current| current == Epoch::Start)?;
+        let finish = |outcome: Result<()>, &rank: &Rank| {
+            let target = self.target(rank);
+            let done = self.take_post(target).and_then(|()| self.await_answers(target));
+            target.access.set(Access::None);
+            target.send(Message::Complete, &[]);
+            outcome.and(done)
+        };
+        let outcome = self.epochs.started.take().iter().fold(Ok(()), finish);
+        self.epochs.access.set(Epoch::None);
+        outcome
+    }
+
+    pub fn wait_for_origins(&self) -> Result<()> {
+        self.poll_origins().unwrap_or_else(|| pml::wait_until(|| self.poll_origins()))
+    }
+
+    pub fn test_origins(&self) -> Result<bool> {
+        pml::progress_once();
+        self.poll_origins().transpose().map(|done| done.is_some())
+    }
+
+    /// Ends the exposure epoch if every origin has completed, or one never will.
+    fn poll_origins(&self) -> Option<Result<()>> {
+        let mut exposed_to = self.epochs.exposed_to.borrow_mut();
+        let Some(origins) = &*exposed_to else {
+            return Some(Err(error!(RmaSync, "no epoch of MPI_Win_post is open")));
+        };
+        let outcome = match self.epochs.completions.get() >= origins.len() {
+            true => Ok(()),
+            false => Err(origins.iter().find_map(|&origin| self.check_alive(Some(self.target(origin))).err())?),
+        };
+        self.epochs.completions.set(0);
+        *exposed_to = None;
+        Some(outcome)
+    }
+
+    /// A `kind` of `None` asserts that no conflicting lock is held or asked for.
+    pub fn lock(&self, rank: Rank, kind: Option<LockKind>) -> Result<()> {
+        let target = self.target(rank);
+        match self.epochs.access.get() {
+            Epoch::Lock(_) if target.access.get() != Access::None => bail!(RmaSync, "rank {rank} is locked already"),
+            Epoch::Lock(count) => self.epochs.access.set(Epoch::Lock(count + 1)),
+            _ => self.epochs.open(Epoch::Lock(1))?,
+        }
+        self.acquire(target, kind).inspect_err(|_| self.count_unlock())
+    }
+
+    pub fn unlock(&self, rank: Rank) -> Result<()> {
+        self.epochs.require(|current| matches!(current, Epoch::Lock(_)))?;
+        let outcome = self.finish_passive(std::slice::from_ref(self.locked(rank)?));
+        self.count_unlock();
+        outcome
+    }
+
+    fn count_unlock(&self) {
+        self.epochs.access.set(match self.epochs.access.get() {
+            Epoch::Lock(count @ 2..) => Epoch::Lock(count - 1),
+            _ => Epoch::None,
+        });
+    }
+
+    /// Locks are fair, so all ranks take them in one order, or two such calls could wait for each other.
+    pub fn lock_all(&self, kind: Option<LockKind>) -> Result<()> {
+        self.epochs.open(Epoch::LockAll)?;
+        self.targets.iter().try_for_each(|target| self.acquire(target, kind)).or_else(|error| {
+            self.unlock_all().ok();
+            Err(error)
+        })
+    }
+
+    pub fn unlock_all(&self) -> Result<()> {
+        self.epochs.require(|current| current == Epoch::LockAll)?;
+        let outcome = self.finish_passive(&self.targets);
+        self.epochs.access.set(Epoch::None);
+        outcome
+    }
+
+    /// Waiting ends in an error once any rank has died, because it may hold the lock or be ahead in its queue.
+    fn acquire(&self, target: &Target, kind: Option<LockKind>) -> Result<()> {
+        self.check_alive(Some(target))?;
+        target.access.set(kind.map_or(Access::Trusted, Access::Locked));
+        let Some(kind) = kind else { return Ok(()) };
+        let outcome = if let Some(control) = self.control(target) {
+            let turn = control.enqueue(kind);
+            if control.has_come(turn) {
+                return Ok(());
+            }
+            control.sleepers.fetch_add(1, SeqCst);
+            let outcome = self.wait(None, || control.has_come(turn));
+            control.sleepers.fetch_sub(1, SeqCst);
+            outcome
+        } else {
+            target.send(Message::Lock { exclusive: kind == LockKind::Exclusive }, &[]);
+            let outcome = self.wait(None, || target.link.granted.get());
+            target.link.granted.set(false);
+            outcome
+        };
+        outcome.inspect_err(|_| target.access.set(Access::None))
+    }
+
+    fn finish_passive(&self, targets: &[Target]) -> Result<()> {
+        let outcome = self.complete_at(targets);
+        for target in targets {
+            if let Access::Locked(kind) = target.access.replace(Access::None) {
+                self.release(target, kind);
+            }
+        }
+        outcome
+    }
+
+    pub(super) fn release(&self, target: &Target, kind: LockKind) {
+        let Some(control) = self.control(target) else {
+            return target.send(Message::Unlock { exclusive: kind == LockKind::Exclusive }, &[]);
+        };
+        control.release(kind);
+        if control.sleepers.load(SeqCst) > 0 {
+            self.targets.iter().filter(|other| other.control.is_some()).for_each(|other| pml::wake(other.peer));
+        }
+        match control.proxied.load(SeqCst) {
+            0 => {}
+            _ if target.rank == self.me().rank => self.grant_turns(),
+            _ => target.send(Message::Released, &[]),
+        }
+    }
+
+    #[inline]
+    fn locked(&self, rank: Rank) -> Result<&Target> {
+        let target = self.target(rank);
+        ensure!(
+            matches!(target.access.get(), Access::Locked(_) | Access::Trusted),
+            RmaSync,
+            "rank {rank} is not locked"
+        );
+        Ok(target)
+    }
+
+    /// The targets of a flush: `rank`, or else all.
+    #[inline]
+    fn flushed(&self, rank: Option<Rank>) -> Result<&[Target]> {
+        match rank {
+            Some(rank) => self.locked(rank).map(std::slice::from_ref),
+            None => self.epochs.require(|it| matches!(it, Epoch::Lock(_) | Epoch::LockAll)).map(|()| &*self.targets),
+        }
+    }
+
+    /// Completes the operations on `rank`, or on all ranks, here and at their targets.
+    pub fn flush(&self, rank: Option<Rank>) -> Result<()> {
+        self.complete_at(self.flushed(rank)?)
+    }
+
+    /// Completes them here. Operands are copied when an operation is issued, so only fetches can be left.
+    pub fn flush_local(&self, rank: Option<Rank>) -> Result<()> {
+        self.settle(self.flushed(rank)?)
+    }
+
+    /// Orders this process's own loads and stores in the window.
+    pub fn sync(&self) {
+        fence(SeqCst);
+        self.share_the_core();
+    }
+
+    #[inline]
+    fn complete_at(&self, targets: &[Target]) -> Result<()> {
+        fence(SeqCst);
+        targets.iter().for_each(Target::request_confirmation);
+        self.settle(targets)
+    }
+
+    /// Waits for all answers, and reports the death of any target that is in this epoch.
+    #[inline]
+    fn settle(&self, targets: &[Target]) -> Result<()> {
+        self.share_the_core();
+        let mut outcome = Ok(());
+        for target in targets {
+            let done = match target.path.get() {
+                Path::Direct(_) => continue,
+                Path::Messages => self.await_answers(target),
+                Path::Dead if target.access.get() == Access::None => continue,
+                Path::Dead => self.check_alive(Some(target)),
+            };
+            outcome = outcome.and(done);
+        }
+        outcome.and_then(|()| self.check_not_revoked())
+    }
+
+    #[inline]
+    fn share_the_core(&self) {
+        let calls = self.epochs.calls.get().wrapping_add(1);
+        self.epochs.calls.set(calls);
+        if calls.is_multiple_of(CALLS_BETWEEN_TURNS) {
+            give_way();
+        }
+    }
+}
+
+#[cold]
+fn give_way() {
+    pml::progress_once();
+    if !pml::has_own_core() || lock::is_threaded() {
+        lock::released(std::thread::yield_now);
+    }
+}

@@ -1,0 +1,161 @@
+//! Acting on scattered bytes of a target's memory, in this process or in another of its host.
+
+use super::control::Control;
+use crate::datatype::{Buffer, Predefined};
+use crate::op::{Builtin, Reduction};
+use crate::os::scattered::{self, Extent};
+use crate::runtime::settings::{self, Choice};
+use crate::wire_enum;
+use std::io;
+use std::ops::Range;
+
+/// The start of a target's window. Callers check every extent against the window before they come here.
+#[derive(Clone, Copy)]
+pub enum Memory {
+    Mapped(*mut u8),
+    Process { pid: u32, base: u64 },
+}
+
+wire_enum! {
+    /// What happens to the target's bytes. An operation may also fetch what they held before.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub enum Action {
+        Read,
+        Write,
+        Accumulate { op: u8, element: u8 },
+        // The operand is the new value, then the expected one.
+        CompareAndSwap,
+    }
+}
+
+impl Action {
+    pub fn accumulate(op: Builtin, element: Predefined) -> Self {
+        Self::Accumulate { op: op as u8, element: element as u8 }
+    }
+
+    /// Whether an operand of this many bytes fits a target of `bytes`, and the action names things that exist.
+    pub fn accepts(self, operand: usize, bytes: usize) -> bool {
+        match self {
+            Self::Read => operand == 0,
+            Self::Write => operand == bytes,
+            Self::Accumulate { op, element } => operand <= bytes && reduction(op, element).is_some(),
+            Self::CompareAndSwap => operand == 2 * bytes,
+        }
+    }
+
+    /// Changes the packed `current` value. Returns false if it stays as it was.
+    pub fn modify(self, operand: &[u8], current: &mut [u8]) -> bool {
+        match self {
+            Self::Accumulate { op, element } if !operand.is_empty() => {
+                let (kernel, size) = reduction(op, element).and_then(|it| it.packed_kernel()).expect("an accepted op");
+                let (count, current) = (operand.len().min(current.len()) / size, current.as_mut_ptr());
+                // SAFETY: both slices hold `count` packed elements.
+                unsafe { kernel(operand.as_ptr(), current, current, count) };
+                true
+            }
+            Self::CompareAndSwap if operand[current.len()..] == *current => {
+                current.copy_from_slice(&operand[..current.len()]);
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+fn reduction(op: u8, element: u8) -> Option<Reduction> {
+    let element = *Predefined::ALL.get(usize::from(element))?;
+    Reduction::builtin(*Builtin::ALL.get(usize::from(op))?, &element.into()).ok()
+}
+
+impl Memory {
+    /// The memory of another process, if the settings and the kernel allow this one in.
+    pub fn of_process(pid: u32, base: u64) -> Option<Self> {
+        let allowed = settings::get().single_copy != Choice::Off && scattered::is_open(pid);
+        allowed.then_some(Self::Process { pid, base })
+    }
+
+    /// Carries out `action`. `fetched` is empty or gets the former bytes; a read needs it.
+    pub fn act(
+        self, (control, pid): (&Control, u32), action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8],
+    ) -> io::Result<()> {
+        match action {
+            Action::Read => self.read(extents, fetched),
+            Action::Write => self.write(extents, operand),
+            _ => control.atomically(pid, || {
+                let mut current = smallvec::SmallVec::<[u8; 64]>::from_elem(0, total_length(extents));
+                self.read(extents, &mut current)?;
+                fetched.copy_from_slice(&current[..fetched.len()]);
+                if action.modify(operand, &mut current) { self.write(extents, &current) } else { Ok(()) }
+            }),
+        }
+    }
+
+    pub fn read(self, extents: &[Extent], out: &mut [u8]) -> io::Result<()> {
+        match self {
+            Self::Process { pid, base } => return scattered::read(pid, base, extents, out),
+            Self::Mapped(base) => each_run(base, extents, |address, packed| {
+                let out = &mut out[packed];
+                // SAFETY: the extent lies in the window.
+                unsafe { std::ptr::copy(address, out.as_mut_ptr(), out.len()) }
+            }),
+        }
+        Ok(())
+    }
+
+    fn write(self, extents: &[Extent], data: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Process { pid, base } => return scattered::write(pid, base, extents, data),
+            Self::Mapped(base) => each_run(base, extents, |address, packed| {
+                let data = &data[packed];
+                // SAFETY: the extent lies in the window.
+                unsafe { std::ptr::copy(data.as_ptr(), address, data.len()) }
+            }),
+        }
+        Ok(())
+    }
+}
+
+pub fn total_length(extents: &[Extent]) -> usize {
+    extents.iter().fold(0, |total, extent| total.saturating_add(extent.length as usize))
+}
+
+/// Visits each extent's address, and its range in the packed form.
+fn each_run(base: *mut u8, extents: &[Extent], mut visit: impl FnMut(*mut u8, Range<usize>)) {
+    let mut done = 0;
+    for extent in extents {
+        let end = done + extent.length as usize;
+        visit(base.wrapping_add(extent.start as usize), done..end);
+        done = end;
+    }
+}
+
+/// Lends `range` of a buffer's packed form, copied only if the buffer has gaps.
+pub fn with_packed<T>(buffer: &Buffer, range: Range<usize>, work: impl FnOnce(&[u8]) -> T) -> T {
+    assert!(range.end <= buffer.bytes());
+    match buffer.contiguous() {
+        _ if range.is_empty() => work(&[]),
+        // SAFETY: the range lies in the buffer, which the user leaves alone during the call.
+        Some(first) => work(unsafe { std::slice::from_raw_parts(first.add(range.start), range.len()) }),
+        None => {
+            let mut packed = vec![0; range.len()];
+            buffer.pack(range.start, &mut packed);
+            work(&packed)
+        }
+    }
+}
+
+/// Has `work` fill `range` of a buffer's packed form.
+pub fn with_room(
+    buffer: &Buffer, range: Range<usize>, work: impl FnOnce(&mut [u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    assert!(range.end <= buffer.bytes());
+    match buffer.contiguous() {
+        _ if range.is_empty() => work(&mut []),
+        // SAFETY: the range lies in the buffer, which the user leaves alone during the call.
+        Some(first) => work(unsafe { std::slice::from_raw_parts_mut(first.add(range.start), range.len()) }),
+        None => {
+            let mut packed = vec![0; range.len()];
+            work(&mut packed).map(|()| buffer.unpack(range.start, &packed))
+        }
+    }
+}

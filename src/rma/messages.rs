@@ -1,0 +1,212 @@
+//! The message path: what an origin sends, and how a target serves it.
+//!
+//! Messages between two processes keep their order. So answers need no labels, and an answer shows that everything
+//! sent before its question has been done.
+
+use super::control::{LockKind, Turn};
+use super::memory::{Action, Memory, total_length};
+use super::window::{Target, Window};
+use crate::datatype::Buffer;
+use crate::error::{Error, Result};
+use crate::os::scattered::Extent;
+use crate::pml::{self, Peer, Rank, Service};
+use crate::runtime::wire::Wire;
+use crate::{error, wire_enum};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// An origin waits for a target to catch up once it has sent this many bytes, each message counting a little extra.
+const BACKLOG_BYTES: usize = 4 << 20;
+const MESSAGE_BYTES: usize = 256;
+
+wire_enum! {
+    /// Follows the window's number. An operand or fetched bytes follow it.
+    pub enum Message {
+        Operation { action: Action, extents: Vec<Extent>, fetch: bool },
+        Flush,
+        Answer,
+        // Comes before the answer, if there is one, to an operation that lay outside the window.
+        Refusal { extent: Extent },
+        Lock { exclusive: bool },
+        Grant,
+        Unlock { exclusive: bool },
+        // A process of the target's host has let go of the lock.
+        Released,
+        Post,
+        Complete,
+        // An origin has lost its direct path, and needs the target's progress thread from now on.
+        Serve,
+    }
+}
+
+impl Wire for Extent {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.start.put(out);
+        self.length.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some(Self { start: u64::take(input)?, length: u64::take(input)? })
+    }
+}
+
+/// An origin's traffic with one target.
+#[derive(Default)]
+pub struct Link {
+    /// Where each awaited answer goes: a buffer, and an offset in its packed form.
+    awaited: RefCell<VecDeque<(Buffer, usize)>>,
+    answered: Cell<u64>,
+    /// Whether operations have been sent since the last question.
+    unconfirmed: Cell<bool>,
+    backlog: Cell<usize>,
+    refused: Cell<Option<Extent>>,
+    pub granted: Cell<bool>,
+}
+
+impl Link {
+    /// The number of questions so far.
+    pub fn asked(&self) -> u64 {
+        self.answered.get() + self.awaited.borrow().len() as u64
+    }
+
+    pub fn has_answered(&self, questions: u64) -> bool {
+        self.answered.get() >= questions
+    }
+
+    fn expect(&self, landing: Buffer, offset: usize) {
+        self.awaited.borrow_mut().push_back((landing, offset));
+        self.unconfirmed.set(false);
+    }
+}
+
+/// A target's own state.
+#[derive(Default)]
+pub struct Server {
+    /// The origins on other hosts that wait for the lock.
+    queue: RefCell<VecDeque<(Rank, Turn)>>,
+}
+
+#[cold]
+pub fn outside(rank: Rank, extent: Extent) -> Error {
+    error!(RmaRange, "the {} bytes at {:#x} are outside the window of rank {rank}", extent.length, extent.start)
+}
+
+impl Target {
+    pub fn send(&self, message: Message, data: &[u8]) {
+        let mut header = Vec::with_capacity(64);
+        self.id.put(&mut header);
+        message.put(&mut header);
+        pml::post(self.peer, Service::Window, &[&header, data]);
+    }
+
+    /// Asks the target to confirm all operations so far, unless an answer on its way will.
+    pub fn request_confirmation(&self) {
+        if self.link.unconfirmed.get() {
+            self.link.expect(Buffer::empty(), 0);
+            self.send(Message::Flush, &[]);
+        }
+    }
+
+    /// Reports, once, an operation that the target refused.
+    pub fn take_refusal(&self) -> Result<()> {
+        self.link.refused.take().map_or(Ok(()), |extent| Err(outside(self.rank, extent)))
+    }
+}
+
+impl Window {
+    /// Sends one piece of an operation. What it fetches will go to `landing`, at an offset in its packed form.
+    pub(super) fn send_operation(
+        &self, target: &Target, action: Action, extents: Vec<Extent>, operand: &[u8], landing: Option<(&Buffer, usize)>,
+    ) -> Result<()> {
+        let link = &target.link;
+        link.backlog.set(link.backlog.get() + total_length(&extents) + size_of_val(&*extents) + MESSAGE_BYTES);
+        match landing {
+            Some((buffer, offset)) => link.expect(buffer.clone(), offset),
+            None => link.unconfirmed.set(true),
+        }
+        target.send(Message::Operation { action, extents, fetch: landing.is_some() }, operand);
+        if link.backlog.get() < BACKLOG_BYTES {
+            return Ok(());
+        }
+        target.request_confirmation();
+        self.await_answers(target)
+    }
+
+    /// Waits for the answers to all questions so far.
+    pub(super) fn await_answers(&self, target: &Target) -> Result<()> {
+        let asked = target.link.asked();
+        let outcome = self.wait(Some(target), || target.link.has_answered(asked));
+        if outcome.is_err() {
+            // The caller may now free its buffers.
+            target.link.awaited.borrow_mut().iter_mut().for_each(|landing| *landing = (Buffer::empty(), 0));
+        } else if !target.link.unconfirmed.get() {
+            target.link.backlog.set(0);
+        }
+        outcome.and_then(|()| target.take_refusal())
+    }
+
+    fn serve(&self, from: &Target, message: Message, data: &[u8]) {
+        let kind = |exclusive| if exclusive { LockKind::Exclusive } else { LockKind::Shared };
+        match message {
+            Message::Operation { action, extents, fetch } => return self.operate(from, action, &extents, data, fetch),
+            Message::Flush => return from.send(Message::Answer, &[]),
+            Message::Lock { exclusive } => return self.enqueue(from.rank, kind(exclusive)),
+            Message::Unlock { exclusive } => return self.release(self.me(), kind(exclusive)),
+            Message::Released => return self.grant_turns(),
+            Message::Serve => return pml::start_progress_thread(),
+            Message::Answer => {
+                let Some((landing, offset)) = from.link.awaited.borrow_mut().pop_front() else { return };
+                landing.unpack(offset, &data[..data.len().min(landing.bytes() - offset)]);
+                from.link.answered.set(from.link.answered.get() + 1);
+            }
+            Message::Refusal { extent } => from.link.refused.set(Some(extent)),
+            Message::Grant => from.link.granted.set(true),
+            Message::Post => from.posts.set(from.posts.get() + 1),
+            Message::Complete => self.epochs.count_completion(),
+        }
+        self.changed.notify();
+    }
+
+    fn operate(&self, origin: &Target, action: Action, extents: &[Extent], operand: &[u8], fetch: bool) {
+        let (bytes, mut fetched) = (total_length(extents), Vec::new());
+        if let Some(extent) = self.first_outside(self.me(), extents) {
+            origin.send(Message::Refusal { extent }, &[]);
+        } else if bytes <= BACKLOG_BYTES && action.accepts(operand.len(), bytes) && (fetch || action != Action::Read) {
+            fetched.resize(if fetch { bytes } else { 0 }, 0);
+            let mutex = (self.near_control(self.me()), self.pid);
+            let done = Memory::Mapped(self.own.base).act(mutex, action, extents, operand, &mut fetched);
+            done.expect("a process can reach its own memory");
+        }
+        if fetch {
+            origin.send(Message::Answer, &fetched);
+        }
+    }
+
+    fn enqueue(&self, origin: Rank, kind: LockKind) {
+        let control = self.near_control(self.me());
+        control.proxied.fetch_add(1, SeqCst);
+        self.server.queue.borrow_mut().push_back((origin, control.enqueue(kind)));
+        self.grant_turns();
+    }
+
+    pub(super) fn grant_turns(&self) {
+        let control = self.near_control(self.me());
+        loop {
+            let next = self.server.queue.borrow_mut().pop_front_if(|(_, turn)| control.has_come(*turn));
+            let Some((origin, _)) = next else { return };
+            control.proxied.fetch_sub(1, SeqCst);
+            self.target(origin).send(Message::Grant, &[]);
+        }
+    }
+}
+
+/// Drops what is malformed, or is for a window that has been freed.
+pub fn on_message(from: Peer, mut bytes: &[u8]) {
+    if let Some(window) = u64::take(&mut bytes).and_then(Window::find)
+        && let Some(sender) = window.target_of(from)
+        && let Some(message) = Message::take(&mut bytes)
+    {
+        window.serve(sender, message, bytes);
+    }
+}

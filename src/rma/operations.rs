@@ -1,0 +1,316 @@
+//! Put, get and the accumulates.
+//!
+//! In mapped memory each is one copy or one reduction. On the other paths it is cut into pieces of the packed form,
+//! each with the list of the target's extents that it touches.
+
+use super::memory::{Action, Memory, with_packed, with_room};
+use super::messages::outside;
+use super::window::{Flavour, Path, Target, Window, failed};
+use crate::datatype::{Buffer, Datatype, Format, Predefined};
+use crate::error::{Error, Result};
+use crate::op::{Builtin, Reduction};
+use crate::os::scattered::Extent;
+use crate::pml::{self, Rank, Request, Status};
+use crate::{bail, ensure, error};
+use smallvec::SmallVec;
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Of a piece that is staged or sent, and of one that the kernel copies straight between contiguous memories.
+const PIECE_BYTES: usize = 128 << 10;
+const UNSTAGED_PIECE_BYTES: usize = 1 << 30;
+/// Of the widest type that can be compared and swapped.
+const WORD_BYTES: usize = 16;
+
+/// The target side of an operation.
+pub struct Place {
+    pub rank: Rank,
+    pub displacement: isize,
+    pub count: usize,
+    pub datatype: Datatype,
+}
+
+/// Says when an operation's buffers are the user's again: at once, or when a target has answered what it was asked.
+pub struct Receipt(Option<Rank>);
+
+impl Receipt {
+    pub const DONE: Self = Self(None);
+
+    pub fn into_request(self, window: &Rc<Window>) -> Request {
+        let Some(rank) = self.0 else { return Request::done(Ok(Status::EMPTY)) };
+        let (window, asked) = (window.clone(), window.target(rank).link.asked());
+        let answered = async move {
+            let target = window.target(rank);
+            let outcome = || match target.link.has_answered(asked) {
+                true => Some(target.take_refusal()),
+                false => matches!(target.path.get(), Path::Dead).then(|| Err(failed(rank))),
+            };
+            window.changed.until(outcome).await.map(|()| Status::EMPTY)
+        };
+        pml::spawn(answered).into()
+    }
+}
+
+/// An operation that does not go through a mapping.
+struct Operation<'a> {
+    action: Action,
+    operand: Option<&'a Buffer>,
+    result: Option<&'a Buffer>,
+    place: &'a Place,
+    /// How much of the target's packed form it touches.
+    bytes: usize,
+}
+
+impl Window {
+    #[inline]
+    pub fn put(&self, origin: &Buffer, place: &Place) -> Result<Receipt> {
+        let bytes = origin.bytes();
+        check_fit("origin", bytes, "target", place.bytes()?)?;
+        match self.resolve(place)? {
+            Some(mapped) => mapped.copy_range(0, origin, 0, bytes),
+            None => {
+                return self.issue(Operation {
+                    action: Action::Write,
+                    operand: Some(origin),
+                    result: None,
+                    place,
+                    bytes,
+                });
+            }
+        }
+        Ok(Receipt::DONE)
+    }
+
+    #[inline]
+    pub fn get(&self, origin: &Buffer, place: &Place) -> Result<Receipt> {
+        let bytes = place.bytes()?;
+        check_fit("target", bytes, "origin", origin.bytes())?;
+        match self.resolve(place)? {
+            Some(mapped) => origin.copy_range(0, &mapped, 0, bytes),
+            None => {
+                return self.issue(Operation {
+                    action: Action::Read,
+                    operand: None,
+                    result: Some(origin),
+                    place,
+                    bytes,
+                });
+            }
+        }
+        Ok(Receipt::DONE)
+    }
+
+    /// Atomically for each element, fetches the target into `result` and combines `origin` into it.
+    #[inline]
+    pub fn accumulate(
+        &self, origin: Option<&Buffer>, result: Option<&Buffer>, place: &Place, op: Builtin,
+    ) -> Result<Receipt> {
+        let (reduction, bytes) = (Reduction::builtin(op, &place.datatype)?, place.bytes()?);
+        if let Some(origin) = origin {
+            check_fit("origin", origin.bytes(), "target", bytes)?;
+            check_elements(origin, place)?;
+        }
+        if let Some(result) = result {
+            check_fit("target", bytes, "result", result.bytes())?;
+            check_elements(result, place)?;
+        }
+        let Some(mapped) = self.resolve(place)? else {
+            let element = place.datatype.element().unwrap_or(Predefined::Byte);
+            return self.issue(Operation {
+                action: Action::accumulate(op, element),
+                operand: origin,
+                result,
+                place,
+                bytes,
+            });
+        };
+        self.near_control(self.target(place.rank)).atomically(self.pid, || {
+            if let Some(result) = result {
+                result.copy_range(0, &mapped, 0, bytes);
+            }
+            if let Some(origin) = origin {
+                reduction.apply(origin, &mapped);
+            }
+        });
+        Ok(Receipt::DONE)
+    }
+
+    /// All three buffers and `place` hold one item of the same type.
+    pub fn compare_and_swap(
+        &self, origin: &Buffer, expected: &Buffer, result: &Buffer, place: &Place,
+    ) -> Result<Receipt> {
+        let (bytes, action) = (origin.bytes(), Action::CompareAndSwap);
+        let is_exact = |format| matches!(format, Format::Signed | Format::Unsigned | Format::Logical | Format::Bits);
+        let is_comparable = place.datatype.named().is_some_and(|named| is_exact(named.format()));
+        ensure!(is_comparable, Type, "{} is not an integer, logical or byte type", place.datatype);
+        let mut operand = [0; 2 * WORD_BYTES];
+        let operand = &mut operand[..2 * bytes];
+        origin.pack(0, &mut operand[..bytes]);
+        expected.pack(0, &mut operand[bytes..]);
+        let Some(mapped) = self.resolve(place)? else {
+            let operand = Some(&Buffer::from_bytes(operand.to_vec()));
+            return self.issue(Operation { action, operand, result: Some(result), place, bytes });
+        };
+        let current = &mut [0; WORD_BYTES][..bytes];
+        self.near_control(self.target(place.rank)).atomically(self.pid, || {
+            mapped.pack(0, current);
+            result.unpack(0, current);
+            if action.modify(operand, current) {
+                mapped.unpack(0, current);
+            }
+        });
+        Ok(Receipt::DONE)
+    }
+
+    /// Checks the epoch and the range, and returns the place as a buffer if it is mapped here.
+    #[inline]
+    fn resolve(&self, place: &Place) -> Result<Option<Buffer>> {
+        let target = self.target(place.rank);
+        self.admit(target)?;
+        if self.flavour == Flavour::Dynamic {
+            return Ok(None);
+        }
+        let offset = place.offset_within(target)?;
+        let Path::Direct(Memory::Mapped(base)) = target.path.get() else { return Ok(None) };
+        // SAFETY: the place lies in the target's memory, which stays mapped while the window lives.
+        Ok(Some(unsafe { Buffer::from_raw(base.wrapping_offset(offset), place.count, place.datatype.clone()) }))
+    }
+
+    #[inline(never)]
+    fn issue(&self, operation: Operation) -> Result<Receipt> {
+        let (place, target) = (operation.place, self.target(operation.place.rank));
+        let layout =
+            place.datatype.layout_of(place.count).shifted(place.displacement.wrapping_mul(target.unit as isize));
+        let mut done = 0;
+        while done < operation.bytes {
+            let piece = done..operation.bytes.min(done + operation.piece_bytes(target, layout.is_run()));
+            let runs = layout.runs(piece.clone());
+            let extents: SmallVec<[_; 2]> =
+                runs.map(|run| Extent { start: run.displacement as u64, length: run.length as u64 }).collect();
+            if operation
+                .with_operand(piece.clone(), |data| self.issue_piece(&operation, &extents, data, piece.clone()))?
+            {
+                done = piece.end;
+            }
+        }
+        let is_pending = operation.result.is_some() && matches!(target.path.get(), Path::Messages);
+        Ok(Receipt(is_pending.then_some(place.rank)))
+    }
+
+    /// Returns false if the piece must be tried again, on the path that the target now has.
+    fn issue_piece(&self, operation: &Operation, extents: &[Extent], data: &[u8], piece: Range<usize>) -> Result<bool> {
+        let target = self.target(operation.place.rank);
+        let memory = match target.path.get() {
+            Path::Direct(memory) => memory,
+            Path::Dead => return Err(failed(target.rank)),
+            Path::Messages => {
+                let landing = operation.result.map(|result| (result, piece.start));
+                return self.send_operation(target, operation.action, extents.to_vec(), data, landing).map(|()| true);
+            }
+        };
+        if self.flavour == Flavour::Dynamic {
+            if let Err(error) = self.refresh_regions(target, memory) {
+                return self.leave_direct_path(target, error).map(|()| false);
+            }
+            if let Some(extent) = self.first_outside(target, extents) {
+                return Err(outside(target.rank, extent));
+            }
+        }
+        let mutex = (self.near_control(target), self.pid);
+        let act = |fetched: &mut [u8]| memory.act(mutex, operation.action, extents, data, fetched);
+        match operation.result.map_or_else(|| act(&mut []), |result| with_room(result, piece, act)) {
+            Ok(()) => Ok(true),
+            Err(error) => self.leave_direct_path(target, error).map(|()| false),
+        }
+    }
+
+    /// Turns to messages if the kernel has stopped letting this process in.
+    #[cold]
+    fn leave_direct_path(&self, target: &Target, error: io::Error) -> Result<()> {
+        match error.raw_os_error() {
+            Some(libc::EFAULT) => {
+                bail!(RmaRange, "the origin's buffer or the memory of rank {} is not mapped", target.rank)
+            }
+            Some(libc::ESRCH) => self.wait(Some(target), || false),
+            _ => {
+                target.path.set(Path::Messages);
+                target.send(super::messages::Message::Serve, &[]);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Operation<'_> {
+    /// A piece holds whole elements, so that each is updated atomically.
+    fn piece_bytes(&self, target: &Target, is_run: bool) -> usize {
+        let is_copy = matches!(self.action, Action::Read | Action::Write);
+        let is_contiguous = self.operand.or(self.result).is_some_and(|buffer| buffer.contiguous().is_some());
+        if is_copy && is_run && is_contiguous && matches!(target.path.get(), Path::Direct(_)) {
+            return UNSTAGED_PIECE_BYTES;
+        }
+        let element = self.place.datatype.element().map_or(1, Predefined::size);
+        PIECE_BYTES / element * element
+    }
+
+    /// Lends the part of the operand that belongs to `piece`.
+    fn with_operand<T>(&self, piece: Range<usize>, work: impl FnOnce(&[u8]) -> T) -> T {
+        match self.operand {
+            None => work(&[]),
+            Some(both) if self.action == Action::CompareAndSwap => with_packed(both, 0..both.bytes(), work),
+            Some(operand) => {
+                with_packed(operand, piece.start.min(operand.bytes())..piece.end.min(operand.bytes()), work)
+            }
+        }
+    }
+}
+
+impl Place {
+    #[inline]
+    fn bytes(&self) -> Result<usize> {
+        self.datatype.packed_size(self.count)
+    }
+
+    /// The displacement in bytes, if all the data lies in the target's memory.
+    #[inline]
+    fn offset_within(&self, target: &Target) -> Result<isize> {
+        let within = || {
+            let offset = self.displacement.checked_mul(target.unit as isize).filter(|&offset| offset >= 0)?;
+            let span = self.datatype.span(self.count)?;
+            let (start, end) = (offset.checked_add(span.start)?, offset.checked_add(span.end)?);
+            (span.is_empty() || (start >= 0 && end as usize <= target.size)).then_some(offset)
+        };
+        within().ok_or_else(|| self.out_of_range(target))
+    }
+
+    #[cold]
+    fn out_of_range(&self, target: &Target) -> Error {
+        let Self { rank, displacement, count, datatype } = self;
+        if *displacement < 0 {
+            return error!(Disp, "the displacement {displacement} is negative");
+        }
+        error!(
+            RmaRange,
+            "{count} x {datatype} at displacement {displacement} (in units of {}) is outside the {} bytes of rank {rank}",
+            target.unit,
+            target.size
+        )
+    }
+}
+
+#[inline]
+fn check_fit(source: &str, bytes: usize, destination: &str, room: usize) -> Result<()> {
+    ensure!(bytes <= room, Truncate, "the {source} has {bytes} bytes, but the {destination} holds {room}");
+    Ok(())
+}
+
+/// Types of different names pass if they are the same numbers, as `MPI_INT` and `MPI_INT32_T` are.
+#[inline]
+fn check_elements(buffer: &Buffer, place: &Place) -> Result<()> {
+    let (ours, theirs) = (buffer.datatype(), &place.datatype);
+    let numbers = |datatype: &Datatype| datatype.element().map(|element| (element.format(), element.size()));
+    let agree = ours.element() == theirs.element() || numbers(ours) == numbers(theirs) || buffer.bytes() == 0;
+    ensure!(agree || theirs.size() == 0, Type, "{ours} and the target's {theirs} are made of different types");
+    Ok(())
+}
