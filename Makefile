@@ -9,6 +9,8 @@ CARGO ?= cargo
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
 BUILT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+FORTRAN ?= $(if $(filter dev,$(PROFILE)),no,yes)
+GFORTRAN ?= $(shell command -v gfortran)
 OLDER := dist/lib/tutti
 
 .DEFAULT_GOAL := all
@@ -27,8 +29,13 @@ WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpifort mpif90 mpif77)
 all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
 all: dist/bin/tutti-info
 
+ifeq ($(FORTRAN),yes)
+FEATURES := $(foreach abi,$(ABIS),--features tutti-$(abi)/fortran)
+all: dist/include/mpif.h $(if $(GFORTRAN),dist/include/mpi_f08.mod)
+endif
+
 compile:
-	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS))
+	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS)) $(FEATURES)
 
 # Cargo decides what is out of date.
 $(BUILT)/%: compile ;
@@ -49,6 +56,11 @@ $(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAM
 $(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
 dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
 dist/include/%.h: include/%.h ; install -D -m 644 $< $@
+
+# The modules only declare what the library defines, so there is no object file to keep.
+dist/include/mpi_f08.mod: src/abi/fortran/modules.f90 | dist/include/mpif.h
+	$(GFORTRAN) -fsyntax-only -ffree-line-length-none -J $(@D) $<
+	touch $@
 
 clean:
 	rm -rf dist
@@ -71,12 +83,14 @@ $(CBINDGEN):
 generate: $(GENERATOR_ENV)/ready
 	$(GENERATE) calls
 
+# `generate` is quick, and follows the entry points. `header` remakes all the rest.
 header: generate $(CBINDGEN)
 	$(GENERATE) header $(CBINDGEN)
+	$(GENERATE) fortran
 
 check-generated: header
 	$(GENERATE) check
-	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/unbuilt.rs
+	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/unbuilt.rs src/abi/fortran
 
 include tools/packaging/install.mk
 include mpi-tests/tests.mk

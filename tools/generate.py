@@ -2,12 +2,15 @@
 
 generate.py calls             the MPI_ names, stubs for unbuilt calls, and the coverage table
 generate.py header CBINDGEN   include/mpi.h
+generate.py fortran           the Fortran wrappers, mpif.h and the modules' source
 generate.py check             fails if an entry point's signature differs from the standard's
 """
 
 import sys
 from collections import defaultdict
 
+import fortran_sources
+import fortran_wrappers
 import header
 import sources
 import standard
@@ -17,7 +20,8 @@ from standard import Signature
 
 def aliases(names: list[str]) -> str:
     lines = "".join(f"    {name}\n" for name in names)
-    return f"//! The `MPI_` name of each `PMPI_` entry point.\n//! {NOTICE}\n\nsuper::alias::profiled! {{\n{lines}}}\n"
+    heading = f"//! The `MPI_` name of each `PMPI_` entry point.\n//! {NOTICE}\n"
+    return f"{heading}\nsuper::alias::profiled! {{\n{lines}}}\n"
 
 
 def stub(call: Signature) -> str:
@@ -62,8 +66,10 @@ def coverage(
 
     built = len(wanted) - len(unbuilt)
     text = f"<!-- {NOTICE} -->\n# Coverage\n\n"
-    text += f"{built} of the {len(wanted)} C calls of MPI-5.0 are built, counting `_c` forms and handle conversions.\n"
-    text += "All three libraries export the same calls, each also under its `PMPI_` name.\n\n## Not built\n\n"
+    text += f"{built} of the {len(wanted)} C calls of MPI-5.0 are built, "
+    text += "counting `_c` forms and handle conversions.\n"
+    text += "All three libraries export the same calls, each also under its `PMPI_` name.\n"
+    text += "\n## Not built\n\n"
     text += (
         f"These raise `MPI_ERR_UNSUPPORTED_OPERATION`: {listed(unbuilt)}.\n"
         if unbuilt
@@ -110,6 +116,10 @@ if __name__ == "__main__":
             write_calls()
         case ["header", cbindgen]:
             write(ROOT / "include" / "mpi.h", header.text(cbindgen))
+        case ["fortran"]:
+            write(ABI / "fortran" / "wrappers.rs", fortran_wrappers.text())
+            write(ABI / "fortran" / "modules.f90", fortran_sources.modules())
+            write(ROOT / "include" / "mpif.h", fortran_sources.include_file())
         case ["check"]:
             check_signatures()
         case _:

@@ -1,4 +1,4 @@
-"""Makes mpi.h: cbindgen's prototypes of the entry points, after the standard ABI's types and constants."""
+"""Makes mpi.h: cbindgen's prototypes, after the standard ABI's types and constants."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ ENUMS = {"MPI_T_cb_safety": "MPI_T_CB_", "MPI_T_source_order": "MPI_T_SOURCE_"}
 
 
 def constants() -> str:
-    """Programs test versions and limits in the preprocessor, so all but the enumerations are macros."""
+    """Macros, for the preprocessor to test, but for the two named enumerations."""
     values = sources.constants()
     text = ""
     for enum, prefix in ENUMS.items():
@@ -26,7 +26,7 @@ def constants() -> str:
 
 def handles() -> str:
     lines = []
-    for handle in sources.handles():
+    for handle in sources.handles(with_synonyms=True):
         if handle.name.endswith("_NULL"):
             lines.append(
                 f"\ntypedef struct MPI_ABI_{handle.kind.removeprefix('MPI_')} *{handle.kind};"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import pympistandard  # type: ignore[import-untyped,import-not-found,unused-ignore]
+import pympistandard
 
 RUST_NAMES = {"int": "c_int", "char": "c_char", "void": "c_void", "double": "f64"}
 
@@ -33,6 +33,9 @@ def rust_type(parameter: Any) -> str:
     declaration = str(parameter)
     if declaration.endswith("[][3]"):
         return "*mut [c_int; 3]"
+    # The description has this for MPI_Info_create_env, where every header has `char *argv[]`.
+    if declaration == "char argv[]":
+        return "*mut *mut c_char"
     for level in range(declaration.count("*") + declaration.count("[")):
         kind = (
             f"*const {kind}" if level == 0 and declaration.startswith("const ") else f"*mut {kind}"
@@ -58,6 +61,11 @@ def callbacks() -> list[Any]:
     return list(pympistandard.CALLBACKS.values())
 
 
+def predefined_callbacks() -> list[Any]:
+    procedures()
+    return list(pympistandard.PREDEFINED_FUNCTIONS.values())
+
+
 def c_bindings(described: list[Any]) -> list[Any]:
     """The C form of each call or callback that has one, and its large-count form."""
     in_c = [each for each in described if each.express.iso_c]
@@ -70,9 +78,4 @@ def c_calls() -> dict[str, Signature]:
     # The standard ABI's header has these two, although their plain forms take large counts already.
     for name in ("MPI_Precv_init", "MPI_Psend_init"):
         calls[f"{name}_c"] = Signature(f"{name}_c", calls[name].parameters, calls[name].result)
-    # The description has `char argv[]` here, where every header has `char *argv[]`.
-    argc, _, info = calls["MPI_Info_create_env"].parameters
-    calls["MPI_Info_create_env"] = Signature(
-        "MPI_Info_create_env", (argc, ("argv", "*mut *mut c_char"), info), "c_int"
-    )
     return dict(sorted(calls.items()))

@@ -1,23 +1,43 @@
-//! Second names for exported functions.
+//! Second names for functions. Each is a jump, so a tool can replace one name and still reach the others.
 
-/// Exports `$name` as a jump to the exported function whose name is the concatenation of `$target`. A tool can
-/// replace either name on its own.
-macro_rules! alias {
-    ($name:ident => $($target:expr),+) => {
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!(concat!("jmp ", $($target),+));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!(concat!("b ", $($target),+));
-        }
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    () => {
+        "jmp "
     };
 }
-pub(crate) use alias;
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    () => {
+        "b "
+    };
+}
+pub(crate) use jump;
 
 /// Exports each `MPI_X` as a jump to `PMPI_X`.
 macro_rules! profiled {
-    ($($name:ident)*) => { $($crate::abi::alias::alias!($name => "P", stringify!($name));)* };
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(concat!($crate::abi::alias::jump!(), "P", stringify!($name)));
+        }
+    )*};
 }
 pub(crate) use profiled;
+
+/// Exports `$target` under each name.
+#[allow(unused_macros, reason = "only Fortran and C++ need it")]
+macro_rules! export {
+    ($target:path: $($name:expr),*) => {$(
+        const _: () = {
+            #[unsafe(export_name = $name)]
+            #[unsafe(naked)]
+            unsafe extern "C" fn alias() {
+                std::arch::naked_asm!(concat!($crate::abi::alias::jump!(), "{}"), sym $target);
+            }
+        };
+    )*};
+}
+#[allow(unused_imports, reason = "as for the macro")]
+pub(crate) use export;

@@ -24,6 +24,7 @@ super::alias::profiled! {
     MPI_Add_error_class
     MPI_Add_error_code
     MPI_Add_error_string
+    MPI_Address
     MPI_Aint_add
     MPI_Aint_diff
     MPI_Allgather
@@ -134,9 +135,12 @@ super::alias::profiled! {
     MPI_Dist_graph_neighbors
     MPI_Dist_graph_neighbors_count
     MPI_Errhandler_c2f
+    MPI_Errhandler_create
     MPI_Errhandler_f2c
     MPI_Errhandler_free
     MPI_Errhandler_fromint
+    MPI_Errhandler_get
+    MPI_Errhandler_set
     MPI_Errhandler_toint
     MPI_Error_class
     MPI_Error_string
@@ -620,6 +624,7 @@ super::alias::profiled! {
     MPI_Type_create_subarray_c
     MPI_Type_delete_attr
     MPI_Type_dup
+    MPI_Type_extent
     MPI_Type_f2c
     MPI_Type_free
     MPI_Type_free_keyval
@@ -637,15 +642,20 @@ super::alias::profiled! {
     MPI_Type_get_true_extent_c
     MPI_Type_get_true_extent_x
     MPI_Type_get_value_index
+    MPI_Type_hindexed
+    MPI_Type_hvector
     MPI_Type_indexed
     MPI_Type_indexed_c
+    MPI_Type_lb
     MPI_Type_match_size
     MPI_Type_set_attr
     MPI_Type_set_name
     MPI_Type_size
     MPI_Type_size_c
     MPI_Type_size_x
+    MPI_Type_struct
     MPI_Type_toint
+    MPI_Type_ub
     MPI_Type_vector
     MPI_Type_vector_c
     MPI_Unpack

@@ -1,12 +1,14 @@
 //! Handles and statuses in the forms that other languages keep them in.
 
 use super::prelude::*;
+use super::sentinel;
 
 /// # Safety
 /// Each pointer is null or a status. Its layout is the same in all languages.
 unsafe fn copy_status(name: &'static str, from: *const MPI_Status, to: *mut MPI_Status) -> c_int {
     entry(name, || {
-        ensure!(from != MPI_STATUS_IGNORE && to != MPI_STATUS_IGNORE, Arg, "a status is MPI_STATUS_IGNORE");
+        let is_ignored = |status: *const MPI_Status| status == MPI_STATUS_IGNORE || sentinel::ignores_status(status);
+        ensure!(!is_ignored(from) && !is_ignored(to), Arg, "a status is MPI_STATUS_IGNORE");
         // SAFETY: the caller's promise.
         unsafe { out(to, "the new status")?.set(out(from.cast_mut(), "the status")?.get()) };
         Ok(())

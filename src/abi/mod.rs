@@ -14,8 +14,16 @@ pub mod handles;
 pub mod kinds;
 pub mod object;
 pub mod prelude;
+pub mod sentinel;
 pub mod table;
 pub mod types;
+
+// Other languages, and calls that the standard has removed.
+#[cfg(abi = "openmpi")]
+mod cxx;
+#[cfg(feature = "fortran")]
+mod fortran;
+mod removed;
 
 // Generated.
 mod aliases;

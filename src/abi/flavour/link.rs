@@ -1,11 +1,14 @@
-//! The build script of the three libraries: gives each the name that programs ask for.
+//! The build script of the three libraries: says which ABI is being built, and names the library.
 
 fn main() {
-    let soname = match env!("CARGO_PKG_NAME") {
-        "tutti-mpich" => "libmpi.so.12",
-        "tutti-openmpi" => "libmpi.so.40",
+    let abi = env!("CARGO_PKG_NAME").trim_start_matches("tutti-");
+    let soname = match abi {
+        "mpich" => "libmpi.so.12",
+        "openmpi" => "libmpi.so.40",
         _ => "libmpi_abi.so.1",
     };
+    println!(r#"cargo::rustc-check-cfg=cfg(abi, values("standard", "mpich", "openmpi"))"#);
+    println!(r#"cargo::rustc-cfg=abi="{abi}""#);
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname}");
     // Functions only: executables copy Open MPI's objects and Fortran's sentinels, and we must see their copies.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");

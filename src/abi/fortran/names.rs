@@ -1,0 +1,60 @@
+//! The macros with which the generated file defines wrappers and names them.
+
+/// Defines a wrapper that evaluates a call. Temporaries in it write their results back as they are dropped.
+macro_rules! wrapper {
+    ($name:ident($($argument:ident)*; $($length:ident)*) $(-> $result:ty)? = $call:expr) => {
+        pub(super) unsafe extern "C" fn $name($($argument: Ref,)* $($length: usize,)*) $(-> $result)? {
+            // SAFETY: the calling program vouches for its arguments.
+            unsafe { $call }
+        }
+    };
+}
+
+/// Defines a wrapper that takes its buffers as descriptors, and passes them on as addresses.
+#[cfg(not(abi = "openmpi"))]
+macro_rules! section_wrapper {
+    ($name:ident($($argument:ident)*; $($length:ident)*) = $plain:ident, $call:expr) => {
+        unsafe extern "C" fn $name($($argument: Ref,)* $($length: usize,)*) {
+            // SAFETY: the calling program vouches for its arguments, and `resolve` keeps their number.
+            unsafe {
+                section::resolve(&const { $call }, &mut [$($argument),*], &|resolved| {
+                    let &[$($argument),*] = resolved else { std::hint::unreachable_unchecked() };
+                    $plain($($argument,)* $($length,)*)
+                })
+            }
+        }
+    };
+}
+
+/// Exports functions under the names that Fortran compilers give to `MPI_X` and `PMPI_X`.
+macro_rules! classic_names {
+    ($($target:path, $lower:literal $upper:literal)*) => {$(
+        $crate::abi::alias::export!($target:
+            $lower, concat!($lower, "_"), concat!($lower, "__"), $upper,
+            concat!("p", $lower), concat!("p", $lower, "_"), concat!("p", $lower, "__"), concat!("P", $upper));
+    )*};
+}
+
+/// Exports functions under their specific names in `mpi_f08`, which are given without the leading `mpi`.
+macro_rules! f08_names {
+    ($($target:ident $name:literal)*) => {$(
+        $crate::abi::alias::export!($target: concat!("mpi", $name, "_"), concat!("pmpi", $name, "_"));
+        #[cfg(abi = "mpich")]
+        $crate::abi::alias::export!($target: concat!("pmpir", $name, "_"));
+    )*};
+}
+
+/// Exports predefined handles as the variables that older versions of gfortran, and of Open MPI, make of them.
+macro_rules! handle_variables {
+    ($($name:literal $standard:literal $mpich:literal $open_mpi:literal)*) => {$(
+        const _: () = {
+            #[cfg_attr(abi = "standard", unsafe(export_name = concat!("__mpi_f08_MOD_", $name)))]
+            #[cfg_attr(abi = "mpich", unsafe(export_name = concat!("__mpi_f08_compile_constants_MOD_", $name)))]
+            #[cfg_attr(abi = "openmpi", unsafe(export_name = concat!("__mpi_f08_types_MOD_", $name)))]
+            static VALUE: u32 = pick($standard, $mpich, $open_mpi);
+            #[cfg(abi = "openmpi")]
+            #[unsafe(export_name = concat!("ompi_f08_", $name))]
+            static BOUND: u32 = VALUE;
+        };
+    )*};
+}

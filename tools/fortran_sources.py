@@ -1,0 +1,217 @@
+"""Makes mpif.h and the source of the modules `mpi` and `mpi_f08`, for the standard ABI.
+
+The modules hold only declarations. What they declare is defined in src/abi/fortran, so the library
+needs no Fortran compiler.
+"""
+
+import re
+from typing import Any
+
+import fortran
+import sources
+import standard
+from fortran import Call
+
+HANDLE_TYPES = "Comm Datatype Errhandler File Group Info Message Op Request Session Win"
+SIZEOF_KINDS = {
+    "logical": "1 2 4 8",
+    "integer": "1 2 4 8 16",
+    "real": "4 8 16",
+    "complex": "4 8 16",
+}
+
+# In the order of src/abi/sentinel.rs: the declaration in mpif.h, then in mpi_f08 if that differs.
+SENTINELS = {
+    "MPI_STATUS_IGNORE": ("INTEGER {}(MPI_STATUS_SIZE)", "TYPE(MPI_Status) {}"),
+    "MPI_STATUSES_IGNORE": ("INTEGER {}(MPI_STATUS_SIZE,1)", "TYPE(MPI_Status) {}(1)"),
+    "MPI_BOTTOM": ("INTEGER {}",),
+    "MPI_IN_PLACE": ("INTEGER {}",),
+    "MPI_BUFFER_AUTOMATIC": ("INTEGER {}",),
+    "MPI_ERRCODES_IGNORE": ("INTEGER {}(1)",),
+    "MPI_UNWEIGHTED": ("INTEGER {}(1)",),
+    "MPI_WEIGHTS_EMPTY": ("INTEGER {}(1)",),
+    "MPI_ARGV_NULL": ("CHARACTER {}(1)",),
+    "MPI_ARGVS_NULL": ("CHARACTER {}(1,1)",),
+}
+FUNCTIONS = {
+    "MPI_WTIME": "DOUBLE PRECISION",
+    "MPI_WTICK": "DOUBLE PRECISION",
+    "MPI_AINT_ADD": "INTEGER(KIND=MPI_ADDRESS_KIND)",
+    "MPI_AINT_DIFF": "INTEGER(KIND=MPI_ADDRESS_KIND)",
+}
+
+
+def integer_constants() -> dict[str, int]:
+    in_c = sources.constants()
+    kinds = {
+        "MPI_INTEGER_KIND": 4,
+        "MPI_ADDRESS_KIND": 8,
+        "MPI_OFFSET_KIND": 8,
+        "MPI_COUNT_KIND": 8,
+    }
+    status = {f"MPI_{field}": in_c[f"MPI_F_{field}"] + 1 for field in ("SOURCE", "TAG", "ERROR")}
+    # C's limits on strings count the terminator.
+    others = {
+        name: value - name.startswith("MPI_MAX_")
+        for name, value in in_c.items()
+        if not name.startswith(("MPI_T_", "MPI_F_"))
+    }
+    return {**kinds, "MPI_STATUS_SIZE": in_c["MPI_F_STATUS_SIZE"], **status, **others}
+
+
+def parameter(kind: str, name: str, value: object) -> list[str]:
+    return [f"{kind} {name}", f"PARAMETER ({name}={value})"]
+
+
+def integer_parameters() -> list[str]:
+    lines = [line for each in integer_constants().items() for line in parameter("INTEGER", *each)]
+    return lines + parameter("INTEGER(KIND=MPI_OFFSET_KIND)", "MPI_DISPLACEMENT_CURRENT", -1)
+
+
+def features(are_supported: bool) -> list[str]:
+    names = ("MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING")
+    value = ".TRUE." if are_supported else ".FALSE."
+    return [line for name in names for line in parameter("LOGICAL", name, value)]
+
+
+def classic_declarations() -> list[str]:
+    """What mpif.h and the module `mpi` share, beyond the integer constants."""
+    lines = features(False)
+    for handle in sources.handles(with_synonyms=True):
+        lines += parameter("INTEGER", handle.name, handle.standard)
+    for name, (declaration, *_) in {**SENTINELS, "TUTTI_PADDING": ("CHARACTER {}(38)",)}.items():
+        lines += [declaration.format(name), f"COMMON /TUTTI_SENTINELS/ {name}"]
+    callbacks = [each.name.upper() for each in standard.predefined_callbacks()]
+    return [*lines, "SAVE /TUTTI_SENTINELS/", *(f"EXTERNAL {name}" for name in callbacks)]
+
+
+def include_file() -> str:
+    """Valid in fixed and in free form."""
+    lines = integer_parameters() + classic_declarations()
+    for name, kind in FUNCTIONS.items():
+        lines += [f"{kind} {name}, P{name}", f"EXTERNAL {name}, P{name}"]
+    heading = f"! Tutti's constants for Fortran.\n! {sources.NOTICE}\n"
+    return heading + "".join(f"      {line}\n" for line in lines)
+
+
+def body(binding: Any, name: str) -> list[str]:
+    """An interface body with the declarations that the standard prints."""
+    printed = [
+        line.strip() for line in str(binding).splitlines() if "ABSTRACT INTERFACE" not in line
+    ]
+    heading, *declarations = [line for line in printed if line and not line.startswith("USE")]
+    result, arguments = re.findall(r"(.*?) ?\bMPIX?_\w+(\([\w, ]*\))$", heading)[0]
+    kind = "FUNCTION" if result else "SUBROUTINE"
+    lines = [f"{kind} {name}{arguments}", "  IMPORT"]
+    for line in declarations + [f"{result} {name}"] * bool(result):
+        if line.startswith("<type>"):
+            buffers = line.removeprefix("<type> ")
+            lines.append(f"  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {buffers.replace('(*)', '')}")
+            line = f"TYPE(*) {buffers}"
+        lines.append(f"  {line}")
+    return [*lines, f"END {kind}"]
+
+
+def block(heading: str, lines: list[str]) -> list[str]:
+    return [heading, *(f"  {line}" for line in lines), "END INTERFACE"]
+
+
+def with_profiling(bodies: dict[str, Any], generic: str | None) -> list[str]:
+    """The interfaces of a call's specific procedures, and the same for its PMPI_ name."""
+    lines = [line for name, binding in bodies.items() for line in body(binding, name)]
+    twins = [f"PROCEDURE({name}) :: P{name}" for name in bodies]
+    if generic is None:
+        return block("INTERFACE", lines) + twins
+    profiled = block(f"INTERFACE P{generic}", [f"PROCEDURE P{name}" for name in bodies])
+    return block(f"INTERFACE {generic}", lines) + twins + profiled
+
+
+def classic_interface(call: Call) -> list[str]:
+    if not call.facts["attributes"]["f90_index_overload"]:
+        return with_profiling({call.name: call.f90}, None)
+    heading, declarations = str(call.f90).split("\n", 1)
+    with_pointer = f"{heading}\n{declarations.replace(', BASEPTR', '')}\nTYPE(C_PTR) BASEPTR"
+    return with_profiling({call.name: call.f90, f"{call.name}_cptr": with_pointer}, call.name)
+
+
+def overload(binding: Any) -> list[str]:
+    """What tells specific procedures apart. Addresses and counts are of the same kind."""
+    return [each.type.replace("COUNT_KIND", "ADDRESS_KIND") for each in binding.parameters]
+
+
+def f08_interfaces(calls: list[Call]) -> list[str]:
+    generics: dict[str, dict[str, Any]] = {}
+    for call in calls:
+        # Procedures as arguments do not tell overloads apart, so those calls keep `_c`.
+        is_distinct = any(each.type.startswith("PROCEDURE") for each in call.f08.parameters)
+        specifics = generics.setdefault(call.name if is_distinct else call.facts["name"], {})
+        if overload(call.f08) not in map(overload, specifics.values()):
+            specifics[call.specific] = call.f08
+    return [line for name, bodies in generics.items() for line in with_profiling(bodies, name)]
+
+
+def types_module() -> list[str]:
+    lines = ["USE, INTRINSIC :: ISO_C_BINDING, ONLY: C_INT", "IMPLICIT NONE", "PRIVATE :: C_INT"]
+    lines += integer_parameters()
+    fields = "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(MPI_STATUS_SIZE - 3)"
+    lines += ["TYPE, BIND(C) :: MPI_Status", f"  INTEGER(C_INT) :: {fields}", "END TYPE"]
+    for kind in HANDLE_TYPES.split():
+        lines += [f"TYPE, BIND(C) :: MPI_{kind}", "  INTEGER(C_INT) :: MPI_VAL", "END TYPE"]
+        for operator, word in (("==", "eq"), ("/=", "ne")):
+            heading = f"ELEMENTAL LOGICAL FUNCTION tutti_{kind}_{word}(left, right)"
+            operands = f"  TYPE(MPI_{kind}), INTENT(IN) :: left, right"
+            lines += block(
+                f"INTERFACE OPERATOR({operator})", [heading, "  IMPORT", operands, "END FUNCTION"]
+            )
+    kinds = {
+        f"{name}{n}": f"{name}({n})" for name, each in SIZEOF_KINDS.items() for n in each.split()
+    }
+    for name, kind in {"character": "character(*)", **kinds}.items():
+        arguments = [
+            f"{kind.upper()} :: x(..)",
+            "INTEGER, INTENT(OUT) :: size",
+            "INTEGER, OPTIONAL, INTENT(OUT) :: ierror",
+        ]
+        heading = f"SUBROUTINE tutti_sizeof_{name}(x, size, ierror)"
+        lines += block(
+            "INTERFACE MPI_Sizeof",
+            [heading, *(f"  {each}" for each in arguments), "END SUBROUTINE"],
+        )
+    return lines
+
+
+def f08_module(calls: list[Call]) -> list[str]:
+    lines = features(True)
+    for handle in sources.handles(with_synonyms=True):
+        lines.append(
+            f"TYPE({handle.kind}), PARAMETER :: {handle.name} = {handle.kind}({handle.standard})"
+        )
+    for name, (*_, declaration) in SENTINELS.items():
+        lines += [declaration.format(name), f"TARGET {name}"]
+    for heading, described in (
+        ("ABSTRACT INTERFACE", standard.callbacks()),
+        ("INTERFACE", standard.predefined_callbacks()),
+    ):
+        callbacks = [each for each in fortran.forms(described) if each.f08]
+        lines += block(heading, [line for each in callbacks for line in body(each.f08, each.name)])
+    return lines + f08_interfaces([call for call in calls if call.f08])
+
+
+def modules() -> str:
+    calls = fortran.calls()
+    uses = [
+        "USE mpi_f08_types",
+        "USE, INTRINSIC :: ISO_C_BINDING, ONLY: C_PTR",
+        "IMPLICIT NONE",
+        "PRIVATE :: C_PTR",
+    ]
+    interfaces = [line for call in calls if call.f90 for line in classic_interface(call)]
+    contents = {
+        "mpi_f08_types": types_module(),
+        "mpi": uses + classic_declarations() + interfaces,
+        "mpi_f08": uses + f08_module(calls),
+    }
+    text = f"! Tutti's Fortran modules.\n! {sources.NOTICE}\n"
+    for name, lines in contents.items():
+        text += f"\nMODULE {name}\n" + "".join(f"  {line}\n" for line in lines) + "END MODULE\n"
+    return text
