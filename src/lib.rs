@@ -21,6 +21,8 @@ pub mod ft;
 
 pub mod comm;
 
+pub mod inspect;
+
 pub mod rma;
 
 pub mod io;

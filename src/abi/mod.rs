@@ -44,6 +44,7 @@ pub mod group;
 pub mod info;
 pub mod init;
 pub mod interop;
+pub mod leaks;
 pub mod memory;
 pub mod op;
 pub mod request;

@@ -49,6 +49,7 @@ impl Place {
     /// Writes the status of a finished operation, and returns its error.
     #[inline(always)]
     pub fn conclude(self, outcome: Outcome) -> Result<()> {
+        tutti::inspect::concluded(&outcome.status);
         self.write(outcome.status);
         outcome.error.map_or(Ok(()), Err)
     }

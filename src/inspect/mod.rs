@@ -1,0 +1,134 @@
+//! `--check` and `--profile`: watching a program's calls, to report its mistakes or where its time goes.
+//!
+//! The C interface calls in here, so only the program's own calls are seen. With both settings off, each hook is one
+//! branch.
+
+mod collectives;
+mod messages;
+mod outline;
+mod profile;
+mod signature;
+
+pub use outline::{Outline, Outlined};
+
+use crate::coll::Barrier;
+use crate::comm::Comm;
+use crate::datatype::Buffer;
+use crate::os::lock::Guarded;
+use crate::pml::{self, Channel, Peer, Status, Tag};
+use crate::runtime::{self, settings};
+use std::cell::Cell;
+use std::rc::Rc;
+
+static IS_ON: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
+
+/// Switches on what the settings ask for. The engine must be running.
+pub fn start() {
+    let settings = settings::get();
+    if !(settings.check || settings.profile.is_some()) || IS_ON.replace(true) {
+        return;
+    }
+    pml::watch(pml::Watcher { sending, matched: messages::compare });
+    if settings.check {
+        collectives::start();
+    }
+    if let Some(destination) = &settings.profile {
+        profile::start(destination);
+    }
+}
+
+/// Reports on the run. Collective over the survivors of `world`. `leaks` lists the handles that are still live.
+pub fn finish(world: &Comm, leaks: impl FnOnce() -> Vec<String>) {
+    if !IS_ON.get() {
+        return;
+    }
+    let record = profile::stop();
+    collective(world.channel(), &Barrier, true);
+    // The world may be revoked or have dead members, and its shrinking is also the barrier that messages arrive by.
+    let Some(survivors) = pml::block_on(world.shrink()) else { return };
+    if settings::get().check {
+        pml::progress();
+        leaks().into_iter().chain(messages::unreceived()).for_each(|line| warn(&format!("check: {line}")));
+    }
+    if let Some(Err(error)) = record.map(|record| profile::report(&record, survivors.channel())) {
+        warn(&format!("profile: {error}"));
+    }
+}
+
+/// The program makes a collective call on `channel`. Only a blocking call may wait for the check.
+#[inline]
+pub fn collective(channel: &Rc<Channel>, call: &dyn Outlined, is_blocking: bool) {
+    if IS_ON.get() {
+        watch_collective(channel, call, is_blocking);
+    }
+}
+
+/// The program makes a communicator from `parent`, which is returned.
+#[inline]
+pub fn creating(parent: &Comm) -> &Comm {
+    collective(parent.channel(), &Barrier, false);
+    parent
+}
+
+/// The current call reports a finished operation, which may have received a message.
+#[inline]
+pub fn concluded(status: &Status) {
+    if IS_ON.get() && status.source >= 0 {
+        profile::count_bytes(Direction::In, status.bytes as u64);
+    }
+}
+
+/// The current call moves this many bytes, to or from a file or a window.
+#[inline]
+pub fn moved(direction: Direction, bytes: usize) {
+    if IS_ON.get() {
+        profile::count_bytes(direction, bytes as u64);
+    }
+}
+
+/// Seen from the caller's memory.
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Out,
+    In,
+}
+
+#[cold]
+fn watch_collective(channel: &Rc<Channel>, call: &dyn Outlined, is_blocking: bool) {
+    let outline = call.outline(channel);
+    profile::count_collective(channel, &outline);
+    if settings::get().check {
+        collectives::check(channel, &outline, is_blocking);
+    }
+}
+
+fn sending(to: Peer, tag: Tag, buffer: &Buffer) -> Option<Vec<u8>> {
+    if !tag.is_user() {
+        return None;
+    }
+    profile::count_message(to, buffer.bytes());
+    settings::get().check.then(|| messages::label(buffer))
+}
+
+/// A communicator, for a report. Its name is the user's text, so control characters are escaped.
+fn name_of(channel: &Channel) -> String {
+    match channel.name.borrow().as_str() {
+        "" => format!("an unnamed communicator of {} ranks", channel.local().len()),
+        name @ ("MPI_COMM_WORLD" | "MPI_COMM_SELF") => name.to_owned(),
+        name => format!("communicator {name:?}"),
+    }
+}
+
+/// Ends the job, whatever the error handler: the user asked for it.
+fn stop_job(fault: &str) -> ! {
+    crate::comm::abort(1, &format!("check: {fault}"))
+}
+
+fn warn(line: &str) {
+    print(&format!("tutti: rank {}: {line}\n", runtime::joined_job().map_or(0, |job| job.id().rank)));
+}
+
+/// One write, so that ranks' lines do not mix. A closed standard error is no reason to fail.
+fn print(text: &str) {
+    _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+}
