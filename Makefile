@@ -6,6 +6,7 @@
 PROFILE ?= release
 ABIS ?= standard mpich openmpi
 CARGO ?= cargo
+RUSTC ?= rustc
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
 BUILT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
@@ -27,7 +28,7 @@ FILES_openmpi := $(OLDER)/libmpi.so.40 $(OLDER)/libtutti-openmpi.so
 WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpifort mpif90 mpif77)
 
 all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
-all: dist/bin/tutti-info
+all: dist/bin/tutti-info dist/bin/mpiexec dist/bin/mpirun $(OLDER)/libtutti-audit.so
 
 ifeq ($(FORTRAN),yes)
 FEATURES := $(foreach abi,$(ABIS),--features tutti-$(abi)/fortran)
@@ -55,7 +56,14 @@ $(OLDER)/libtutti-mpich.so: | $(addprefix $(OLDER)/,libmpi.so.12 $(MPICH_NAMES))
 $(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAMES)) ; $(EMPTY_LIBRARY)
 $(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
 dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
+dist/bin/mpiexec dist/bin/mpirun: $(BUILT)/mpiexec ; $(COPY)
 dist/include/%.h: include/%.h ; install -D -m 644 $< $@
+
+# Cargo cannot give one package its own panic strategy. Optimisation removes the last references to libc.
+$(OLDER)/libtutti-audit.so: src/audit/audit.rs
+	mkdir -p $(@D)
+	$(RUSTC) --edition 2024 --crate-type cdylib -C opt-level=s -C lto -C panic=abort -C strip=symbols \
+	    -C link-args='-nostdlib -Wl,-z,defs,-z,norelro' -o $@ $<
 
 # The modules only declare what the library defines, so there is no object file to keep.
 dist/include/mpi_f08.mod: src/abi/fortran/modules.f90 | dist/include/mpif.h

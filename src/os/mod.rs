@@ -14,4 +14,7 @@ pub mod poll;
 pub mod process;
 pub mod process_memory;
 pub mod scattered;
+pub mod signals;
+pub mod sockets;
+pub mod spawn;
 pub mod threads;

@@ -12,6 +12,22 @@ pub fn nonblocking<F: AsFd>(file: F) -> io::Result<F> {
     Ok(file)
 }
 
+/// Whether a short write to `fd` would return at once.
+pub fn is_writable(fd: BorrowedFd) -> bool {
+    is_ready(fd, libc::POLLOUT)
+}
+
+/// Whether a read of `fd` would return at once.
+pub fn is_readable(fd: BorrowedFd) -> bool {
+    is_ready(fd, libc::POLLIN)
+}
+
+fn is_ready(fd: BorrowedFd, events: i16) -> bool {
+    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
+    // SAFETY: there is one entry.
+    unsafe { libc::poll(&mut entry, 1, 0) == 1 }
+}
+
 /// Descriptors to wait for, each with a token that says what it is.
 pub struct PollSet<T> {
     entries: Vec<libc::pollfd>,

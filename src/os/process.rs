@@ -3,7 +3,7 @@
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -71,18 +71,10 @@ pub fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
     unsafe { checked(libc::syscall(libc::SYS_pidfd_open, pid, 0)).map(|fd| OwnedFd::from_raw_fd(fd as RawFd)) }
 }
 
-/// Whether a read of `fd` would return at once.
-pub fn is_readable(fd: BorrowedFd) -> bool {
-    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    // SAFETY: there is one entry.
-    unsafe { libc::poll(&mut entry, 1, 0) == 1 }
-}
-
 /// Whether the process is gone or a zombie. A stopped process has not ended.
 pub fn has_ended(pid: u32) -> bool {
-    use std::os::fd::AsFd;
     match open_pidfd(pid) {
-        Ok(pidfd) => is_readable(pidfd.as_fd()),
+        Ok(pidfd) => super::poll::is_readable(pidfd.as_fd()),
         // SAFETY: signal 0 only asks whether the process exists.
         Err(_) => {
             checked(unsafe { libc::kill(pid as i32, 0) }).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))

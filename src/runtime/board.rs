@@ -4,16 +4,21 @@ use super::ProcessId;
 use crate::os::cpu::{CPU_SET_WORDS, CpuSet};
 use crate::os::futex;
 use crate::os::lock::Guarded;
-use crate::os::memory::{PAGE, Ticket};
+use crate::os::memory::{Mapping, PAGE, Ticket};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 /// Pages of the log cost nothing until a death is written to them.
 const MOST_DEATHS: usize = 1 << 16;
+
+/// Set and cleared by the agent, or under another launcher by the host's first rank.
+const HOST_IS_FULL: u32 = 1;
+/// Set by the last rank to join, if the ranks together may use fewer processors than they are.
+const CPUSETS_OVERLAP: u32 = 2;
 
 #[repr(C, align(64))]
 struct Header {
@@ -23,8 +28,8 @@ struct Header {
     question: AtomicU32,
     /// Raised by each rank as it joins, with AcqRel, after it has added to `cpus`.
     joined: AtomicU32,
-    /// Set by the agent, or by the last rank to join. Relaxed: it is only advice.
-    crowded: AtomicBool,
+    /// The reasons not to spin, as bits. Relaxed: they are only advice.
+    crowded: AtomicU32,
     /// The union of the ranks' cpusets.
     cpus: [AtomicU64; CPU_SET_WORDS],
 }
@@ -38,13 +43,15 @@ struct Seat {
     phase: AtomicU32,
 }
 
-/// How far a process has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    /// It has not called MPI.
-    Started,
-    Joined,
-    Finalized,
+crate::wire_enum! {
+    /// How far a process has come.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub enum Phase {
+        /// It has not called MPI.
+        Started,
+        Joined,
+        Finalized,
+    }
 }
 
 /// A view of the start of a segment. All zeros is a valid, empty board.
@@ -147,7 +154,7 @@ impl Board {
         }
         let is_last = self.header.joined.fetch_add(1, AcqRel) as usize + 1 == self.seats.len();
         if is_last && CpuSet(self.header.cpus.each_ref().map(|word| word.load(Relaxed))).count() < self.seats.len() {
-            self.set_crowded(true);
+            self.header.crowded.fetch_or(CPUSETS_OVERLAP, Relaxed);
         }
         true
     }
@@ -159,11 +166,40 @@ impl Board {
     /// Whether the host has more ranks than processors for them.
     #[inline]
     pub fn is_crowded(&self) -> bool {
-        self.header.crowded.load(Relaxed)
+        self.header.crowded.load(Relaxed) != 0
     }
 
-    pub fn set_crowded(&self, crowded: bool) {
-        self.header.crowded.store(crowded, Relaxed);
+    pub fn set_host_crowded(&self, is_crowded: bool) {
+        let reasons = &self.header.crowded;
+        if is_crowded {
+            reasons.fetch_or(HOST_IS_FULL, Relaxed)
+        } else {
+            reasons.fetch_and(!HOST_IS_FULL, Relaxed)
+        };
+    }
+}
+
+/// A board together with the mapping that it lives in.
+pub struct MappedBoard {
+    board: Board,
+    _mapping: Mapping,
+}
+
+impl MappedBoard {
+    /// The segment grows to hold the board, if it must.
+    pub fn new(segment: &File, local_count: usize) -> std::io::Result<Self> {
+        let mapping = Mapping::new(segment, Board::bytes(local_count))?;
+        // SAFETY: the mapping is long enough, and the board is only lent out while it lives.
+        Ok(Self { board: unsafe { Board::at(mapping.base(), local_count) }, _mapping: mapping })
+    }
+}
+
+impl std::ops::Deref for MappedBoard {
+    type Target = Board;
+
+    #[inline]
+    fn deref(&self) -> &Board {
+        &self.board
     }
 }
 
@@ -218,13 +254,11 @@ impl Sleeper {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::memory::{Mapping, create_file};
+    use crate::os::memory::create_file;
 
     #[test]
     fn a_death_is_logged_once_and_wakes_sleepers() {
-        let mapping = Mapping::new(&create_file().unwrap(), Board::bytes(3)).unwrap();
-        // SAFETY: the mapping is long enough, and outlives the board.
-        let board = unsafe { Board::at(mapping.base(), 3) };
+        let board = MappedBoard::new(&create_file().unwrap(), 3).unwrap();
         board.sleeper(2).state.store(Sleeper::ON_FUTEX, Relaxed);
         let [first, second] = [0, 5].map(|rank| ProcessId { job: 9, rank });
         [first, second, first].into_iter().for_each(|dead| board.announce_death(dead));

@@ -3,13 +3,12 @@
 use super::join::{cannot_join, join};
 use super::launcher::Launcher;
 use super::protocol::{Manifest, Request};
-use super::{Board, Phase, ProcessId};
+use super::{Board, MappedBoard, Phase, ProcessId};
 use crate::error::Result;
 use crate::os::lock::Guarded;
-use crate::os::memory::Mapping;
 use crate::os::process;
 use crate::{ensure, error};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::io::Write;
 
@@ -28,14 +27,16 @@ pub fn joined_job() -> Option<&'static Job> {
 pub struct Job {
     pub(super) launcher: Launcher,
     pub(super) manifest: Manifest,
+    /// The `mpiexec` that a process under another launcher, or none, starts when it needs one.
+    pub(super) adopter: OnceCell<super::pmi::Client>,
+    has_said_goodbye: Cell<bool>,
     rank: u32,
     appnum: Option<i32>,
     local_ranks: Vec<u32>,
     local_index: usize,
     host_identity: OnceCell<u128>,
     segment: File,
-    board: Board,
-    _board_mapping: Mapping,
+    board: MappedBoard,
     pub(super) stall: RefCell<super::stall::Memory>,
     pub(super) watched: RefCell<super::deaths::Watched>,
 }
@@ -46,9 +47,7 @@ impl Job {
     ) -> Result<Self> {
         let local_ranks = manifest.placement.neighbours_of(rank);
         let local_index = local_ranks.partition_point(|&other| other < rank);
-        let mapping = Mapping::new(&segment, Board::bytes(local_ranks.len())).map_err(cannot_join)?;
-        // SAFETY: the mapping is long enough, and a job is never dropped once it has been handed out.
-        let board = unsafe { Board::at(mapping.base(), local_ranks.len()) };
+        let board = MappedBoard::new(&segment, local_ranks.len()).map_err(cannot_join)?;
         ensure!(
             board.take_seat(local_index),
             Other,
@@ -59,6 +58,8 @@ impl Job {
         Ok(Self {
             launcher,
             manifest,
+            adopter: OnceCell::new(),
+            has_said_goodbye: Cell::new(false),
             rank,
             appnum,
             local_ranks,
@@ -66,7 +67,6 @@ impl Job {
             host_identity,
             segment,
             board,
-            _board_mapping: mapping,
             stall: RefCell::default(),
             watched: RefCell::default(),
         })
@@ -158,12 +158,20 @@ impl Job {
 
     /// From here on, this process's exit is no failure. It waits for no other rank.
     pub fn finalize(&self) -> Result<()> {
-        let was = self.board.phase(self.local_index);
         self.board.set_phase(self.local_index, Phase::Finalized);
         match &self.launcher {
-            Launcher::Other(exchange) if was == Phase::Joined => exchange.finalize(),
+            Launcher::Other(exchange) if !self.has_said_goodbye.replace(true) => exchange.finalize(),
             _ => Ok(()),
         }
+    }
+
+    /// Undoes [`Job::finalize`], for a session that starts afterwards.
+    pub fn rejoin(&self) -> Result<()> {
+        let has_left = self.board.phase(self.local_index) == Phase::Finalized;
+        let can_return = self.size() == 1 || matches!(self.launcher, Launcher::Own(_));
+        ensure!(!has_left || can_return, Other, "MPI can start again after its end only under Tutti's mpiexec");
+        self.board.set_phase(self.local_index, Phase::Joined);
+        Ok(())
     }
 
     /// Ends the whole job. The user sees one line: the rank and its host, then `why`.

@@ -4,15 +4,15 @@ use super::launcher::{Exchange, Launcher, Singleton};
 use super::protocol::{Descriptor, Identity, Invitation, Manifest, Request};
 use super::settings::{self, LAUNCH_VARIABLE};
 use super::wire::{Wire, from_hex};
-use super::{Board, Job, Phase, Placement, pmi};
+use super::{Job, MappedBoard, Phase, Placement, pmi};
 use crate::error::{Error, Result};
-use crate::os::memory::{self, Mapping, Ticket};
+use crate::os::memory::{self, Ticket};
 use crate::os::{cpu, process};
 use crate::{bail, error};
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::process::parent_id;
 
 pub fn join() -> Result<Job> {
@@ -57,9 +57,21 @@ fn join_own(invitation: &Invitation, socket: File) -> Result<Job> {
     let (segment, appnum) = (inherit(invitation.segment)?, Some(invitation.appnum));
     let job = Job::new(Launcher::Own(client), manifest, invitation.rank, appnum, segment)?;
     if parent_id() != invitation.agent_pid {
+        hold_lifeline(invitation.lifeline);
         job.tell_mpiexec(&Request::Wrapped { pid: std::process::id(), pid_namespace: process::pid_namespace() });
     }
     Ok(job)
+}
+
+/// A wrapper may have moved this process out of the group that dies with the agent.
+fn hold_lifeline(Descriptor { fd, inode }: Descriptor) {
+    let Ok(shared) = process::inherit(fd, Some(inode)) else { return };
+    // Opened anew, because a description has one owner.
+    if let Ok(own) = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(format!("/proc/self/fd/{fd}")) {
+        crate::os::spawn::kill_on_hangup(own.as_fd(), std::process::id() as i32);
+        std::mem::forget(own);
+    }
+    std::mem::forget(shared);
 }
 
 fn read_manifest(file: &File) -> io::Result<Manifest> {
@@ -74,9 +86,7 @@ fn ensure_started_by_a_rank(invitation: &Invitation) -> Result<()> {
     let Descriptor { fd, inode } = invitation.segment;
     let ticket = Ticket::from_words([u64::from(invitation.agent_pid) << 32 | fd as u64, inode]);
     let seat = invitation.local_index as usize;
-    let mapping = ticket.open().and_then(|file| Mapping::new(&file, Board::bytes(seat + 1)));
-    // SAFETY: the mapping is long enough, and outlives the board.
-    let phase = mapping.map(|mapping| unsafe { Board::at(mapping.base(), seat + 1) }.phase(seat));
+    let phase = ticket.open().and_then(|file| MappedBoard::new(&file, seat + 1)).map(|board| board.phase(seat));
     if matches!(phase, Ok(Phase::Joined | Phase::Finalized)) { Ok(()) } else { Err(descriptors_closed()) }
 }
 
@@ -139,7 +149,7 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
     let created = (rank == neighbours[0]).then(memory::create_file).transpose().map_err(cannot_join)?;
     if let Some(file) = &created {
         // Sized here, since two ranks that each grew it could cut off each other's growth.
-        Mapping::new(file, Board::bytes(neighbours.len())).map_err(cannot_join)?;
+        MappedBoard::new(file, neighbours.len()).map_err(cannot_join)?;
         let [place, inode] = Ticket::of(file).map_err(cannot_join)?.to_words();
         exchange.put("segment", &(place, inode).encode())?;
     }
@@ -155,6 +165,7 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
         placement,
         universe_size: exchange.universe_size()?,
         survives_failures: false,
+        spawns_here: true,
         parent_port: None,
     };
     if size > 1 {
@@ -163,7 +174,7 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
     let appnum = exchange.appnum()?.map(|number| number as i32);
     let job = Job::new(Launcher::Other(exchange), manifest, rank, appnum, segment)?;
     if rank == neighbours[0] && !cpu::quota_allows(neighbours.len()) {
-        job.board().set_crowded(true);
+        job.board().set_host_crowded(true);
     }
     // The creator must not exit before the others have opened the segment.
     job.fence()?;

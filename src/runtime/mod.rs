@@ -2,6 +2,7 @@
 
 mod board;
 mod deaths;
+mod dynamic;
 mod job;
 mod join;
 mod launcher;
@@ -13,7 +14,8 @@ pub mod spelling;
 mod stall;
 pub mod wire;
 
-pub use board::{Board, Phase, Sleeper};
+pub use board::{Board, MappedBoard, Phase, Sleeper};
+pub use dynamic::{ADOPT_FLAG, service_address};
 pub use job::{Job, exit_status_of_abort, job, joined_job};
 pub use placement::Placement;
 pub use stall::{PROGRESS_THREAD, Stall};

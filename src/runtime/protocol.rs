@@ -39,6 +39,8 @@ wire_struct! {
         pub placement: Placement,
         pub universe_size: Option<u32>,
         pub survives_failures: bool,
+        /// Whether spawned processes stay on the rank's host unless told otherwise.
+        pub spawns_here: bool,
         pub parent_port: Option<Vec<u8>>,
     }
 }
@@ -63,6 +65,20 @@ wire_struct! {
         pub socket: Descriptor,
         pub manifest: Descriptor,
         pub segment: Descriptor,
+        /// A pipe that closes when the agent ends.
+        pub lifeline: Descriptor,
+    }
+}
+
+wire_struct! {
+    /// What an `mpiexec` needs to know of the running process that starts it.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Adoption {
+        pub id: ProcessId,
+        pub local_index: u32,
+        pub local_count: u32,
+        /// The words of the segment's ticket.
+        pub segment: (u64, u64),
     }
 }
 
@@ -171,7 +187,8 @@ wire_enum! {
         Stalled { report: StallReport },
         /// The rank's last counts, as it finalizes.
         Leaving { traffic: Vec<Traffic> },
-        Spawn { apps: Vec<App>, parent_port: Vec<u8> },
+        /// `origin` is the caller's working directory.
+        Spawn { apps: Vec<App>, origin: OsString, parent_port: Vec<u8> },
         Publish { service: String, port: String },
         Unpublish { service: String },
         Lookup { service: String },

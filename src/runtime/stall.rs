@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 /// The name of a thread that only serves other ranks, and so never ends a deadlock.
 pub const PROGRESS_THREAD: &str = "tutti-progress";
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The state of a wait that has slept, looked for work again and found none.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,210 @@
+//! The agent of one host: starts ranks, relays what they say and print, and reports their ends. It decides nothing.
+
+mod rank;
+mod start;
+
+use crate::buffers::Outbox;
+use crate::messages::{Event, Exit, Order, Stream};
+use rank::Rank;
+pub use start::{app_of, assignment, c_string, find_program};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, PipeWriter};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+use tutti::os::cpu::{self, CpuSet};
+use tutti::os::memory::Ticket;
+use tutti::os::poll::PollSet;
+use tutti::runtime::protocol::Adoption;
+use tutti::runtime::{MappedBoard, Phase, ProcessId};
+
+/// How much output may be on its way to the user before the ranks have to wait.
+pub const OUTPUT_WINDOW: u64 = 512 << 10;
+/// How long what the ranks left behind, such as a `tee`, may go on printing.
+const LINGER: Duration = Duration::from_secs(2);
+const JOIN_WATCH_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy)]
+pub enum Token {
+    Socket(ProcessId),
+    Output(ProcessId, Stream),
+    Descendant(ProcessId),
+    Input,
+}
+
+/// A job's part on this host.
+struct LocalJob {
+    board: MappedBoard,
+    /// Kept open so that ranks' descendants can look at the board.
+    _segment: File,
+    reports_joins: bool,
+}
+
+pub struct Agent {
+    key: [u8; 32],
+    jobs: BTreeMap<u32, LocalJob>,
+    ranks: BTreeMap<ProcessId, Rank>,
+    cpus: Vec<usize>,
+    deaths: Vec<ProcessId>,
+    question: u32,
+    input: Option<(PipeWriter, Outbox)>,
+    /// Output sent and not yet credited.
+    in_flight: u64,
+    finish_by: Option<Instant>,
+    events: Vec<Event>,
+}
+
+impl Agent {
+    pub fn new(key: [u8; 32]) -> Self {
+        Self {
+            key,
+            jobs: BTreeMap::new(),
+            ranks: BTreeMap::new(),
+            cpus: CpuSet::allowed().iter().collect(),
+            deaths: Vec::new(),
+            question: 0,
+            input: None,
+            in_flight: 0,
+            finish_by: None,
+            events: Vec::new(),
+        }
+    }
+
+    /// Takes charge of a process that is running already.
+    pub fn adopt(&mut self, adoption: &Adoption, socket: UnixStream) -> io::Result<()> {
+        let ticket = Ticket::from_words(adoption.segment.into());
+        let segment = ticket.open()?;
+        let board = MappedBoard::new(&segment, adoption.local_count as usize)?;
+        self.jobs.insert(adoption.id.job, LocalJob { board, _segment: segment, reports_joins: false });
+        self.ranks.insert(adoption.id, Rank::adopted(adoption.local_index as usize, ticket.pid(), socket)?);
+        Ok(())
+    }
+
+    pub fn obey(&mut self, order: Order) {
+        match order {
+            Order::Heartbeat => {}
+            Order::Start { launch } => self.start(launch),
+            Order::Answer { to, line } => self.ranks.get_mut(&to).into_iter().for_each(|rank| rank.answer(&line)),
+            Order::Signal { signal } => self.ranks.values().for_each(|rank| rank.signal(signal)),
+            Order::Kill { job } => self.kill(job),
+            Order::Died { id } => {
+                self.deaths.push(id);
+                self.jobs.values().for_each(|job| job.board.announce_death(id));
+            }
+            Order::Ask { question } => {
+                self.question = question;
+                self.jobs.values().for_each(|job| job.board.ask(question));
+            }
+            Order::WatchForJoins { job } => {
+                self.jobs.get_mut(&job).into_iter().for_each(|job| job.reports_joins = true)
+            }
+            Order::Input { bytes } if bytes.is_empty() => self.input = None,
+            Order::Input { bytes } => self.input.iter_mut().for_each(|(_, outbox)| outbox.push(&bytes)),
+            Order::Credit { bytes } => self.in_flight = self.in_flight.saturating_sub(bytes),
+            Order::Finish => self.finish_by = Some(Instant::now() + LINGER),
+        }
+    }
+
+    fn kill(&mut self, job: u32) {
+        let Some(local) = self.jobs.get(&job) else { return };
+        for (_, rank) in self.ranks.iter_mut().filter(|(id, _)| id.job == job) {
+            rank.kill(local.board.phase(rank.local_index));
+        }
+    }
+
+    /// Kills every rank, for an agent that has lost its head.
+    pub fn kill_all(&mut self) {
+        self.ranks.values_mut().for_each(|rank| rank.kill(Phase::Joined));
+    }
+
+    /// Adds what the agent waits for, and returns when it next needs [`Agent::take_events`] regardless.
+    pub fn register<T: From<Token>>(&self, set: &mut PollSet<T>) -> Option<Instant> {
+        for (&id, rank) in &self.ranks {
+            rank.register(id, self.in_flight < OUTPUT_WINDOW, set);
+        }
+        if let Some((pipe, _)) = self.input.as_ref().filter(|(_, outbox)| !outbox.is_empty()) {
+            set.write(pipe, Token::Input.into());
+        }
+        let next_look = self.jobs.values().any(|job| job.reports_joins).then(|| Instant::now() + JOIN_WATCH_INTERVAL);
+        self.ranks.values().filter_map(Rank::deadline).chain(next_look).chain(self.finish_by).min()
+    }
+
+    pub fn handle(&mut self, token: Token) {
+        let (Token::Socket(id) | Token::Output(id, _) | Token::Descendant(id)) = token else {
+            return self.feed_input();
+        };
+        let Some(rank) = self.ranks.get_mut(&id) else { return };
+        match token {
+            Token::Output(_, stream) => self.in_flight += rank.relay_output(id, stream, &mut self.events),
+            Token::Descendant(_) => rank.descendant_ended(self.jobs[&id.job].board.phase(rank.local_index)),
+            _ => rank.serve(id, &mut self.events),
+        }
+    }
+
+    fn feed_input(&mut self) {
+        let Some((pipe, outbox)) = &mut self.input else { return };
+        match outbox.flush(pipe) {
+            Ok(()) if outbox.is_empty() => self.events.push(Event::InputTaken),
+            Ok(()) => {}
+            Err(_) => self.input = None,
+        }
+    }
+
+    /// Takes note of a child that has been reaped, if it was a rank.
+    pub fn child_ended(&mut self, pid: u32, exit: Exit) {
+        if let Some(id) = self.ranks.iter_mut().find_map(|(id, rank)| rank.disown(pid).then_some(*id)) {
+            self.end(id, exit);
+        }
+    }
+
+    /// What the rank said and printed comes before the news of its end.
+    fn end(&mut self, id: ProcessId, exit: Exit) {
+        let Some(rank) = self.ranks.get_mut(&id).filter(|rank| !rank.has_ended()) else { return };
+        let phase = self.jobs[&id.job].board.phase(rank.local_index);
+        rank.end(id, phase, &mut self.events);
+        self.in_flight += rank.drain_output(id, &mut self.events);
+        self.events.push(Event::Ended { id, exit, phase });
+    }
+
+    /// Does what is due, and returns all that the head should hear.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        let now = Instant::now();
+        let is_overdue = |rank: &Rank| rank.deadline().is_some_and(|deadline| deadline <= now);
+        let overdue: Vec<_> = self.ranks.iter().filter(|(_, rank)| is_overdue(rank)).map(|(id, _)| *id).collect();
+        overdue.into_iter().for_each(|id| self.end(id, Exit::Unknown));
+        for (&job, local) in self.jobs.iter_mut().filter(|(_, job)| job.reports_joins && job.board.has_anyone_joined())
+        {
+            local.reports_joins = false;
+            self.events.push(Event::Joined { job });
+        }
+        self.forget_spent_ranks();
+        if self.finish_by.take_if(|deadline| self.ranks.is_empty() || *deadline <= now).is_some() {
+            for (id, mut rank) in std::mem::take(&mut self.ranks) {
+                rank.drain_output(id, &mut self.events);
+            }
+            self.events.push(Event::Finished);
+        }
+        std::mem::take(&mut self.events)
+    }
+
+    fn forget_spent_ranks(&mut self) {
+        let before = self.ranks.len();
+        self.ranks.retain(|_, rank| !rank.is_spent());
+        if self.ranks.len() < before {
+            let jobs = self.jobs.len();
+            self.jobs.retain(|&job, _| {
+                self.ranks.range(ProcessId { job, rank: 0 }..).next().is_some_and(|(id, _)| id.job == job)
+            });
+            if self.jobs.len() < jobs && !self.jobs.is_empty() {
+                self.judge_crowding();
+            }
+        }
+    }
+
+    /// Tells the ranks of every job whether they may spin.
+    fn judge_crowding(&self) {
+        let running = self.ranks.values().filter(|rank| !rank.has_ended()).count();
+        let is_crowded = running > self.cpus.len() || !cpu::quota_allows(running);
+        self.jobs.values().for_each(|job| job.board.set_host_crowded(is_crowded));
+    }
+}

@@ -1,0 +1,146 @@
+//! Words the picture of who waits for whom. Ranks are given by their numbers in `MPI_COMM_WORLD`.
+
+use super::{Occasion, symbols};
+use crate::head::roster::Roster;
+use std::collections::{BTreeMap, BTreeSet};
+use tutti::runtime::protocol::{Direction, Pending, StallReport};
+use tutti::runtime::{Phase, ProcessId};
+
+/// How many entries of any list are shown before the rest is counted.
+const SHOWN: usize = 8;
+const SHOWN_GROUPS: usize = 32;
+
+type Answers<'a> = BTreeMap<ProcessId, &'a StallReport>;
+
+pub fn write(occasion: Occasion, answers: &Answers, roster: &Roster) -> String {
+    let mut lines = vec![match occasion {
+        Occasion::Deadlock => {
+            "mpiexec: deadlock: every running rank is blocked, and no message is on its way".to_owned()
+        }
+        Occasion::Timeout(limit) => format!("mpiexec: timeout: the job has not ended within {} s", limit.as_secs_f64()),
+        Occasion::Signal => "mpiexec: the job is still running".to_owned(),
+    }];
+    let likeness = |(id, report): (&ProcessId, &&StallReport)| {
+        let StallReport { picture, caller, hope, .. } = *report;
+        ((id.job, picture.call.clone(), picture.communicator.clone(), caller.clone(), hope.clone()), *id)
+    };
+    let groups = grouped(answers.iter().map(likeness));
+    lines.extend(groups.iter().take(SHOWN_GROUPS).flat_map(|(_, ranks)| describe_group(ranks, answers, roster)));
+    lines.extend(
+        (groups.len() > SHOWN_GROUPS).then(|| format!("  and {} more groups of ranks", groups.len() - SHOWN_GROUPS)),
+    );
+    lines.extend(describe_the_rest(answers, roster));
+    lines.join("\n")
+}
+
+/// Collects the values of equal keys, in the order in which the keys first come.
+fn grouped<K: Ord + Clone, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut places, mut groups) = (BTreeMap::new(), Vec::<(K, Vec<V>)>::new());
+    for (key, value) in pairs {
+        let place = *places.entry(key.clone()).or_insert(groups.len());
+        if place == groups.len() {
+            groups.push((key, Vec::new()));
+        }
+        groups[place].1.push(value);
+    }
+    groups
+}
+
+/// Such as `ranks 0-3 are`. They are of one job, and ascending.
+fn subject(ranks: &[ProcessId], roster: &Roster, [singular, plural]: [&str; 2]) -> String {
+    let (numbers, job) = (crate::ranges::show(ranks.iter().map(|id| id.rank)), roster.job_suffix(ranks[0].job));
+    if ranks.len() == 1 { format!("rank {numbers}{job}{singular}") } else { format!("ranks {numbers}{job}{plural}") }
+}
+
+fn shortened(mut items: Vec<String>, prefix: &str) -> Vec<String> {
+    if items.len() > SHOWN {
+        let more = items.split_off(SHOWN).len();
+        items.push(format!("{prefix}and {more} more"));
+    }
+    items
+}
+
+fn describe_group(ranks: &[ProcessId], answers: &Answers, roster: &Roster) -> Vec<String> {
+    let StallReport { picture, caller, hope, .. } = answers[&ranks[0]];
+    let call = if picture.call.is_empty() { "MPI" } else { &picture.call };
+    let mut heading = format!("  {} blocked in {call}", subject(ranks, roster, [" is", " are"]));
+    heading.extend((!picture.communicator.is_empty()).then(|| format!(" on {}", picture.communicator)));
+    heading.extend(caller.as_ref().map(|caller| format!(", called from {}", symbols::describe(caller))));
+    heading.extend(hope.as_ref().map(|hope| format!(", and may go on because of {hope}")));
+    let transfers = ranks.iter().flat_map(|id| answers[id].picture.pending.iter().map(move |pending| (*id, pending)));
+    let transfers = transfers.filter(|(_, pending)| pending.direction != Direction::Unmatched);
+    let kinds = grouped(transfers.map(|(id, pending)| ((pending.direction, envelope(pending)), (id, pending.peer))));
+    let waits = kinds.into_iter().map(|((direction, envelope), pairs)| {
+        let (verb, preposition) = if direction == Direction::Send { ("sending", "to") } else { ("receiving", "from") };
+        format!("    {verb} {envelope}: {}", describe_pairs(pairs.into_iter().collect(), preposition, roster))
+    });
+    let misses = ranks.iter().flat_map(|&id| near_misses(id, &answers[&id].picture.pending, roster));
+    [vec![heading], shortened(waits.collect(), "    "), shortened(misses.collect(), "    ")].concat()
+}
+
+fn envelope(pending: &Pending) -> String {
+    let tag = match pending.tag {
+        _ if pending.internal => "for a collective operation".to_owned(),
+        Some(tag) => format!("with tag {tag}"),
+        None => "with any tag".to_owned(),
+    };
+    match pending.communicator.as_str() {
+        "" => format!("{tag} on the unnamed communicator {:06x}", pending.context & 0xff_ffff),
+        name => format!("{tag} on {name}"),
+    }
+}
+
+fn peer_name(peer: Option<ProcessId>, roster: &Roster) -> String {
+    peer.map_or("any rank".to_owned(), |peer| roster.name(peer))
+}
+
+/// Such as `ranks 1-3 from rank 0, rank 0 from rank 1`.
+fn describe_pairs(pairs: BTreeSet<(ProcessId, Option<ProcessId>)>, preposition: &str, roster: &Roster) -> String {
+    let by_peer = grouped(pairs.into_iter().map(|(id, peer)| (peer, id)));
+    let phrases = by_peer
+        .iter()
+        .map(|(peer, ranks)| format!("{} {preposition} {}", subject(ranks, roster, [""; 2]), peer_name(*peer, roster)));
+    shortened(phrases.collect(), "").join(", ")
+}
+
+/// The messages that a rank holds and that miss one of its receives in one respect.
+fn near_misses(id: ProcessId, pending: &[Pending], roster: &Roster) -> Vec<String> {
+    let of = |direction| pending.iter().filter(move |pending| pending.direction == direction && !pending.internal);
+    let difference = |message: &Pending, receive: &Pending| {
+        let differences = [
+            ("source", receive.peer.is_some() && receive.peer != message.peer),
+            ("tag", receive.tag.is_some() && receive.tag != message.tag),
+            ("communicator", receive.context != message.context),
+        ];
+        let mut found = differences.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what);
+        found.next().filter(|_| found.next().is_none())
+    };
+    let lines = of(Direction::Unmatched).filter_map(|message| {
+        let what = of(Direction::Receive).find_map(|receive| difference(message, receive))?;
+        let (holder, sender, envelope) = (roster.name(id), peer_name(message.peer, roster), envelope(message));
+        Some(format!(
+            "    {holder} has an unmatched message from {sender} {envelope} ({} bytes): only the {what} differs",
+            message.bytes
+        ))
+    });
+    grouped(lines.map(|line| (line, ()))).into_iter().map(|(line, _)| line).collect()
+}
+
+/// The ranks that gave no answer: those that run, and those that have ended.
+fn describe_the_rest(answers: &Answers, roster: &Roster) -> Vec<String> {
+    let silent =
+        roster.members.iter().filter(|(id, _)| !answers.contains_key(id) && !roster.jobs[&id.job].is_cancelled);
+    let states = silent.map(|(&id, member)| {
+        let state = match (member.exit, member.phase) {
+            (None, _) => ([" is", " are"], "not blocked in MPI: computing, polling or still communicating"),
+            (Some(_), Phase::Finalized) => ([" has", " have"], "called MPI_Finalize and exited"),
+            (Some(_), Phase::Joined) => ([" has", " have"], "died"),
+            (Some(_), Phase::Started) => ([" has", " have"], "exited without calling MPI_Init"),
+        };
+        ((id.job, state), id)
+    });
+    let lines = grouped(states)
+        .into_iter()
+        .map(|((_, (verb, state)), ranks)| format!("  {} {state}", subject(&ranks, roster, verb)));
+    shortened(lines.collect(), "  ")
+}

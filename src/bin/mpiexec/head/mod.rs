@@ -1,0 +1,306 @@
+//! The head: the one process that knows every job of a launch, talks to the user, and decides when all is over.
+
+mod console;
+mod endings;
+mod fleet;
+mod input;
+mod jobs;
+mod lines;
+mod names;
+mod requests;
+pub mod roster;
+mod store;
+
+use crate::deadlock::{Detector, Finding, Occasion};
+use crate::messages::{Event, Order, Stream};
+use crate::options::{Options, Tags};
+use crate::remote::{DoorToken, Shell};
+use crate::{Failure, agent, status};
+use console::Console;
+use endings::Verdict;
+use fleet::{Access, Fleet, FleetToken, HostId, News, THIS_HOST};
+use input::Feed;
+use libc::{
+    SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1, SIGUSR2,
+};
+use names::Names;
+use roster::{Job, Origin, Roster};
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+use store::Store;
+use tutti::os::poll::PollSet;
+use tutti::os::process;
+use tutti::os::signals::{self, Signals};
+use tutti::runtime::pmi::Line;
+use tutti::runtime::protocol::Adoption;
+use tutti::runtime::settings::{Reading, Settings};
+use tutti::runtime::wire::{Wire, from_hex};
+use tutti::runtime::{Placement, ProcessId};
+
+const CAUGHT: [i32; 12] =
+    [SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGPIPE, SIGTTIN];
+
+#[derive(Clone, Copy)]
+enum Token {
+    Signals,
+    Console,
+    Input,
+    Names,
+    Fleet(FleetToken),
+}
+
+impl From<FleetToken> for Token {
+    fn from(token: FleetToken) -> Self {
+        Self::Fleet(token)
+    }
+}
+
+impl From<agent::Token> for Token {
+    fn from(token: agent::Token) -> Self {
+        Self::Fleet(FleetToken::Agent(token))
+    }
+}
+
+impl From<DoorToken> for Token {
+    fn from(token: DoorToken) -> Self {
+        Self::Fleet(FleetToken::Door(token))
+    }
+}
+
+struct Head {
+    /// Its environment is the whole of what ranks get.
+    options: Options,
+    key: [u8; 32],
+    signals: Signals,
+    fleet: Fleet,
+    /// The host of each slot that jobs may use.
+    slots: Vec<HostId>,
+    roster: Roster,
+    console: Console,
+    feed: Feed,
+    names: Names,
+    detector: Detector,
+    verdict: Verdict,
+    times_out_at: Option<Instant>,
+    is_finishing: bool,
+}
+
+pub fn launch(options: Options) -> Result<u8, Failure> {
+    let mut head = Head::new(options)?;
+    head.start_first_job()?;
+    Ok(head.run())
+}
+
+/// Serves the MPI process that started us, whose socket is our standard input.
+pub fn adopt(adoption: &OsStr) -> Result<u8, Failure> {
+    let adoption = adoption.to_str().and_then(from_hex).and_then(|bytes| Adoption::decode(&bytes));
+    let adoption =
+        adoption.ok_or_else(|| Failure::new("the MPI library that started this mpiexec is of another version"))?;
+    let mut head = Head::new(Options::default())?;
+    head.fleet.local.adopt(&adoption, std::io::stdin().as_fd().try_clone_to_owned()?.into())?;
+    head.roster
+        .jobs
+        .insert(adoption.id.job, Job::new(0, Origin::Adopted, Store::new(adoption.id.job, Placement::default(), 0)));
+    head.roster.enrol(adoption.id, THIS_HOST, 0);
+    Ok(head.run())
+}
+
+/// Reads the settings that the first program will see, and complains once about every program's mistakes.
+fn read_settings(options: &Options, console: &mut Console) -> Result<Settings, Failure> {
+    let (mut first, mut warnings) = (None, std::collections::BTreeSet::new());
+    let none = Vec::new();
+    for own in options.apps.iter().map(|app| &app.environment).chain(options.apps.is_empty().then_some(&none)) {
+        let reading =
+            Reading::of(options.environment.iter().chain(own).map(|(name, value)| (name.as_bytes(), value.as_bytes())));
+        reading.error.map_or(Ok(()), |line| Err(Failure::usage(line)))?;
+        // An adopted process has warned already.
+        warnings.extend(reading.warnings.into_iter().filter(|_| !options.apps.is_empty()));
+        first.get_or_insert(reading.settings);
+    }
+    warnings.iter().for_each(|line| console.say(&format!("mpiexec: {line}")));
+    Ok(first.unwrap_or_default())
+}
+
+impl Head {
+    fn new(mut options: Options) -> Result<Self, Failure> {
+        let is_passed = |name: &OsStr| {
+            options.inherited.as_ref().is_none_or(|list| list.iter().any(|listed| name == listed.as_str()))
+        };
+        options.environment.splice(..0, std::env::vars_os().filter(|(name, _)| is_passed(name)));
+        let mut console = Console::new()?;
+        let settings = read_settings(&options, &mut console)?;
+        let command = options.shell_command.take().or(settings.ssh);
+        let is_in_slurm = command.is_none() && std::env::var_os("SLURM_JOB_ID").is_some();
+        let shell = options.shell.unwrap_or(if is_in_slurm { Shell::Slurm } else { Shell::Ssh });
+        let timeout = Duration::from_secs(settings.host_timeout.clamp(1, u32::MAX.into()));
+        let key = process::random()?;
+        Ok(Self {
+            key,
+            signals: Signals::catch(&CAUGHT)?,
+            fleet: Fleet::new(key, Access { shell, command, timeout }),
+            slots: vec![THIS_HOST],
+            roster: Roster::default(),
+            console,
+            feed: Feed::default(),
+            names: Names::default(),
+            detector: Detector::new(settings.deadlock),
+            verdict: Verdict::default(),
+            times_out_at: options.timeout.map(|timeout| Instant::now() + timeout),
+            is_finishing: false,
+            options,
+        })
+    }
+
+    fn run(mut self) -> u8 {
+        loop {
+            self.settle();
+            if self.fleet.is_idle() && self.console.is_empty() {
+                return self.verdict.exit_status(self.options.on_death);
+            }
+            for token in self.wait() {
+                match token {
+                    Token::Signals => {
+                        if let Some(status) = self.signals.take().into_iter().find_map(|signal| self.on_signal(signal))
+                        {
+                            return status;
+                        }
+                    }
+                    Token::Console => {}
+                    Token::Input => self.feed.forward(&mut self.fleet),
+                    Token::Names => self.names.answer_callers(),
+                    Token::Fleet(token) => self.fleet.handle(token),
+                }
+            }
+        }
+    }
+
+    /// Acts until nothing more follows without waiting.
+    fn settle(&mut self) {
+        loop {
+            self.check_clocks();
+            if self.roster.running_count() == 0
+                && !self.detector.is_surveying()
+                && !std::mem::replace(&mut self.is_finishing, true)
+            {
+                self.fleet.broadcast(&Order::Finish);
+            }
+            let news = self.fleet.take_news();
+            if news.is_empty() && self.flush_console() {
+                return;
+            }
+            news.into_iter().for_each(|(host, news)| self.on_news(host, news));
+        }
+    }
+
+    /// Returns false if that failed, and so has ended the job.
+    fn flush_console(&mut self) -> bool {
+        if self.fleet.is_idle() {
+            self.console.end_all();
+        }
+        match self.console.flush() {
+            Ok(()) if self.console.has_room() => self.fleet.give_credit(),
+            Ok(()) => {}
+            Err(cause) => {
+                let is_closed = cause.kind() == std::io::ErrorKind::BrokenPipe;
+                let text = (!is_closed).then(|| format!("mpiexec: cannot write the job's output: {cause}"));
+                self.fail(if is_closed { status::of_signal(SIGPIPE) } else { status::FAILURE }, text);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn wait(&mut self) -> impl Iterator<Item = Token> + use<> {
+        let mut set = PollSet::default();
+        self.names.register(&mut set, Token::Names);
+        let deadlines = [
+            self.fleet.register(&mut set),
+            self.console.register(&mut set, Token::Console),
+            self.feed.register(&mut set, Token::Input),
+            self.verdict.deadline(),
+            self.detector.deadline(),
+            self.times_out_at,
+        ];
+        set.read(&self.signals, Token::Signals);
+        set.wait(
+            deadlines.into_iter().flatten().min().map(|deadline| deadline.saturating_duration_since(Instant::now())),
+        )
+    }
+
+    fn check_clocks(&mut self) {
+        let now = Instant::now();
+        if self.verdict.deadline().is_some_and(|deadline| deadline <= now) {
+            self.grace_over();
+        }
+        if self.times_out_at.take_if(|deadline| *deadline <= now).is_some() && self.roster.running_count() > 0 {
+            self.detector.survey(Occasion::Timeout(self.options.timeout.unwrap_or_default()));
+        }
+        if !self.verdict.is_open() {
+            return self.detector.stop();
+        }
+        match self.detector.step(&self.roster) {
+            Some(Finding::Ask(question)) => self.fleet.broadcast(&Order::Ask { question }),
+            Some(Finding::Report(Occasion::Signal, text)) => self.console.say(&text),
+            Some(Finding::Report(Occasion::Timeout(_), text)) => self.fail(status::TIMEOUT, Some(text)),
+            Some(Finding::Report(Occasion::Deadlock, text)) => self.fail(status::FAILURE, Some(text)),
+            None => {}
+        }
+    }
+
+    /// Returns a status to exit with at once, if only unwritten output keeps us.
+    fn on_signal(&mut self, signal: i32) -> Option<u8> {
+        match signal {
+            SIGCHLD => self.fleet.reap(),
+            SIGHUP if signals::is_ignored(SIGHUP) => {}
+            SIGINT | SIGTERM | SIGHUP if self.fleet.is_idle() => return Some(status::of_signal(signal)),
+            SIGINT | SIGTERM | SIGHUP => self.interrupt(signal),
+            SIGQUIT => self.detector.survey(Occasion::Signal),
+            SIGTSTP => {
+                self.fleet.broadcast(&Order::Signal { signal: SIGSTOP });
+                // Sends the order on its way to other hosts.
+                self.fleet.register(&mut PollSet::<Token>::default());
+                signals::send(std::process::id(), SIGSTOP);
+            }
+            SIGUSR1 | SIGUSR2 | SIGALRM | SIGCONT => self.fleet.broadcast(&Order::Signal { signal }),
+            _ => {}
+        }
+        None
+    }
+
+    fn on_news(&mut self, host: HostId, news: News) {
+        let event = match news {
+            News::Event(event) => event,
+            News::Lost(failure) => return self.host_lost(host, failure),
+        };
+        match event {
+            Event::Heartbeat | Event::Finished => {}
+            Event::Started { job, failure } => {
+                let on_host =
+                    |Failure { status, why }| Failure { status, why: format!("{why} on {}", self.fleet.name(host)) };
+                self.started(job, host, failure.map(on_host));
+            }
+            Event::Line { from, line } => self.serve(from, Line(line)),
+            Event::Output { from, stream, bytes } => {
+                self.console.print(from, stream, &bytes, || tag(self.options.tags, &self.roster, from, stream));
+            }
+            Event::Remark { text } => self.console.say(&format!("mpiexec: {text}")),
+            Event::Joined { job } => self.joined(job),
+            Event::Ended { id, exit, phase } => self.ended(id, exit, phase),
+            Event::InputTaken => self.feed.taken(),
+        }
+    }
+}
+
+fn tag(style: Tags, roster: &Roster, id: ProcessId, stream: Stream) -> String {
+    let job = roster.jobs.get(&id.job).map_or(0, |job| job.number);
+    match style {
+        Tags::None => String::new(),
+        Tags::Mpich if job == 0 => format!("[{}] ", id.rank),
+        Tags::Mpich => format!("[{job}:{}] ", id.rank),
+        Tags::OpenMpi => {
+            format!("[{},{}]<{}>: ", job + 1, id.rank, if stream == Stream::Out { "stdout" } else { "stderr" })
+        }
+    }
+}

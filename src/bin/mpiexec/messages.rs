@@ -1,0 +1,141 @@
+//! What the head and its agents tell each other. The agent in the head's process gets them without encoding.
+
+use crate::Failure;
+use crate::binding::Binding;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use tutti::runtime::protocol::App;
+use tutti::runtime::{Phase, Placement, ProcessId};
+use tutti::{wire_enum, wire_struct};
+
+pub type Environment = Vec<(OsString, OsString)>;
+
+wire_struct! {
+    /// One host's share of a job.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Launch {
+        /// Counts the jobs of this `mpiexec` from 0. The job's identity follows from it.
+        pub number: u32,
+        pub placement: Placement,
+        /// The first rank on this host.
+        pub first_rank: u32,
+        pub apps: Vec<App>,
+        pub environment: Environment,
+        /// The working directory of whoever asked for the job.
+        pub origin: OsString,
+        pub binding: Binding,
+        pub universe_size: u32,
+        pub survives_failures: bool,
+        /// Whether the job and all slots are on the head's host.
+        pub spawns_here: bool,
+        pub parent_port: Option<Vec<u8>>,
+        pub input: Input,
+    }
+}
+
+wire_enum! {
+    /// Who reads standard input. Every other rank reads `/dev/null`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Input {
+        Nobody,
+        /// The rank gets the agent's own descriptor.
+        Inherited { rank: u32 },
+        /// The rank gets a pipe, fed by [`Order::Input`].
+        Forwarded { rank: u32 },
+    }
+}
+
+wire_enum! {
+    /// From the head to an agent.
+    #[derive(Clone, Debug, PartialEq)]
+    pub enum Order {
+        Heartbeat,
+        Start { launch: Launch },
+        /// A PMI line for a rank.
+        Answer { to: ProcessId, line: String },
+        Signal { signal: i32 },
+        Kill { job: u32 },
+        Died { id: ProcessId },
+        /// Puts a question for stalled ranks on every board.
+        Ask { question: u32 },
+        /// Asks for [`Event::Joined`].
+        WatchForJoins { job: u32 },
+        /// Empty at the end of the input. The next waits for [`Event::InputTaken`].
+        Input { bytes: Vec<u8> },
+        /// The head has room for this much more output.
+        Credit { bytes: u64 },
+        /// No rank is left anywhere. Asks for the last output and [`Event::Finished`].
+        Finish,
+    }
+}
+
+wire_enum! {
+    /// From an agent to the head.
+    #[derive(Clone, Debug, PartialEq)]
+    pub enum Event {
+        Heartbeat,
+        /// Either way, each of the host's ranks gets its [`Event::Ended`].
+        Started { job: u32, failure: Option<Failure> },
+        /// A PMI line from a rank.
+        Line { from: ProcessId, line: String },
+        /// Empty at the end of the stream.
+        Output { from: ProcessId, stream: Stream, bytes: Vec<u8> },
+        /// A line of the agent's own for the user.
+        Remark { text: String },
+        /// Some rank of the job has called MPI.
+        Joined { job: u32 },
+        Ended { id: ProcessId, exit: Exit, phase: Phase },
+        InputTaken,
+        Finished,
+    }
+}
+
+wire_enum! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub enum Stream {
+        Out,
+        Error,
+    }
+}
+
+wire_enum! {
+    /// How a process ended.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Exit {
+        Status { status: u8 },
+        Signal { signal: i32 },
+        /// It was not our child, or never started.
+        Unknown,
+        /// Its host went silent, or its agent ended.
+        HostLost,
+    }
+}
+
+impl From<std::process::ExitStatus> for Exit {
+    fn from(status: std::process::ExitStatus) -> Self {
+        let by_signal = status.signal().map(|signal| Self::Signal { signal });
+        status.code().map(|status| Self::Status { status: status as u8 }).or(by_signal).unwrap_or(Self::Unknown)
+    }
+}
+
+impl Exit {
+    /// As a shell would give it.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Status { status } => status,
+            Self::Signal { signal } => crate::status::of_signal(signal),
+            Self::Unknown | Self::HostLost => crate::status::FAILURE,
+        }
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Status { status } => write!(f, "exited with status {status}"),
+            Self::Signal { signal } => write!(f, "was killed by {}", tutti::os::signals::describe(signal)),
+            Self::Unknown => f.write_str("ended"),
+            Self::HostLost => f.write_str("was lost with its host"),
+        }
+    }
+}
