@@ -1,5 +1,6 @@
 //! Reduction operations: their handles, the user's own, and their binding to a datatype.
 
+use super::datatype::buffer;
 use super::prelude::*;
 use tutti::datatype::Datatype;
 use tutti::op::{Builtin, Reduction};
@@ -36,7 +37,96 @@ fn user_reduction(commutative: bool, function: Function, handle: MPI_Datatype) -
     let run = move |input: *mut u8, inout: *mut u8, count| {
         // The core has let go of the lock, but keeping a freed type's handle valid needs it.
         let _held = lock::acquire();
-        datatype.lend(|handle| function(input.cast(), inout.cast(), count, handle));
+        // Most functions take their count as an `int`.
+        for first in (0..count).step_by(c_int::MAX as usize) {
+            let offset = first as isize * datatype.extent();
+            let (input, inout) = (input.wrapping_offset(offset), inout.wrapping_offset(offset));
+            let length = (count - first).min(c_int::MAX as usize);
+            datatype.lend(|handle| function(input.cast(), inout.cast(), length, handle));
+        }
     };
     Ok(Reduction::user(commutative, Rc::new(run)))
+}
+
+/// The operation of a one-sided call.
+#[inline]
+pub fn builtin(op: MPI_Op) -> Result<Builtin> {
+    match OPS.get(op)? {
+        Op::Builtin(op) => Ok(op),
+        Op::User { .. } => Err(error!(Op, "one-sided calls take only predefined operations, not a user's")),
+    }
+}
+
+fn create_from_c<N: Int>(function: UserFunction<N>, commute: c_int) -> Result<MPI_Op> {
+    let function = function.ok_or_else(|| error!(Arg, "user_fn is a null pointer"))?;
+    let call = move |input, inout, count: usize, mut datatype| {
+        let mut count = N::narrow(count as i64).expect("a longer vector is cut into pieces");
+        // SAFETY: the user vouches for the function, and the core for the operands.
+        unsafe { function(input, inout, &mut count, &mut datatype) }
+    };
+    create(commute != 0, Rc::new(call))
+}
+
+fn is_commutative(op: MPI_Op) -> Result<bool> {
+    OPS.with(op, |op| match op {
+        Op::Builtin(op) => !op.is_selection(),
+        Op::User { commutative, .. } => *commutative,
+    })
+}
+
+fn free(op: Out<MPI_Op>) -> Result<()> {
+    OPS.remove(op.get())?;
+    op.set(MPI_OP_NULL);
+    Ok(())
+}
+
+unsafe fn reduce_local(
+    input: *const c_void, inout: *mut c_void, count: impl Int, datatype: MPI_Datatype, op: MPI_Op,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (left, right) = unsafe { (buffer(input, count, datatype)?, buffer(inout, count, datatype)?) };
+    let reduction = reduction(op, datatype, left.datatype())?;
+    ensure!(input != inout || left.bytes() == 0, Buffer, "inbuf and inoutbuf are the same address, {input:p}");
+    reduction.apply(&left, &right);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Op_create(user_fn: MPI_User_function, commute: c_int, op: *mut MPI_Op) -> c_int {
+    // SAFETY: the standard makes the caller pass valid pointers.
+    unsafe { answer("MPI_Op_create", op, || create_from_c(user_fn, commute)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Op_create_c(user_fn: MPI_User_function_c, commute: c_int, op: *mut MPI_Op) -> c_int {
+    // SAFETY: the standard makes the caller pass valid pointers.
+    unsafe { answer("MPI_Op_create_c", op, || create_from_c(user_fn, commute)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Op_commutative(op: MPI_Op, commute: *mut c_int) -> c_int {
+    // SAFETY: the standard makes the caller pass valid pointers.
+    unsafe { answer("MPI_Op_commutative", commute, || is_commutative(op).map(c_int::from)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Op_free(op: *mut MPI_Op) -> c_int {
+    // SAFETY: the standard makes the caller pass valid pointers.
+    unsafe { entry("MPI_Op_free", || free(out(op, "op")?)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_local(
+    inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op,
+) -> c_int {
+    // SAFETY: the standard makes the caller pass valid pointers.
+    unsafe { entry("MPI_Reduce_local", || reduce_local(inbuf, inoutbuf, count, datatype, op)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Reduce_local_c(
+    inbuf: *const c_void, inoutbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
+) -> c_int {
+    // SAFETY: the standard makes the caller pass valid pointers.
+    unsafe { entry("MPI_Reduce_local_c", || reduce_local(inbuf, inoutbuf, count, datatype, op)) }
 }

@@ -5,6 +5,8 @@ use super::layout::step;
 use super::{Datatype, Layout};
 use crate::error::Result;
 use crate::{ensure, error};
+use std::any::Any;
+use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
@@ -14,6 +16,8 @@ use std::rc::Rc;
 const SCRATCH_ALIGNMENT: usize = 64;
 /// A user's reduction may assign whole C structs, so scratch memory includes up to this much padding at each end.
 const SCRATCH_PADDING: isize = 4096;
+/// With its reference count, this still comes from the allocator's per-thread cache.
+const SHORT_SCRATCH: usize = 1000;
 /// The piece in which data moves between two layouts that both have gaps.
 const STAGING_BYTES: usize = 8192;
 
@@ -24,8 +28,11 @@ pub struct Buffer {
     count: usize,
     bytes: usize,
     datatype: Datatype,
-    owner: Option<Rc<Vec<u8>>>,
+    owner: Option<Rc<Memory>>,
 }
+
+/// What keeps a buffer's own memory alive.
+type Memory = dyn Any;
 
 impl Buffer {
     /// # Safety
@@ -49,12 +56,11 @@ impl Buffer {
         let padding = |gap: isize| gap.clamp(0, SCRATCH_PADDING);
         let before = padding(datatype.true_lb().saturating_sub(datatype.lb()));
         let after = padding(datatype.ub().saturating_sub(datatype.true_lb() + datatype.true_extent()));
-        let mut memory = Vec::<u8>::new();
         let capacity = span.len().saturating_add((before + after) as usize + SCRATCH_ALIGNMENT);
-        memory.try_reserve_exact(capacity).map_err(|_| no_memory())?;
-        let base = memory.as_mut_ptr().wrapping_offset(before.wrapping_sub(span.start));
+        let (start, owner) = allocate(capacity).ok_or_else(no_memory)?;
+        let base = start.wrapping_offset(before.wrapping_sub(span.start));
         let base = base.wrapping_add(base.addr().wrapping_neg() % SCRATCH_ALIGNMENT);
-        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(Rc::new(memory)) })
+        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(owner) })
     }
 
     /// Takes over `bytes`, as so many `MPI_BYTE`s.
@@ -95,6 +101,11 @@ impl Buffer {
         self.bytes
     }
 
+    /// The number of basic elements.
+    pub fn elements(&self) -> usize {
+        self.count * self.datatype.elements()
+    }
+
     /// The first byte, if the packed form is the memory itself.
     #[inline]
     pub fn contiguous(&self) -> Option<*mut u8> {
@@ -117,6 +128,12 @@ impl Buffer {
     pub fn view(&self, offset: isize, count: usize, datatype: Datatype) -> Self {
         let (base, bytes) = (self.base.wrapping_offset(offset), count.wrapping_mul(datatype.size()));
         Self { base, count, bytes, datatype, owner: self.owner.clone() }
+    }
+
+    /// The same memory as so many `MPI_BYTE`s, if it is contiguous.
+    #[inline]
+    pub fn as_bytes(&self) -> Option<Self> {
+        self.datatype.contiguous_from(self.count).map(|start| self.view(start, self.bytes, Datatype::byte()))
     }
 
     /// Fills `out` from the packed form, starting `offset` bytes into it.
@@ -217,4 +234,15 @@ impl Buffer {
             }
         }
     }
+}
+
+/// At least `capacity` uninitialised bytes. Short ones share one allocation with their reference count.
+fn allocate(capacity: usize) -> Option<(*mut u8, Rc<Memory>)> {
+    if capacity <= SHORT_SCRATCH {
+        let memory = Rc::<UnsafeCell<[u8; SHORT_SCRATCH]>>::new_uninit();
+        return Some((UnsafeCell::raw_get(memory.as_ptr()).cast(), memory));
+    }
+    let mut memory = Vec::<u8>::new();
+    memory.try_reserve_exact(capacity).ok()?;
+    Some((memory.as_mut_ptr(), Rc::new(memory)))
 }

@@ -48,7 +48,6 @@ pub enum TypeClass {
     Integer,
     Real,
     Complex,
-    Logical,
 }
 
 impl Predefined {
@@ -58,7 +57,6 @@ impl Predefined {
             TypeClass::Integer => &[Integer1, Integer2, Integer4, Integer8, Integer16],
             TypeClass::Real => &[Real2, Real4, Real8, Real16],
             TypeClass::Complex => &[Complex4, Complex8, Complex16, Complex32],
-            TypeClass::Logical => &[Logical1, Logical2, Logical4, Logical8, Logical16],
         };
         let found = candidates.iter().find(|candidate| candidate.size() as i64 == size);
         found.copied().ok_or_else(|| error!(Arg, "no {class:?} type has {size} bytes"))

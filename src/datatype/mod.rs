@@ -6,12 +6,15 @@
 mod array;
 mod buffer;
 mod copy;
+pub mod external;
 mod kinds;
 mod layout;
 mod predefined;
 mod recipe;
 mod runs;
 mod shape;
+mod signature;
+mod wire;
 
 pub use array::{Darray, DarrayAxis, Distribution, Order, Subarray, SubarrayAxis};
 pub use buffer::Buffer;

@@ -61,12 +61,15 @@ pub enum Recipe {
     },
     /// The last field is the named type that [`FortranKind::select`] gives.
     Fortran(FortranKind, Datatype),
+    /// Another process built it, of the named type in the last field.
+    Received(Box<TypeMap>, Datatype),
 }
 
 impl Recipe {
     pub(super) fn type_map(&self) -> Result<TypeMap> {
         match self {
             Self::Dup(old) | Self::Fortran(_, old) => Ok(TypeMap::of(old)),
+            Self::Received(map, _) => Ok(TypeMap::clone(map)),
             Self::Contiguous { count, old } => TypeMap::of(old).repeated(*count, old.extent()),
             Self::Vector { count: 0, .. } => TypeMap::sequence([]),
             Self::Vector { count, length, stride, unit, old } => {
@@ -93,7 +96,7 @@ impl Recipe {
         match self {
             Self::Struct(_) => None,
             Self::Dup(old) | Self::Fortran(_, old) | Self::Subarray(_, old) | Self::Darray(_, old) => Some(old),
-            Self::Contiguous { old, .. } | Self::Vector { old, .. } => Some(old),
+            Self::Contiguous { old, .. } | Self::Vector { old, .. } | Self::Received(_, old) => Some(old),
             Self::Indexed { old, .. } | Self::Resized { old, .. } => Some(old),
         }
     }
@@ -102,7 +105,7 @@ impl Recipe {
         match self {
             Self::Struct(fields) => fields.iter_mut().map(|field| &mut field.datatype).collect(),
             Self::Dup(old) | Self::Fortran(_, old) | Self::Subarray(_, old) | Self::Darray(_, old) => vec![old],
-            Self::Contiguous { old, .. } | Self::Vector { old, .. } => vec![old],
+            Self::Contiguous { old, .. } | Self::Vector { old, .. } | Self::Received(_, old) => vec![old],
             Self::Indexed { old, .. } | Self::Resized { old, .. } => vec![old],
         }
     }
@@ -141,10 +144,10 @@ impl Lengths {
 }
 
 /// A type map under construction. Every step checks for overflow.
-#[derive(Clone)]
-pub(super) struct TypeMap {
-    pub shape: Shape,
-    pub layout: Layout,
+#[derive(Clone, Debug)]
+pub struct TypeMap {
+    pub(super) shape: Shape,
+    pub(super) layout: Layout,
 }
 
 impl TypeMap {
@@ -156,18 +159,18 @@ impl TypeMap {
         Ok(Self { shape: union.finish(layout.is_run())?, layout })
     }
 
-    pub fn repeated(self, count: usize, stride: isize) -> Result<Self> {
+    pub(super) fn repeated(self, count: usize, stride: isize) -> Result<Self> {
         let mut union = Union::default();
         union.add(&self.shape, 0, count, stride)?;
         Self::finish(union, self.layout.repeated(count, stride))
     }
 
-    pub fn resized(self, lb: isize, extent: isize) -> Result<Self> {
+    pub(super) fn resized(self, lb: isize, extent: isize) -> Result<Self> {
         Ok(Self { shape: self.shape.resized(lb, extent)?, ..self })
     }
 
     /// The given maps, each at its displacement.
-    pub fn sequence<const N: usize>(parts: [(isize, Self); N]) -> Result<Self> {
+    pub(super) fn sequence<const N: usize>(parts: [(isize, Self); N]) -> Result<Self> {
         let mut union = Union::default();
         for (displacement, part) in &parts {
             union.add(&part.shape, *displacement, 1, 0)?;

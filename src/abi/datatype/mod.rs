@@ -1,10 +1,33 @@
 //! The handles of datatypes, and the conversion of a call's address, count and type into a buffer.
 
+pub mod construct;
+pub mod decode;
+pub mod pack;
+pub mod query;
+
 use super::prelude::*;
-use tutti::datatype::{Buffer, Datatype, Predefined};
+use std::cell::RefCell;
+use std::ops::Deref;
+use tutti::datatype::{Buffer, Datatype, FortranKind, Origin, Predefined, Recipe};
+use tutti::os::lock::Guarded;
+
+/// A datatype, with the objects that it was built from, which `MPI_Type_get_contents` gives back.
+pub struct Built {
+    datatype: Datatype,
+    olds: Vec<Rc<Object<MPI_Datatype>>>,
+}
+
+impl Deref for Built {
+    type Target = Datatype;
+
+    #[inline(always)]
+    fn deref(&self) -> &Datatype {
+        &self.datatype
+    }
+}
 
 impl Kind for MPI_Datatype {
-    type Core = Datatype;
+    type Core = Built;
 
     #[inline(always)]
     fn table() -> &'static Objects<Self> {
@@ -15,16 +38,37 @@ impl Kind for MPI_Datatype {
                 name => name,
             };
             let named = Predefined::ALL.iter().find(|named| named.name() == name)?;
-            Some(Object::predefined(handle, Datatype::predefined(*named)))
+            Some(Object::predefined(handle, Built { datatype: Datatype::predefined(*named), olds: Vec::new() }))
         });
         &DATATYPES
     }
 }
 
+pub fn handle_of(named: Predefined) -> Result<MPI_Datatype> {
+    MPI_Datatype::named(named.name()).ok_or_else(|| error!(Type, "this ABI has no {}", named.name()))
+}
+
+/// The type of a Fortran kind. Like a named type, it has one handle and is never freed.
+fn fortran_type(kind: FortranKind) -> Result<MPI_Datatype> {
+    static MADE: Guarded<RefCell<Vec<(FortranKind, MPI_Datatype)>>> = Guarded::new(RefCell::new(Vec::new()));
+    if let Some(&(_, handle)) = MADE.borrow().iter().find(|made| made.0 == kind) {
+        return Ok(handle);
+    }
+    let datatype = Datatype::new(Recipe::Fortran(kind, kind.select()?.into()))?;
+    let handle = Object::<MPI_Datatype>::create(Built { datatype, olds: Vec::new() })?.handle();
+    MADE.borrow_mut().push((kind, handle));
+    Ok(handle)
+}
+
+/// Whether the user neither has to nor may free this type.
+pub fn is_permanent(datatype: &Datatype) -> bool {
+    matches!(datatype.origin(), Origin::Named(_) | Origin::Derived(Recipe::Fortran(..)))
+}
+
 /// The type that a handle stands for, committed or not.
 #[inline(always)]
 pub fn any(handle: MPI_Datatype) -> Result<Datatype> {
-    MPI_Datatype::table().with(handle, |object| object.core.clone())
+    MPI_Datatype::table().with(handle, |object| object.core.datatype.clone())
 }
 
 /// A type that data may be moved with.

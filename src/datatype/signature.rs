@@ -1,0 +1,150 @@
+//! The sequence of basic elements in a datatype: counting, visiting and hashing it.
+//!
+//! Positions count along an endless array of the datatype. A pair is two elements.
+
+use super::{Datatype, Format, Origin, Predefined, Recipe};
+use crate::error::Result;
+use std::ops::Range;
+
+impl Datatype {
+    /// The one type that all elements have, if they do.
+    fn basic(&self) -> Option<Predefined> {
+        self.element().filter(|element| !matches!(element.format(), Format::Pair(..)))
+    }
+
+    /// The members of one item, each a count and a type with data. A basic type has none.
+    fn members(&self) -> impl Iterator<Item = (usize, Datatype)> {
+        let (mut simple, mut fields) = ([None, None], &[][..]);
+        match self.origin() {
+            Origin::Named(named) => {
+                if let Format::Pair(value, index) = named.format() {
+                    simple = [Some((1, value.into())), Some((1, index.into()))];
+                }
+            }
+            Origin::Derived(Recipe::Struct(all)) => fields = all,
+            Origin::Derived(recipe) => {
+                simple[0] = recipe.old().and_then(|old| Some((self.size().checked_div(old.size())?, old.clone())));
+            }
+        }
+        let fields = fields.iter().map(|field| (field.length, field.datatype.clone()));
+        simple.into_iter().flatten().chain(fields).filter(|(count, member)| *count > 0 && member.size() > 0)
+    }
+
+    /// The basic elements in one item.
+    pub fn elements(&self) -> usize {
+        self.shape().elements
+    }
+
+    /// Covers the start of the sequence with whole items of ever smaller members, up to a total `weight` of `limit`.
+    /// Returns the weight that is left over because it ends inside an element.
+    fn prefix(&self, limit: usize, weight: fn(&Self) -> usize, visit: &mut impl FnMut(usize, &Self)) -> usize {
+        let Some(whole) = limit.checked_div(weight(self)) else { return limit };
+        visit(whole, self);
+        let mut rest = limit % weight(self);
+        for (count, member) in self.members() {
+            if rest < count * weight(&member) {
+                return member.prefix(rest, weight, visit);
+            }
+            visit(count, &member);
+            rest -= count * weight(&member);
+        }
+        rest
+    }
+
+    /// The elements in the first `bytes` of the packed form, unless those end inside one.
+    pub fn elements_in(&self, bytes: usize) -> Option<usize> {
+        let mut elements = 0;
+        let rest = self.prefix(bytes, Self::size, &mut |count, member| elements += count * member.elements());
+        (rest == 0).then_some(elements)
+    }
+
+    /// The packed size of the first `elements`, unless it overflows or the type has none.
+    pub fn bytes_of(&self, elements: usize) -> Option<usize> {
+        let mut bytes = 0u128;
+        let rest = self.prefix(elements, Self::elements, &mut |count, member| {
+            bytes += count as u128 * member.size() as u128;
+        });
+        isize::try_from(bytes).ok().filter(|_| rest == 0).map(|bytes| bytes as usize)
+    }
+
+    /// The sum of `weight` over the elements of one item. It saturates.
+    pub fn weigh(&self, weight: &mut dyn FnMut(Predefined) -> Result<usize>) -> Result<usize> {
+        if let Some(basic) = self.basic() {
+            return Ok(weight(basic)?.saturating_mul(self.elements()));
+        }
+        self.members().try_fold(0usize, |sum, (count, member)| {
+            Ok(sum.saturating_add(member.weigh(weight)?.saturating_mul(count)))
+        })
+    }
+
+    /// Visits a range of elements in order, as stretches of one type: the type and how many.
+    pub fn visit(&self, elements: Range<usize>, visit: &mut dyn FnMut(Predefined, usize) -> Result<()>) -> Result<()> {
+        if elements.is_empty() {
+            return Ok(());
+        }
+        if let Some(basic) = self.basic() {
+            return visit(basic, elements.len());
+        }
+        let mut start = elements.start - elements.start % self.elements();
+        while start < elements.end {
+            for (count, member) in self.members() {
+                let length = count * member.elements();
+                member.visit(
+                    elements.start.saturating_sub(start)..length.min(elements.end.saturating_sub(start)),
+                    visit,
+                )?;
+                start += length;
+            }
+        }
+        Ok(())
+    }
+
+    /// A hash of the type signature of `count` items. Equal signatures hash alike, however the types were built.
+    pub fn signature(&self, count: usize) -> u64 {
+        self.digest().repeated(count).value
+    }
+
+    /// The [`Self::signature`] of the elements in the first `bytes` of the packed form, unless those end inside one.
+    pub fn signature_of_prefix(&self, bytes: usize) -> Option<u64> {
+        let mut digest = Digest::EMPTY;
+        let rest = self.prefix(bytes, Self::size, &mut |count, member| {
+            digest = digest.then(member.digest().repeated(count));
+        });
+        (rest == 0).then_some(digest.value)
+    }
+
+    fn digest(&self) -> Digest {
+        match self.basic() {
+            Some(basic) => Digest { value: basic as u64 + 1, shift: Digest::BASE }.repeated(self.elements()),
+            None => {
+                self.members().fold(Digest::EMPTY, |sum, (count, member)| sum.then(member.digest().repeated(count)))
+            }
+        }
+    }
+}
+
+/// A sequence read as a polynomial modulo a prime, so that joining costs O(1) and repeating O(log count).
+#[derive(Clone, Copy)]
+struct Digest {
+    value: u64,
+    /// `BASE` to the power of the length.
+    shift: u64,
+}
+
+impl Digest {
+    const PRIME: u128 = (1 << 61) - 1;
+    const BASE: u64 = 0x1bd1_1bda_a9fc_1a22;
+    const EMPTY: Self = Self { value: 0, shift: 1 };
+
+    fn then(self, next: Self) -> Self {
+        let value = (u128::from(self.value) * u128::from(next.shift) + u128::from(next.value)) % Self::PRIME;
+        let shift = u128::from(self.shift) * u128::from(next.shift) % Self::PRIME;
+        Self { value: value as u64, shift: shift as u64 }
+    }
+
+    fn repeated(self, count: usize) -> Self {
+        (0..usize::BITS - count.leading_zeros()).rev().fold(Self::EMPTY, |half, bit| {
+            if count >> bit & 1 == 1 { half.then(half).then(self) } else { half.then(half) }
+        })
+    }
+}
