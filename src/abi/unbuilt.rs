@@ -14,14 +14,6 @@ fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint { refuse("MPI_Aint_add", MPI_COMM_NULL) as _ }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint { refuse("MPI_Aint_diff", MPI_COMM_NULL) as _ }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Bsend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Bsend", comm) }
 
 #[unsafe(no_mangle)]
@@ -454,30 +446,6 @@ pub unsafe extern "C" fn PMPI_File_write_shared_c(fh: MPI_File, buf: *const c_vo
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int { refuse("MPI_Get_address", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_count(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut c_int) -> c_int { refuse("MPI_Get_count", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_count_c(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count) -> c_int { refuse("MPI_Get_count_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_elements(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut c_int) -> c_int { refuse("MPI_Get_elements", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_elements_c(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count) -> c_int { refuse("MPI_Get_elements_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Get_elements_x(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count) -> c_int { refuse("MPI_Get_elements_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Ibsend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Ibsend", comm) }
 
 #[unsafe(no_mangle)]
@@ -566,55 +534,7 @@ pub unsafe extern "C" fn PMPI_Mrecv_c(buf: *mut c_void, count: MPI_Count, dataty
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Op_commutative(op: MPI_Op, commute: *mut c_int) -> c_int { refuse("MPI_Op_commutative", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Op_create(user_fn: MPI_User_function, commute: c_int, op: *mut MPI_Op) -> c_int { refuse("MPI_Op_create", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Op_create_c(user_fn: MPI_User_function_c, commute: c_int, op: *mut MPI_Op) -> c_int { refuse("MPI_Op_create_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Op_free(op: *mut MPI_Op) -> c_int { refuse("MPI_Op_free", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Open_port(info: MPI_Info, port_name: *mut c_char) -> c_int { refuse("MPI_Open_port", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: c_int, position: *mut c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Pack", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_c(inbuf: *const c_void, incount: MPI_Count, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: MPI_Count, position: *mut MPI_Count, comm: MPI_Comm) -> c_int { refuse("MPI_Pack_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_external(datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: MPI_Aint, position: *mut MPI_Aint) -> c_int { refuse("MPI_Pack_external", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_external_c(datarep: *const c_char, inbuf: *const c_void, incount: MPI_Count, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: MPI_Count, position: *mut MPI_Count) -> c_int { refuse("MPI_Pack_external_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_external_size(datarep: *const c_char, incount: c_int, datatype: MPI_Datatype, size: *mut MPI_Aint) -> c_int { refuse("MPI_Pack_external_size", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_external_size_c(datarep: *const c_char, incount: MPI_Count, datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int { refuse("MPI_Pack_external_size_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_size(incount: c_int, datatype: MPI_Datatype, comm: MPI_Comm, size: *mut c_int) -> c_int { refuse("MPI_Pack_size", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pack_size_c(incount: MPI_Count, datatype: MPI_Datatype, comm: MPI_Comm, size: *mut MPI_Count) -> c_int { refuse("MPI_Pack_size_c", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -671,14 +591,6 @@ pub unsafe extern "C" fn PMPI_Recv_init(buf: *mut c_void, count: c_int, datatype
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Recv_init_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Recv_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op) -> c_int { refuse("MPI_Reduce_local", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Reduce_local_c(inbuf: *const c_void, inoutbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op) -> c_int { refuse("MPI_Reduce_local_c", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -775,206 +687,6 @@ pub unsafe extern "C" fn PMPI_Ssend_init(buf: *const c_void, count: c_int, datat
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Ssend_init_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Ssend_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Status_set_elements(status: *mut MPI_Status, datatype: MPI_Datatype, count: c_int) -> c_int { refuse("MPI_Status_set_elements", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Status_set_elements_c(status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count) -> c_int { refuse("MPI_Status_set_elements_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Status_set_elements_x(status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count) -> c_int { refuse("MPI_Status_set_elements_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_commit(datatype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_commit", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_contiguous(count: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_contiguous", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_contiguous_c(count: MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_contiguous_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_darray(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const c_int, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_darray", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_darray_c(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const MPI_Count, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_darray_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_f90_complex", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_f90_integer(r: c_int, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_f90_integer", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_f90_real(p: c_int, r: c_int, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_f90_real", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_hindexed", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_hindexed_block", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed_block_c(count: MPI_Count, blocklength: MPI_Count, array_of_displacements: *const MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_hindexed_block_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed_c(count: MPI_Count, array_of_blocklengths: *const MPI_Count, array_of_displacements: *const MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_hindexed_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_hvector(count: c_int, blocklength: c_int, stride: MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_hvector", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_hvector_c(count: MPI_Count, blocklength: MPI_Count, stride: MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_hvector_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_indexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_indexed_block", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_indexed_block_c(count: MPI_Count, blocklength: MPI_Count, array_of_displacements: *const MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_indexed_block_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_resized(oldtype: MPI_Datatype, lb: MPI_Aint, extent: MPI_Aint, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_resized", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_resized_c(oldtype: MPI_Datatype, lb: MPI_Count, extent: MPI_Count, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_resized_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_struct(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const MPI_Aint, array_of_types: *const MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_struct", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_struct_c(count: MPI_Count, array_of_blocklengths: *const MPI_Count, array_of_displacements: *const MPI_Count, array_of_types: *const MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_struct_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_subarray(ndims: c_int, array_of_sizes: *const c_int, array_of_subsizes: *const c_int, array_of_starts: *const c_int, order: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_subarray", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_create_subarray_c(ndims: c_int, array_of_sizes: *const MPI_Count, array_of_subsizes: *const MPI_Count, array_of_starts: *const MPI_Count, order: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_create_subarray_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_dup(oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_dup", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_free(datatype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_free", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_contents(datatype: MPI_Datatype, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int, array_of_integers: *mut c_int, array_of_addresses: *mut MPI_Aint, array_of_datatypes: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_get_contents", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_contents_c(datatype: MPI_Datatype, max_integers: MPI_Count, max_addresses: MPI_Count, max_large_counts: MPI_Count, max_datatypes: MPI_Count, array_of_integers: *mut c_int, array_of_addresses: *mut MPI_Aint, array_of_large_counts: *mut MPI_Count, array_of_datatypes: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_get_contents_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_envelope(datatype: MPI_Datatype, num_integers: *mut c_int, num_addresses: *mut c_int, num_datatypes: *mut c_int, combiner: *mut c_int) -> c_int { refuse("MPI_Type_get_envelope", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_envelope_c(datatype: MPI_Datatype, num_integers: *mut MPI_Count, num_addresses: *mut MPI_Count, num_large_counts: *mut MPI_Count, num_datatypes: *mut MPI_Count, combiner: *mut c_int) -> c_int { refuse("MPI_Type_get_envelope_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_extent(datatype: MPI_Datatype, lb: *mut MPI_Aint, extent: *mut MPI_Aint) -> c_int { refuse("MPI_Type_get_extent", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_extent_c(datatype: MPI_Datatype, lb: *mut MPI_Count, extent: *mut MPI_Count) -> c_int { refuse("MPI_Type_get_extent_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_extent_x(datatype: MPI_Datatype, lb: *mut MPI_Count, extent: *mut MPI_Count) -> c_int { refuse("MPI_Type_get_extent_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_true_extent(datatype: MPI_Datatype, true_lb: *mut MPI_Aint, true_extent: *mut MPI_Aint) -> c_int { refuse("MPI_Type_get_true_extent", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_true_extent_c(datatype: MPI_Datatype, true_lb: *mut MPI_Count, true_extent: *mut MPI_Count) -> c_int { refuse("MPI_Type_get_true_extent_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_true_extent_x(datatype: MPI_Datatype, true_lb: *mut MPI_Count, true_extent: *mut MPI_Count) -> c_int { refuse("MPI_Type_get_true_extent_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_get_value_index(value_type: MPI_Datatype, index_type: MPI_Datatype, pair_type: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_get_value_index", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_indexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_indexed", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_indexed_c(count: MPI_Count, array_of_blocklengths: *const MPI_Count, array_of_displacements: *const MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_indexed_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_match_size(typeclass: c_int, size: c_int, datatype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_match_size", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_size(datatype: MPI_Datatype, size: *mut c_int) -> c_int { refuse("MPI_Type_size", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_size_c(datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int { refuse("MPI_Type_size_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_size_x(datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int { refuse("MPI_Type_size_x", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_vector(count: c_int, blocklength: c_int, stride: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_vector", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Type_vector_c(count: MPI_Count, blocklength: MPI_Count, stride: MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int { refuse("MPI_Type_vector_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: *mut c_int, outbuf: *mut c_void, outcount: c_int, datatype: MPI_Datatype, comm: MPI_Comm) -> c_int { refuse("MPI_Unpack", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Unpack_c(inbuf: *const c_void, insize: MPI_Count, position: *mut MPI_Count, outbuf: *mut c_void, outcount: MPI_Count, datatype: MPI_Datatype, comm: MPI_Comm) -> c_int { refuse("MPI_Unpack_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Unpack_external(datarep: *const c_char, inbuf: *const c_void, insize: MPI_Aint, position: *mut MPI_Aint, outbuf: *mut c_void, outcount: c_int, datatype: MPI_Datatype) -> c_int { refuse("MPI_Unpack_external", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Unpack_external_c(datarep: *const c_char, inbuf: *const c_void, insize: MPI_Count, position: *mut MPI_Count, outbuf: *mut c_void, outcount: MPI_Count, datatype: MPI_Datatype) -> c_int { refuse("MPI_Unpack_external_c", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]

@@ -1,4 +1,4 @@
-//! The sequence of basic elements in a datatype: counting, visiting and hashing it.
+//! The sequence of basic elements in a datatype: counting and visiting it.
 //!
 //! Positions count along an endless array of the datatype. A pair is two elements.
 
@@ -97,54 +97,5 @@ impl Datatype {
             }
         }
         Ok(())
-    }
-
-    /// A hash of the type signature of `count` items. Equal signatures hash alike, however the types were built.
-    pub fn signature(&self, count: usize) -> u64 {
-        self.digest().repeated(count).value
-    }
-
-    /// The [`Self::signature`] of the elements in the first `bytes` of the packed form, unless those end inside one.
-    pub fn signature_of_prefix(&self, bytes: usize) -> Option<u64> {
-        let mut digest = Digest::EMPTY;
-        let rest = self.prefix(bytes, Self::size, &mut |count, member| {
-            digest = digest.then(member.digest().repeated(count));
-        });
-        (rest == 0).then_some(digest.value)
-    }
-
-    fn digest(&self) -> Digest {
-        match self.basic() {
-            Some(basic) => Digest { value: basic as u64 + 1, shift: Digest::BASE }.repeated(self.elements()),
-            None => {
-                self.members().fold(Digest::EMPTY, |sum, (count, member)| sum.then(member.digest().repeated(count)))
-            }
-        }
-    }
-}
-
-/// A sequence read as a polynomial modulo a prime, so that joining costs O(1) and repeating O(log count).
-#[derive(Clone, Copy)]
-struct Digest {
-    value: u64,
-    /// `BASE` to the power of the length.
-    shift: u64,
-}
-
-impl Digest {
-    const PRIME: u128 = (1 << 61) - 1;
-    const BASE: u64 = 0x1bd1_1bda_a9fc_1a22;
-    const EMPTY: Self = Self { value: 0, shift: 1 };
-
-    fn then(self, next: Self) -> Self {
-        let value = (u128::from(self.value) * u128::from(next.shift) + u128::from(next.value)) % Self::PRIME;
-        let shift = u128::from(self.shift) * u128::from(next.shift) % Self::PRIME;
-        Self { value: value as u64, shift: shift as u64 }
-    }
-
-    fn repeated(self, count: usize) -> Self {
-        (0..usize::BITS - count.leading_zeros()).rev().fold(Self::EMPTY, |half, bit| {
-            if count >> bit & 1 == 1 { half.then(half).then(self) } else { half.then(half) }
-        })
     }
 }
