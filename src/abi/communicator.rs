@@ -114,6 +114,7 @@ pub unsafe fn free_with(name: &'static str, place: *mut MPI_Comm, last: impl FnO
         Ok(place) => on(name, place.get(), |comm| {
             comm.free()?;
             place.set(MPI_COMM_NULL);
+            super::buffered::release_comm(comm);
             last(comm)
         }),
     }

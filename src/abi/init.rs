@@ -37,6 +37,7 @@ pub extern "C" fn PMPI_Finalize() -> c_int {
         for handle in predefined {
             handle.object()?.delete_attributes()?;
         }
+        super::buffered::flush_all();
         comm::finalize()?;
         for handle in predefined {
             MPI_Comm::table().take(handle);

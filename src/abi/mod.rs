@@ -32,6 +32,7 @@ mod unbuilt;
 // Chapters.
 pub mod attribute;
 pub mod attribute_calls;
+pub mod buffered;
 pub mod collective;
 pub mod communicator;
 pub mod constructors;
@@ -47,6 +48,7 @@ pub mod interop;
 pub mod leaks;
 pub mod memory;
 pub mod op;
+pub mod p2p;
 pub mod request;
 pub mod session;
 pub mod status;

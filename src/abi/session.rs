@@ -52,6 +52,7 @@ pub unsafe extern "C" fn PMPI_Session_finalize(session: *mut MPI_Session) -> c_i
         Ok(place) => on(NAME, place.get(), |session| {
             session.free()?;
             place.set(MPI_SESSION_NULL);
+            super::buffered::release_session(session.id());
             session.close();
             Ok(())
         }),

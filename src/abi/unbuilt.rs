@@ -14,46 +14,6 @@ fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Bsend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Bsend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Bsend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Bsend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Bsend_init(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Bsend_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Bsend_init_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Bsend_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int { refuse("MPI_Buffer_attach", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Buffer_attach_c(buffer: *mut c_void, size: MPI_Count) -> c_int { refuse("MPI_Buffer_attach_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Buffer_detach(buffer_addr: *mut c_void, size: *mut c_int) -> c_int { refuse("MPI_Buffer_detach", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Buffer_detach_c(buffer_addr: *mut c_void, size: *mut MPI_Count) -> c_int { refuse("MPI_Buffer_detach_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Buffer_flush() -> c_int { refuse("MPI_Buffer_flush", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Buffer_iflush(request: *mut MPI_Request) -> c_int { refuse("MPI_Buffer_iflush", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Close_port(port_name: *const c_char) -> c_int { refuse("MPI_Close_port", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
@@ -62,23 +22,7 @@ pub unsafe extern "C" fn PMPI_Comm_accept(port_name: *const c_char, info: MPI_In
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_attach_buffer(comm: MPI_Comm, buffer: *mut c_void, size: c_int) -> c_int { refuse("MPI_Comm_attach_buffer", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_attach_buffer_c(comm: MPI_Comm, buffer: *mut c_void, size: MPI_Count) -> c_int { refuse("MPI_Comm_attach_buffer_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_connect(port_name: *const c_char, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_connect", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_detach_buffer(comm: MPI_Comm, buffer_addr: *mut c_void, size: *mut c_int) -> c_int { refuse("MPI_Comm_detach_buffer", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_detach_buffer_c(comm: MPI_Comm, buffer_addr: *mut c_void, size: *mut MPI_Count) -> c_int { refuse("MPI_Comm_detach_buffer_c", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -86,15 +30,7 @@ pub unsafe extern "C" fn PMPI_Comm_disconnect(comm: *mut MPI_Comm) -> c_int { re
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_flush_buffer(comm: MPI_Comm) -> c_int { refuse("MPI_Comm_flush_buffer", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Comm_get_parent(parent: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_get_parent", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_iflush_buffer(comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Comm_iflush_buffer", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -446,91 +382,7 @@ pub unsafe extern "C" fn PMPI_File_write_shared_c(fh: MPI_File, buf: *const c_vo
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Ibsend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Ibsend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Ibsend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Ibsend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Improbe(source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, message: *mut MPI_Message, status: *mut MPI_Status) -> c_int { refuse("MPI_Improbe", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Imrecv(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, message: *mut MPI_Message, request: *mut MPI_Request) -> c_int { refuse("MPI_Imrecv", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Imrecv_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, message: *mut MPI_Message, request: *mut MPI_Request) -> c_int { refuse("MPI_Imrecv_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Iprobe(source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, status: *mut MPI_Status) -> c_int { refuse("MPI_Iprobe", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Irecv(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Irecv", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Irecv_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Irecv_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Irsend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Irsend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Irsend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Irsend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Isend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Isend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Isend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Isend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Isendrecv", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Isendrecv_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Isendrecv_replace(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Isendrecv_replace", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Isendrecv_replace_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Isendrecv_replace_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Issend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Issend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Issend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Issend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Lookup_name(service_name: *const c_char, info: MPI_Info, port_name: *mut c_char) -> c_int { refuse("MPI_Lookup_name", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Mprobe(source: c_int, tag: c_int, comm: MPI_Comm, message: *mut MPI_Message, status: *mut MPI_Status) -> c_int { refuse("MPI_Mprobe", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Mrecv(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, message: *mut MPI_Message, status: *mut MPI_Status) -> c_int { refuse("MPI_Mrecv", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Mrecv_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, message: *mut MPI_Message, status: *mut MPI_Status) -> c_int { refuse("MPI_Mrecv_c", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -538,59 +390,7 @@ pub unsafe extern "C" fn PMPI_Open_port(info: MPI_Info, port_name: *mut c_char) 
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Parrived(request: MPI_Request, partition: c_int, flag: *mut c_int) -> c_int { refuse("MPI_Parrived", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pready(partition: c_int, request: MPI_Request) -> c_int { refuse("MPI_Pready", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: MPI_Request) -> c_int { refuse("MPI_Pready_list", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: MPI_Request) -> c_int { refuse("MPI_Pready_range", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int { refuse("MPI_Precv_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Precv_init_c(buf: *mut c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int { refuse("MPI_Precv_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Probe(source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Probe", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int { refuse("MPI_Psend_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Psend_init_c(buf: *const c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int { refuse("MPI_Psend_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Publish_name(service_name: *const c_char, info: MPI_Info, port_name: *const c_char) -> c_int { refuse("MPI_Publish_name", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Recv(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Recv", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Recv_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Recv_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Recv_init(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Recv_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Recv_init_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Recv_init_c", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
@@ -599,94 +399,6 @@ pub unsafe extern "C" fn PMPI_Register_datarep(datarep: *const c_char, read_conv
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Register_datarep_c(datarep: *const c_char, read_conversion_fn: MPI_Datarep_conversion_function_c, write_conversion_fn: MPI_Datarep_conversion_function_c, dtype_file_extent_fn: MPI_Datarep_extent_function, extra_state: *mut c_void) -> c_int { refuse("MPI_Register_datarep_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rsend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Rsend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rsend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Rsend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rsend_init(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Rsend_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Rsend_init_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Rsend_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Send(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Send", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Send_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Send_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Send_init(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Send_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Send_init_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Send_init_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Sendrecv", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Sendrecv_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Sendrecv_replace(buf: *mut c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Sendrecv_replace", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Sendrecv_replace_c(buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int { refuse("MPI_Sendrecv_replace_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_attach_buffer(session: MPI_Session, buffer: *mut c_void, size: c_int) -> c_int { refuse("MPI_Session_attach_buffer", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_attach_buffer_c(session: MPI_Session, buffer: *mut c_void, size: MPI_Count) -> c_int { refuse("MPI_Session_attach_buffer_c", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_detach_buffer(session: MPI_Session, buffer_addr: *mut c_void, size: *mut c_int) -> c_int { refuse("MPI_Session_detach_buffer", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_detach_buffer_c(session: MPI_Session, buffer_addr: *mut c_void, size: *mut MPI_Count) -> c_int { refuse("MPI_Session_detach_buffer_c", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_flush_buffer(session: MPI_Session) -> c_int { refuse("MPI_Session_flush_buffer", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Session_iflush_buffer(session: MPI_Session, request: *mut MPI_Request) -> c_int { refuse("MPI_Session_iflush_buffer", session) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Ssend(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Ssend", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Ssend_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm) -> c_int { refuse("MPI_Ssend_c", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Ssend_init(buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Ssend_init", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Ssend_init_c(buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm, request: *mut MPI_Request) -> c_int { refuse("MPI_Ssend_init_c", comm) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]

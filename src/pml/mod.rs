@@ -53,6 +53,6 @@ pub use send::{isend, send};
 pub use shm::{Alarm, Gauge, PROBE_EVERY, Route};
 pub use task::{Signal, Task, block_on, poll_until, spawn, yield_now};
 pub use threads::{offload, start_progress_thread};
-pub use transfer::Transfer;
+pub use transfer::{Transfer, is_quiet};
 pub use wait::{has_own_core, progress_once, spin_until, wait_for, wait_outside, wait_until};
 pub use watch::{Watcher, watch};

@@ -2,7 +2,7 @@
 
 use super::engine::{self, Engine};
 use super::ledger::{Id, Outcome, Phase};
-use super::{Status, wait};
+use super::{Channel, Status, wait};
 use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
 use std::pin::Pin;
@@ -112,6 +112,13 @@ impl Drop for Transfer {
             let_go(id);
         }
     }
+}
+
+/// Whether no transfer on `channel` is unfinished.
+pub fn is_quiet(channel: &Channel) -> bool {
+    engine::with(|engine| {
+        !engine.state.ledger.unfinished().any(|(_, record)| record.envelope.context == channel.context())
+    })
 }
 
 impl Engine {

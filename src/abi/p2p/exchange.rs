@@ -1,0 +1,205 @@
+//! A send and a receive in one call.
+
+use super::Half;
+use super::receive::Incoming;
+use super::send::Outgoing;
+use crate::abi::communicator::CommObject;
+use crate::abi::prelude::*;
+use crate::abi::{request, status};
+use tutti::datatype::Buffer;
+use tutti::pml::{self, Mode, Outcome};
+
+/// The send, then the receive.
+#[derive(Clone, Copy)]
+enum Exchange {
+    Apart(Half, Half),
+    InOneBuffer(Half, Half),
+}
+
+impl Exchange {
+    fn replace(send: Half, source: c_int, tag: c_int) -> Exchange {
+        Exchange::InOneBuffer(send, Half { rank: source, tag, ..send })
+    }
+
+    unsafe fn check(self, comm: &CommObject) -> Result<(Outgoing, Incoming)> {
+        let (Exchange::Apart(send, receive) | Exchange::InOneBuffer(send, receive)) = self;
+        // SAFETY: the caller provides the buffers.
+        let (mut send, receive) = unsafe { (send.outgoing(comm)?, receive.incoming(comm)?) };
+        if matches!(self, Exchange::InOneBuffer(..)) && send.to.is_some() {
+            let copy = Buffer::scratch(send.buffer.count(), send.buffer.datatype())?;
+            copy.copy_from(&send.buffer)?;
+            send.buffer = copy;
+        }
+        Ok((send, receive))
+    }
+}
+
+unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+    on(name, comm, |comm| {
+        // SAFETY: the caller provides the status and the buffers.
+        let (status, (send, receive)) = unsafe { (status::wanted(status)?, exchange.check(comm)?) };
+        let sending = send.start(comm, Mode::Standard);
+        let received = receive.run(comm);
+        let sent = sending.wait();
+        status.conclude(Outcome { error: received.error.or(sent.error), ..received })
+    })
+}
+
+unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    let start = |comm: &CommObject| {
+        // SAFETY: the caller provides the buffers until the request ends.
+        let (send, receive) = unsafe { exchange.check(comm)? };
+        let (receiving, sending) = (receive.start(comm), send.start(comm, Mode::Standard));
+        let both = pml::spawn(async move {
+            let received = receiving.await;
+            sending.await.and(received)
+        });
+        request::create(both.into(), comm.clone())
+    };
+    // SAFETY: the caller provides a place for the handle.
+    unsafe { answer_on(name, comm, request, start) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Sendrecv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
+    recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        blocking(
+            "MPI_Sendrecv",
+            Exchange::Apart(
+                Half::new(sendbuf, sendcount, sendtype, dest, sendtag),
+                Half::new(recvbuf, recvcount, recvtype, source, recvtag),
+            ),
+            comm,
+            status,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Sendrecv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
+    recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        blocking(
+            "MPI_Sendrecv_c",
+            Exchange::Apart(
+                Half::new(sendbuf, sendcount, sendtype, dest, sendtag),
+                Half::new(recvbuf, recvcount, recvtype, source, recvtag),
+            ),
+            comm,
+            status,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Sendrecv_replace(
+    buf: *mut c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
+    comm: MPI_Comm, status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        blocking(
+            "MPI_Sendrecv_replace",
+            Exchange::replace(Half::new(buf, count, datatype, dest, sendtag), source, recvtag),
+            comm,
+            status,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Sendrecv_replace_c(
+    buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int,
+    recvtag: c_int, comm: MPI_Comm, status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        blocking(
+            "MPI_Sendrecv_replace_c",
+            Exchange::replace(Half::new(buf, count, datatype, dest, sendtag), source, recvtag),
+            comm,
+            status,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Isendrecv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
+    recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        nonblocking(
+            "MPI_Isendrecv",
+            Exchange::Apart(
+                Half::new(sendbuf, sendcount, sendtype, dest, sendtag),
+                Half::new(recvbuf, recvcount, recvtype, source, recvtag),
+            ),
+            comm,
+            request,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Isendrecv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
+    recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        nonblocking(
+            "MPI_Isendrecv_c",
+            Exchange::Apart(
+                Half::new(sendbuf, sendcount, sendtype, dest, sendtag),
+                Half::new(recvbuf, recvcount, recvtype, source, recvtag),
+            ),
+            comm,
+            request,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Isendrecv_replace(
+    buf: *mut c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
+    comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        nonblocking(
+            "MPI_Isendrecv_replace",
+            Exchange::replace(Half::new(buf, count, datatype, dest, sendtag), source, recvtag),
+            comm,
+            request,
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Isendrecv_replace_c(
+    buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int,
+    recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        nonblocking(
+            "MPI_Isendrecv_replace_c",
+            Exchange::replace(Half::new(buf, count, datatype, dest, sendtag), source, recvtag),
+            comm,
+            request,
+        )
+    }
+}

@@ -1,0 +1,111 @@
+//! Receives, in every form.
+
+use super::{Half, Source};
+use crate::abi::communicator::CommObject;
+use crate::abi::prelude::*;
+use crate::abi::{request, status};
+use tutti::datatype::Buffer;
+use tutti::pml::{self, Outcome, Request, Status, Tag, Transfer};
+
+/// A receive whose arguments have been checked.
+pub struct Incoming {
+    pub buffer: Buffer,
+    pub from: Source,
+    pub tag: Tag,
+}
+
+impl Incoming {
+    #[inline(always)]
+    pub fn start(&self, comm: &CommObject) -> Transfer {
+        match self.from {
+            Source::Peers(from) => pml::irecv(comm.channel(), from, self.tag, &self.buffer),
+            Source::Nobody => Transfer::finished(Status::FROM_NOBODY),
+        }
+    }
+
+    #[inline(always)]
+    pub fn run(&self, comm: &CommObject) -> Outcome {
+        match self.from {
+            Source::Peers(from) => pml::recv(comm.channel(), from, self.tag, &self.buffer),
+            Source::Nobody => Status::FROM_NOBODY.into(),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+    // SAFETY: the caller provides the status and the buffer.
+    on(name, comm, |comm| unsafe { status::wanted(status)?.conclude(receive.incoming(comm)?.run(comm)) })
+}
+
+#[inline(always)]
+unsafe fn nonblocking(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
+    unsafe {
+        answer_on(name, comm, request, |comm| request::create(receive.incoming(comm)?.start(comm).into(), comm.clone()))
+    }
+}
+
+unsafe fn persistent(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    let create = |comm: &CommObject| {
+        // SAFETY: the caller provides the buffer whenever the request is active.
+        let (receive, kept) = (unsafe { receive.incoming(comm)? }, comm.clone());
+        request::create(Request::persistent(move || Ok(receive.start(&kept).into())), comm.clone())
+    };
+    // SAFETY: the caller provides a place for the handle.
+    unsafe { answer_on(name, comm, request, create) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Recv(
+    buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Recv_c(
+    buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { blocking("MPI_Recv_c", Half::new(buf, count, datatype, source, tag), comm, status) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Irecv(
+    buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Irecv_c(
+    buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { nonblocking("MPI_Irecv_c", Half::new(buf, count, datatype, source, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Recv_init(
+    buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Recv_init", Half::new(buf, count, datatype, source, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Recv_init_c(
+    buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Recv_init_c", Half::new(buf, count, datatype, source, tag), comm, request) }
+}

@@ -1,0 +1,294 @@
+//! Sends, in every mode and form. A ready send is a standard one.
+
+use super::Half;
+use crate::abi::communicator::CommObject;
+use crate::abi::prelude::*;
+use crate::abi::{buffered, request};
+use tutti::datatype::Buffer;
+use tutti::pml::{self, Mode, Rank, Request, Status, Tag, Transfer};
+
+#[derive(Clone, Copy)]
+enum How {
+    Standard,
+    Synchronous,
+    Buffered,
+}
+
+/// A send whose arguments have been checked.
+pub struct Outgoing {
+    pub buffer: Buffer,
+    /// `None` for `MPI_PROC_NULL`.
+    pub to: Option<Rank>,
+    pub tag: Tag,
+}
+
+impl Outgoing {
+    #[inline(always)]
+    pub fn start(&self, comm: &CommObject, mode: Mode) -> Transfer {
+        match self.to {
+            Some(to) => pml::isend(comm.channel(), to, self.tag, &self.buffer, mode),
+            None => Transfer::finished(Status::FROM_NOBODY),
+        }
+    }
+
+    #[inline(always)]
+    fn start_as(&self, comm: &CommObject, how: How) -> Result<Request> {
+        match (how, self.to) {
+            (How::Buffered, Some(to)) => {
+                buffered::send(comm, to, self.tag, &self.buffer).map(|()| Request::done(Ok(Status::EMPTY)))
+            }
+            (How::Synchronous, _) => Ok(self.start(comm, Mode::Synchronous).into()),
+            _ => Ok(self.start(comm, Mode::Standard).into()),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
+    on(name, comm, |comm| {
+        // SAFETY: the caller provides the buffer.
+        let Outgoing { buffer, to: Some(to), tag } = (unsafe { send.outgoing(comm)? }) else { return Ok(()) };
+        match how {
+            How::Standard => pml::send(comm.channel(), to, tag, &buffer, Mode::Standard),
+            How::Synchronous => pml::send(comm.channel(), to, tag, &buffer, Mode::Synchronous),
+            How::Buffered => buffered::send(comm, to, tag, &buffer),
+        }
+    })
+}
+
+#[inline(always)]
+unsafe fn nonblocking(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
+    unsafe {
+        answer_on(name, comm, request, |comm| request::create(send.outgoing(comm)?.start_as(comm, how)?, comm.clone()))
+    }
+}
+
+unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    let create = |comm: &CommObject| {
+        // SAFETY: the caller provides the buffer whenever the request is active.
+        let (send, kept) = (unsafe { send.outgoing(comm)? }, comm.clone());
+        request::create(Request::persistent(move || send.start_as(&kept, how)), comm.clone())
+    };
+    // SAFETY: the caller provides a place for the handle.
+    unsafe { answer_on(name, comm, request, create) }
+}
+
+/// The one copy that all forms but the commonest two share.
+#[inline(never)]
+unsafe fn any(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: Option<*mut MPI_Request>) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        request.map_or_else(|| blocking(name, how, send, comm), |request| nonblocking(name, how, send, comm, request))
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Send(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Send_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Send_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Isend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Isend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Isend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Send_init(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Send_init", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Send_init_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Send_init_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ssend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Ssend", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ssend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Ssend_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Issend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Issend", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Issend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Issend_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ssend_init(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Ssend_init", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ssend_init_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        persistent("MPI_Ssend_init_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, request)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bsend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Bsend", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bsend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Bsend_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ibsend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Ibsend", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Ibsend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Ibsend_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bsend_init(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Bsend_init", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Bsend_init_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Bsend_init_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rsend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Rsend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rsend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Rsend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, None) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Irsend(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Irsend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Irsend_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { any("MPI_Irsend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rsend_init(
+    buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Rsend_init", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Rsend_init_c(
+    buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { persistent("MPI_Rsend_init_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+}
