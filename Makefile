@@ -6,7 +6,6 @@
 PROFILE ?= release
 ABIS ?= standard mpich openmpi
 CARGO ?= cargo
-RUSTC ?= rustc
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
 BUILT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
@@ -59,11 +58,9 @@ dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
 dist/bin/mpiexec dist/bin/mpirun: $(BUILT)/mpiexec ; $(COPY)
 dist/include/%.h: include/%.h ; install -D -m 644 $< $@
 
-# Cargo cannot give one package its own panic strategy. Optimisation removes the last references to libc.
-$(OLDER)/libtutti-audit.so: src/audit/audit.rs
-	mkdir -p $(@D)
-	$(RUSTC) --edition 2024 --crate-type cdylib -C opt-level=s -C lto -C panic=abort -C strip=symbols \
-	    -C link-args='-nostdlib -Wl,-z,defs,-z,norelro' -o $@ $<
+$(OLDER)/libtutti-audit.so: src/abi/audit/lib.rs
+	$(CARGO) rustc --profile audit -p tutti-audit -- -C link-args='-nostdlib -Wl,-z,defs,-z,norelro'
+	install -D $(dir $(BUILT))audit/libtutti_audit.so $@
 
 # The modules only declare what the library defines, so there is no object file to keep.
 dist/include/mpi_f08.mod: src/abi/fortran/modules.f90 | dist/include/mpif.h

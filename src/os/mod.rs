@@ -10,6 +10,7 @@ pub mod cpu;
 pub mod futex;
 pub mod lock;
 pub mod memory;
+pub mod pmix;
 pub mod poll;
 pub mod process;
 pub mod process_memory;

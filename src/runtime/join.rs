@@ -109,6 +109,11 @@ fn other_launcher() -> Result<(Box<dyn Exchange>, u32, u32)> {
             .map_err(|cause| error!(Other, "PMI_FD={fd} is not a connection to the launcher: {cause}"))?;
         return Ok((Box::new(pmi::Client::new(OwnedFd::from(socket).into(), rank)), rank, size));
     }
+    if number("PMIX_RANK").is_some() {
+        let (client, size) = super::pmix::connect()?;
+        let rank = client.rank();
+        return Ok((Box::new(client), rank, size));
+    }
     refuse_unknown_launcher()?;
     Ok((Box::<Singleton>::default(), 0, 1))
 }

@@ -8,6 +8,7 @@ mod join;
 mod launcher;
 mod placement;
 pub mod pmi;
+mod pmix;
 pub mod protocol;
 pub mod settings;
 pub mod spelling;

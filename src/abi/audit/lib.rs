@@ -4,7 +4,8 @@
 //! into every process of a job, in a namespace of its own, and so uses no C library: that would be a second copy.
 //! The loader calls it with its lock held, so no two calls overlap.
 
-#![no_std]
+// Only the `audit` profile aborts. Lints and tests build it with the standard library.
+#![cfg_attr(panic = "abort", no_std)]
 #![no_builtins]
 
 use core::ffi::{c_char, c_int, c_uint};
@@ -98,7 +99,7 @@ impl State {
         }
         // Also a longer version, as in `libmpi.so.40.30.4`, or none, as in `libmpich.so`.
         let fits = |name| matches!(after(asked, name), Some([] | [b'.', ..]));
-        let is_unversioned = |name| matches!(after(name, asked), Some([b'.', b'0'..=b'9', ..]));
+        let is_unversioned = |name| matches!((asked, after(name, asked)), ([.., b's', b'o'], Some([b'.', ..])));
         NAMES.iter().copied().find(|(name, _)| fits(name) || is_unversioned(name))
     }
 
@@ -126,9 +127,40 @@ unsafe fn bytes_of<'a>(string: *const c_char) -> &'a [u8] {
 }
 
 /// Nothing above can panic.
+#[cfg(panic = "abort")]
 #[panic_handler]
 fn halt(_: &core::panic::PanicInfo) -> ! {
     loop {
         core::hint::spin_loop();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redirect_all(names: &[&str]) -> Vec<String> {
+        let mut state = State { path: [0; LONGEST_PATH], prefix_length: None, loaded: None };
+        state.prefix_length = state.write(0, b"/p");
+        // SAFETY: an answer is a C string, and is copied before the next.
+        let text = |path| String::from_utf8_lossy(unsafe { bytes_of(path) }).into_owned();
+        names.iter().filter_map(|name| state.redirect(name.as_bytes()).map(text)).collect()
+    }
+
+    #[test]
+    fn only_mpi_names_are_redirected() {
+        let others = ["libm.so.6", "libmpi.so.120", "libmpi.so.1", "libmpi.so.20", "libmpi_other.so.40", "libmpi", ""];
+        assert!(redirect_all(&others).is_empty());
+        assert_eq!(
+            redirect_all(&["libmpi.so.40.30.4", "libmpich.so", "libmpi_abi.so"]),
+            ["/p/lib/tutti/libmpi.so.40", "/p/lib/tutti/libmpich.so.12", "/p/lib/libmpi_abi.so.1"]
+        );
+    }
+
+    #[test]
+    fn the_bare_name_is_the_abi_in_use() {
+        assert_eq!(redirect_all(&["libmpi.so"]), ["/p/lib/tutti/libmpi.so.12"]);
+        assert_eq!(redirect_all(&["libmpi_cxx.so.40", "libmpi.so"])[1], "/p/lib/tutti/libmpi.so.40");
+        assert_eq!(redirect_all(&["libmpi_abi.so.1", "libmpi.so"])[1], "/p/lib/libmpi_abi.so.1");
     }
 }
