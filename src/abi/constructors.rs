@@ -7,6 +7,7 @@ use super::prelude::*;
 use super::request;
 use crate::flavour::ABI;
 use tutti::comm::{Comm, Creation, Info, Locality, RESOURCE_KEY};
+use tutti::inspect;
 use tutti::pml::{Request, Status};
 
 /// Runs a call that makes a child of `parent`, or none. `place` holds `MPI_COMM_NULL` after a failure.
@@ -35,7 +36,7 @@ pub unsafe fn construct(
     name: &'static str, parent: MPI_Comm, place: *mut MPI_Comm, make: impl FnOnce(Creation) -> Result<Option<Rc<Comm>>>,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { make_child(name, parent, place, |parent| make(parent.creation())) }
+    unsafe { make_child(name, parent, place, |parent| make(inspect::creating(parent).creation())) }
 }
 
 /// # Safety
@@ -58,7 +59,7 @@ pub fn with_hints(comm: Rc<Comm>, hints: &Info) -> Rc<Comm> {
 /// # Safety
 /// `place` is null or valid.
 unsafe fn duplicate(parent: &CommObject, info: MPI_Info, place: *mut MPI_Comm) -> Result<()> {
-    let child = parent.dup().and_then(|child| {
+    let child = inspect::creating(parent).dup().and_then(|child| {
         let child = adopt(parent, if info == MPI_INFO_NULL { child } else { with_hints(child, &INFOS.get(info)?) })?;
         parent.copy_attributes_to(&child)?;
         Ok(Some(child))

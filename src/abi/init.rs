@@ -1,14 +1,22 @@
 //! The start and end of the world model.
 
 use super::prelude::*;
+use super::process;
 use tutti::comm::{self, ThreadLevel};
+use tutti::inspect;
 
 /// In the order of `ThreadLevel::ALL`.
 const LEVELS: [c_int; 4] = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
 
+fn init(level: ThreadLevel) -> Result<()> {
+    comm::init(level)?;
+    inspect::start();
+    process::meet_parent()
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn PMPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> c_int {
-    entry("MPI_Init", || comm::init(ThreadLevel::Single))
+    entry("MPI_Init", || init(ThreadLevel::Single))
 }
 
 #[unsafe(no_mangle)]
@@ -19,7 +27,7 @@ pub unsafe extern "C" fn PMPI_Init_thread(
         let Some(level) = LEVELS.iter().position(|&level| level == required) else {
             bail!(Arg, "{required} is not a thread level");
         };
-        comm::init(ThreadLevel::ALL[level])?;
+        init(ThreadLevel::ALL[level])?;
         // SAFETY: the caller provides a place for the result. Other MPIs let it be null, and programs rely on that.
         if let Ok(provided) = unsafe { out(provided, "provided") } {
             provided.set(required);
@@ -31,13 +39,14 @@ pub unsafe extern "C" fn PMPI_Init_thread(
 #[unsafe(no_mangle)]
 pub extern "C" fn PMPI_Finalize() -> c_int {
     entry("MPI_Finalize", || {
-        comm::world()?;
+        let world = comm::world()?;
         // Libraries clean up in these callbacks, so all of MPI must still work.
         let predefined = [MPI_COMM_SELF, MPI_COMM_WORLD];
         for handle in predefined {
             handle.object()?.delete_attributes()?;
         }
         super::buffered::flush_all();
+        inspect::finish(&world, super::leaks::list);
         comm::finalize()?;
         for handle in predefined {
             MPI_Comm::table().take(handle);

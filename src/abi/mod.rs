@@ -49,6 +49,7 @@ pub mod leaks;
 pub mod memory;
 pub mod op;
 pub mod p2p;
+pub mod process;
 pub mod request;
 pub mod session;
 pub mod status;

@@ -82,7 +82,7 @@ pub unsafe extern "C" fn PMPI_Cart_sub(comm: MPI_Comm, remain_dims: *const c_int
     // SAFETY: the caller provides a flag for each dimension, and a place for the result.
     unsafe {
         make_child("MPI_Cart_sub", comm, newcomm, |comm| {
-            let creation = comm.creation();
+            let creation = tutti::inspect::creating(comm).creation();
             let keep = array(remain_dims, comm.cartesian()?.axes().len(), "remain_dims")?;
             creation.subgrid(&keep.iter().map(|&flag| flag != 0).collect::<Vec<_>>()).map(Some)
         })
@@ -251,7 +251,7 @@ unsafe fn construct_graph(
     // SAFETY: the caller's promise.
     unsafe {
         make_child(name, parent, place, |parent| {
-            Ok(Some(with_hints(make(parent, parent.creation())?, &info::hints(info)?)))
+            Ok(Some(with_hints(make(parent, tutti::inspect::creating(parent).creation())?, &info::hints(info)?)))
         })
     }
 }

@@ -14,38 +14,6 @@ fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Close_port(port_name: *const c_char) -> c_int { refuse("MPI_Close_port", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_accept(port_name: *const c_char, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_accept", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_connect(port_name: *const c_char, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_connect", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_disconnect(comm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_disconnect", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_get_parent(parent: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_get_parent", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_join(fd: c_int, intercomm: *mut MPI_Comm) -> c_int { refuse("MPI_Comm_join", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: MPI_Info, root: c_int, comm: MPI_Comm, intercomm: *mut MPI_Comm, array_of_errcodes: *mut c_int) -> c_int { refuse("MPI_Comm_spawn", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const MPI_Info, root: c_int, comm: MPI_Comm, intercomm: *mut MPI_Comm, array_of_errcodes: *mut c_int) -> c_int { refuse("MPI_Comm_spawn_multiple", comm) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_File_close(fh: *mut MPI_File) -> c_int { refuse("MPI_File_close", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
@@ -382,24 +350,8 @@ pub unsafe extern "C" fn PMPI_File_write_shared_c(fh: MPI_File, buf: *const c_vo
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Lookup_name(service_name: *const c_char, info: MPI_Info, port_name: *mut c_char) -> c_int { refuse("MPI_Lookup_name", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Open_port(info: MPI_Info, port_name: *mut c_char) -> c_int { refuse("MPI_Open_port", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Publish_name(service_name: *const c_char, info: MPI_Info, port_name: *const c_char) -> c_int { refuse("MPI_Publish_name", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Register_datarep(datarep: *const c_char, read_conversion_fn: MPI_Datarep_conversion_function, write_conversion_fn: MPI_Datarep_conversion_function, dtype_file_extent_fn: MPI_Datarep_extent_function, extra_state: *mut c_void) -> c_int { refuse("MPI_Register_datarep", MPI_COMM_NULL) }
 
 #[unsafe(no_mangle)]
 #[rustfmt::skip]
 pub unsafe extern "C" fn PMPI_Register_datarep_c(datarep: *const c_char, read_conversion_fn: MPI_Datarep_conversion_function_c, write_conversion_fn: MPI_Datarep_conversion_function_c, dtype_file_extent_fn: MPI_Datarep_extent_function, extra_state: *mut c_void) -> c_int { refuse("MPI_Register_datarep_c", MPI_COMM_NULL) }
-
-#[unsafe(no_mangle)]
-#[rustfmt::skip]
-pub unsafe extern "C" fn PMPI_Unpublish_name(service_name: *const c_char, info: MPI_Info, port_name: *const c_char) -> c_int { refuse("MPI_Unpublish_name", MPI_COMM_NULL) }

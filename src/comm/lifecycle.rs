@@ -1,10 +1,10 @@
 //! The start and end of MPI in a process.
 //!
-//! The world model and any number of sessions share one engine, which the first of them starts. A process can leave
-//! its job only once. `MPI_Finalize` does so if no session has been opened; otherwise another might follow, and the
-//! process leaves as it exits.
+//! The world model and any number of sessions share one engine, which the first of them starts. Most launchers let
+//! a process leave its job only once. `MPI_Finalize` does so if no session has been opened; otherwise another might
+//! follow, and the process leaves as it exits.
 
-use super::{Comm, mailbox, ulfm};
+use super::{Comm, dynamic, mailbox, ulfm};
 use crate::error::Result;
 use crate::os::lock::{self, Guarded};
 use crate::pml::{self, Context, Members};
@@ -98,9 +98,7 @@ pub fn init(level: ThreadLevel) -> Result<()> {
         lock::set_threaded(false);
     }
     let job = start_engine()?;
-    let own_context = Context(job.seed()).derive(("self", job.id().rank));
-    let own = Comm::assemble(own_context, Rc::new(Members::new([pml::me()])), None, None);
-    PREDEFINED.replace(Some(Predefined { world: whole_job(job, "world"), own }));
+    PREDEFINED.replace(Some(Predefined { world: whole_job(job, "world"), own: alone()? }));
     INITIALIZED.get_or_init(|| (level, os::caller::Thread::current()));
     Ok(())
 }
@@ -158,6 +156,7 @@ fn start_engine() -> Result<&'static Job> {
     let job = runtime::job()?;
     if !IS_ENGINE_RUNNING.get() {
         coll::check_settings()?;
+        job.rejoin()?;
         pml::start()?;
         mailbox::open();
         ulfm::start();
@@ -168,8 +167,14 @@ fn start_engine() -> Result<&'static Job> {
 
 fn stop_engine(job: &Job) -> Result<()> {
     IS_ENGINE_RUNNING.set(false);
+    dynamic::close_all_ports();
     pml::stop();
     job.finalize()
+}
+
+/// A new communicator of this process alone.
+pub(super) fn alone() -> Result<Rc<Comm>> {
+    Ok(Comm::assemble(mailbox::fresh_context()?, Rc::new(Members::new([pml::me()])), None, None))
 }
 
 fn whole_job(job: &Job, purpose: &str) -> Rc<Comm> {

@@ -3,6 +3,7 @@
 mod bridge;
 mod communicator;
 mod creation;
+pub mod dynamic;
 mod group;
 mod hints;
 mod info;
