@@ -14,6 +14,7 @@ use super::prelude::*;
 use super::{info, request};
 use tutti::coll::Collective;
 use tutti::comm::Comm;
+use tutti::inspect::{self, Outlined};
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -29,10 +30,11 @@ struct Call(&'static str, MPI_Comm, Form);
 impl Call {
     /// Makes the collective that `describe` converts from the arguments.
     #[inline(always)]
-    unsafe fn make<C: Collective>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
+    unsafe fn make<C: Collective + Outlined>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
         let Self(name, comm, form) = self;
         on(name, comm, |comm| {
             let collective = describe(comm)?;
+            inspect::collective(comm.channel(), &collective, matches!(form, Form::Blocking));
             let (place, info) = match form {
                 Form::Blocking => return collective.run(comm.team()),
                 Form::Nonblocking(place) => (place, None),

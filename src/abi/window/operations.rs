@@ -7,6 +7,7 @@ use crate::abi::op::{OPS, Op};
 use crate::abi::prelude::*;
 use crate::abi::{datatype, request};
 use tutti::datatype::Buffer;
+use tutti::inspect::{self, Direction};
 use tutti::op::Builtin;
 use tutti::rma::{Place, Receipt, Window};
 
@@ -16,9 +17,9 @@ struct Local(*const c_void, i64, MPI_Datatype);
 
 impl Local {
     #[inline(always)]
-    unsafe fn buffer(self) -> Result<Buffer> {
+    unsafe fn buffer(self, direction: Direction) -> Result<Buffer> {
         // SAFETY: passed on from the caller.
-        unsafe { datatype::buffer(self.0, self.1, self.2) }
+        unsafe { datatype::buffer(self.0, self.1, self.2) }.inspect(|buffer| inspect::moved(direction, buffer.bytes()))
     }
 }
 
@@ -52,12 +53,12 @@ impl Call {
 
 unsafe fn put(call: Call, origin: Local, remote: Remote) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(remote, |window, place| window.put(&origin.buffer()?, place)) }
+    unsafe { call.make(remote, |window, place| window.put(&origin.buffer(Direction::Out)?, place)) }
 }
 
 unsafe fn get(call: Call, origin: Local, remote: Remote) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(remote, |window, place| window.get(&origin.buffer()?, place)) }
+    unsafe { call.make(remote, |window, place| window.get(&origin.buffer(Direction::In)?, place)) }
 }
 
 unsafe fn accumulate(call: Call, origin: Local, result: Option<Local>, remote: Remote, op: MPI_Op) -> c_int {
@@ -66,8 +67,8 @@ unsafe fn accumulate(call: Call, origin: Local, result: Option<Local>, remote: R
         call.make(remote, |window, place| {
             let Op::Builtin(op) = OPS.get(op)? else { bail!(Op, "one-sided calls take no user-defined operation") };
             ensure!(op != Builtin::NoOp || result.is_some(), Op, "MPI_NO_OP is only for calls that fetch");
-            let origin = if op == Builtin::NoOp { None } else { Some(origin.buffer()?) };
-            let result = result.map(|result| result.buffer()).transpose()?;
+            let origin = if op == Builtin::NoOp { None } else { Some(origin.buffer(Direction::Out)?) };
+            let result = result.map(|result| result.buffer(Direction::In)).transpose()?;
             window.accumulate(origin.as_ref(), result.as_ref(), place, op)
         })
     }
@@ -92,9 +93,11 @@ pub unsafe extern "C" fn PMPI_Compare_and_swap(
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe {
-        let one = |address| Local(address, 1, datatype).buffer();
+        let one = |address| Local(address, 1, datatype);
         Call("MPI_Compare_and_swap", win, None).make(Remote(target_rank, target_disp, 1, datatype), |window, place| {
-            window.compare_and_swap(&one(origin_addr)?, &one(compare_addr)?, &one(result_addr)?, place)
+            let (origin, expected) =
+                (one(origin_addr).buffer(Direction::Out)?, one(compare_addr).buffer(Direction::Out)?);
+            window.compare_and_swap(&origin, &expected, &one(result_addr).buffer(Direction::In)?, place)
         })
     }
 }
