@@ -88,6 +88,9 @@ class Suite:
             return Result(Verdict.SKIPPED, "does not build against Open MPI")
         if self.build_only:
             return PASSED
+        if line.path == "init/timeout":
+            # `runtests` sets this for every line. Elsewhere it would make a hang look like an exit.
+            line = replace(line, environment={"MPIEXEC_TIMEOUT": "1"})
         # Large lines take turns, so that runs in parallel do not exhaust the memory.
         is_large = line.gigabytes >= LARGE_GIGABYTES
         with scratch_folder() as folder, exclusive(CACHE / "memory") if is_large else nullcontext():
