@@ -170,6 +170,7 @@ typedef struct MPI_ABI_Errhandler *MPI_Errhandler;
 #define MPI_ERRORS_ABORT ((MPI_Errhandler)0x142)
 #define MPI_ERRORS_RETURN ((MPI_Errhandler)0x143)
 #define MPI_LONG_LONG_INT ((MPI_Datatype)0x20b)
+#define MPI_CXX_COMPLEX ((MPI_Datatype)0x213)
 #define MPI_C_COMPLEX ((MPI_Datatype)0x212)
 
 typedef struct MPI_ABI_T_enum *MPI_T_enum;

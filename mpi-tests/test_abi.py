@@ -141,13 +141,13 @@ def test_exports(prefix: Path, name: str) -> None:
     theirs = vendor(name)
     ours = symbols(prefix / LIBRARIES[theirs.abi])
     public = re.compile(
-        r"P?MPI_[A-Z][a-z_]\w*(?<!_f)(?<!_f08)|p?mpi_\w+_|pmpir_\w+_|MPIR_F08_MPI_\w+|MPIR_Dup_fn|OMPI_C_\w+"
+        r"P?MPI_(T_|[A-Z])[a-z]\w*(?<!_f)(?<!_f08)|p?mpi_\w+_|pmpir_\w+_|MPIR_F08_MPI_\w+|MPIR_Dup_fn|OMPI_C_\w+"
         r"|mpipriv._|mpifcmb._|MPI_(UNWEIGHTED|WEIGHTS_EMPTY|F08_STATUS\w+)"
         r"|__mpi_(f08_)?(callbacks|constants|link_constants|sizeofs|types)_MOD_\w+"
     )
     private = re.compile(
-        r".*(stream|iso_c_binding|_c2f|_f2c|status_(c2|f082c|c_|f08_a)|comm_(get|test)_\w*thread).*(?<![a-z]_c2f)"
-        r"|MPI_F_(ARGV|ERRCODES).*|P?MPI_F_SYNC_REG|p?mpi_(init|finalize)_f08_._"
+        r".*(stream|iso_c_binding|_f90__?$|[Ss]ession_set_info|delete_error|ineighbor.*init).*"
+        r"|__mpi_f08_types_MOD_\w+(_c2f|_f2c|status_(c2f08|f082c|\w+_assign_\w+))"
     )
     handles = {256, 512, 1024, 1536, 2048}
     wanted = {
@@ -157,7 +157,8 @@ def test_exports(prefix: Path, name: str) -> None:
         or (re.match("ompi_(mpi|request|message)_", each) and size in handles)
     }
     assert len(wanted) > 1000
-    assert {each: size for each, size in wanted.items() if ours.get(each) != size} == {}
+    missing = [each for each, size in wanted.items() if ours.get(each) != size]
+    assert not missing, " ".join(missing)
 
 
 def test_program_with_open_mpis_cxx_header(tutti: Tutti) -> None:

@@ -3546,5 +3546,6 @@ handle_variables! {
     "mpi_errors_abort" 0x142 0x54000003 3
     "mpi_errors_return" 0x143 0x54000001 2
     "mpi_long_long_int" 0x20b 0x4c000809 43
+    "mpi_cxx_complex" 0x213 0x4c000834 55
     "mpi_c_complex" 0x212 0x4c000840 69
 }
