@@ -10,6 +10,7 @@ program classic
   character(8) :: text
   real(16) :: quad
   logical :: flag
+  external :: add
 
   call MPI_Init(e)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
@@ -69,10 +70,12 @@ contains
     character(*) :: what
     if (.not. holds) error stop what
   end subroutine
-
-  subroutine add(input, inout, length, datatype)
-    integer :: length, datatype, input(length), inout(length)
-    if (datatype /= MPI_INTEGER) error stop 'the datatype in a callback'
-    inout = inout + input
-  end subroutine
 end program
+
+subroutine add(input, inout, length, datatype)
+  use mpi
+  implicit none
+  integer :: length, datatype, input(length), inout(length)
+  if (datatype /= MPI_INTEGER) error stop 'the datatype in a callback'
+  inout = inout + input
+end subroutine

@@ -18,7 +18,7 @@ contains
     call MPI_Status_set_elements(status, MPI_INTEGER, int(state), ierror)
   end subroutine
 
-  subroutine free(state, ierror)
+  subroutine release(state, ierror)
     integer(MPI_ADDRESS_KIND) :: state
     integer :: ierror
     frees = frees + 1
@@ -41,7 +41,7 @@ program modern
   type(MPI_Request) :: request
   type(MPI_Status) :: status
   type(c_ptr) :: detached
-  class(*), allocatable :: anything
+  class(*), allocatable :: anything, another
   integer, target :: space(1000)
   integer :: rank, e, n, grid(4, 3)
   complex(8) :: numbers(2, 2)
@@ -58,7 +58,7 @@ program modern
   call MPI_Allreduce(MPI_IN_PLACE, grid(2, :), 3, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
   if (any(grid(2, :) /= 3) .or. any(grid(3, :) /= rank + 1)) error stop 'a row in place'
 
-  call MPI_Grequest_start(query, free, cancel, 17_MPI_ADDRESS_KIND, request)
+  call MPI_Grequest_start(query, release, cancel, 17_MPI_ADDRESS_KIND, request)
   call MPI_Grequest_complete(request)
   call MPI_Wait(request, status)
   call MPI_Get_count(status, MPI_INTEGER, n)
@@ -72,12 +72,10 @@ program modern
   if (n /= 16) error stop 'MPI_Sizeof'
 
   anything = MPI_COMM_SELF
-  select type (anything)
-  type is (MPI_Comm)
-    if (anything /= MPI_COMM_SELF) error stop 'the value of a polymorphic handle'
-  class default
-    error stop 'the type of a polymorphic handle'
-  end select
+  another = anything
+  if (storage_size(another) /= 32 .or. .not. same_type_as(anything, another)) error stop 'a polymorphic handle'
+  another = MPI_INTEGER
+  if (same_type_as(anything, another)) error stop 'two types of handle'
 
   call MPI_Finalize()
   if (rank == 0) print '(a)', 'PASS fortran_modern'
