@@ -3,6 +3,7 @@
 use super::error_code;
 use super::prelude::*;
 use std::cell::RefCell;
+use tutti::comm;
 use tutti::os::call;
 use tutti::os::lock::Guarded;
 
@@ -16,6 +17,8 @@ pub enum Language {
 }
 
 pub enum Action {
+    Fatal,
+    /// As `MPI_Abort` on the communicator.
     Abort,
     Return,
     Call { function: unsafe extern "C" fn(*mut c_void, *mut c_int, ...), language: Language, kind: u32 },
@@ -26,7 +29,8 @@ impl Kind for MPI_Errhandler {
 
     fn table() -> &'static Objects<Self> {
         static ERRHANDLERS: Objects<MPI_Errhandler> = Table::new(|handle| {
-            Some(Object::predefined(handle, if handle == MPI_ERRORS_RETURN { Action::Return } else { Action::Abort }))
+            let ending = if handle == MPI_ERRORS_ABORT { Action::Abort } else { Action::Fatal };
+            Some(Object::predefined(handle, if handle == MPI_ERRORS_RETURN { Action::Return } else { ending }))
         });
         &ERRHANDLERS
     }
@@ -122,15 +126,14 @@ fn invoke<H: Handle>(errhandler: Option<Errhandler>, mut handle: H, mut code: c_
             // message and a null pointer after the standard's arguments.
             call::user(|| unsafe { function(handle, &mut code, c"".as_ptr(), std::ptr::null::<c_void>()) });
         }
-        Some(Action::Abort) | None => abort(code, text),
+        Some(Action::Abort) if H::KIND == MPI_Comm::KIND => match MPI_Comm::from_bits(handle.bits()).object() {
+            Ok(comm) => comm.abort(exit_status(code), text),
+            Err(_) => comm::abort(exit_status(code), text),
+        },
+        Some(Action::Fatal | Action::Abort) | None => comm::abort(exit_status(code), text),
     }
 }
 
-fn abort(code: c_int, text: &str) -> ! {
-    let status = error_code::class_of(code).ok().filter(|class| (1..126).contains(class)).unwrap_or(1);
-    if let Ok(job) = tutti::runtime::job() {
-        job.abort(status, text);
-    }
-    eprintln!("tutti: {text}");
-    std::process::exit(status)
+fn exit_status(code: c_int) -> c_int {
+    error_code::class_of(code).ok().filter(|class| (1..126).contains(class)).unwrap_or(1)
 }
