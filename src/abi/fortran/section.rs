@@ -186,7 +186,7 @@ impl Substitutes {
                 (convert::count(items)?, handle::<MPI_Datatype>(*datatype).object()?)
             };
             if let Some(described) = section.datatype(items, &item)? {
-                let mut pair = Box::new((1, Object::<MPI_Datatype>::create(described)?.handle().to_int()));
+                let mut pair = Box::new((1, crate::abi::datatype::create(described)?.to_int()));
                 (*count, *datatype) = ((&raw mut pair.0).cast(), (&raw mut pair.1).cast());
                 self.described.push(pair);
                 return Ok(());
