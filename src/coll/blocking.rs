@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::error::Result;
+use crate::pml::Rank;
 
 pub trait Shortcut {
     /// Makes the whole call, or returns `None`, on all ranks alike, to have it made over messages.
@@ -11,12 +12,60 @@ pub trait Shortcut {
     }
 }
 
-impl Shortcut for Barrier {}
-impl Shortcut for Bcast {}
-impl Shortcut for Reduce {}
-impl Shortcut for Allreduce {}
-impl Shortcut for Allgather {}
-impl Shortcut for Alltoall {}
+/// A team of two groups names its roots otherwise, and has no slots.
+#[inline]
+fn rank_of(root: Root) -> Option<Rank> {
+    if let Root::At(rank) = root { Some(rank) } else { None }
+}
+
+impl Shortcut for Barrier {
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        direct::barrier(team)
+    }
+}
+
+impl Shortcut for Bcast {
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        direct::bcast(team, &self.data, rank_of(self.root)?)
+    }
+}
+
+impl Shortcut for Reduce {
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        let root = rank_of(self.root)?;
+        let output = self.recv.as_ref().filter(|_| root == team.channel().rank());
+        direct::reduce(team, &self.send, output, &self.op, Some(root))
+    }
+}
+
+impl Shortcut for Allreduce {
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        direct::reduce(team, self.0.input(), Some(&self.0.recv), &self.0.op, None)
+    }
+}
+
+impl Shortcut for Allgather {
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        direct::allgather(team, self.send.as_ref(), self.recv.whole()?, self.recv.block_bytes(0))
+    }
+}
+
+impl Shortcut for Alltoall {
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        let send = match &self.send {
+            Some(send) => Some(send.whole()?),
+            None => None,
+        };
+        direct::alltoall(team, send, self.recv.whole()?, self.recv.block_bytes(0))
+    }
+}
+
 impl Shortcut for Gather {}
 impl Shortcut for Scatter {}
 impl Shortcut for ReduceScatter {}

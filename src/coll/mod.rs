@@ -9,6 +9,7 @@ mod blocking;
 mod blocks;
 mod bytes;
 mod calls;
+mod direct;
 mod forms;
 mod hosts;
 mod patterns;

@@ -12,6 +12,7 @@ use std::rc::Rc;
 pub struct Team {
     channel: Rc<Channel>,
     sequence: Cell<u64>,
+    pub(super) direct: super::direct::State,
     /// How many teams this one lies within. It keeps a part's own calls apart from those that its parent makes on it.
     depth: u8,
     is_level: bool,
@@ -29,6 +30,7 @@ impl Team {
         Self {
             channel,
             sequence: Cell::new(0),
+            direct: Default::default(),
             depth,
             is_level: false,
             clustered: OnceCell::new(),

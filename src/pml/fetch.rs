@@ -4,6 +4,7 @@ use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
 use super::{Peer, wait};
+use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::os::copy;
 use crate::runtime::settings::{self, Choice};
@@ -122,13 +123,7 @@ impl State {
         if piece.len() > wanted - *received {
             return;
         }
-        match record.buffer.contiguous().filter(|_| copy::outgrows_cache(wanted)) {
-            // SAFETY: the piece ends within the bytes wanted, and the buffer has those.
-            Some(start) => {
-                copy::past_cache(piece, unsafe { std::slice::from_raw_parts_mut(start.add(*received), piece.len()) })
-            }
-            None => record.buffer.unpack(*received, piece),
-        }
+        unpack_long(piece, &record.buffer, *received);
         *received += piece.len();
         if *received == wanted {
             self.ledger.finish(receive);
@@ -141,5 +136,19 @@ impl State {
             record.outcome.error = record.outcome.error.take().or(result.err());
             self.ledger.finish(id);
         }
+    }
+}
+
+/// Unpacks a piece of what may be a long message. A buffer too large for the cache is written past it.
+#[inline(always)]
+pub fn unpack_long(piece: &[u8], to: &Buffer, offset: usize) {
+    let is_long =
+        piece.len() >= WORTH_PULLING && copy::outgrows_cache(to.bytes()) && offset + piece.len() <= to.bytes();
+    match to.contiguous().filter(|_| is_long) {
+        // SAFETY: the piece ends within the buffer.
+        Some(start) => {
+            copy::past_cache(piece, unsafe { std::slice::from_raw_parts_mut(start.add(offset), piece.len()) })
+        }
+        None => to.unpack(offset, piece),
     }
 }

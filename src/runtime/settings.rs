@@ -41,6 +41,8 @@ settings! {
         "Whether large messages on one host are read straight from the sender's memory.";
     unexpected_mib "UNEXPECTED_MIB": u64 = "256",
         "MiB of unreceived messages that a rank holds before each further send to it waits for its receive.";
+    slots_after "SLOTS_AFTER": u64 = "256",
+        "Rounds of messages that a communicator's collectives take before they move to shared-memory slots.";
     coll "COLL": Option<String> = "", "Forces collective algorithms, as `collective=algorithm` pairs separated by commas.";
     reproducible "REPRODUCIBLE": bool = "off",
         "Makes floating-point reductions give the same bits for given inputs and rank count. Set by `mpiexec --reproducible`.";

@@ -3,6 +3,9 @@
 //! Which is fastest depends on the kernel, on whether the two cores share a cache, and in a virtual machine on the
 //! minute. So no threshold is fixed: the best way is used, and the others are tried now and then.
 
+use crate::os::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 /// How a piece of data reached us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -35,7 +38,15 @@ impl Gauge {
         };
     }
 
-    pub fn prefers_bypass(&self) -> bool {
+    /// Tells the writer, through `word`, whether to bypass the cache. The word's line is written only for a change.
+    pub fn advise(&self, word: &AtomicU64) {
+        let bypass = self.prefers_bypass().into();
+        if word.load(Relaxed) != bypass {
+            word.store(bypass, Relaxed);
+        }
+    }
+
+    fn prefers_bypass(&self) -> bool {
         let [cached, bypassed, _] = self.costs;
         bypassed > 0.0 && bypassed < 0.9 * cached
     }

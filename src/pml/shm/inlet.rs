@@ -69,10 +69,7 @@ impl Inlet {
     fn time_piece(&mut self, timing: u64, bytes: usize, began: u64) {
         let route = if timing == Timing::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
         self.gauge.record(route, bytes, clock::ticks().wrapping_sub(began));
-        let (advice, bypass) = (&self.control.advice.bypass_cache, self.gauge.prefers_bypass().into());
-        if advice.load(Relaxed) != bypass {
-            advice.store(bypass, Relaxed);
-        }
+        self.gauge.advise(&self.control.advice.bypass_cache);
     }
 
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.

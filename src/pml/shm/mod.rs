@@ -202,6 +202,12 @@ pub struct Alarm {
 }
 
 impl Alarm {
+    /// Whether the process has said that it is going to sleep.
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.sleeper.state.load(Relaxed) != Sleeper::AWAKE
+    }
+
     #[inline]
     pub fn ring(&self) {
         self.sleeper.wake();

@@ -1,0 +1,284 @@
+//! One collective call on the slots: posting, reading, and the waiting and waking that go with them.
+
+use super::desk::INLINE;
+use super::region::Region;
+use crate::coll::selection::Kind;
+use crate::datatype::Buffer;
+use crate::error;
+use crate::error::{Class, Error, Result};
+use crate::os::{clock, copy};
+use crate::pml::{self, Awaited, Channel, PROBE_EVERY, Rank, Route, Tag};
+use std::ops::Range;
+use std::slice;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+/// A post's label is the call's length in bytes, then the low bits of its number, then its kind, then whether the data bypassed the cache.
+const BYPASSED: u64 = 1;
+const KIND_SHIFT: u32 = 1;
+const NUMBER_SHIFT: u32 = 8;
+const LENGTH_SHIFT: u32 = 16;
+/// Shorter pieces are bound by latency: they always go through the cache, and are not timed.
+const LONG_PIECE: usize = 8 << 10;
+
+pub struct Call<'a> {
+    pub region: &'a mut Region,
+    channel: &'a Channel,
+    label: u64,
+    /// Steps are counted from here.
+    first: u64,
+    /// The latest step in which we have posted or read.
+    reached: u64,
+}
+
+/// Data in another rank's slot, which stays there until we finish its step.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub at: *const u8,
+    /// `None` if reading it is not worth timing.
+    route: Option<Route>,
+}
+
+/// Room in our own slot.
+pub struct Room {
+    pub at: *mut u8,
+    step: u64,
+    bypasses: bool,
+}
+
+impl Piece {
+    #[inline(always)]
+    pub fn own(at: *const u8) -> Piece {
+        Piece { at, route: None }
+    }
+
+    #[inline(always)]
+    pub fn skip(self, bytes: usize) -> Piece {
+        Piece { at: self.at.wrapping_add(bytes), ..self }
+    }
+}
+
+impl Room {
+    /// Copies the bytes `range` of a buffer's packed form to `offset`.
+    ///
+    /// # Safety
+    /// The room must reach that far.
+    #[inline(always)]
+    pub unsafe fn fill(&self, offset: usize, from: &Buffer, range: Range<usize>) {
+        // SAFETY: the caller's promise, and nobody else touches the room before it is published.
+        let out = unsafe { slice::from_raw_parts_mut(self.at.add(offset), range.len()) };
+        match from.contiguous().filter(|_| self.bypasses && range.end <= from.bytes()) {
+            // SAFETY: the range is inside the buffer.
+            Some(start) => copy::past_cache(unsafe { slice::from_raw_parts(start.add(range.start), range.len()) }, out),
+            None => from.pack(range.start, out),
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new(region: &'a mut Region, channel: &'a Channel, kind: Kind, bytes: usize) -> Self {
+        let first = region.next_step;
+        region.calls = region.calls.wrapping_add(1);
+        let label =
+            (bytes as u64) << LENGTH_SHIFT | u64::from(region.calls) << NUMBER_SHIFT | (kind as u64) << KIND_SHIFT;
+        Call { region, channel, label, first, reached: 0 }
+    }
+
+    /// After an error, passes the steps that were begun. If the ranks are then out of step, labels show it.
+    #[cold]
+    pub fn abandon(&mut self) {
+        self.finish(self.reached);
+    }
+
+    #[inline(always)]
+    pub fn me(&self) -> usize {
+        self.region.desks.me
+    }
+
+    #[inline(always)]
+    pub fn ranks(&self) -> usize {
+        self.region.geometry.ranks
+    }
+
+    /// The ranks after this one, wrapping round, so that all do not read from the same rank at once.
+    #[inline(always)]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.me() + 1..self.ranks()).chain(0..self.me())
+    }
+
+    /// Waits until we may post `bytes` in `step`. A long copy takes the route that `reader` prefers.
+    #[inline(always)]
+    pub fn room(&mut self, step: u64, bytes: usize, reader: Option<usize>) -> Result<Room> {
+        self.reached = self.reached.max(step);
+        let step = self.first + step;
+        while let Some(laggard) = self.region.desks.laggard(step) {
+            self.wait(laggard, |region| region.desks.laggard(step) != Some(laggard))?;
+        }
+        if bytes <= INLINE {
+            return Ok(Room { at: self.region.desks.inline(self.me(), step), step, bypasses: false });
+        }
+        let bypasses = reader.filter(|_| bytes >= LONG_PIECE).is_some_and(|reader| {
+            self.region.pieces_posted = self.region.pieces_posted.wrapping_add(1);
+            let probing = self.region.pieces_posted % PROBE_EVERY == 3;
+            (self.region.desks.all[reader].bypass_cache.0.load(Relaxed) != 0) != probing
+        });
+        Ok(Room { at: self.region.own_slot(step, bytes)?, step, bypasses })
+    }
+
+    #[inline(always)]
+    pub fn publish(&mut self, room: Room) {
+        self.region.desks.publish(room.step, self.label | u64::from(room.bypasses));
+        self.wake_sleepers();
+    }
+
+    /// Posts the bytes `range` of a buffer's packed form.
+    #[inline(always)]
+    pub fn post(&mut self, step: u64, from: &Buffer, range: Range<usize>, reader: usize) -> Result<()> {
+        let room = self.room(step, range.len(), Some(reader))?;
+        // SAFETY: the room has the length of the range.
+        unsafe { room.fill(0, from, range) };
+        self.publish(room);
+        Ok(())
+    }
+
+    /// Waits for the `bytes` that `rank` posts in `step`.
+    #[inline(always)]
+    pub fn read(&mut self, rank: usize, step: u64, bytes: usize) -> Result<Piece> {
+        let label = self.label_of(rank, step)?;
+        if label & !BYPASSED != self.label {
+            return Err(self.disagreement(rank, label));
+        }
+        Ok(self.piece(rank, step, bytes, label))
+    }
+
+    #[inline(always)]
+    fn piece(&self, rank: usize, step: u64, bytes: usize, label: u64) -> Piece {
+        let route = if label & BYPASSED == 0 { Route::Cached } else { Route::Bypassed };
+        match bytes {
+            ..=INLINE => Piece::own(self.region.desks.inline(rank, self.first + step)),
+            _ => Piece { at: self.region.slot(rank, self.first + step), route: Some(route) },
+        }
+    }
+
+    #[inline(always)]
+    fn label_of(&mut self, rank: usize, step: u64) -> Result<u64> {
+        self.reached = self.reached.max(step);
+        let step = self.first + step;
+        loop {
+            if let Some(label) = self.region.desks.posted(rank, step) {
+                return Ok(label);
+            }
+            self.wait(rank, |region| region.desks.posted(rank, step).is_some())?;
+        }
+    }
+
+    /// Takes over the length that `rank` gave, so that the ranks stay in step. Returns it, and an error if it differs.
+    #[inline(always)]
+    pub fn follow(&mut self, rank: usize) -> Result<(usize, Result<()>)> {
+        let label = self.label_of(rank, 0)? & !BYPASSED;
+        let agreed = if label == self.label { Ok(()) } else { Err(self.disagreement(rank, label)) };
+        if label as u16 == self.label as u16 {
+            self.label = label;
+        }
+        Ok(((self.label >> LENGTH_SHIFT) as usize, agreed))
+    }
+
+    #[cold]
+    fn disagreement(&self, rank: usize, label: u64) -> Error {
+        let (theirs, ours) = (label >> LENGTH_SHIFT, self.label >> LENGTH_SHIFT);
+        if (label & !BYPASSED) as u16 != self.label as u16 {
+            return error!(NotSame, "rank {rank} is in a different collective call on this communicator");
+        }
+        let class = if theirs > ours { Class::Truncate } else { Class::Count };
+        Error::new(class, format_args!("rank {rank} takes part with {theirs} bytes, but this rank with {ours}"))
+    }
+
+    /// Runs `work`, which reads `bytes` of `piece`, and learns from its speed.
+    #[inline(always)]
+    pub fn consume(&mut self, piece: Piece, bytes: usize, work: impl FnOnce()) {
+        let timed = piece.route.filter(|_| bytes >= LONG_PIECE).map(|route| (route, clock::ticks()));
+        work();
+        if let Some((route, began)) = timed {
+            self.region.gauge.record(route, bytes, clock::ticks().wrapping_sub(began));
+            self.region.gauge.advise(&self.region.desks.all[self.me()].bypass_cache.0);
+        }
+    }
+
+    /// Stores `piece` as the bytes `range` of a buffer's packed form.
+    ///
+    /// # Safety
+    /// The piece must be that long.
+    #[inline(always)]
+    pub unsafe fn store(&mut self, piece: Piece, to: &Buffer, range: Range<usize>) {
+        // SAFETY: the caller's promise.
+        let from = unsafe { slice::from_raw_parts(piece.at, range.len()) };
+        self.consume(piece, range.len(), || pml::unpack_long(from, to, range.start));
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self, step: u64) {
+        self.region.desks.finish(self.first + step);
+        self.region.next_step = self.first + step + 1;
+        self.wake_sleepers();
+    }
+
+    /// For a call in which this rank has heard from every other, if only through a third.
+    #[inline(always)]
+    pub fn note_all_arrived(&mut self) {
+        self.region.desks.note_all_reached(self.first);
+    }
+
+    #[inline(always)]
+    fn wake_sleepers(&self) {
+        // As with messages, a rank that falls asleep at this very instant is covered by the timeout of its nap.
+        compiler_fence(SeqCst);
+        if self.region.desks.all[self.me()].sleepers.0.load(Relaxed) != 0 {
+            self.wake_now();
+        }
+    }
+
+    #[inline(never)]
+    fn wake_now(&self) {
+        let sleepers = self.region.desks.all[self.me()].sleepers.0.swap(0, SeqCst);
+        let asleep = self.region.alarms.iter().enumerate().filter(|(rank, _)| sleepers >> (rank % 64) & 1 != 0);
+        asleep.for_each(|(_, alarm)| alarm.ring());
+    }
+
+    /// Waits for something that `rank` brings about.
+    #[inline(always)]
+    fn wait(&mut self, rank: usize, mut ready: impl FnMut(&mut Region) -> bool) -> Result<()> {
+        if pml::spin_until(|| ready(self.region)) { Ok(()) } else { self.wait_long(rank, &mut ready) }
+    }
+
+    #[inline(never)]
+    fn wait_long(&mut self, rank: usize, ready: &mut dyn FnMut(&mut Region) -> bool) -> Result<()> {
+        let (me, channel) = (self.me(), self.channel);
+        pml::wait_for(Awaited { channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) }, || {
+            if self.region.alarms[me].is_set() {
+                self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
+            }
+            if ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().map(Err) }
+        })
+    }
+}
+
+/// A length cut into pieces that each take a step. There is always at least one.
+#[derive(Clone, Copy)]
+pub struct Pieces {
+    pub bytes: usize,
+    pub each: usize,
+}
+
+impl Pieces {
+    #[inline(always)]
+    pub fn count(self) -> u64 {
+        if self.bytes <= self.each { 1 } else { self.bytes.div_ceil(self.each) as u64 }
+    }
+
+    #[inline(always)]
+    pub fn range(self, piece: u64) -> Range<usize> {
+        let start = piece as usize * self.each;
+        start..self.bytes.min(start + self.each)
+    }
+}

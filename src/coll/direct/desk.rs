@@ -1,0 +1,174 @@
+//! The protocol of the slots, without waiting and without the data.
+//!
+//! All ranks of a team count the same *steps*. In a step, a rank may post once in its own slot number
+//! `step % depth`, and may read the others' posts. Every word has one writer, so a dying rank corrupts nothing.
+
+use crate::os::atomic::AtomicU64;
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+pub const MAX_DEPTH: usize = 32;
+/// Data this short shares a cache line with its stamp.
+pub const INLINE: usize = 48;
+
+#[repr(C, align(64))]
+struct Post {
+    /// The step plus one. Released after the label and the data have been written.
+    stamp: AtomicU64,
+    label: AtomicU64,
+    inline: UnsafeCell<[u8; INLINE]>,
+}
+
+/// A word that has two cache lines to itself, out of reach of the adjacent-line prefetcher.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Lone(pub AtomicU64);
+
+/// One rank's words. All zeros is the state at the start.
+#[repr(C)]
+pub struct Desk {
+    /// The rank reads no post of an earlier step than this any more. Released by it.
+    finished: Lone,
+    /// Bit `r % 64` asks the rank to wake rank `r` at its next move. Set by sleepers and swapped out by the rank.
+    pub sleepers: Lone,
+    /// Nonzero while the rank finds data faster in memory than in the writer's cache. Written by it; relaxed.
+    pub bypass_cache: Lone,
+    posts: [Post; MAX_DEPTH],
+}
+
+/// One rank's view of all desks.
+pub struct Desks<'a> {
+    pub all: &'a [Desk],
+    pub me: usize,
+    /// A power of two.
+    depth: u64,
+    /// Every rank is known to have finished the steps before this one.
+    all_finished: u64,
+}
+
+impl<'a> Desks<'a> {
+    pub fn new(all: &'a [Desk], me: usize, depth: usize) -> Self {
+        assert!(depth.is_power_of_two() && depth <= MAX_DEPTH);
+        Self { all, me, depth: depth as u64, all_finished: 0 }
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, step: u64) -> usize {
+        (step & (self.depth - 1)) as usize % MAX_DEPTH
+    }
+
+    /// A rank that may still be reading what our slot for `step` holds. We may write it only if there is none.
+    #[inline(always)]
+    pub fn laggard(&mut self, step: u64) -> Option<usize> {
+        if step < self.all_finished + self.depth { None } else { self.find_laggard(step) }
+    }
+
+    #[inline(never)]
+    fn find_laggard(&mut self, step: u64) -> Option<usize> {
+        let (finished, rank) = self.all.iter().map(|desk| desk.finished.0.load(Acquire)).zip(0..).min()?;
+        self.all_finished = finished;
+        (step >= finished + self.depth).then_some(rank)
+    }
+
+    /// Saves looking at the desks, once posts have shown that every rank has reached `step`.
+    #[inline(always)]
+    pub fn note_all_reached(&mut self, step: u64) {
+        self.all_finished = self.all_finished.max(step);
+    }
+
+    #[inline(always)]
+    pub fn inline(&self, rank: usize, step: u64) -> *mut u8 {
+        self.all[rank].posts[self.slot(step)].inline.get().cast()
+    }
+
+    #[inline(always)]
+    pub fn publish(&self, step: u64, label: u64) {
+        let post = &self.all[self.me].posts[self.slot(step)];
+        post.label.store(label, Relaxed);
+        post.stamp.store(step + 1, Release);
+    }
+
+    /// The label of what `rank` posted in `step`, once it has.
+    #[inline(always)]
+    pub fn posted(&self, rank: usize, step: u64) -> Option<u64> {
+        let post = &self.all[rank].posts[self.slot(step)];
+        (post.stamp.load(Acquire) == step + 1).then(|| post.label.load(Relaxed))
+    }
+
+    /// We are done with the posts of `step` and all before it.
+    #[inline(always)]
+    pub fn finish(&self, step: u64) {
+        self.all[self.me].finished.0.store(step + 1, Release);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use super::*;
+    use loom::sync::Arc;
+    use loom::thread;
+
+    const DEPTH: usize = 2;
+
+    /// The desks, and each rank's slots, which loom watches for races.
+    struct Shared([Desk; 2], [[loom::cell::UnsafeCell<u64>; DEPTH]; 2]);
+
+    // SAFETY: loom runs one thread at a time, and the inline bytes are not used.
+    unsafe impl Sync for Shared {}
+
+    fn desk() -> Desk {
+        let post =
+            |_| Post { stamp: AtomicU64::new(0), label: AtomicU64::new(0), inline: UnsafeCell::new([0; INLINE]) };
+        let (finished, sleepers, bypass_cache) = Default::default();
+        Desk { finished, sleepers, bypass_cache, posts: std::array::from_fn(post) }
+    }
+
+    /// In each step the given rank posts, or both do.
+    fn take_part(shared: &Shared, me: usize, posters: &[Option<usize>]) {
+        let mut desks = Desks::new(&shared.0, me, DEPTH);
+        for (step, &poster) in (0..).zip(posters) {
+            if poster != Some(1 - me) {
+                while desks.laggard(step).is_some() {
+                    thread::yield_now();
+                }
+                // SAFETY: loom fails the test if this races.
+                shared.1[me][desks.slot(step)].with_mut(|slot| unsafe { *slot = step + 10 });
+                desks.publish(step, step + 20);
+            }
+            if poster != Some(me) {
+                while desks.posted(1 - me, step).is_none() {
+                    thread::yield_now();
+                }
+                assert_eq!(desks.posted(1 - me, step), Some(step + 20));
+                // SAFETY: loom fails the test if this races.
+                assert_eq!(shared.1[1 - me][desks.slot(step)].with(|slot| unsafe { *slot }), step + 10);
+            }
+            if poster.is_none() {
+                desks.note_all_reached(step);
+            }
+            desks.finish(step);
+        }
+    }
+
+    fn check(posters: &'static [Option<usize>]) {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(2);
+        model.check(move || {
+            let shared = Arc::new(Shared([desk(), desk()], Default::default()));
+            let theirs = shared.clone();
+            let other = thread::spawn(move || take_part(&theirs, 1, posters));
+            take_part(&shared, 0, posters);
+            other.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn a_root_that_runs_ahead_overwrites_nothing_unread() {
+        check(&[Some(0); 4]);
+    }
+
+    #[test]
+    fn posts_of_all_ranks_free_the_earlier_slots() {
+        check(&[None, None, Some(1), Some(1)]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Blocking collectives among the ranks of one host, through slots in shared memory and without messages.
+//!
+//! A team gets its slots only once it has done enough collectives to pay for them. Every decision here rests on what
+//! all ranks know alike, so they take this path together or not at all.
+
+mod call;
+mod desk;
+mod movement;
+mod reduction;
+mod region;
+mod tree;
+
+use super::Team;
+use super::selection::{self, Kind};
+use crate::datatype::Buffer;
+use crate::error;
+use crate::error::Result;
+use crate::op::Reduction;
+use crate::pml::{self, Rank};
+use crate::runtime::settings;
+use call::{Call, Pieces};
+use reduction::Combiner;
+use region::Region;
+use std::cell::{Cell, OnceCell, RefCell};
+
+/// Sending this many bytes through messages loses about as much as one short round of them does.
+const ROUND_AS_BYTES: usize = 2 << 10;
+/// Items of a user's operation that are larger go by messages. No slot is smaller.
+const LARGEST_ITEM: usize = crate::os::memory::PAGE;
+
+#[derive(Default)]
+pub struct State {
+    /// Rounds of messages so far.
+    rounds: Cell<u64>,
+    has_tried: Cell<bool>,
+    region: OnceCell<RefCell<Box<Region>>>,
+}
+
+/// Runs `algorithm`, unless the call is to go by messages.
+#[inline(always)]
+fn run(
+    team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
+) -> Option<Result<()>> {
+    let region = match team.direct.region.get() {
+        Some(region) => region,
+        None if team.direct.has_tried.get() => return None,
+        None => match consider_attaching(team, bytes) {
+            Ok(region) => region?,
+            Err(error) => return Some(Err(error)),
+        },
+    };
+    if !selection::get().allows_direct(kind) {
+        return None;
+    }
+    let Ok(mut region) = region.try_borrow_mut() else {
+        return Some(Err(error!(Other, "another collective call on this communicator has not returned yet")));
+    };
+    if let Err(error) = pml::check_members(team.channel()) {
+        return Some(Err(error));
+    }
+    let call = &mut Call::new(&mut region, team.channel(), kind, bytes);
+    Some(algorithm(call)?.inspect_err(|_| call.abandon()))
+}
+
+#[inline(never)]
+fn consider_attaching(team: &Team, bytes: usize) -> Result<Option<&RefCell<Box<Region>>>> {
+    let (state, ranks) = (&team.direct, team.channel().local().len());
+    let rounds = (1 + bytes / ROUND_AS_BYTES).saturating_mul(ranks.next_power_of_two().ilog2() as usize);
+    state.rounds.update(|before| before.saturating_add(rounds as u64));
+    if state.rounds.get() < settings::get().slots_after {
+        return Ok(None);
+    }
+    // Attaching makes collective calls itself.
+    state.has_tried.set(true);
+    let region = if ranks == 1 || team.is_inter() { None } else { Region::attach(team)? };
+    Ok(region.map(|region| state.region.get_or_init(|| RefCell::new(region))))
+}
+
+pub fn barrier(team: &Team) -> Option<Result<()>> {
+    run(team, Kind::Barrier, 0, |call| Some(movement::barrier(call)))
+}
+
+pub fn bcast(team: &Team, data: &Buffer, root: Rank) -> Option<Result<()>> {
+    run(team, Kind::Bcast, data.bytes(), |call| Some(movement::bcast(call, data, root.index())))
+}
+
+/// `recv` holds all blocks, of `block` bytes each. `send` is `None` in place.
+pub fn allgather(team: &Team, send: Option<&Buffer>, recv: &Buffer, block: usize) -> Option<Result<()>> {
+    run(team, Kind::Allgather, block, |call| {
+        Some(same_size(send, block).and_then(|()| movement::allgather(call, send, recv, block)))
+    })
+}
+
+/// Both buffers hold all blocks, of `block` bytes each. `send` is `None` in place.
+pub fn alltoall(team: &Team, send: Option<&Buffer>, recv: &Buffer, block: usize) -> Option<Result<()>> {
+    run(team, Kind::Alltoall, block, |call| {
+        let pieces = Pieces { bytes: block, each: call.region.geometry.alltoall_piece(block)? };
+        Some(same_size(send, recv.bytes()).and_then(|()| movement::alltoall(call, send, recv, pieces)))
+    })
+}
+
+/// An allreduce if there is no `root`. `output` is `None` on ranks that get no result.
+pub fn reduce(
+    team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
+) -> Option<Result<()>> {
+    let combiner = Combiner::new(op, input);
+    run(team, root.map_or(Kind::Allreduce, |_| Kind::Reduce), input.bytes(), |call| {
+        (combiner.item <= LARGEST_ITEM).then(|| reduction::reduce(call, combiner, input, output, root.map(Rank::index)))
+    })
+}
+
+#[inline(always)]
+fn same_size(send: Option<&Buffer>, expected: usize) -> Result<()> {
+    match send.map_or(expected, Buffer::bytes) {
+        sent if sent == expected => Ok(()),
+        sent if sent > expected => {
+            Err(error!(Truncate, "{sent} bytes are sent, but only {expected} are to be received"))
+        }
+        sent => Err(error!(Count, "{sent} bytes are sent, but {expected} are to be received")),
+    }
+}

@@ -1,0 +1,260 @@
+//! Reduce and allreduce, straight from the other ranks' slots and always in rank order. `n` is the bytes of the
+//! vector, and `p` the number of ranks.
+
+use super::call::{Call, Piece, Pieces};
+use super::movement::exchange;
+use super::tree::Tree;
+use crate::datatype::Buffer;
+use crate::error::Result;
+use crate::op::{Kernel, Reduction};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// What waiting for one more step costs, as bytes that could be reduced in that time.
+const STEP_AS_BYTES: usize = 4 << 10;
+const LINE: usize = 64;
+
+/// One rank's part in a reduction. Both buffers are contiguous.
+pub struct Vector<'a> {
+    input: &'a Buffer,
+    start: *const u8,
+    /// Null on a rank that gets no result.
+    result: *mut u8,
+    output: Option<&'a Buffer>,
+    /// `None` for an allreduce.
+    root: Option<usize>,
+    combiner: Combiner<'a>,
+}
+
+/// An operation on packed data.
+#[derive(Clone, Copy)]
+pub struct Combiner<'a> {
+    op: &'a Reduction,
+    kernel: Option<Kernel>,
+    /// The user's buffer, for the type of its items.
+    like: &'a Buffer,
+    /// The bytes of an item. Vectors are cut only between items.
+    pub item: usize,
+}
+
+impl<'a> Combiner<'a> {
+    #[inline(always)]
+    pub fn new(op: &'a Reduction, like: &'a Buffer) -> Self {
+        let (kernel, item) = op.packed_kernel().unzip();
+        Combiner { op, kernel, like, item: item.unwrap_or_else(|| like.datatype().size().max(1)) }
+    }
+
+    /// # Safety
+    /// All three have `bytes`. `result` is `right`, or overlaps neither.
+    #[inline(always)]
+    unsafe fn combine(&self, left: *const u8, right: *const u8, result: *mut u8, bytes: usize) -> Result<()> {
+        let count = if self.item.is_power_of_two() { bytes >> self.item.trailing_zeros() } else { bytes / self.item };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.kernel {
+                Some(kernel) => kernel(left, right, result, count),
+                None => self.call_user(left, right, result, count)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A user's function gets copies, laid out and aligned as its type says, that it may even write to.
+    #[inline(never)]
+    unsafe fn call_user(&self, left: *const u8, right: *const u8, result: *mut u8, count: usize) -> Result<()> {
+        let (a, b) = (Buffer::scratch(count, self.like.datatype())?, Buffer::scratch(count, self.like.datatype())?);
+        // SAFETY: the caller provides `count` packed items at each address.
+        unsafe {
+            a.unpack_raw(0, left, a.bytes());
+            b.unpack_raw(0, right, b.bytes());
+            self.op.apply(&a, &b);
+            b.pack_raw(0, result, b.bytes());
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn whole_items(&self, bytes: usize) -> usize {
+        if self.item.is_power_of_two() {
+            (bytes & !(self.item - 1)).max(self.item)
+        } else {
+            (bytes / self.item).max(1) * self.item
+        }
+    }
+}
+
+/// Reduces `input` over all ranks into `output`, which is `None` where no result is wanted.
+#[inline(always)]
+pub fn reduce(
+    call: &mut Call<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
+) -> Result<()> {
+    match (input.contiguous(), output.map_or(Some(std::ptr::null_mut()), Buffer::contiguous)) {
+        (Some(start), Some(result)) => Vector { input, start, result, output, root, combiner }.reduce(call),
+        _ => reduce_packed(call, combiner, input, output, root),
+    }
+}
+
+#[inline(never)]
+fn reduce_packed(
+    call: &mut Call<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
+) -> Result<()> {
+    let packed = Buffer::from_bytes(input.to_bytes());
+    let (start, in_place) = (packed.base(), output.map(|_| &packed));
+    let result = output.map_or(std::ptr::null_mut(), |_| start);
+    Vector { input: &packed, start, result, output: in_place, root, combiner }.reduce(call)?;
+    output.map_or(Ok(()), |output| output.copy_from(&packed))
+}
+
+impl Vector<'_> {
+    #[inline(always)]
+    fn reduce(&self, call: &mut Call<'_>) -> Result<()> {
+        let (bytes, ranks, geometry) = (self.input.bytes(), call.ranks(), call.region.geometry);
+        // Reading all posts whole costs (p - 1) * n. Reading a slice of each, and then the results, costs at most
+        // 2 * n * (p - 1) / p and a step more. Where ranks take turns, a lone root's reading delays nobody else.
+        let step = if geometry.crowded { 4 * STEP_AS_BYTES } else { STEP_AS_BYTES };
+        match Tree::of(call) {
+            Some(tree) if bytes <= STEP_AS_BYTES => self.by_tree(call, tree),
+            None if (ranks - 1) * (ranks - 2) * bytes <= ranks * step => self.whole(call),
+            _ => self.by_slices(call),
+        }
+    }
+
+    /// Each rank that wants the result reads all posts: alpha + (p - 1) * n * gamma.
+    #[inline(always)]
+    fn whole(&self, call: &mut Call<'_>) -> Result<()> {
+        let (bytes, geometry) = (self.input.bytes(), call.region.geometry);
+        let each = self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
+        let pieces = Pieces { bytes, each: self.combiner.whole_items(each) };
+        let fold = |call: &mut Call<'_>, step| {
+            let range = pieces.range(step);
+            self.fold(
+                call,
+                0..call.ranks(),
+                (step, range.len(), 0),
+                range.clone(),
+                self.result.wrapping_add(range.start),
+            )
+        };
+        let Some(root) = self.root else {
+            let reader = call.others().next().unwrap_or_default();
+            return exchange(call, pieces, |call, step| call.post(step, self.input, pieces.range(step), reader), fold);
+        };
+        for step in 0..pieces.count() {
+            if call.me() == root { fold(call, step) } else { call.post(step, self.input, pieces.range(step), root) }?;
+            call.finish(step);
+        }
+        Ok(())
+    }
+
+    /// A fan-in and a fan-out: 2 * log p * (alpha + radix * n * gamma).
+    #[inline(never)]
+    fn by_tree(&self, call: &mut Call<'_>, tree: Tree) -> Result<()> {
+        let bytes = self.input.bytes();
+        let family: SmallVec<[usize; 64]> = std::iter::once(call.me()).chain(tree.children()).collect();
+        let room = call.room(tree.parent().is_none().into(), bytes, None)?;
+        let mut total = Piece::own(room.at);
+        self.fold(call, family.iter().copied(), (0, bytes, 0), 0..bytes, room.at)?;
+        call.publish(room);
+        if let (Some(parent), Some(output)) = (tree.parent(), self.output) {
+            total = call.read(if self.root.is_some() { 0 } else { parent }, 1, bytes)?;
+            call.note_all_arrived();
+            // SAFETY: the post is the whole vector.
+            unsafe { call.store(total, output, 0..bytes) };
+            if self.root.is_none() && family.len() > 1 {
+                call.post(1, output, 0..bytes, 0)?;
+            }
+        } else if let Some(output) = self.output {
+            // SAFETY: our own post is the whole vector.
+            unsafe { call.store(total, output, 0..bytes) };
+        }
+        call.finish(1);
+        Ok(())
+    }
+
+    /// For each piece, every rank reduces one slice, and the results are gathered: 2 * alpha + n * (2 * beta + gamma).
+    #[inline(never)]
+    fn by_slices(&self, call: &mut Call<'_>) -> Result<()> {
+        let (me, ranks, item) = (call.me(), call.ranks(), self.combiner.item);
+        let each = self.combiner.whole_items(call.region.geometry.slot_bytes);
+        let pieces = Pieces { bytes: self.input.bytes(), each };
+        let reader = call.others().next().unwrap_or_default();
+        // Where the slice of `rank` lies in the vector. Slices of less than a line would only add cache misses.
+        let slice = |piece: &Range<usize>, rank: usize| {
+            let each = piece.len().div_ceil(ranks).next_multiple_of(LINE).next_multiple_of(item);
+            piece.end.min(piece.start + rank * each)..piece.end.min(piece.start + (rank + 1) * each)
+        };
+        let scatter = |call: &mut Call<'_>, piece: u64| {
+            let range = pieces.range(piece);
+            let (room, own) = (call.room(2 * piece, range.len(), Some(reader))?, slice(&range, me));
+            for part in [range.start..own.start, own.end..range.end] {
+                // SAFETY: the room is as long as the piece.
+                unsafe { room.fill(part.start - range.start, self.input, part) };
+            }
+            call.publish(room);
+            Ok::<_, crate::error::Error>(())
+        };
+        scatter(call, 0)?;
+        for piece in 0..pieces.count() {
+            let (range, step) = (pieces.range(piece), 2 * piece);
+            let own = slice(&range, me);
+            let room = call.room(step + 1, own.len(), None)?;
+            let reduced = Piece::own(room.at);
+            if !own.is_empty() {
+                self.fold(call, 0..ranks, (step, range.len(), own.start - range.start), own.clone(), room.at)?;
+                call.note_all_arrived();
+            }
+            call.publish(room);
+            if piece + 1 < pieces.count() {
+                scatter(call, piece + 1)?;
+            }
+            for (output, rank) in
+                self.output.into_iter().flat_map(|output| (me..ranks).chain(0..me).map(move |rank| (output, rank)))
+            {
+                let part = slice(&range, rank);
+                if !part.is_empty() {
+                    let result = if rank == me { reduced } else { call.read(rank, step + 1, part.len())? };
+                    // SAFETY: each rank posts its whole slice.
+                    unsafe { call.store(result, output, part) };
+                }
+            }
+            call.finish(step + 1);
+        }
+        Ok(())
+    }
+
+    /// Combines the bytes `range` of the vectors of `ranks`, at least one, into `out`. The others' are in their posts
+    /// of `step`, which are `posted` long, after `skip` bytes.
+    #[inline(always)]
+    fn fold(
+        &self, call: &mut Call<'_>, ranks: impl DoubleEndedIterator<Item = usize>,
+        (step, posted, skip): (u64, usize, usize), range: Range<usize>, out: *mut u8,
+    ) -> Result<()> {
+        let (me, bytes, mut own) = (call.me(), range.len(), self.start.wrapping_add(range.start));
+        if own == out && me + 1 < call.ranks() && bytes > 0 {
+            call.region.staging.clear();
+            // SAFETY: the range is inside the input.
+            call.region.staging.extend_from_slice(unsafe { std::slice::from_raw_parts(own, bytes) });
+            own = call.region.staging.as_ptr();
+        }
+        let operand = |call: &mut Call<'_>, rank| {
+            if rank == me { Ok(Piece::own(own)) } else { call.read(rank, step, posted).map(|post| post.skip(skip)) }
+        };
+        // From the right, as a user's function can only overwrite its right operand.
+        let mut ranks = ranks.rev();
+        let mut right = operand(call, ranks.next().unwrap_or(me))?;
+        for rank in ranks {
+            let (left, mut result) = (operand(call, rank)?, Ok(()));
+            // SAFETY: each operand has `bytes`, and `out` overlaps at most the right one, exactly.
+            call.consume(if rank == me { right } else { left }, bytes, || {
+                result = unsafe { self.combiner.combine(left.at, right.at, out, bytes) }
+            });
+            result?;
+            right = Piece::own(out);
+        }
+        if right.at != out {
+            // SAFETY: there was one operand, of `bytes`.
+            unsafe { right.at.copy_to(out, bytes) };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! A team's shared memory: its layout, and how the ranks agree to use it.
+
+use super::desk::{Desk, Desks, MAX_DEPTH};
+use crate::coll::Team;
+use crate::datatype::{Buffer, Datatype};
+use crate::error;
+use crate::error::Result;
+use crate::op::{Builtin, Reduction};
+use crate::os::lock::Guarded;
+use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::pml::{self, Alarm, Gauge, Rank};
+use std::cell::Cell;
+use std::fs::File;
+
+/// Further teams keep to messages, which bounds a process's mappings and memory.
+const MOST_REGIONS: usize = 128;
+/// What all slots of a team may take together, if they are used in full.
+const BUDGET: usize = 64 << 20;
+
+static REGIONS: Guarded<Cell<usize>> = Guarded::new(Cell::new(0));
+
+/// The same on all ranks of a team.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    pub ranks: usize,
+    /// Whether some rank has to share its core.
+    pub crowded: bool,
+    depth: usize,
+    pub slot_bytes: usize,
+}
+
+impl Geometry {
+    /// Ranks with cores of their own pass small pieces round many slots, which have left the reader's cache when they
+    /// are written again. Ranks that take turns pass large pieces, to need few turns.
+    fn new(ranks: usize, crowded: bool) -> Geometry {
+        let (depth, largest) = if crowded { (8, 256 << 10) } else { (MAX_DEPTH, 64 << 10) };
+        let slot_bytes = (BUDGET / ranks.next_power_of_two() / depth).clamp(PAGE, largest);
+        Geometry { ranks, crowded, depth, slot_bytes }
+    }
+
+    /// The desks come first.
+    #[inline(always)]
+    fn slot_offset(&self, rank: usize, slot: usize) -> usize {
+        (self.ranks * size_of::<Desk>()).next_multiple_of(PAGE) + (rank * self.depth + slot) * self.slot_bytes
+    }
+}
+
+pub struct Region {
+    pub desks: Desks<'static>,
+    pub geometry: Geometry,
+    /// The first step of the next call.
+    pub next_step: u64,
+    pub calls: u8,
+    pub alarms: Vec<Alarm>,
+    pub gauge: Gauge,
+    pub pieces_posted: u32,
+    /// Private room for one piece.
+    pub staging: Vec<u8>,
+    /// How much of each of our slots is allocated.
+    reserved: [usize; MAX_DEPTH],
+    mapping: Mapping,
+}
+
+impl Region {
+    /// Collective. `None`, on all ranks alike, unless all share memory and can map it.
+    pub fn attach(team: &Team) -> Result<Option<Box<Region>>> {
+        let (members, me) = (team.channel().local(), team.channel().rank().index());
+        if !members.iter().all(pml::shares_memory) {
+            return Ok(None);
+        }
+        let roomiest = [false, true].map(|crowded| Geometry::new(members.len(), crowded).slot_offset(members.len(), 0));
+        let map = |file: &File| Mapping::new(file, roomiest[0].max(roomiest[1])).ok();
+        let created = (me == 0).then(|| memory::create_file().ok()).flatten();
+        let own = created.as_ref().and_then(map);
+        let ticket = created.as_ref().filter(|_| own.is_some()).and_then(|file| Ticket::of(file).ok());
+        let ticket = broadcast(team, ticket.unwrap_or_default())?;
+        let mapping = if me == 0 { own } else { ticket.open().ok().as_ref().and_then(map) };
+        let desks = 0..members.len() * size_of::<Desk>();
+        let mapping = mapping.filter(|mapping| REGIONS.get() < MOST_REGIONS && mapping.reserve(desks).is_ok());
+        let alarms: Option<Vec<Alarm>> = members.iter().map(pml::alarm).collect();
+        let [all_can, all_have_cores] =
+            hold_everywhere(team, [mapping.is_some() && alarms.is_some(), pml::has_own_core()])?;
+        let (true, Some(mapping), Some(alarms)) = (all_can, mapping, alarms) else { return Ok(None) };
+        let geometry = Geometry::new(members.len(), !all_have_cores);
+        // SAFETY: the mapping starts with a desk for each rank, any bits are valid for one, and it outlives the view.
+        let all = unsafe { std::slice::from_raw_parts(mapping.base().cast(), members.len()) };
+        REGIONS.update(|regions| regions + 1);
+        Ok(Some(Box::new(Region {
+            desks: Desks::new(all, me, geometry.depth),
+            geometry,
+            next_step: 0,
+            calls: 0,
+            alarms,
+            gauge: Gauge::default(),
+            pieces_posted: 0,
+            staging: Vec::new(),
+            reserved: [0; MAX_DEPTH],
+            mapping,
+        })))
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, rank: usize, step: u64) -> *mut u8 {
+        self.mapping.base().wrapping_add(self.geometry.slot_offset(rank, self.desks.slot(step)))
+    }
+
+    /// Our slot for `step`, with its first `bytes` allocated.
+    #[inline]
+    pub fn own_slot(&mut self, step: u64, bytes: usize) -> Result<*mut u8> {
+        if bytes > self.reserved[self.desks.slot(step)] {
+            self.reserve(self.desks.slot(step), bytes)?;
+        }
+        Ok(self.slot(self.desks.me, step))
+    }
+
+    #[cold]
+    fn reserve(&mut self, slot: usize, bytes: usize) -> Result<()> {
+        assert!(bytes <= self.geometry.slot_bytes);
+        let (start, bytes) = (self.geometry.slot_offset(self.desks.me, slot), bytes.next_multiple_of(PAGE));
+        self.mapping
+            .reserve(start..start + bytes)
+            .map_err(|cause| error!(NoMem, "cannot get shared memory: {cause}"))?;
+        self.reserved[slot] = bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        REGIONS.update(|regions| regions - 1);
+    }
+}
+
+fn broadcast(team: &Team, ticket: Ticket) -> Result<Ticket> {
+    let buffer = Buffer::from_bytes(ticket.to_words().map(u64::to_ne_bytes).concat());
+    team.bcast(&buffer, Rank(0))?;
+    let bytes = buffer.to_bytes();
+    Ok(Ticket::from_words(std::array::from_fn(|word| u64::from_ne_bytes(bytes.as_chunks().0[word]))))
+}
+
+/// Which of the facts are true on every rank.
+fn hold_everywhere<const N: usize>(team: &Team, facts: [bool; N]) -> Result<[bool; N]> {
+    let buffer = Buffer::from_bytes(facts.map(u8::from).to_vec());
+    team.allreduce(None, &buffer, &Reduction::builtin(Builtin::Band, &Datatype::byte())?)?;
+    let bytes = buffer.to_bytes();
+    Ok(std::array::from_fn(|fact| bytes[fact] != 0))
+}
