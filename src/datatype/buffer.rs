@@ -4,6 +4,7 @@ use super::copy::Copier;
 use super::layout::step;
 use super::{Datatype, Layout};
 use crate::error::Result;
+use crate::os::skew;
 use crate::{ensure, error};
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -179,8 +180,8 @@ impl Buffer {
         // SAFETY: `range` is inside the buffer, whose maker vouched for it, and the caller vouches for `packed`.
         unsafe {
             match self.contiguous() {
-                Some(first) if PACK => ptr::copy(first.add(range.start), packed, range.len()),
-                Some(first) => ptr::copy(packed, first.add(range.start), range.len()),
+                Some(first) if PACK => skew::copy(first.add(range.start), packed, range.len()),
+                Some(first) => skew::copy(packed, first.add(range.start), range.len()),
                 None if PACK => self.gather(range, packed),
                 None => self.scatter(range, packed),
             }

@@ -1,9 +1,9 @@
 //! The copy kernels between a layout's memory and its packed form.
 
 use super::layout::{Form, Layout, Part, part_at, step};
+use crate::os::skew;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::ptr;
 
 /// Arrays of records are copied a field at a time, over this many packed bytes, which stay in the first-level cache.
 const RECORD_BATCH_BYTES: usize = 2048;
@@ -153,7 +153,7 @@ impl<const PACK: bool> Copier<PACK> {
                 9..16 => pairs.for_each(|(from, to)| both_ends::<8>(from, to, size)),
                 17..=32 => pairs.for_each(|(from, to)| both_ends::<16>(from, to, size)),
                 33..=64 => pairs.for_each(|(from, to)| both_ends::<32>(from, to, size)),
-                _ => pairs.for_each(|(from, to)| ptr::copy(from, to, size)),
+                _ => pairs.for_each(|(from, to)| skew::copy(from, to, size)),
             }
         }
     }

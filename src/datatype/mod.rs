@@ -14,6 +14,9 @@ mod recipe;
 mod runs;
 mod shape;
 mod signature;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use array::{Darray, DarrayAxis, Distribution, Order, Subarray, SubarrayAxis};
@@ -23,6 +26,7 @@ pub use layout::Layout;
 pub use predefined::{Format, Predefined};
 pub use recipe::{Field, Lengths, Recipe, Unit};
 pub use runs::{Run, Runs};
+pub use survey::{Progression, Survey};
 
 use crate::error;
 use crate::error::Result;

@@ -61,15 +61,15 @@ pub enum Recipe {
     },
     /// The last field is the named type that [`FortranKind::select`] gives.
     Fortran(FortranKind, Datatype),
-    /// Another process built it, of the named type in the last field.
-    Received(Box<TypeMap>, Datatype),
+    /// A finished type map of the named type in the last field. Only the library makes these.
+    Laid(Box<TypeMap>, Datatype),
 }
 
 impl Recipe {
     pub(super) fn type_map(&self) -> Result<TypeMap> {
         match self {
             Self::Dup(old) | Self::Fortran(_, old) => Ok(TypeMap::of(old)),
-            Self::Received(map, _) => Ok(TypeMap::clone(map)),
+            Self::Laid(map, _) => Ok(TypeMap::clone(map)),
             Self::Contiguous { count, old } => TypeMap::of(old).repeated(*count, old.extent()),
             Self::Vector { count: 0, .. } => TypeMap::sequence([]),
             Self::Vector { count, length, stride, unit, old } => {
@@ -96,7 +96,7 @@ impl Recipe {
         match self {
             Self::Struct(_) => None,
             Self::Dup(old) | Self::Fortran(_, old) | Self::Subarray(_, old) | Self::Darray(_, old) => Some(old),
-            Self::Contiguous { old, .. } | Self::Vector { old, .. } | Self::Received(_, old) => Some(old),
+            Self::Contiguous { old, .. } | Self::Vector { old, .. } | Self::Laid(_, old) => Some(old),
             Self::Indexed { old, .. } | Self::Resized { old, .. } => Some(old),
         }
     }
@@ -105,7 +105,7 @@ impl Recipe {
         match self {
             Self::Struct(fields) => fields.iter_mut().map(|field| &mut field.datatype).collect(),
             Self::Dup(old) | Self::Fortran(_, old) | Self::Subarray(_, old) | Self::Darray(_, old) => vec![old],
-            Self::Contiguous { old, .. } | Self::Vector { old, .. } | Self::Received(_, old) => vec![old],
+            Self::Contiguous { old, .. } | Self::Vector { old, .. } | Self::Laid(_, old) => vec![old],
             Self::Indexed { old, .. } | Self::Resized { old, .. } => vec![old],
         }
     }

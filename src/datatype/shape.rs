@@ -96,7 +96,8 @@ impl Union {
         let extent = match (self.ub_marker, self.data) {
             (Some(ub), _) => ub as i128 - lb,
             (None, Some(_)) => true_ub as i128 - lb + (lb - true_ub as i128).rem_euclid(alignment.into()),
-            (None, None) => 0,
+            // MPI-1 leaves a lone `MPI_LB` open; old programs expect an upper bound of 0.
+            (None, None) => -lb,
         };
         narrow(lb + extent)?;
         Ok(Shape {

@@ -108,6 +108,6 @@ impl Wire for Datatype {
             ..*element.shape()
         };
         let map = TypeMap { shape, layout }.resized(lb, extent).ok()?;
-        Self::new(Recipe::Received(Box::new(map), element.into())).ok()
+        Self::new(Recipe::Laid(Box::new(map), element.into())).ok()
     }
 }

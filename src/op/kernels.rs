@@ -140,7 +140,8 @@ macro_rules! numbers {
     };
 }
 
-// Only comparisons tell a signed integer from an unsigned one, so the two share their other loops.
+// Only comparisons tell a signed integer from an unsigned one, so the two share their other loops. The standard has
+// no logical operations on reals, but MPICH does, so programs built for it may use them.
 numbers! {
     Bits: vector [u8: Band Bor Bxor Replace NoOp];
     I8: vector [i8: Max Min] [u8: Sum Prod Land Lor Lxor Band Bor Bxor];
@@ -157,11 +158,11 @@ numbers! {
     Logical32: vector [u32: Land Lor Lxor];
     Logical64: vector [u64: Land Lor Lxor];
     Logical128: scalar [u128: Land Lor Lxor];
-    F16: scalar [Half: Max Min Sum Prod];
-    F32: vector [f32: Max Min Sum Prod];
-    F64: vector [f64: Max Min Sum Prod];
-    F80: scalar [Extended: Max Min Sum Prod];
-    F128: scalar [Quad: Max Min Sum Prod];
+    F16: scalar [Half: Max Min Sum Prod Land Lor Lxor];
+    F32: vector [f32: Max Min Sum Prod Land Lor Lxor];
+    F64: vector [f64: Max Min Sum Prod Land Lor Lxor];
+    F80: scalar [Extended: Max Min Sum Prod Land Lor Lxor];
+    F128: scalar [Quad: Max Min Sum Prod Land Lor Lxor];
     ComplexF16: scalar [Complex<Half>: Sum Prod];
     ComplexF32: vector [Complex<f32>: Sum Prod];
     ComplexF64: vector [Complex<f64>: Sum Prod];

@@ -2,6 +2,8 @@
 
 mod kernels;
 mod numbers;
+#[cfg(test)]
+mod tests;
 mod wide;
 
 use crate::datatype::{Buffer, Datatype, Predefined};

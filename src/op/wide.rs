@@ -18,6 +18,12 @@ macro_rules! software_float {
             }
         }
 
+        impl From<bool> for $name {
+            fn from(truth: bool) -> Self {
+                Self(<$format>::from_u128(truth.into()).value.to_bits() as $bits)
+            }
+        }
+
         impl Ring for $name {
             fn add(self, other: Self) -> Self {
                 Self((self.value() + other.value()).value.to_bits() as $bits)
@@ -81,6 +87,12 @@ macro_rules! x87_arithmetic {
             Self(result)
         }
     };
+}
+
+impl From<bool> for Extended {
+    fn from(truth: bool) -> Self {
+        Self(ieee::X87DoubleExtended::from_u128(truth.into()).value.to_bits())
+    }
 }
 
 impl Ring for Extended {

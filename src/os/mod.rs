@@ -16,6 +16,7 @@ pub mod process;
 pub mod process_memory;
 pub mod scattered;
 pub mod signals;
+pub mod skew;
 pub mod sockets;
 pub mod spawn;
 pub mod threads;

@@ -41,7 +41,7 @@ impl Arguments {
     fn add(&mut self, recipe: &Recipe) -> c_int {
         let by_unit = |unit, items, bytes| if unit == Unit::Items { items } else { bytes };
         match recipe {
-            Recipe::Dup(_) | Recipe::Received(..) => MPI_COMBINER_DUP,
+            Recipe::Dup(_) | Recipe::Laid(..) => MPI_COMBINER_DUP,
             Recipe::Contiguous { count, .. } => {
                 self.counts([*count]);
                 MPI_COMBINER_CONTIGUOUS

@@ -38,10 +38,17 @@ impl Kind for MPI_Datatype {
                 name => name,
             };
             let named = Predefined::ALL.iter().find(|named| named.name() == name)?;
-            Some(Object::predefined(handle, Built { datatype: Datatype::predefined(*named), olds: Vec::new() }))
+            let object = Object::predefined(handle, Built { datatype: Datatype::predefined(*named), olds: Vec::new() });
+            object.set_name(name);
+            Some(object)
         });
         &DATATYPES
     }
+}
+
+/// A new handle for a type that the library built.
+pub fn create(datatype: Datatype) -> Result<MPI_Datatype> {
+    Ok(Object::<MPI_Datatype>::create(Built { datatype, olds: Vec::new() })?.handle())
 }
 
 pub fn handle_of(named: Predefined) -> Result<MPI_Datatype> {
@@ -54,8 +61,7 @@ fn fortran_type(kind: FortranKind) -> Result<MPI_Datatype> {
     if let Some(&(_, handle)) = MADE.borrow().iter().find(|made| made.0 == kind) {
         return Ok(handle);
     }
-    let datatype = Datatype::new(Recipe::Fortran(kind, kind.select()?.into()))?;
-    let handle = Object::<MPI_Datatype>::create(Built { datatype, olds: Vec::new() })?.handle();
+    let handle = create(Datatype::new(Recipe::Fortran(kind, kind.select()?.into()))?)?;
     MADE.borrow_mut().push((kind, handle));
     Ok(handle)
 }

@@ -1,0 +1,72 @@
+//! Copies that avoid a slow case of AMD's string move.
+//!
+//! `rep movsb`, which the C library and the kernel use for long copies, runs at a third of its speed on Zen when the
+//! destination lies a few bytes past the source within a page. That case is common: `malloc` puts large blocks 16
+//! bytes into a page, while shared memory and the page cache start at 0.
+
+use super::memory::PAGE;
+use std::mem::MaybeUninit;
+
+/// The C library copies shorter blocks with vector moves.
+const SHORTEST_STRING_MOVE: usize = 2048;
+
+/// Whether a string move between these addresses takes the slow path.
+#[inline]
+pub fn is_slow(from: usize, to: usize) -> bool {
+    // Only AMD's processors have SSE4a.
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && is_x86_feature_detected!("sse4a")
+}
+
+/// # Safety
+/// As for [`std::ptr::copy`].
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: passed on from the caller.
+    unsafe { if bytes < SHORTEST_STRING_MOVE { std::ptr::copy(from, to, bytes) } else { copy_long(from, to, bytes) } }
+}
+
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, bytes: usize) {
+    let is_apart = from.addr().abs_diff(to.addr()) >= bytes;
+    // SAFETY: passed on from the caller; the loop runs only where it can.
+    unsafe {
+        if is_apart && is_slow(from.addr(), to.addr()) && is_x86_feature_detected!("avx") {
+            copy_by_vectors(from, to, bytes)
+        } else {
+            std::ptr::copy(from, to, bytes)
+        }
+    }
+}
+
+#[target_feature(enable = "avx")]
+unsafe fn copy_by_vectors(from: *const u8, to: *mut u8, bytes: usize) {
+    type Block = MaybeUninit<[u8; 128]>;
+    // SAFETY: every block lies within `bytes`, which is more than two blocks.
+    let block = |at: usize| unsafe { to.add(at).cast::<Block>().write(from.add(at).cast::<Block>().read()) };
+    let last = bytes - size_of::<Block>();
+    block(0);
+    let mut at = to.addr().wrapping_neg() % 64;
+    while at < last {
+        block(at);
+        at += size_of::<Block>();
+    }
+    block(last);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_skew_copies_exactly_the_range() {
+        let source: Vec<u8> = (0..4 * PAGE).map(|i| (i % 251) as u8).collect();
+        for (skew, bytes) in (0..40).flat_map(|skew| [2047, 2048, 2049, 5003].map(|bytes| (skew, bytes))) {
+            let mut target = vec![255u8; 4 * PAGE];
+            let start = (source.as_ptr().addr() + skew).wrapping_sub(target.as_ptr().addr()) % PAGE;
+            // SAFETY: both ranges lie inside their vectors.
+            unsafe { copy(source.as_ptr(), target.as_mut_ptr().add(start), bytes) };
+            assert_eq!(target[start..start + bytes], source[..bytes]);
+            assert!(target[..start].iter().chain(&target[start + bytes..]).all(|&byte| byte == 255));
+        }
+    }
+}
