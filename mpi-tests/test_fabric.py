@@ -1,0 +1,150 @@
+"""The libfabric transport: its providers on one host, and real jobs on the hosts of the test bed."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import TESTS
+from harness.installed import Tutti
+from harness.packages import need_debian, peer
+from harness.process import Outcome
+
+SUITE_SECONDS = 300
+FABRIC = ["-genv", "TUTTI_TRANSPORT", "fabric"]
+THREE_HOSTS = ["-hosts", "h1:2,h2:2,h3:2"]
+SHORT_CASES = ["bcast_ragged", "cid_inter", "coll_gappy", "coll_noncommutative"]
+
+BARRIER = """
+#include <mpi.h>
+int main(void) { return MPI_Init(0, 0) || MPI_Barrier(MPI_COMM_WORLD) || MPI_Finalize(); }
+"""
+
+# The last rank runs a shell command while long messages go both ways between it and rank 0.
+INTERRUPTED = """
+#include "ft.h"
+int main(int argc, char **argv) {
+    enum { BYTES = 64 << 20 };
+    start();
+    char *out = calloc(BYTES, 1), *in = calloc(BYTES, 1);
+    int last = size - 1, other = rank ? 0 : last, done;
+    MPI_Request requests[2];
+    OK(MPI_Barrier(WORLD));
+    if (rank == 0 || rank == last) {
+        memset(out, 1, BYTES);
+        OK(MPI_Irecv(in, BYTES, MPI_CHAR, other, 0, WORLD, &requests[0]));
+        OK(MPI_Isend(out, BYTES, MPI_CHAR, other, 0, WORLD, &requests[1]));
+    }
+    if (rank == last) {
+        while (!*(volatile char *)in) OK(MPI_Test(&requests[0], &done, MPI_STATUS_IGNORE));
+        if (system(argv[1]) == 0) pause();
+        MPI_Abort(WORLD, 3);
+    }
+    for (int i = 0; i < 100; i++)
+        OK(MPI_Sendrecv_replace(&i, 1, MPI_INT, !rank, 1, !rank, 1, WORLD, MPI_STATUS_IGNORE));
+    if (rank == 0) {
+        int received = MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        CHECK(is_fault(received) || !memchr(in, 0, BYTES), "half of a message was delivered");
+        CHECK(is_fault(MPI_Wait(&requests[1], MPI_STATUS_IGNORE)), "the send did not fail");
+    }
+    free(in);
+    free(out);
+    MPI_Comm survivors = WORLD;
+    shrink(&survivors);
+    return finish(survivors, "interrupted");
+}
+"""
+
+
+@pytest.fixture(autouse=True, scope="module")
+def packages() -> None:
+    need_debian(["libfabric1", "iproute2", "nftables"])
+
+
+def suite(tutti: Tutti, name: str, launch: list[str], *more: str | int) -> list[str | Path | int]:
+    flags = f"--launch={' '.join(launch)}"
+    return [TESTS / "run", name, "--prefix", tutti.prefix, flags, *more]
+
+
+def on_testbed(tutti: Tutti, *command: str | Path | int) -> Outcome:
+    return tutti.run(TESTS / "testbed", *command, timeout=SUITE_SECONDS)
+
+
+def mpiexec_on_testbed(tutti: Tutti, setup: str, *arguments: str | Path | int) -> Outcome:
+    """Runs the shell commands of `setup` on h0, then mpiexec."""
+    shell = ["sh", "-ec", f'{setup}\nexec "$@"', "-"]
+    return on_testbed(tutti, *shell, tutti.prefix / "bin/mpiexec", *arguments)
+
+
+@pytest.mark.parametrize("provider", ["udp", "shm", "tcp of libfabric 2"])
+def test_provider(tutti: Tutti, provider: str) -> None:
+    launch = [*FABRIC, "-genv", "FI_PROVIDER", provider.split()[0]]
+    if "libfabric 2" in provider:
+        launch += ["-genv", "TUTTI_LIBFABRIC", str(peer("mpich5") / "lib/libfabric.so.1")]
+    cases = ["--abi", "mpich", "--ranks", "3", "fabric_traffic", "bcast_ragged"]
+    tutti.run(*suite(tutti, "cases", launch, *cases), timeout=SUITE_SECONDS).check()
+
+
+def test_cases_on_three_hosts(tutti: Tutti) -> None:
+    cases = ["--abi", "mpich", "--ranks", "6", *SHORT_CASES]
+    on_testbed(tutti, *suite(tutti, "cases", THREE_HOSTS, *cases)).check()
+
+
+def test_lammps_on_three_hosts_gives_the_energy_of_one(tutti: Tutti) -> None:
+    need_debian(["lammps"])
+    job: list[str | Path] = ["-n", "6", "lmp", "-in", TESTS / "apps/lammps.in", "-log", "none"]
+    energies = []
+    for hosts in ([], THREE_HOSTS):
+        report = mpiexec_on_testbed(tutti, "", *hosts, *job).check().stdout
+        assert "on 6 procs" in report
+        energies += [float(found) for found in re.findall(r"^RESULT (\S+)", report, re.MULTILINE)]
+    assert energies[1] == pytest.approx(energies[0], abs=1e-9)
+
+
+def test_a_private_bridge_with_the_default_route_is_passed_over(tutti: Tutti) -> None:
+    setup = """for host in h1 h2; do
+        ip -n $host link add docker0 type veth peer name container
+        ip -n $host address add 172.17.0.1/16 dev docker0
+        ip -n $host link set container up
+        ip -n $host link set docker0 up
+        ip -n $host route add default via 172.17.0.2
+    done"""
+    program = tutti.compile(BARRIER, "mpich")
+    mpiexec_on_testbed(tutti, setup, "-hosts", "h1,h2", "-n", 2, program).check()
+
+
+def test_a_firewall_between_two_hosts_gives_one_message(tutti: Tutti) -> None:
+    setup = """ip netns exec h2 nft 'add table ip wall
+        add chain ip wall in { type filter hook input priority 0; }
+        add rule ip wall in ip saddr 10.77.0.2 reject with tcp reset'"""
+    program = tutti.compile(BARRIER, "mpich")
+    outcome = mpiexec_on_testbed(tutti, setup, "-hosts", "h1,h2", "-n", 2, program)
+    assert outcome.status != 0
+    assert re.fullmatch(r".*cannot reach rank \d: no connection to 10\.77\.0\..*\n", outcome.stderr)
+
+
+@pytest.mark.parametrize("fault", ["kill -9 $PPID", "ip link set eth0 down"])
+def test_a_fault_in_the_middle_of_a_transfer_fails_only_that(tutti: Tutti, fault: str) -> None:
+    flags = ["--ft", "-genv", "TUTTI_HOST_TIMEOUT", "3", "-hosts", "h1,h2,h3", "-n", "3"]
+    outcome = mpiexec_on_testbed(tutti, "", *flags, tutti.compile(INTERRUPTED, "mpich"), fault)
+    assert "PASS interrupted" in outcome.check().stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TUTTI_LIBFABRIC", "/absent/libfabric.so"),
+        ("FI_PROVIDER", "absent"),
+        ("TUTTI_FABRIC_INTERFACE", "absent0"),
+    ],
+)
+def test_a_wrong_setting_gives_one_message(tutti: Tutti, name: str, value: str) -> None:
+    program = tutti.compile(BARRIER, "mpich")
+    outcome = tutti.mpiexec(*FABRIC, "-genv", name, value, "-n", 2, program)
+    assert outcome.status != 0
+    assert outcome.stderr.count("\n") == 1 and name in outcome.stderr and value in outcome.stderr
+
+
+def test_one_host_needs_no_libfabric(tutti: Tutti) -> None:
+    program = tutti.compile(BARRIER, "mpich")
+    tutti.mpiexec("-genv", "TUTTI_LIBFABRIC", "/absent/libfabric.so", "-n", 2, program).check()
