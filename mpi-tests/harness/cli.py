@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from . import apps, cases, mpi4py, packages
-from .bench import compare
+from . import apps, cases, mpi4py, packages, storms
+from .bench import compare, overheads
 from .mpich import suite as mpich
 from .process import CommandFailed
 
@@ -13,7 +13,9 @@ COMMANDS = {
     "mpich": mpich,
     "mpi4py": mpi4py,
     "apps": apps,
+    "storms": storms,
     "bench": compare,
+    "overheads": overheads,
     "install": packages,
 }
 

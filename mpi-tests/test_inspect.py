@@ -1,0 +1,129 @@
+"""The reports of `--check` and `--profile`."""
+
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from harness import TESTS
+from harness.installed import Tutti
+
+PROGRAMS = TESTS / "inspect"
+INT_AS_FLOAT = "tag 7 on MPI_COMM_WORLD: rank 0 sent 2 x MPI_INT, but rank 2 receives 2 x MPI_FLOAT"
+DOUBLE_AS_LONG = "rank 0 sent 100000 x MPI_DOUBLE, but rank 2 receives 100000 x MPI_LONG"
+REPORTS = {
+    "call": r"the call, .* rank [01] called MPI_Bcast, but rank 2 called MPI_Barrier",
+    "finalize": r"rank [01] called MPI_Barrier, but rank 2 called MPI_Finalize",
+    "root": "root of MPI_Bcast, in collective call 1 on MPI_COMM_WORLD: "
+    "rank 0 passed root 0, but rank 2 passed root 1",
+    "op": "op of MPI_Allreduce, .* rank 0 passed MPI_SUM, but rank 2 passed MPI_MAX",
+    "type": "signature of MPI_Allreduce, .* 0 sends 1 x MPI_INT, but rank 2 expects 1 x MPI_FLOAT",
+    "count": "rank 2 sends 1 x MPI_INT, but rank 0 expects 2 x MPI_INT",
+    "counts": "rank 2 sends 2 x MPI_INT, but rank 1 expects 1 x MPI_INT",
+    "blocks": "rank 2 sends 2 x MPI_INT, but rank 0 expects 1 x MPI_INT",
+    "inter": "rank 0 of this group passed MPI_ROOT, but rank 0 of the remote group passed root 1",
+    "short": INT_AS_FLOAT,
+    "probed": INT_AS_FLOAT,
+    "long": DOUBLE_AS_LONG,
+    "long-probed": DOUBLE_AS_LONG,
+    "plain": "rank 1 sent 2 x MPI_INT, but rank 2 receives 1 x MPI_DOUBLE",
+    "struct": "sent .*{1 x MPI_INT, 1 x MPI_DOUBLE}, but .*{1 x MPI_DOUBLE, 1 x MPI_INT}",
+}
+LATE_REPORTS = {
+    "dup": r"rank [01] called MPI_Barrier, but rank 2 called MPI_Comm_dup",
+    "nonblocking": 'MPI_Ireduce, .* "solver": rank 0 passed MPI_SUM, but rank 2 passed MPI_MIN',
+}
+"""The calls that do not wait, so that the program may get further."""
+
+
+@pytest.fixture(scope="module")
+def builder(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Tutti:
+    return Tutti(prefix, tmp_path_factory.mktemp("inspect"))
+
+
+@pytest.fixture(scope="module")
+def mistakes(builder: Tutti) -> Path:
+    return builder.compile(PROGRAMS / "mistakes.c")
+
+
+@pytest.fixture(scope="module")
+def traffic(builder: Tutti) -> Path:
+    return builder.compile(PROGRAMS / "traffic.c")
+
+
+@pytest.mark.parametrize("mistake", REPORTS | LATE_REPORTS)
+def test_check_stops_and_names_both_sides(tutti: Tutti, mistakes: Path, mistake: str) -> None:
+    outcome = tutti.mpiexec("--check", "-n", 3, mistakes, mistake)
+    assert outcome.status != 0
+    assert re.search(f"check: .*{(REPORTS | LATE_REPORTS)[mistake]}", outcome.stderr)
+    assert mistake in LATE_REPORTS or "went on" not in outcome.stdout
+
+
+def test_check_lists_what_is_left_at_the_end(tutti: Tutti, abi: str) -> None:
+    program = tutti.compile(PROGRAMS / "mistakes.c", abi)
+    outcome = tutti.mpiexec("-n", 3, program, "leftovers", env={"TUTTI_CHECK": "1"}).check()
+    assert sorted(outcome.stderr.splitlines()) == [
+        r'tutti: rank 1: check: leaked 1 communicator: "my\u{1b}[2Jgrid"',
+        "tutti: rank 1: check: leaked 1 request",
+        "tutti: rank 1: check: leaked 2 datatypes",
+        "tutti: rank 2: check: 2 unreceived messages from rank 0 with tag 5 on MPI_COMM_WORLD"
+        " (24 bytes)",
+    ]
+
+
+def test_check_is_silent_on_a_correct_program(tutti: Tutti) -> None:
+    program = tutti.compile(TESTS / "cases/check_quiet.c")
+    assert tutti.mpiexec("--check", "-n", 4, program).check().stderr == ""
+
+
+def test_both_let_a_job_survive_deaths(tutti: Tutti) -> None:
+    program = tutti.compile(TESTS / "cases/ft_storm.c")
+    outcome = tutti.mpiexec("--ft", "--check", "--profile", "-n", 6, program, 1).check()
+    assert "PASS" in outcome.stdout and "3 of 6 ranks" in outcome.stderr
+
+
+def test_profile_counts_calls_and_bytes(tutti: Tutti, traffic: Path) -> None:
+    report = tutti.mpiexec("--profile", "-n", 4, traffic).check().stderr
+    counts = {
+        name: tuple(map(int, figures.split()))
+        for name, figures in re.findall(r"^(MPI_\w+)( +\d+ +\d+ +\d+)", report, re.MULTILINE)
+    }
+    assert counts["MPI_Isend"] == (40, 32000, 0)
+    assert counts["MPI_Recv"] == (40, 0, 32000)
+    assert counts["MPI_Wait"] == (40, 0, 0)
+    assert counts["MPI_Allreduce"] == (40, 320, 320)
+    assert counts["MPI_Sendrecv"] == (4, 16000, 16000)
+    assert counts["MPI_Bcast"] == (4, 2400, 7200)
+    assert re.search(r"4 ranks ran for .*\nOutside MPI: .* an imbalance of [\d.]+%", report)
+
+
+class Page(HTMLParser):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.markup: set[str] = set()
+        self.texts: list[str] = []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.markup |= {tag, *(name for name, _ in attrs)}
+
+    def handle_data(self, data: str) -> None:
+        self.texts.append(data)
+
+
+def test_the_page_maps_traffic_and_keeps_arguments_as_text(tutti: Tutti, traffic: Path) -> None:
+    argument = "</title></code><script src=x></script><img onerror='&lt;\"'>"
+    tutti.mpiexec("--profile=run.html", "-n", 4, traffic, argument).check()
+    page = Page(tutti.folder / "run.html")
+    assert f"{traffic} {argument}" in page.texts
+    assert not page.markup & {"script", "img", "link", "src", "href", "onerror"}
+    cells = [text for text in page.texts if re.fullmatch(r"rank \d to rank \d: \d+ bytes", text)]
+    ring = [(r, (r + hop) % 4, size) for r in range(4) for hop, size in ((1, 8000), (2, 4000))]
+    summed = [(r, to, 80 + 2400 * (r == 1)) for r in range(4) for to in range(4) if to != r]
+    assert cells == [f"rank {r} to rank {to}: {n} bytes" for r, to, n in sorted(ring) + summed]
+
+
+def test_a_page_that_cannot_be_written_is_printed(tutti: Tutti, traffic: Path) -> None:
+    report = tutti.mpiexec("-n", 1, traffic, env={"TUTTI_PROFILE": "no/run.html"}).check().stderr
+    assert "MPI_Allreduce" in report and "cannot write" in report and "no/run.html" in report
