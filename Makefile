@@ -51,16 +51,30 @@ $(OLDER)/libmpi.so.40: $(BUILT)/libtutti_openmpi.so ; $(COPY)
 dist/lib/libmpi_abi.so: | dist/lib/libmpi_abi.so.1 ; ln -sf libmpi_abi.so.1 $@
 $(addprefix $(OLDER)/,$(MPICH_NAMES)): | $(OLDER)/libmpi.so.12 ; $(EMPTY_LIBRARY)
 $(addprefix $(OLDER)/,$(OPENMPI_NAMES)): | $(OLDER)/libmpi.so.40 ; $(EMPTY_LIBRARY)
-$(OLDER)/libtutti-mpich.so: | $(addprefix $(OLDER)/,libmpi.so.12 $(MPICH_NAMES)) ; $(EMPTY_LIBRARY)
-$(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAMES)) ; $(EMPTY_LIBRARY)
 $(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
 dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
 dist/bin/mpiexec dist/bin/mpirun: $(BUILT)/mpiexec ; $(COPY)
 dist/include/%.h: include/%.h ; install -D -m 644 $< $@
 
-$(OLDER)/libtutti-audit.so: src/abi/audit/lib.rs
-	$(CARGO) rustc --profile audit -p tutti-audit -- -C link-args='-nostdlib -Wl,-z,defs,-z,norelro'
-	install -D $(dir $(BUILT))audit/libtutti_audit.so $@
+AUDIT_BUILT := $(dir $(BUILT))audit/libtutti_audit
+AUDIT_BUILD = $(CARGO) rustc --profile audit -p tutti-audit
+$(OLDER)/libtutti-audit.so: $(wildcard src/abi/audit/*)
+	$(AUDIT_BUILD) -- -C link-args='-nostdlib -Wl,-z,defs,-z,norelro'
+	install -D $(AUDIT_BUILT).so $@
+
+$(AUDIT_BUILT).a: $(wildcard src/abi/audit/*)
+	$(AUDIT_BUILD) --crate-type staticlib --features preload
+	touch $@
+
+# A preloaded library answers to its ABI's first name, and so must need the real one by path. The linker takes that
+# path from a stand-in. See src/abi/audit/preload.rs for the other names.
+$(OLDER)/libtutti-mpich.so: | $(addprefix $(OLDER)/,libmpi.so.12 $(MPICH_NAMES))
+$(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAMES))
+$(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: REAL = $(notdir $(firstword $|))
+$(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: $(AUDIT_BUILT).a
+	$(CC) -shared -nostdlib -o $(<D)/$(REAL) -Wl,-soname,'$$ORIGIN/$(REAL)' -x c /dev/null
+	$(CC) -shared -nostartfiles -s -o $@ -Wl,-soname,$(REAL),-rpath,'$$ORIGIN',-z,now,-u,tutti_preload,--gc-sections $< \
+	    -Wl,--no-as-needed $(<D)/$(REAL) $(filter-out %/$(REAL),$|)
 
 # The modules only declare what the library defines, so there is no object file to keep.
 dist/include/mpi_f08.mod: src/abi/fortran/modules.f90 | dist/include/mpif.h

@@ -1,0 +1,109 @@
+//! Starts a program over, under the auditor, if preloading has not kept a vendor's library out.
+//!
+//! The loader finds what a program needs before what a preloaded library needs, so a preloaded library can stand in for
+//! one name only, its own. A program that names another, such as a Fortran library, gets the vendor's. That library
+//! would fail to bind to Tutti's, so this runs earlier than any constructor: as the resolver of an indirect function,
+//! while the loader relocates. Nothing of the program or the vendor has run by then.
+
+use crate::LONGEST_PATH;
+use crate::names::{Abi, identify};
+use crate::text::{
+    AUDIT_LIBRARY, AUDIT_VARIABLE, after, audit_directory, bytes_of, is_same, join, split_path, strings_of,
+};
+use core::ffi::c_char;
+use core::ptr::{addr_of_mut, null};
+
+const MOST_VARIABLES: usize = 1 << 16;
+
+/// The public start of the loader's record of a file.
+#[repr(C)]
+struct LinkMap {
+    load_bias: usize,
+    name: *const c_char,
+    dynamic_section: *const u8,
+    next: Option<&'static LinkMap>,
+}
+
+#[repr(C)]
+struct LoaderState {
+    version: i32,
+    files: Option<&'static LinkMap>,
+}
+
+unsafe extern "C" {
+    static _r_debug: LoaderState;
+    static _DYNAMIC: u8;
+    /// Points at the argument count, which the arguments and then the environment follow.
+    static __libc_stack_end: *const *const c_char;
+}
+
+#[cfg(not(test))]
+core::arch::global_asm!(
+    ".type tutti_preload_function, %gnu_indirect_function",
+    ".set tutti_preload_function, {resolver}",
+    ".pushsection .data.tutti_preload, \"aw\"",
+    ".balign 8",
+    ".globl tutti_preload",
+    "tutti_preload: .quad tutti_preload_function",
+    ".popsection",
+    resolver = sym resolve,
+);
+
+/// Nobody calls the function that this chooses.
+#[cfg_attr(test, expect(dead_code, reason = "a test program is not preloaded"))]
+extern "C" fn resolve() -> usize {
+    // SAFETY: the loader has listed every file before it relocates any, and runs alone.
+    let (first, own_section) = unsafe { (_r_debug.files, &raw const _DYNAMIC) };
+    let files = || core::iter::successors(first, |file| file.next);
+    // SAFETY: the loader's names are C strings.
+    let path_of = |file: &LinkMap| unsafe { bytes_of(file.name) };
+    let own = files().find(|file| file.dynamic_section == own_section);
+    if let Some(own) = own.filter(|_| files().map(path_of).any(is_a_vendors)) {
+        start_over(split_path(path_of(own)).0);
+    }
+    0
+}
+
+fn is_a_vendors(path: &[u8]) -> bool {
+    let (directory, file) = split_path(path);
+    let is_ours = directory.split_last().is_some_and(|(_, directory)| is_same(split_path(directory).1, b"tutti"));
+    !is_ours && identify(file, Abi::Mpich).is_some_and(|(_, abi)| abi != Abi::Standard)
+}
+
+/// Returns only if the auditor is in place already, or the program cannot be run again.
+fn start_over(directory: &[u8]) -> Option<()> {
+    static mut SETTING: [u8; 2 * LONGEST_PATH] = [0; 2 * LONGEST_PATH];
+    static mut PROGRAM: [u8; LONGEST_PATH] = [0; LONGEST_PATH];
+    static mut ENVIRONMENT: [*const c_char; MOST_VARIABLES] = [null(); MOST_VARIABLES];
+    // SAFETY: this runs once, alone. The kernel lays out the stack as said at `__libc_stack_end`.
+    unsafe {
+        let arguments = __libc_stack_end.add(1);
+        let variables = || strings_of(arguments.add(strings_of(arguments).count() + 1));
+        let auditors = variables().find_map(|variable| after(variable, AUDIT_VARIABLE)).unwrap_or_default();
+        audit_directory(auditors).is_none().then_some(())?;
+        let setting = join(&mut *addr_of_mut!(SETTING), &[AUDIT_VARIABLE, directory, AUDIT_LIBRARY, b":", auditors])?;
+        let kept = variables().filter(|variable| after(variable, AUDIT_VARIABLE).is_none());
+        let mut places = (*addr_of_mut!(ENVIRONMENT)).iter_mut();
+        for entry in kept.map(|variable| variable.as_ptr().cast()).chain([setting, null()]) {
+            *places.next()? = entry;
+        }
+        // By its real name, which the process is called after. Other preloaded libraries may wrap these two calls, and
+        // are not ready.
+        let program = addr_of_mut!(PROGRAM);
+        libc::syscall(libc::SYS_readlinkat, libc::AT_FDCWD, c"/proc/self/exe".as_ptr(), program, LONGEST_PATH - 1);
+        libc::syscall(libc::SYS_execve, program, arguments, addr_of_mut!(ENVIRONMENT));
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vendors_library_is_told_from_ours() {
+        let paths =
+            ["/usr/lib/libmpich.so.12", "/p/lib/tutti/libmpich.so.12", "/p/lib/libmpi_abi.so.1", "/lib/libc.so.6", ""];
+        assert_eq!(paths.map(|path| is_a_vendors(path.as_bytes())), [true, false, false, false, false]);
+    }
+}
