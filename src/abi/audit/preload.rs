@@ -91,6 +91,8 @@ fn start_over(directory: &[u8]) -> Option<()> {
         // are not ready.
         let program = addr_of_mut!(PROGRAM);
         libc::syscall(libc::SYS_readlinkat, libc::AT_FDCWD, c"/proc/self/exe".as_ptr(), program, LONGEST_PATH - 1);
+        let is_the_loader = after(split_path(bytes_of(program.cast())).1, b"ld-").is_some();
+        let program = if is_the_loader { *arguments } else { program.cast() };
         libc::syscall(libc::SYS_execve, program, arguments, addr_of_mut!(ENVIRONMENT));
     }
     None
