@@ -30,6 +30,7 @@ int main(void) {
     OK(MPI_T_pvar_get_index("packets_sent", MPI_T_PVAR_CLASS_COUNTER, &index));
     OK(MPI_T_pvar_session_create(&session));
     OK(MPI_T_pvar_handle_alloc(session, index, NULL, &counter, &count));
+    OK(MPI_T_pvar_start(session, counter));
 
     MPI_Comm c, half, inter;
     MPI_Group world, most;

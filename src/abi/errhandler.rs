@@ -21,7 +21,11 @@ pub enum Action {
     /// As `MPI_Abort` on the communicator.
     Abort,
     Return,
-    Call { function: unsafe extern "C" fn(*mut c_void, *mut c_int, ...), language: Language, kind: u32 },
+    Call {
+        function: unsafe extern "C" fn(*mut c_void, *mut c_int, ...),
+        language: Language,
+        kind: u32,
+    },
 }
 
 impl Kind for MPI_Errhandler {

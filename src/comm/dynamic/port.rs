@@ -194,8 +194,11 @@ impl Call {
             Ok(local) => return Ok(Self(vec![local])),
             Err(error) => error,
         };
+        // The port is not on this host, though an address may be: many hosts have the same one for their containers.
+        let own = os::sockets::own_addresses()?;
+        let elsewhere = name.network_addresses().filter(|address| !own.contains(&address.ip()));
         let begin = |address: SocketAddr| Attempt::begin(&address.into()).map_err(|error| failure = error).ok();
-        let attempts: Vec<Attempt> = name.network_addresses().filter_map(begin).collect();
+        let attempts: Vec<Attempt> = elsewhere.filter_map(begin).collect();
         if attempts.is_empty() { Err(failure) } else { Ok(Self(attempts)) }
     }
 

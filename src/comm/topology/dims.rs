@@ -4,7 +4,7 @@ use crate::ensure;
 use crate::error::Result;
 
 /// Replaces the zeros of `dims` by falling factors, so that the product of all is `nodes`. The largest and smallest
-/// factor differ as little as possible; among such choices, the leading factors are the smallest.
+/// factor differ as little as possible; among such choices, the smallest factor is the largest, then the next, and so on.
 pub fn fill_dims(nodes: i32, dims: &mut [i32]) -> Result<()> {
     ensure!(nodes > 0, Arg, "the number of processes, {nodes}, is not positive");
     let mut rest = nodes;
@@ -42,26 +42,36 @@ struct Search {
 
 impl Search {
     fn extend(&mut self, rest: i32) {
-        let left = (self.free - self.chosen.len()).min(31) as u32;
+        let left = (self.free - self.chosen.len()).min(i32::BITS as usize) as u32;
         if rest == 1 {
-            if let (Some(&largest), Some(&last)) = (self.chosen.first(), self.chosen.last()) {
-                let spread = largest - if left > 0 { 1 } else { last };
-                if spread < self.spread {
-                    (self.spread, self.best) = (spread, self.chosen.clone());
-                }
-            }
-            return;
+            return self.consider(left > 0);
         }
         let limit = rest.min(self.chosen.last().copied().unwrap_or(rest));
-        for index in 0..self.divisors.partition_point(|&divisor| divisor <= limit) {
+        // The next factor is the largest of those that are left.
+        let first = self.divisors.partition_point(|divisor| divisor.saturating_pow(left) < rest);
+        for index in first..self.divisors.partition_point(|&divisor| divisor <= limit) {
             let factor = self.divisors[index];
-            let is_too_small = factor.saturating_pow(left) < rest;
-            let largest = self.chosen.first().copied().unwrap_or(factor);
-            if rest % factor == 0 && !is_too_small && largest - factor < self.spread {
+            let least = self.chosen.first().unwrap_or(&factor).saturating_sub(self.spread).max(1);
+            // A larger factor leaves even less for the others.
+            if least.saturating_pow(left - 1) > rest / factor {
+                break;
+            }
+            if factor >= least && rest % factor == 0 {
                 self.chosen.push(factor);
                 self.extend(rest / factor);
                 self.chosen.pop();
             }
+        }
+    }
+
+    fn consider(&mut self, ends_with_ones: bool) {
+        let (Some(&largest), Some(&last)) = (self.chosen.first(), self.chosen.last()) else { return };
+        let spread = largest - if ends_with_ones { 1 } else { last };
+        let ends_higher =
+            self.chosen.len().cmp(&self.best.len()).then(self.chosen.iter().rev().cmp(self.best.iter().rev()));
+        if self.spread.cmp(&spread).then(ends_higher).is_gt() {
+            self.spread = spread;
+            self.best.clone_from(&self.chosen);
         }
     }
 }
@@ -78,7 +88,7 @@ mod tests {
     fn three_factors_match_an_exhaustive_search() {
         for nodes in 1..400 {
             let all = (1..=nodes).filter(|a| nodes % a == 0).flat_map(|a| (1..=a).map(move |b| [a, b, nodes / a / b]));
-            let best = all.filter(|[a, b, c]| a * b * c == nodes && c <= b).min_by_key(|&[a, b, c]| (a - c, a, b));
+            let best = all.filter(|[a, b, c]| a * b * c == nodes && c <= b).min_by_key(|&[a, b, c]| (a - c, -c, b));
             assert_eq!(filled(nodes, [0; 3]), best);
         }
     }
