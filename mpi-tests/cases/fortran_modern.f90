@@ -42,7 +42,8 @@ program modern
   type(MPI_Status) :: status
   type(c_ptr) :: detached
   class(*), allocatable :: anything, another
-  integer, target :: space(1000)
+  integer :: space(1000)
+  integer(MPI_ADDRESS_KIND) :: address
   integer :: rank, e, n, grid(4, 3)
   complex(8) :: numbers(2, 2)
 
@@ -64,9 +65,10 @@ program modern
   call MPI_Get_count(status, MPI_INTEGER, n)
   if (n /= 17 .or. frees /= 1 .or. request /= MPI_REQUEST_NULL) error stop 'a generalised request'
 
+  call MPI_Get_address(space, address)
   call MPI_Buffer_attach(space, 4000)
   call MPI_Buffer_detach(detached, n)
-  if (n /= 4000 .or. .not. c_associated(detached, c_loc(space))) error stop 'a detached buffer'
+  if (n /= 4000 .or. transfer(detached, address) /= address) error stop 'a detached buffer'
 
   call MPI_Sizeof(numbers, n, e)
   if (n /= 16) error stop 'MPI_Sizeof'
