@@ -73,10 +73,11 @@ program modern
   call MPI_Sizeof(numbers, n, e)
   if (n /= 16) error stop 'MPI_Sizeof'
 
-  anything = MPI_COMM_SELF
-  another = anything
+  allocate(anything, source=MPI_COMM_SELF)
+  allocate(another, source=anything)
   if (storage_size(another) /= 32 .or. .not. same_type_as(anything, another)) error stop 'a polymorphic handle'
-  another = MPI_INTEGER
+  deallocate(another)
+  allocate(another, source=MPI_INTEGER)
   if (same_type_as(anything, another)) error stop 'two types of handle'
 
   call MPI_Finalize()

@@ -221,11 +221,12 @@ pub fn create_key<H: Handle>(callbacks: Callbacks) -> Result<c_int> {
     Ok(Object::<Keyval>::create(Key { kind: H::KIND, callbacks, is_freed: Cell::new(false) })?.handle().0)
 }
 
-/// The key stays valid while attributes use it.
+/// The key stays valid while attributes use it. Their delete callbacks often free it again, which is harmless.
 pub fn free_key<H: Handle>(key: c_int) -> Result<()> {
     let found = user_key::<H>(key)?;
-    ensure!(!found.is_freed.replace(true), Keyval, "key {key} was freed already");
-    found.release();
+    if !found.is_freed.replace(true) {
+        found.release();
+    }
     Ok(())
 }
 

@@ -7,13 +7,12 @@ use tutti::os::process::host_name;
 
 pub const LIBRARY_VERSION: &str = concat!("Tutti ", env!("CARGO_PKG_VERSION"));
 
-/// What `MPI_INFO_ENV` holds, for a program with these `arguments` or with its real ones.
+/// How a program with these `arguments`, or with its real ones, was started. `MPI_Init` does not change that.
 pub fn start_up_info(arguments: Option<Vec<String>>) -> Info {
     let words = arguments.unwrap_or_else(|| std::env::args_os().map(|word| word.to_string_lossy().into()).collect());
     let pairs = [
         ("command", words.first().cloned()),
         ("argv", words.get(1..).map(|rest| rest.join(" "))),
-        ("maxprocs", tutti::runtime::joined_job().map(|job| job.size().to_string())),
         ("host", Some(host_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|directory| directory.display().to_string())),

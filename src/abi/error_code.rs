@@ -128,7 +128,8 @@ fn remove(code: c_int, is_class: bool) -> Result<()> {
     ensure!((class == code) == is_class, Arg, "{code} is not an error {}", if is_class { "class" } else { "code" });
     ensure!(!has_text, Arg, "{code} still has an error string");
     let added = &mut CODES.borrow_mut().added;
-    if let Some((member, _)) = added.iter().find(|(member, added)| added.class == code && **member != code) {
+    // A class's codes were all added after it.
+    if is_class && let Some((member, _)) = added.range(code + 1..).find(|(_, added)| added.class == code) {
         bail!(Arg, "class {code} still has the error code {member}");
     }
     added.remove(&code);

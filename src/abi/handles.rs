@@ -119,13 +119,13 @@ handles! {
         MPI_SHORT = 0x208, 0x4c000203, ompi_mpi_short 37;
         MPI_INT = 0x209, 0x4c000405, ompi_mpi_int 39;
         MPI_LONG = 0x20a, 0x4c000807, ompi_mpi_long 41;
-        MPI_LONG_LONG = 0x20b, 0x4c000809, ompi_mpi_long_long_int 43;
+        MPI_LONG_LONG_INT = 0x20b, 0x4c000809, ompi_mpi_long_long_int 43;
         MPI_UNSIGNED_SHORT = 0x20c, 0x4c000204, ompi_mpi_unsigned_short 38;
         MPI_UNSIGNED = 0x20d, 0x4c000406, ompi_mpi_unsigned 40;
         MPI_UNSIGNED_LONG = 0x20e, 0x4c000808, ompi_mpi_unsigned_long 42;
         MPI_UNSIGNED_LONG_LONG = 0x20f, 0x4c000819, ompi_mpi_unsigned_long_long 44;
         MPI_FLOAT = 0x210, 0x4c00040a, ompi_mpi_float 45;
-        MPI_C_FLOAT_COMPLEX = 0x212, 0x4c000840, ompi_mpi_c_float_complex 69;
+        MPI_C_COMPLEX = 0x212, 0x4c000840, ompi_mpi_c_float_complex 69;
         MPI_CXX_FLOAT_COMPLEX = 0x213, 0x4c000834, ompi_mpi_cxx_cplex 55;
         MPI_DOUBLE = 0x214, 0x4c00080b, ompi_mpi_double 46;
         MPI_C_DOUBLE_COMPLEX = 0x216, 0x4c001041, ompi_mpi_c_double_complex 70;

@@ -5,7 +5,13 @@ use super::prelude::*;
 use std::borrow::Cow;
 use tutti::comm::Info;
 
-pub static INFOS: Table<MPI_Info, Info> = Table::new(|_| Some(environment::start_up_info(None)));
+pub static INFOS: Table<MPI_Info, Info> = Table::new(|_info_env| {
+    let mut info = environment::start_up_info(None);
+    if let Some(job) = tutti::runtime::joined_job() {
+        info.set("maxprocs", job.size());
+    }
+    Some(info)
+});
 
 /// A copy of the hints that were passed to a call. `MPI_INFO_NULL` has none.
 pub fn hints(info: MPI_Info) -> Result<Info> {

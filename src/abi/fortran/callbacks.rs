@@ -30,10 +30,11 @@ pub unsafe fn create_op<N: Int>(name: &'static str, function: Ref, commute: Ref,
 
 /// A generalised request's procedures. C's callbacks get this as their state.
 struct Generalised {
-    query: unsafe extern "C" fn(&mut MPI_Aint, *mut MPI_Status, &mut c_int),
-    free: unsafe extern "C" fn(*mut MPI_Aint, &mut c_int),
-    cancel: unsafe extern "C" fn(*mut MPI_Aint, &c_int, &mut c_int),
-    state: MPI_Aint,
+    query: unsafe extern "C" fn(Ref, *mut MPI_Status, &mut c_int),
+    free: unsafe extern "C" fn(Ref, &mut c_int),
+    cancel: unsafe extern "C" fn(Ref, &c_int, &mut c_int),
+    /// The program's own variable: programs rely on their callbacks changing it.
+    state: Ref,
 }
 
 fn code_of(procedure: impl FnOnce(&mut c_int)) -> c_int {
@@ -45,20 +46,20 @@ fn code_of(procedure: impl FnOnce(&mut c_int)) -> c_int {
 unsafe extern "C" fn query_request(request: Ref, status: *mut MPI_Status) -> c_int {
     let request = request.cast::<Generalised>();
     // SAFETY: the state lives until `free_request`.
-    code_of(|ierror| unsafe { ((*request).query)(&mut (*request).state, status, ierror) })
+    code_of(|ierror| unsafe { ((*request).query)((*request).state, status, ierror) })
 }
 
 unsafe extern "C" fn cancel_request(request: Ref, complete: c_int) -> c_int {
     let request = request.cast::<Generalised>();
     // SAFETY: the state lives until `free_request`.
-    code_of(|ierror| unsafe { ((*request).cancel)(&raw mut (*request).state, &(complete != 0).into(), ierror) })
+    code_of(|ierror| unsafe { ((*request).cancel)((*request).state, &(complete != 0).into(), ierror) })
 }
 
 unsafe extern "C" fn free_request(request: Ref) -> c_int {
     // SAFETY: this is the last callback, and the state came from a box.
     code_of(|ierror| unsafe {
-        let mut request = Box::from_raw(request.cast::<Generalised>());
-        (request.free)(&mut request.state, ierror)
+        let request = Box::from_raw(request.cast::<Generalised>());
+        (request.free)(request.state, ierror)
     })
 }
 
@@ -67,7 +68,7 @@ pub unsafe fn start_request(_name: &str, query: Ref, free: Ref, cancel: Ref, sta
     // SAFETY: the arguments are three procedures, an integer and a handle.
     unsafe {
         let (query, free, cancel) = (transmute(query), transmute(free), transmute(cancel));
-        let state = Box::into_raw(Box::new(Generalised { query, free, cancel, state: value(state) }));
+        let state = Box::into_raw(Box::new(Generalised { query, free, cancel, state }));
         let (query, free, cancel) = (Some(query_request as _), Some(free_request as _), Some(cancel_request as _));
         super::wrappers::MPI_Grequest_start(query, free, cancel, state.cast(), Changed::out(request).c())
     }

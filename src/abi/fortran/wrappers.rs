@@ -3449,13 +3449,13 @@ handle_variables! {
     "mpi_short" 0x208 0x4c000203 37
     "mpi_int" 0x209 0x4c000405 39
     "mpi_long" 0x20a 0x4c000807 41
-    "mpi_long_long" 0x20b 0x4c000809 43
+    "mpi_long_long_int" 0x20b 0x4c000809 43
     "mpi_unsigned_short" 0x20c 0x4c000204 38
     "mpi_unsigned" 0x20d 0x4c000406 40
     "mpi_unsigned_long" 0x20e 0x4c000808 42
     "mpi_unsigned_long_long" 0x20f 0x4c000819 44
     "mpi_float" 0x210 0x4c00040a 45
-    "mpi_c_float_complex" 0x212 0x4c000840 69
+    "mpi_c_complex" 0x212 0x4c000840 69
     "mpi_cxx_float_complex" 0x213 0x4c000834 55
     "mpi_double" 0x214 0x4c00080b 46
     "mpi_c_double_complex" 0x216 0x4c001041 70
@@ -3545,7 +3545,7 @@ handle_variables! {
     "mpi_errors_are_fatal" 0x141 0x54000000 1
     "mpi_errors_abort" 0x142 0x54000003 3
     "mpi_errors_return" 0x143 0x54000001 2
-    "mpi_long_long_int" 0x20b 0x4c000809 43
+    "mpi_long_long" 0x20b 0x4c000809 43
     "mpi_cxx_complex" 0x213 0x4c000834 55
-    "mpi_c_complex" 0x212 0x4c000840 69
+    "mpi_c_float_complex" 0x212 0x4c000840 69
 }
