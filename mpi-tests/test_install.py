@@ -22,7 +22,7 @@ from harness.packages import need_debian
 from harness.process import Environment, Outcome, prepare, run
 from harness.toolchain import toolchain
 
-BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 USERS = ["root", "nobody"] if os.geteuid() == 0 else ["self"]
 
 
@@ -77,10 +77,11 @@ def skeleton(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
         prepare(["git", *step], cwd=home / "checkout")
-    (home / "built/release").mkdir(parents=True)
-    for file in BUILT.iterdir():
-        if file.is_file() and os.access(file, os.X_OK):
-            shutil.copy(file, home / "built/release")
+    for profile in ("release", "audit"):
+        (home / "built" / profile).mkdir(parents=True)
+        for file in (BUILT / profile).iterdir():
+            if file.is_file() and file.suffix in ("", ".so", ".a"):
+                shutil.copy(file, home / "built" / profile)
     for abi in ("mpich", "openmpi"):
         toolchain(abi, prefix).compile(HELLO, home / abi)
     for file in (HELLO, INPUTS / "mpi4py_mix.py", mpi4py_wheel()):

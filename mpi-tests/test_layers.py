@@ -10,7 +10,7 @@ from harness import ROOT
 
 SOURCE = ROOT / "src"
 LAYERS = [*re.findall(r"^pub mod (\w+);", (SOURCE / "lib.rs").read_text(), re.MULTILINE), "abi"]
-LAUNCHER_MAY_USE = {"error", "os", "runtime"}
+PROGRAMS_MAY_USE = {"error", "os", "runtime"}
 
 
 def names_after(root: str, code: str) -> Iterator[str]:
@@ -33,8 +33,12 @@ def imports(path: Path, code: str) -> set[str]:
     return {name for root in roots for name in names_after(root, code)} & set(LAYERS)
 
 
-def allowed(layer: str) -> set[str]:
-    return LAUNCHER_MAY_USE if layer == "bin" else set(LAYERS[: LAYERS.index(layer) + 1])
+def allowed(path: Path) -> set[str]:
+    layer = Path(path.parts[0]).stem
+    if layer != "bin":
+        return set(LAYERS[: LAYERS.index(layer) + 1])
+    # tutti-info asks the fabric transport which provider it would choose.
+    return PROGRAMS_MAY_USE | ({"pml"} if "tutti-info" in path.parts else set())
 
 
 @pytest.mark.parametrize(
@@ -60,4 +64,4 @@ def test_layer_imports_only_from_above(layer: str) -> None:
     assert files
     for file in files:
         path = file.relative_to(SOURCE)
-        assert imports(path, file.read_text()) <= allowed(layer), path
+        assert imports(path, file.read_text()) <= allowed(path), path

@@ -41,6 +41,20 @@ NO_ERRORS = re.compile(r"\s*No [Ee]rrors\s*")
 HARMLESS = re.compile(r"\s*Test Passed\s*|.*FORTRAN STOP.*")
 
 
+def adapted(line: Line) -> Line:
+    """Adds what the line expects of MPICH's launcher and settings, in Tutti's words."""
+    flags, environment = line.launch_flags, dict(line.environment)
+    if "spawn" in line.directory.parts:
+        # These programs pass without spawning unless the universe has room.
+        flags = (*flags, "-usize", "64")
+    if "MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT" in environment:
+        environment["TUTTI_CONNECT_TIMEOUT"] = "5"
+    if line.path == "init/timeout":
+        # `runtests` sets this for every line. Elsewhere it would make a hang look like an exit.
+        environment["MPIEXEC_TIMEOUT"] = "1"
+    return replace(line, launch_flags=flags, environment=environment)
+
+
 def fault_of(line: Line, outcome: Outcome) -> str | None:
     """Judges a run as the suite's `runtests` does, by the line's `resultTest`."""
     wants_failure = line.result_test in ("TestStatus", "TestStatusNoErrors", "TestErrFatal")
@@ -88,9 +102,7 @@ class Suite:
             return Result(Verdict.SKIPPED, "does not build against Open MPI")
         if self.build_only:
             return PASSED
-        if line.path == "init/timeout":
-            # `runtests` sets this for every line. Elsewhere it would make a hang look like an exit.
-            line = replace(line, environment={"MPIEXEC_TIMEOUT": "1"})
+        line = adapted(line)
         # Large lines take turns, so that runs in parallel do not exhaust the memory.
         is_large = line.gigabytes >= LARGE_GIGABYTES
         with scratch_folder() as folder, exclusive(CACHE / "memory") if is_large else nullcontext():
