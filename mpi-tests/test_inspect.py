@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS
+from harness import ROOT, TESTS
 from harness.installed import Tutti
 
 PROGRAMS = TESTS / "inspect"
@@ -127,3 +127,11 @@ def test_the_page_maps_traffic_and_keeps_arguments_as_text(tutti: Tutti, traffic
 def test_a_page_that_cannot_be_written_is_printed(tutti: Tutti, traffic: Path) -> None:
     report = tutti.mpiexec("-n", 1, traffic, env={"TUTTI_PROFILE": "no/run.html"}).check().stderr
     assert "MPI_Allreduce" in report and "cannot write" in report and "no/run.html" in report
+
+
+def test_a_spawned_job_gets_a_page_of_its_own(tutti: Tutti) -> None:
+    solver = tutti.compile(ROOT / "examples/resilient_solver.c")
+    tutti.mpiexec("--ft", "--check", "--profile=run.html", "-n", 3, solver, 1, 50).check()
+    [child] = tutti.folder.glob("run.*.html")
+    assert "1 rank ran" in child.read_text()
+    assert "2 of 3 ranks" in (tutti.folder / "run.html").read_text()

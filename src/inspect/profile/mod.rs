@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::os::lock::Guarded;
 use crate::os::{call, process};
 use crate::pml::{self, Channel, Peer, Rank};
-use crate::runtime::{self, wire::Wire};
+use crate::runtime::{self, Job, wire::Wire};
 use crate::{error, wire_struct};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -25,7 +25,6 @@ static RECORDER: Guarded<RefCell<Option<Recorder>>> = Guarded::new(RefCell::new(
 
 struct Recorder {
     began: Instant,
-    /// Where the page goes. It is made absolute at the start, since programs change their directory.
     page: Option<PathBuf>,
     /// By the address of the name, which is quicker to hash than its text.
     functions: FxHashMap<*const str, (&'static str, Counts)>,
@@ -90,8 +89,9 @@ fn add_traffic(row: &mut [u64], to: Peer, bytes: usize) {
 
 /// `destination` is `on`, or the name of a file.
 pub(super) fn start(destination: &str) {
-    let page = (destination != "on").then(|| std::path::absolute(destination).unwrap_or_else(|_| destination.into()));
-    let row = vec![0; runtime::joined_job().map_or(0, |job| job.size() as usize)];
+    let Some(job) = runtime::joined_job() else { return };
+    let page = (destination != "on").then(|| page_path(destination, job));
+    let row = vec![0; job.size() as usize];
     let functions = FxHashMap::default();
     RECORDER.replace(Some(Recorder {
         began: Instant::now(),
@@ -101,6 +101,12 @@ pub(super) fn start(destination: &str) {
         collectives: row,
     }));
     call::observe(count_call);
+}
+
+/// The path is absolute, since programs change their directory. A spawned job must not overwrite its parent's page.
+fn page_path(name: &str, job: &Job) -> PathBuf {
+    let path = std::path::absolute(name).unwrap_or_else(|_| name.into());
+    if job.parent_port().is_some() { path.with_extension(format!("{:08x}.html", job.id().job)) } else { path }
 }
 
 fn count_call(name: &'static str, duration: Duration) {
