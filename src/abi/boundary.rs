@@ -21,13 +21,20 @@ pub type Blamed = Option<Rc<dyn Raise>>;
 /// Runs the body of a call on an object, whose error handler gets any error.
 #[inline(always)]
 pub fn on<H: Kind>(name: &'static str, handle: H, body: impl FnOnce(&Rc<Object<H>>) -> Result<()>) -> c_int {
-    locked(name, || match handle.object() {
-        Ok(object) => match contained(|| body(&object)) {
-            Ok(()) => MPI_SUCCESS,
-            Err(error) => errhandler::report(name, error, Some(object)),
+    locked(
+        name,
+        #[inline(always)]
+        || match handle.object() {
+            Ok(object) => match contained(
+                #[inline(always)]
+                || body(&object),
+            ) {
+                Ok(()) => MPI_SUCCESS,
+                Err(error) => errhandler::report(name, error, Some(object)),
+            },
+            Err(error) => errhandler::report(name, error, errhandler::for_bad_handle::<H>()),
         },
-        Err(error) => errhandler::report(name, error, errhandler::for_bad_handle::<H>()),
-    })
+    )
 }
 
 /// Runs the body of a call that has no communicator, window, file or session.

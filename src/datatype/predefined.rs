@@ -27,8 +27,9 @@ pub enum Format {
 macro_rules! predefined {
     ($($variant:ident $name:literal $format:expr, $size:literal $external:literal;)*) => {
         /// Every named datatype. The Fortran types have gfortran's default sizes.
+        // A whole word, because moving a struct that was stored as single bytes stalls the processor.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[repr(u8)]
+        #[repr(usize)]
         pub enum Predefined { $($variant,)* }
 
         impl Predefined {

@@ -25,7 +25,7 @@ const STAGING_BYTES: usize = 4096;
 
 /// The predefined operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
+#[repr(usize)]
 pub enum Builtin {
     Max,
     Min,
@@ -85,7 +85,7 @@ pub struct Reduction(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    Builtin { kernel: Kernel, op: Builtin, element: Predefined, is_named_and_gapless: bool },
+    Builtin { kernel: Kernel, op: Builtin, element: Predefined, kernel_in_place: Option<Kernel> },
     User { function: UserFunction, commutative: bool },
 }
 
@@ -96,10 +96,15 @@ impl Reduction {
         if let Some(element) = datatype.named()
             && let Some(kernel) = kernels::find(op, element)
         {
-            return Ok(Self(Kind::Builtin { kernel, op, element, is_named_and_gapless: element.is_gapless() }));
+            return Ok(Self(Kind::Builtin {
+                kernel,
+                op,
+                element,
+                kernel_in_place: element.is_gapless().then_some(kernel),
+            }));
         }
         let (kernel, element) = kernel_for_elements(op, datatype)?;
-        Ok(Self(Kind::Builtin { kernel, op, element, is_named_and_gapless: false }))
+        Ok(Self(Kind::Builtin { kernel, op, element, kernel_in_place: None }))
     }
 
     pub fn user(commutative: bool, function: UserFunction) -> Self {
@@ -127,8 +132,8 @@ impl Reduction {
     #[inline]
     pub fn kernel(&self) -> Option<Kernel> {
         match self.0 {
-            Kind::Builtin { kernel, is_named_and_gapless: true, .. } => Some(kernel),
-            _ => None,
+            Kind::Builtin { kernel_in_place, .. } => kernel_in_place,
+            Kind::User { .. } => None,
         }
     }
 

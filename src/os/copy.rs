@@ -5,6 +5,34 @@ pub fn outgrows_cache(bytes: usize) -> bool {
     bytes >= 1 << 20 && bytes >= super::cpu::caches().last_level / 4
 }
 
+/// Starts taking a line from other cores' caches, so that a later store to it need not wait.
+#[inline(always)]
+pub fn prepare_to_write(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and processors without this one ignore it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
+    }
+}
+
+/// Starts fetching a line that is about to be read.
+#[inline(always)]
+pub fn prepare_to_read(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+    }
+}
+
+/// [`prepare_to_write`] for a short payload. A long one's stores overlap their misses anyway.
+#[inline]
+pub fn prepare_to_fill(start: *const u8, bytes: usize) {
+    if bytes <= 2 << 10 {
+        (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
+    }
+}
+
 /// Copies with non-temporal stores, which neither fetch nor keep the destination's lines.
 #[cfg(target_arch = "x86_64")]
 pub fn past_cache(from: &[u8], to: &mut [u8]) {

@@ -5,6 +5,7 @@ use super::engine::Engine;
 use super::ledger::{Id, Ledger, Phase};
 use super::packet::{Header, Kind, write_words};
 use super::wires::Wires;
+use crate::datatype::Buffer;
 use crate::error::Result;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -106,6 +107,20 @@ impl Engine {
     }
 }
 
+impl Wires {
+    /// [`Wires::try_send`] for `bytes` of a buffer's packed form, from `offset` on.
+    pub fn try_send_from(
+        &mut self, peer: Peer, header: Header, from: &Buffer, offset: usize, bytes: usize,
+    ) -> Result<bool> {
+        if !self.shm.has_outlet(peer) {
+            return self.try_send(peer, header, bytes, |out| from.pack(offset, out));
+        }
+        let sent = self.shm.try_send_from(peer, header, from, offset, bytes);
+        self.packets_sent += u64::from(sent);
+        Ok(sent)
+    }
+}
+
 impl Outbox {
     /// Sends as much as there is room for. True if that was all.
     fn send(&mut self, peer: Peer, wires: &mut Wires, ledger: &mut Ledger) -> Result<bool> {
@@ -134,7 +149,7 @@ impl Outgoing {
                     return Ok(true);
                 };
                 let header = Header { kind: Kind::Eager, envelope: record.envelope };
-                let sent = wires.try_send(peer, header, record.buffer.bytes(), |out| record.buffer.pack(0, out))?;
+                let sent = wires.try_send_from(peer, header, &record.buffer, 0, record.buffer.bytes())?;
                 if sent {
                     ledger.finish(*send);
                 }
@@ -163,21 +178,9 @@ fn stream(send: Id, peer: Peer, wires: &mut Wires, ledger: &mut Ledger) -> Resul
     let Phase::Sending { receive, sent, wanted } = &mut record.phase else { return Ok(true) };
     let header = Header::control(Kind::Data, 0, receive.0 as i64);
     let longest = (*wanted / PIECES).next_power_of_two().max(SHORTEST_PIECE).min(wires.max_payload(peer));
-    let memory = record.buffer.contiguous().filter(|_| wires.shm.has_outlet(peer));
     while sent < wanted {
         let bytes = longest.min(*wanted - *sent);
-        let went = match memory {
-            Some(start) => {
-                // SAFETY: the piece is inside the buffer, which stays valid until the send finishes.
-                let went = wires
-                    .shm
-                    .try_send_piece(peer, header, unsafe { std::slice::from_raw_parts(start.add(*sent), bytes) });
-                wires.packets_sent += u64::from(went);
-                went
-            }
-            None => wires.try_send(peer, header, bytes, |out| record.buffer.pack(*sent, out))?,
-        };
-        if !went {
+        if !wires.try_send_from(peer, header, &record.buffer, *sent, bytes)? {
             return Ok(false);
         }
         *sent += bytes;

@@ -87,26 +87,32 @@ pub fn recv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer
 #[inline(always)]
 fn recv_from_ring(channel: &Channel, from: Rank, tag: Tag, buffer: &Buffer) -> Option<Status> {
     let (peer, pattern) = (channel.peers().peer(from), pattern(channel, Some(from), tag));
-    engine::with(|Engine { wires, state, .. }| {
-        if !(state.ledger.is_idle()
-            && state.unexpected.is_empty()
-            && state.failures.are_none()
-            && state.labels.is_empty())
-        {
-            return None;
-        }
-        let inlet = wires.shm.inlet(peer)?;
-        if !wait::spin_until(|| inlet.is_ready()) {
-            return None;
-        }
-        inlet.offer(|Header { kind, envelope }, payload| {
-            (kind == Kind::Eager && pattern.matches(&envelope) && payload.len() <= buffer.bytes()).then(|| {
-                buffer.unpack(0, payload);
-                state.packets_received += 1;
-                status_of(&envelope, payload.len())
-            })
-        })
-    })
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            if !(state.ledger.is_idle()
+                && state.unexpected.is_empty()
+                && state.failures.are_none()
+                && state.labels.is_empty())
+            {
+                return None;
+            }
+            let inlet = wires.shm.inlet(peer)?;
+            if !wait::spin_until(|| inlet.is_ready()) {
+                return None;
+            }
+            inlet.offer(
+                #[inline(always)]
+                |Header { kind, envelope }, payload| {
+                    (kind == Kind::Eager && pattern.matches(&envelope) && payload.len() <= buffer.bytes()).then(|| {
+                        buffer.unpack(0, payload);
+                        state.packets_received += 1;
+                        status_of(&envelope, payload.len())
+                    })
+                },
+            )
+        },
+    )
 }
 
 /// Starts a receive. `None` stands for any source.

@@ -35,13 +35,16 @@ pub fn isend(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: M
 fn send_at_once(channel: &Channel, to: Rank, tag: Tag, buffer: &Buffer) -> bool {
     let (peer, bytes) = (channel.peers().peer(to), buffer.bytes());
     let header = Header { kind: Kind::Eager, envelope: envelope(channel, tag) };
-    engine::with(|Engine { wires, state, .. }| {
-        let clear =
-            state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none() && watch::is_off();
-        let sent = clear && bytes <= EAGER_LIMIT && wires.shm.try_send(peer, header, bytes, |out| buffer.pack(0, out));
-        wires.packets_sent += u64::from(sent);
-        sent
-    })
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            let clear =
+                state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none() && watch::is_off();
+            let sent = clear && bytes <= EAGER_LIMIT && wires.shm.try_send_from(peer, header, buffer, 0, bytes);
+            wires.packets_sent += u64::from(sent);
+            sent
+        },
+    )
 }
 
 #[inline(always)]
@@ -64,7 +67,9 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
             engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
             return Transfer::pending(send);
         }
-        if engine.try_send(peer, Header { kind: Kind::Eager, envelope }, bytes, |out| buffer.pack(0, out)) {
+        let header = Header { kind: Kind::Eager, envelope };
+        if !engine.state.outboxes.blocks(peer) && engine.wires.try_send_from(peer, header, buffer, 0, bytes) == Ok(true)
+        {
             return Transfer::finished(Status::EMPTY);
         }
         let send = engine.state.ledger.open(Phase::Queued, channel, envelope, Some(peer), buffer);

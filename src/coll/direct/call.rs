@@ -7,7 +7,7 @@ use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Class, Error, Result};
 use crate::os::{clock, copy};
-use crate::pml::{self, Awaited, Channel, PROBE_EVERY, Rank, Route, Tag};
+use crate::pml::{self, Awaited, Channel, LONG_PIECE, Rank, Route, Tag};
 use std::ops::Range;
 use std::slice;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -18,8 +18,6 @@ const BYPASSED: u64 = 1;
 const KIND_SHIFT: u32 = 1;
 const NUMBER_SHIFT: u32 = 8;
 const LENGTH_SHIFT: u32 = 16;
-/// Shorter pieces are bound by latency: they always go through the cache, and are not timed.
-const LONG_PIECE: usize = 8 << 10;
 
 pub struct Call<'a> {
     pub region: &'a mut Region,
@@ -42,8 +40,10 @@ pub struct Piece {
 /// Room in our own slot.
 pub struct Room {
     pub at: *mut u8,
+    bytes: usize,
     step: u64,
-    bypasses: bool,
+    /// `None` for a piece that is too short to time.
+    route: Option<Route>,
 }
 
 impl Piece {
@@ -55,23 +55,6 @@ impl Piece {
     #[inline(always)]
     pub fn skip(self, bytes: usize) -> Piece {
         Piece { at: self.at.wrapping_add(bytes), ..self }
-    }
-}
-
-impl Room {
-    /// Copies the bytes `range` of a buffer's packed form to `offset`.
-    ///
-    /// # Safety
-    /// The room must reach that far.
-    #[inline(always)]
-    pub unsafe fn fill(&self, offset: usize, from: &Buffer, range: Range<usize>) {
-        // SAFETY: the caller's promise, and nobody else touches the room before it is published.
-        let out = unsafe { slice::from_raw_parts_mut(self.at.add(offset), range.len()) };
-        match from.contiguous().filter(|_| self.bypasses && range.end <= from.bytes()) {
-            // SAFETY: the range is inside the buffer.
-            Some(start) => copy::past_cache(unsafe { slice::from_raw_parts(start.add(range.start), range.len()) }, out),
-            None => from.pack(range.start, out),
-        }
     }
 }
 
@@ -104,7 +87,14 @@ impl<'a> Call<'a> {
     /// The ranks after this one, wrapping round, so that all do not read from the same rank at once.
     #[inline(always)]
     pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
-        (self.me() + 1..self.ranks()).chain(0..self.me())
+        let ranks = self.ranks();
+        (self.me() + 1..self.me() + ranks).map(move |rank| if rank < ranks { rank } else { rank - ranks })
+    }
+
+    /// The next rank, which stands for all readers of a post.
+    #[inline(always)]
+    pub fn neighbour(&self) -> usize {
+        if self.me() + 1 < self.ranks() { self.me() + 1 } else { 0 }
     }
 
     /// Waits until we may post `bytes` in `step`. A long copy takes the route that `reader` prefers.
@@ -116,28 +106,41 @@ impl<'a> Call<'a> {
             self.wait(laggard, |region| region.desks.laggard(step) != Some(laggard))?;
         }
         if bytes <= INLINE {
-            return Ok(Room { at: self.region.desks.inline(self.me(), step), step, bypasses: false });
+            return Ok(Room { at: self.region.desks.inline(self.me(), step), bytes, step, route: None });
         }
-        let bypasses = reader.filter(|_| bytes >= LONG_PIECE).is_some_and(|reader| {
-            self.region.pieces_posted = self.region.pieces_posted.wrapping_add(1);
-            let probing = self.region.pieces_posted % PROBE_EVERY == 3;
-            (self.region.desks.all[reader].bypass_cache.0.load(Relaxed) != 0) != probing
-        });
-        Ok(Room { at: self.region.own_slot(step, bytes)?, step, bypasses })
+        let route = reader
+            .filter(|_| bytes >= LONG_PIECE)
+            .map(|reader| self.region.writing.choose(&self.region.desks.all[reader].bypass_penalty.0));
+        Ok(Room { at: self.region.own_slot(step, bytes)?, bytes, step, route })
+    }
+
+    /// Copies the bytes `range` of a buffer's packed form to `offset` in `room`.
+    #[inline(always)]
+    pub fn fill(&mut self, room: &Room, offset: usize, from: &Buffer, range: Range<usize>) {
+        assert!(offset + range.len() <= room.bytes);
+        // SAFETY: the range is inside the room, which nobody else touches before it is published.
+        let out = unsafe { slice::from_raw_parts_mut(room.at.add(offset), range.len()) };
+        match room.route {
+            Some(route) => self.region.writing.write(route, from, range.start, out),
+            None => from.pack(range.start, out),
+        }
     }
 
     #[inline(always)]
     pub fn publish(&mut self, room: Room) {
-        self.region.desks.publish(room.step, self.label | u64::from(room.bypasses));
+        self.region.desks.publish(room.step, self.label | u64::from(room.route == Some(Route::Bypassed)));
         self.wake_sleepers();
+        if room.bytes > INLINE {
+            // A rank may post in every step or in every other.
+            copy::prepare_to_fill(self.region.slot(self.me(), room.step + 2), room.bytes);
+        }
     }
 
     /// Posts the bytes `range` of a buffer's packed form.
     #[inline(always)]
     pub fn post(&mut self, step: u64, from: &Buffer, range: Range<usize>, reader: usize) -> Result<()> {
         let room = self.room(step, range.len(), Some(reader))?;
-        // SAFETY: the room has the length of the range.
-        unsafe { room.fill(0, from, range) };
+        self.fill(&room, 0, from, range);
         self.publish(room);
         Ok(())
     }
@@ -169,7 +172,11 @@ impl<'a> Call<'a> {
             if let Some(label) = self.region.desks.posted(rank, step) {
                 return Ok(label);
             }
-            self.wait(rank, |region| region.desks.posted(rank, step).is_some())?;
+            self.wait(
+                rank,
+                #[inline(always)]
+                |region| region.desks.posted(rank, step).is_some(),
+            )?;
         }
     }
 
@@ -200,8 +207,8 @@ impl<'a> Call<'a> {
         let timed = piece.route.filter(|_| bytes >= LONG_PIECE).map(|route| (route, clock::ticks()));
         work();
         if let Some((route, began)) = timed {
-            self.region.gauge.record(route, bytes, clock::ticks().wrapping_sub(began));
-            self.region.gauge.advise(&self.region.desks.all[self.me()].bypass_cache.0);
+            let advice = &self.region.desks.own.bypass_penalty.0;
+            self.region.reading.record(route, bytes, clock::ticks().wrapping_sub(began), advice);
         }
     }
 
@@ -213,7 +220,12 @@ impl<'a> Call<'a> {
     pub unsafe fn store(&mut self, piece: Piece, to: &Buffer, range: Range<usize>) {
         // SAFETY: the caller's promise.
         let from = unsafe { slice::from_raw_parts(piece.at, range.len()) };
-        self.consume(piece, range.len(), || pml::unpack_long(from, to, range.start));
+        self.consume(
+            piece,
+            range.len(),
+            #[inline(always)]
+            || pml::unpack_long(from, to, range.start),
+        );
     }
 
     #[inline(always)]
@@ -233,14 +245,14 @@ impl<'a> Call<'a> {
     fn wake_sleepers(&self) {
         // As with messages, a rank that falls asleep at this very instant is covered by the timeout of its nap.
         compiler_fence(SeqCst);
-        if self.region.desks.all[self.me()].sleepers.0.load(Relaxed) != 0 {
+        if self.region.desks.own.sleepers.0.load(Relaxed) != 0 {
             self.wake_now();
         }
     }
 
     #[inline(never)]
     fn wake_now(&self) {
-        let sleepers = self.region.desks.all[self.me()].sleepers.0.swap(0, SeqCst);
+        let sleepers = self.region.desks.own.sleepers.0.swap(0, SeqCst);
         let asleep = self.region.alarms.iter().enumerate().filter(|(rank, _)| sleepers >> (rank % 64) & 1 != 0);
         asleep.for_each(|(_, alarm)| alarm.ring());
     }
@@ -248,7 +260,14 @@ impl<'a> Call<'a> {
     /// Waits for something that `rank` brings about.
     #[inline(always)]
     fn wait(&mut self, rank: usize, mut ready: impl FnMut(&mut Region) -> bool) -> Result<()> {
-        if pml::spin_until(|| ready(self.region)) { Ok(()) } else { self.wait_long(rank, &mut ready) }
+        if pml::spin_until(
+            #[inline(always)]
+            || ready(self.region),
+        ) {
+            Ok(())
+        } else {
+            self.wait_long(rank, &mut ready)
+        }
     }
 
     #[inline(never)]
@@ -271,6 +290,12 @@ pub struct Pieces {
 }
 
 impl Pieces {
+    /// Where the length is known to be short, this leaves the compiler no loop.
+    #[inline(always)]
+    pub fn new(bytes: usize, each: impl FnOnce() -> usize) -> Pieces {
+        Pieces { bytes, each: if bytes <= INLINE { INLINE } else { each() } }
+    }
+
     #[inline(always)]
     pub fn count(self) -> u64 {
         if self.bytes <= self.each { 1 } else { self.bytes.div_ceil(self.each) as u64 }

@@ -31,8 +31,8 @@ pub struct Desk {
     finished: Lone,
     /// Bit `r % 64` asks the rank to wake rank `r` at its next move. Set by sleepers and swapped out by the rank.
     pub sleepers: Lone,
-    /// Nonzero while the rank finds data faster in memory than in the writer's cache. Written by it; relaxed.
-    pub bypass_cache: Lone,
+    /// See [`crate::pml::Writing`]. Written by it; relaxed.
+    pub bypass_penalty: Lone,
     posts: [Post; MAX_DEPTH],
 }
 
@@ -40,6 +40,7 @@ pub struct Desk {
 pub struct Desks<'a> {
     pub all: &'a [Desk],
     pub me: usize,
+    pub own: &'a Desk,
     /// A power of two.
     depth: u64,
     /// Every rank is known to have finished the steps before this one.
@@ -49,7 +50,7 @@ pub struct Desks<'a> {
 impl<'a> Desks<'a> {
     pub fn new(all: &'a [Desk], me: usize, depth: usize) -> Self {
         assert!(depth.is_power_of_two() && depth <= MAX_DEPTH);
-        Self { all, me, depth: depth as u64, all_finished: 0 }
+        Self { all, me, own: &all[me], depth: depth as u64, all_finished: 0 }
     }
 
     #[inline(always)]
@@ -83,7 +84,7 @@ impl<'a> Desks<'a> {
 
     #[inline(always)]
     pub fn publish(&self, step: u64, label: u64) {
-        let post = &self.all[self.me].posts[self.slot(step)];
+        let post = &self.own.posts[self.slot(step)];
         post.label.store(label, Relaxed);
         post.stamp.store(step + 1, Release);
     }
@@ -98,7 +99,7 @@ impl<'a> Desks<'a> {
     /// We are done with the posts of `step` and all before it.
     #[inline(always)]
     pub fn finish(&self, step: u64) {
-        self.all[self.me].finished.0.store(step + 1, Release);
+        self.own.finished.0.store(step + 1, Release);
     }
 }
 
@@ -119,8 +120,8 @@ mod loom_tests {
     fn desk() -> Desk {
         let post =
             |_| Post { stamp: AtomicU64::new(0), label: AtomicU64::new(0), inline: UnsafeCell::new([0; INLINE]) };
-        let (finished, sleepers, bypass_cache) = Default::default();
-        Desk { finished, sleepers, bypass_cache, posts: std::array::from_fn(post) }
+        let (finished, sleepers, bypass_penalty) = Default::default();
+        Desk { finished, sleepers, bypass_penalty, posts: std::array::from_fn(post) }
     }
 
     /// In each step the given rank posts, or both do.

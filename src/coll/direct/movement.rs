@@ -5,6 +5,9 @@ use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
 use crate::error::Result;
+use crate::pml;
+use std::ops::Range;
+use std::slice;
 
 const LINE: usize = 64;
 
@@ -18,14 +21,18 @@ impl Geometry {
     /// For pieces that flow one way: the reader should be at work for most of the time that the writer is.
     #[inline(always)]
     pub fn flowing_piece(&self, bytes: usize) -> usize {
-        if self.crowded { self.slot_bytes } else { (bytes / 8).next_power_of_two().clamp(2 << 10, self.slot_bytes) }
+        if self.crowded {
+            self.slot_bytes
+        } else {
+            (bytes / 8).next_power_of_two().max(pml::LONG_PIECE).min(self.slot_bytes)
+        }
     }
 
     /// How much of each block goes in one step of an alltoall, if the slots are large enough to be of use.
     #[inline(always)]
     pub fn alltoall_piece(&self, block: usize) -> Option<usize> {
         if block * (self.ranks - 1) <= self.exchanged_piece() {
-            return Some(block);
+            return Some(block.max(1));
         }
         let each = self.exchanged_piece().max(self.slot_bytes.min(self.ranks << 12)) / (self.ranks - 1) / LINE * LINE;
         (each >= block.min(1 << 10)).then_some(each)
@@ -35,14 +42,27 @@ impl Geometry {
 /// One step for few ranks, else a fan-in and a fan-out of log p steps each.
 #[inline(always)]
 pub fn barrier(call: &mut Call<'_>) -> Result<()> {
-    let signal = |call: &mut Call<'_>, step| call.room(step, 0, None).map(|room| call.publish(room));
-    let Some(tree) = Tree::of(call) else {
-        signal(call, 0)?;
-        call.others().try_for_each(|rank| call.read(rank, 0, 0).map(drop))?;
-        call.note_all_arrived();
-        call.finish(0);
-        return Ok(());
-    };
+    if let Some(tree) = Tree::of(call) {
+        return barrier_by_tree(call, tree);
+    }
+    signal(call, 0)?;
+    for rank in call.others() {
+        call.read(rank, 0, 0)?;
+    }
+    call.note_all_arrived();
+    call.finish(0);
+    Ok(())
+}
+
+#[inline(always)]
+fn signal(call: &mut Call<'_>, step: u64) -> Result<()> {
+    let room = call.room(step, 0, None)?;
+    call.publish(room);
+    Ok(())
+}
+
+#[inline(never)]
+fn barrier_by_tree(call: &mut Call<'_>, tree: Tree) -> Result<()> {
     tree.children().try_for_each(|child| call.read(child, 0, 0).map(drop))?;
     if let Some(parent) = tree.parent() {
         signal(call, 0)?;
@@ -58,7 +78,7 @@ pub fn barrier(call: &mut Call<'_>) -> Result<()> {
 #[inline(always)]
 pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
     let (bytes, agreed) = if call.me() == root { (data.bytes(), Ok(())) } else { call.follow(root)? };
-    let pieces = Pieces { bytes, each: call.region.geometry.flowing_piece(bytes) };
+    let pieces = Pieces::new(bytes, || call.region.geometry.flowing_piece(bytes));
     for step in 0..pieces.count() {
         let range = pieces.range(step);
         if call.me() == root {
@@ -73,86 +93,114 @@ pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
     agreed
 }
 
-/// Runs `post` for each piece and `collect` one piece behind it, so that a rank seldom waits for a post.
-#[inline(always)]
-pub fn exchange(
-    call: &mut Call<'_>, pieces: Pieces, mut post: impl FnMut(&mut Call<'_>, u64) -> Result<()>,
-    mut collect: impl FnMut(&mut Call<'_>, u64) -> Result<()>,
-) -> Result<()> {
-    let steps = pieces.count();
-    for step in 0..=steps {
-        if step < steps {
-            post(call, step)?;
+/// A collective in which every rank posts each piece, and then reads the others'.
+pub trait Exchange {
+    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()>;
+    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()>;
+
+    /// Collects one piece behind the posts, so that a rank seldom waits for one.
+    #[inline(always)]
+    fn run(&self, call: &mut Call<'_>, pieces: Pieces) -> Result<()> {
+        let last = pieces.count() - 1;
+        self.post(call, 0, pieces.range(0))?;
+        for step in 0..last {
+            self.post(call, step + 1, pieces.range(step + 1))?;
+            self.collect(call, step, pieces.range(step))?;
+            call.finish(step);
         }
-        if step > 0 {
-            collect(call, step - 1)?;
-            call.finish(step - 1);
-        }
+        self.collect(call, last, pieces.range(last))?;
+        call.note_all_arrived();
+        call.finish(last);
+        Ok(())
     }
-    call.note_all_arrived();
-    Ok(())
 }
 
-/// Each rank posts its block and reads all others: alpha + p * n * beta. `send` is `None` in place.
-#[inline(always)]
-pub fn allgather(call: &mut Call<'_>, send: Option<&Buffer>, recv: &Buffer, block: usize) -> Result<()> {
-    let (pieces, own) = (Pieces { bytes: block, each: call.region.geometry.exchanged_piece() }, call.me() * block);
-    let post = |call: &mut Call<'_>, step| {
-        let (range, reader) = (pieces.range(step), call.others().next().unwrap_or_default());
-        let Some(send) = send else { return call.post(step, recv, own + range.start..own + range.end, reader) };
-        call.post(step, send, range.clone(), reader)?;
-        copy_own(recv, own + range.start, send, range);
+/// The buffers of an allgather or alltoall. `send` is `None` in place.
+#[derive(Clone, Copy)]
+pub struct Blocks<'a> {
+    pub send: Option<&'a Buffer>,
+    pub recv: &'a Buffer,
+    pub bytes: usize,
+}
+
+impl Blocks<'_> {
+    /// Where the bytes `range` of a rank's block lie.
+    #[inline(always)]
+    fn of(&self, rank: usize, range: &Range<usize>) -> Range<usize> {
+        rank * self.bytes + range.start..rank * self.bytes + range.end
+    }
+
+    /// Copies this rank's own data, the bytes `range` of `send`.
+    #[inline(always)]
+    fn keep(&self, range: Range<usize>, offset: usize) {
+        let Some(send) = self.send else { return };
+        match send.contiguous().filter(|_| !range.is_empty() && range.end <= send.bytes()) {
+            // SAFETY: the range is inside the buffer.
+            Some(start) => pml::unpack_long(
+                unsafe { slice::from_raw_parts(start.add(range.start), range.len()) },
+                self.recv,
+                offset,
+            ),
+            None => self.recv.copy_range(offset, send, range.start, range.len()),
+        }
+    }
+}
+
+/// Each rank posts its block and reads all others: alpha + p * n * beta.
+pub struct Allgather<'a>(pub Blocks<'a>);
+
+impl Exchange for Allgather<'_> {
+    #[inline(always)]
+    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+        let own = self.0.of(call.me(), &range);
+        let (from, part) = self.0.send.map_or((self.0.recv, own.clone()), |send| (send, range.clone()));
+        call.post(step, from, part, call.neighbour())?;
+        self.0.keep(range, own.start);
         Ok(())
-    };
-    exchange(call, pieces, post, |call, step| {
-        let range = pieces.range(step);
-        call.others().try_for_each(|rank| {
-            let (piece, start) = (call.read(rank, step, range.len())?, rank * block);
+    }
+
+    #[inline(always)]
+    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+        for rank in call.others() {
+            let piece = call.read(rank, step, range.len())?;
             // SAFETY: the piece is as long as the range.
-            unsafe { call.store(piece, recv, start + range.start..start + range.end) };
-            Ok(())
-        })
-    })
+            unsafe { call.store(piece, self.0.recv, self.0.of(rank, &range)) };
+        }
+        Ok(())
+    }
 }
 
 /// Each rank posts a piece of every other's block, and reads its own from all: alpha + 2 * p * n * beta.
+pub struct Alltoall<'a>(pub Blocks<'a>);
+
+/// A rank's post holds nothing for itself.
 #[inline(always)]
-pub fn alltoall(call: &mut Call<'_>, send: Option<&Buffer>, recv: &Buffer, pieces: Pieces) -> Result<()> {
-    let (me, others, block) = (call.me(), call.ranks() - 1, pieces.bytes);
-    // A rank's post holds nothing for itself.
-    let place = |reader: usize, writer: usize| reader - usize::from(reader > writer);
-    let of_block = |rank: usize, step| rank * block + pieces.range(step).start..rank * block + pieces.range(step).end;
-    let post = |call: &mut Call<'_>, step| {
-        let bytes = pieces.range(step).len();
-        let room = call.room(step, others * bytes, call.others().next())?;
-        for rank in call.others() {
-            // SAFETY: the room has `bytes` for each other rank.
-            unsafe { room.fill(place(rank, me) * bytes, send.unwrap_or(recv), of_block(rank, step)) };
-        }
-        call.publish(room);
-        send.inspect(|send| copy_own(recv, of_block(me, step).start, send, of_block(me, step)));
-        Ok(())
-    };
-    exchange(call, pieces, post, |call, step| {
-        let bytes = pieces.range(step).len();
-        call.others().try_for_each(|rank| {
-            let piece = call.read(rank, step, others * bytes)?.skip(place(me, rank) * bytes);
-            // SAFETY: the post has `bytes` for each rank but its writer.
-            unsafe { call.store(piece, recv, of_block(rank, step)) };
-            Ok(())
-        })
-    })
+fn place_of(reader: usize, writer: usize) -> usize {
+    reader - usize::from(reader > writer)
 }
 
-#[inline(always)]
-fn copy_own(to: &Buffer, offset: usize, from: &Buffer, range: std::ops::Range<usize>) {
-    match from.contiguous().filter(|_| !range.is_empty() && range.end <= from.bytes()) {
-        // SAFETY: the range is inside the buffer.
-        Some(start) => crate::pml::unpack_long(
-            unsafe { std::slice::from_raw_parts(start.add(range.start), range.len()) },
-            to,
-            offset,
-        ),
-        None => to.copy_range(offset, from, range.start, range.len()),
+impl Exchange for Alltoall<'_> {
+    #[inline(always)]
+    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+        let (me, from) = (call.me(), self.0.send.unwrap_or(self.0.recv));
+        let room = call.room(step, (call.ranks() - 1) * range.len(), Some(call.neighbour()))?;
+        for rank in call.others() {
+            call.fill(&room, place_of(rank, me) * range.len(), from, self.0.of(rank, &range));
+        }
+        call.publish(room);
+        self.0.keep(self.0.of(me, &range), self.0.of(me, &range).start);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+        for rank in call.others() {
+            let post = call.read(rank, step, (call.ranks() - 1) * range.len())?;
+            // SAFETY: the post has a piece of this length for each rank but its writer.
+            unsafe {
+                call.store(post.skip(place_of(call.me(), rank) * range.len()), self.0.recv, self.0.of(rank, &range))
+            };
+        }
+        Ok(())
     }
 }

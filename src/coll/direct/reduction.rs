@@ -2,11 +2,13 @@
 //! vector, and `p` the number of ranks.
 
 use super::call::{Call, Piece, Pieces};
-use super::movement::exchange;
+use super::movement::Exchange;
 use super::tree::Tree;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::op::{Kernel, Reduction};
+use crate::os::copy;
+use crate::pml::{self, LONG_PIECE};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -24,6 +26,32 @@ pub struct Vector<'a> {
     /// `None` for an allreduce.
     root: Option<usize>,
     combiner: Combiner<'a>,
+}
+
+/// Where the other ranks' operands are: at an offset in their posts of a step, which are `bytes` long.
+#[derive(Clone, Copy)]
+struct InPosts {
+    step: u64,
+    bytes: usize,
+    offset: usize,
+}
+
+impl InPosts {
+    #[inline(always)]
+    fn whole(step: u64, bytes: usize) -> InPosts {
+        InPosts { step, bytes, offset: 0 }
+    }
+}
+
+impl Call<'_> {
+    #[inline(always)]
+    fn operand(&mut self, rank: usize, own: *const u8, place: InPosts) -> Result<Piece> {
+        Ok(if rank == self.me() {
+            Piece::own(own)
+        } else {
+            self.read(rank, place.step, place.bytes)?.skip(place.offset)
+        })
+    }
 }
 
 /// An operation on packed data.
@@ -105,7 +133,34 @@ fn reduce_packed(
     output.map_or(Ok(()), |output| output.copy_from(&packed))
 }
 
+impl Exchange for Vector<'_> {
+    #[inline(always)]
+    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+        call.post(step, self.input, range, call.neighbour())
+    }
+
+    #[inline(always)]
+    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+        let out = self.result.wrapping_add(range.start);
+        match self.output.filter(|output| range.len() >= LONG_PIECE && copy::outgrows_cache(output.bytes())) {
+            Some(output) => self.collect_past_cache(call, step, range, output),
+            None => self.fold(call, 0..call.ranks(), InPosts::whole(step, range.len()), range, out),
+        }
+    }
+}
+
 impl Vector<'_> {
+    /// A kernel would fetch each line of the output before overwriting it.
+    #[inline(never)]
+    fn collect_past_cache(&self, call: &mut Call<'_>, step: u64, range: Range<usize>, output: &Buffer) -> Result<()> {
+        let mut staging = std::mem::take(&mut call.region.staging);
+        staging.resize(range.len(), 0);
+        self.fold(call, 0..call.ranks(), InPosts::whole(step, range.len()), range.clone(), staging.as_mut_ptr())?;
+        pml::unpack_long(&staging, output, range.start);
+        call.region.staging = staging;
+        Ok(())
+    }
+
     #[inline(always)]
     fn reduce(&self, call: &mut Call<'_>) -> Result<()> {
         let (bytes, ranks, geometry) = (self.input.bytes(), call.ranks(), call.region.geometry);
@@ -123,24 +178,12 @@ impl Vector<'_> {
     #[inline(always)]
     fn whole(&self, call: &mut Call<'_>) -> Result<()> {
         let (bytes, geometry) = (self.input.bytes(), call.region.geometry);
-        let each = self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
-        let pieces = Pieces { bytes, each: self.combiner.whole_items(each) };
-        let fold = |call: &mut Call<'_>, step| {
-            let range = pieces.range(step);
-            self.fold(
-                call,
-                0..call.ranks(),
-                (step, range.len(), 0),
-                range.clone(),
-                self.result.wrapping_add(range.start),
-            )
-        };
-        let Some(root) = self.root else {
-            let reader = call.others().next().unwrap_or_default();
-            return exchange(call, pieces, |call, step| call.post(step, self.input, pieces.range(step), reader), fold);
-        };
+        let each = || self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
+        let pieces = Pieces::new(bytes, || self.combiner.whole_items(each()));
+        let Some(root) = self.root else { return self.run(call, pieces) };
         for step in 0..pieces.count() {
-            if call.me() == root { fold(call, step) } else { call.post(step, self.input, pieces.range(step), root) }?;
+            let range = pieces.range(step);
+            if call.me() == root { self.collect(call, step, range) } else { call.post(step, self.input, range, root) }?;
             call.finish(step);
         }
         Ok(())
@@ -153,7 +196,7 @@ impl Vector<'_> {
         let family: SmallVec<[usize; 64]> = std::iter::once(call.me()).chain(tree.children()).collect();
         let room = call.room(tree.parent().is_none().into(), bytes, None)?;
         let mut total = Piece::own(room.at);
-        self.fold(call, family.iter().copied(), (0, bytes, 0), 0..bytes, room.at)?;
+        self.fold(call, family.iter().copied(), InPosts::whole(0, bytes), 0..bytes, room.at)?;
         call.publish(room);
         if let (Some(parent), Some(output)) = (tree.parent(), self.output) {
             total = call.read(if self.root.is_some() { 0 } else { parent }, 1, bytes)?;
@@ -177,7 +220,7 @@ impl Vector<'_> {
         let (me, ranks, item) = (call.me(), call.ranks(), self.combiner.item);
         let each = self.combiner.whole_items(call.region.geometry.slot_bytes);
         let pieces = Pieces { bytes: self.input.bytes(), each };
-        let reader = call.others().next().unwrap_or_default();
+        let reader = call.neighbour();
         // Where the slice of `rank` lies in the vector. Slices of less than a line would only add cache misses.
         let slice = |piece: &Range<usize>, rank: usize| {
             let each = piece.len().div_ceil(ranks).next_multiple_of(LINE).next_multiple_of(item);
@@ -187,8 +230,7 @@ impl Vector<'_> {
             let range = pieces.range(piece);
             let (room, own) = (call.room(2 * piece, range.len(), Some(reader))?, slice(&range, me));
             for part in [range.start..own.start, own.end..range.end] {
-                // SAFETY: the room is as long as the piece.
-                unsafe { room.fill(part.start - range.start, self.input, part) };
+                call.fill(&room, part.start - range.start, self.input, part);
             }
             call.publish(room);
             Ok::<_, crate::error::Error>(())
@@ -200,7 +242,13 @@ impl Vector<'_> {
             let room = call.room(step + 1, own.len(), None)?;
             let reduced = Piece::own(room.at);
             if !own.is_empty() {
-                self.fold(call, 0..ranks, (step, range.len(), own.start - range.start), own.clone(), room.at)?;
+                self.fold(
+                    call,
+                    0..ranks,
+                    InPosts { step, bytes: range.len(), offset: own.start - range.start },
+                    own.clone(),
+                    room.at,
+                )?;
                 call.note_all_arrived();
             }
             call.publish(room);
@@ -222,12 +270,11 @@ impl Vector<'_> {
         Ok(())
     }
 
-    /// Combines the bytes `range` of the vectors of `ranks`, at least one, into `out`. The others' are in their posts
-    /// of `step`, which are `posted` long, after `skip` bytes.
+    /// Combines the bytes `range` of the vectors of `ranks`, at least one, into `out`.
     #[inline(always)]
     fn fold(
-        &self, call: &mut Call<'_>, ranks: impl DoubleEndedIterator<Item = usize>,
-        (step, posted, skip): (u64, usize, usize), range: Range<usize>, out: *mut u8,
+        &self, call: &mut Call<'_>, ranks: impl DoubleEndedIterator<Item = usize>, place: InPosts, range: Range<usize>,
+        out: *mut u8,
     ) -> Result<()> {
         let (me, bytes, mut own) = (call.me(), range.len(), self.start.wrapping_add(range.start));
         if own == out && me + 1 < call.ranks() && bytes > 0 {
@@ -236,18 +283,18 @@ impl Vector<'_> {
             call.region.staging.extend_from_slice(unsafe { std::slice::from_raw_parts(own, bytes) });
             own = call.region.staging.as_ptr();
         }
-        let operand = |call: &mut Call<'_>, rank| {
-            if rank == me { Ok(Piece::own(own)) } else { call.read(rank, step, posted).map(|post| post.skip(skip)) }
-        };
         // From the right, as a user's function can only overwrite its right operand.
         let mut ranks = ranks.rev();
-        let mut right = operand(call, ranks.next().unwrap_or(me))?;
+        let mut right = call.operand(ranks.next().unwrap_or(me), own, place)?;
         for rank in ranks {
-            let (left, mut result) = (operand(call, rank)?, Ok(()));
+            let (left, mut result) = (call.operand(rank, own, place)?, Ok(()));
             // SAFETY: each operand has `bytes`, and `out` overlaps at most the right one, exactly.
-            call.consume(if rank == me { right } else { left }, bytes, || {
-                result = unsafe { self.combiner.combine(left.at, right.at, out, bytes) }
-            });
+            call.consume(
+                if rank == me { right } else { left },
+                bytes,
+                #[inline(always)]
+                || result = unsafe { self.combiner.combine(left.at, right.at, out, bytes) },
+            );
             result?;
             right = Piece::own(out);
         }

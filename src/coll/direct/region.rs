@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::op::{Builtin, Reduction};
 use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
-use crate::pml::{self, Alarm, Gauge, Rank};
+use crate::pml::{self, Alarm, Rank, Reading, Writing};
 use std::cell::Cell;
 use std::fs::File;
 
@@ -52,8 +52,8 @@ pub struct Region {
     pub next_step: u64,
     pub calls: u8,
     pub alarms: Vec<Alarm>,
-    pub gauge: Gauge,
-    pub pieces_posted: u32,
+    pub writing: Writing,
+    pub reading: Reading,
     /// Private room for one piece.
     pub staging: Vec<u8>,
     /// How much of each of our slots is allocated.
@@ -91,8 +91,8 @@ impl Region {
             next_step: 0,
             calls: 0,
             alarms,
-            gauge: Gauge::default(),
-            pieces_posted: 0,
+            writing: Writing::default(),
+            reading: Reading::default(),
             staging: Vec::new(),
             reserved: [0; MAX_DEPTH],
             mapping,

@@ -1,65 +1,126 @@
-//! Chooses how long messages from one peer travel, by timing the ways they have travelled lately.
+//! Chooses how long data travels between two processes, by timing the ways it has travelled lately.
 //!
 //! Which is fastest depends on the kernel, on whether the two cores share a cache, and in a virtual machine on the
 //! minute. So no threshold is fixed: the best way is used, and the others are tried now and then.
 
+use crate::datatype::Buffer;
 use crate::os::atomic::AtomicU64;
+use crate::os::{clock, copy};
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How a piece of data reached us.
+/// Shorter pieces are bound by latency: they always go through the cache, and are not timed.
+pub const LONG_PIECE: usize = 4 << 10;
+/// One use in this many tries a way that is thought to be slower.
+const PROBE_EVERY: u32 = 64;
+/// Data with gaps is packed in parts this long, on its way past the cache.
+const STAGING: usize = 8 << 10;
+
+/// How a piece of data gets from its writer's core to its reader's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// Through the pool, by way of the sender's cache.
     Cached,
-    /// Through the pool, by way of main memory.
+    /// By way of main memory. The writer need not take each line away from a distant cache first.
     Bypassed,
-    /// Straight from the sender's buffer, by the kernel.
-    Pulled,
 }
 
-/// One use in this many tries a way that is thought to be slower.
-pub const PROBE_EVERY: u32 = 48;
+/// Clock ticks per byte, or 0 before the first sample.
+#[derive(Clone, Copy, Default)]
+struct Cost(f32);
 
-#[derive(Default)]
-pub struct Gauge {
-    /// Clock ticks per byte for each route, or 0 before its first use.
-    costs: [f32; 3],
-    choices: u32,
-}
-
-impl Gauge {
-    pub fn record(&mut self, route: Route, bytes: usize, ticks: u64) {
-        let (cost, sample) = (&mut self.costs[route as usize], ticks as f32 / bytes as f32);
-        // A page fault or an interrupt only ever adds time, so slow samples are believed slowly.
-        *cost = match *cost {
+impl Cost {
+    /// A page fault or an interrupt only ever adds time, so slow samples are believed slowly.
+    fn record(&mut self, bytes: usize, ticks: u64) {
+        let sample = ticks as f32 / bytes as f32;
+        self.0 = match self.0 {
             0.0 => sample,
-            old if sample < old => (old + sample) / 2.0,
-            old => old + (sample.min(2.0 * old) - old) / 4.0,
+            old if sample < old => old + (sample - old) * 0.75,
+            old => old + (sample.min(2.0 * old) - old) * 0.25,
         };
     }
+}
 
-    /// Tells the writer, through `word`, whether to bypass the cache. The word's line is written only for a change.
-    pub fn advise(&self, word: &AtomicU64) {
-        let bypass = self.prefers_bypass().into();
-        if word.load(Relaxed) != bypass {
-            word.store(bypass, Relaxed);
+/// The writer's side. The reader tells it, through a word of advice, how much more a bypassed byte costs to read.
+#[derive(Default)]
+pub struct Writing {
+    costs: [Cost; 2],
+    pieces: u32,
+}
+
+impl Writing {
+    pub fn choose(&mut self, advice: &AtomicU64) -> Route {
+        let [Cost(cached), Cost(bypassed)] = self.costs;
+        let is_better = bypassed > 0.0 && 0.85 * cached > bypassed + f32::from_bits(advice.load(Relaxed) as u32);
+        self.pieces = self.pieces.wrapping_add(1);
+        let probing = self.pieces.is_multiple_of(if self.pieces < 4 * PROBE_EVERY { 8 } else { PROBE_EVERY });
+        if is_better == probing { Route::Cached } else { Route::Bypassed }
+    }
+
+    /// Fills `out` from the packed form of `from`, starting at `offset`.
+    pub fn write(&mut self, route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
+        let began = clock::ticks();
+        match route {
+            Route::Cached => from.pack(offset, out),
+            Route::Bypassed => pack_past_cache(from, offset, out),
+        }
+        if out.len() >= LONG_PIECE {
+            self.costs[route as usize].record(out.len(), clock::ticks().wrapping_sub(began));
+        }
+    }
+}
+
+fn pack_past_cache(from: &Buffer, offset: usize, out: &mut [u8]) {
+    assert!(offset + out.len() <= from.bytes());
+    if let Some(start) = from.contiguous() {
+        // SAFETY: the range is inside the buffer.
+        return copy::past_cache(unsafe { std::slice::from_raw_parts(start.add(offset), out.len()) }, out);
+    }
+    let mut staging = MaybeUninit::<[u8; STAGING]>::uninit();
+    for (offset, out) in (offset..).step_by(STAGING).zip(out.chunks_mut(STAGING)) {
+        // SAFETY: packing fills as much of the staging area as is then read.
+        let packed = unsafe {
+            from.pack_raw(offset, staging.as_mut_ptr().cast(), out.len());
+            std::slice::from_raw_parts(staging.as_ptr().cast(), out.len())
+        };
+        copy::past_cache(packed, out);
+    }
+}
+
+/// The reader's side.
+#[derive(Default)]
+pub struct Reading {
+    costs: [Cost; 2],
+    /// Recent pieces by whichever route.
+    pooled: Cost,
+    /// Reading the sender's own buffer through the kernel.
+    pulled: Cost,
+    pieces: u32,
+    messages: u32,
+}
+
+impl Reading {
+    pub fn record(&mut self, route: Route, bytes: usize, ticks: u64, advice: &AtomicU64) {
+        self.costs[route as usize].record(bytes, ticks);
+        self.pooled.record(bytes, ticks);
+        self.pieces = self.pieces.wrapping_add(1);
+        // Each new advice costs the writer a cache miss.
+        if self.pieces.is_multiple_of(PROBE_EVERY / 4) {
+            let [Cost(cached), Cost(bypassed)] = self.costs;
+            advice.store((bypassed - cached).max(0.0).to_bits().into(), Relaxed);
         }
     }
 
-    fn prefers_bypass(&self) -> bool {
-        let [cached, bypassed, _] = self.costs;
-        bypassed > 0.0 && bypassed < 0.9 * cached
+    pub fn record_pull(&mut self, bytes: usize, ticks: u64) {
+        self.pulled.record(bytes, ticks);
     }
 
     /// Whether to pull the next message. `copies` is how many of the pool's two copies delay this process: one if the
     /// sender makes its own meanwhile on an idle core, more if both have other copying to do.
     pub fn prefers_pull(&mut self, copies: f32) -> bool {
-        let pooled = copies * self.costs[if self.prefers_bypass() { Route::Bypassed } else { Route::Cached } as usize];
-        let pulled = self.costs[Route::Pulled as usize];
-        self.choices = self.choices.wrapping_add(1);
-        let close = pulled < 2.0 * pooled;
-        let probing = self.choices.is_multiple_of(if close { PROBE_EVERY } else { 8 * PROBE_EVERY });
-        (pulled < pooled) != probing
+        let (pooled, pulled) = (copies * self.pooled.0, self.pulled.0);
+        self.messages = self.messages.wrapping_add(1);
+        let is_close = pulled.max(pooled) < 2.0 * pulled.min(pooled);
+        (pulled < pooled) != self.messages.is_multiple_of(if is_close { PROBE_EVERY } else { 4 * PROBE_EVERY })
     }
 }
 
@@ -67,31 +128,51 @@ impl Gauge {
 mod tests {
     use super::*;
 
-    fn pulls_in(gauge: &mut Gauge, messages: usize, cached: u64, pulled: u64) -> usize {
+    /// How many of 1000 pieces bypass the cache, at these costs of writing and of reading by each route.
+    fn bypasses(sides: &mut (Writing, Reading, AtomicU64), writes: [u64; 2], reads: [u64; 2]) -> usize {
+        let (writing, reading, advice) = sides;
         let one = |_: &usize| {
-            let pull = gauge.prefers_pull(1.0);
-            let (route, ticks) = if pull { (Route::Pulled, pulled) } else { (Route::Cached, cached) };
-            gauge.record(route, 1000, ticks);
+            let route = writing.choose(advice);
+            writing.costs[route as usize].record(1000, writes[route as usize]);
+            reading.record(route, 1000, reads[route as usize], advice);
+            route == Route::Bypassed
+        };
+        (0..1000).filter(one).count()
+    }
+
+    #[test]
+    fn the_route_that_costs_both_sides_least_wins_as_the_cores_move() {
+        let sides = &mut Default::default();
+        assert!(bypasses(sides, [150, 90], [100, 200]) < 70);
+        assert!(bypasses(sides, [450, 90], [200, 200]) > 950);
+        assert!(bypasses(sides, [150, 90], [100, 200]) < 250);
+    }
+
+    fn pulls(reading: &mut Reading, pooled: u64, pulled: u64) -> usize {
+        let one = |_: &usize| {
+            let pull = reading.prefers_pull(1.0);
+            if pull {
+                reading.record_pull(1000, pulled)
+            } else {
+                reading.pooled.record(1000, pooled)
+            }
             pull
         };
-        (0..messages).filter(one).count()
+        (0..1000).filter(one).count()
     }
 
     #[test]
-    fn the_faster_route_wins_also_after_the_costs_change() {
-        let gauge = &mut Gauge::default();
-        assert!(pulls_in(gauge, 1000, 100, 300) < 30);
-        assert!(pulls_in(gauge, 1000, 900, 300) > 950);
-        pulls_in(gauge, 200, 100, 300);
-        assert!(pulls_in(gauge, 1000, 100, 300) < 30);
+    fn messages_are_pulled_only_while_that_is_faster() {
+        let reading = &mut Reading::default();
+        assert!(pulls(reading, 100, 300) < 30);
+        assert!(pulls(reading, 900, 300) > 950);
+        assert!(pulls(reading, 100, 300) < 150);
     }
 
     #[test]
-    fn one_slow_sample_changes_nothing() {
-        let mut gauge = Gauge::default();
-        gauge.record(Route::Cached, 1000, 100);
-        gauge.record(Route::Bypassed, 1000, 200);
-        gauge.record(Route::Cached, 1000, 1_000_000);
-        assert!(!gauge.prefers_bypass());
+    fn one_slow_sample_counts_for_little() {
+        let mut cost = Cost(1.0);
+        cost.record(1000, 1_000_000);
+        assert_eq!(cost.0, 1.25);
     }
 }

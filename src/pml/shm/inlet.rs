@@ -2,11 +2,11 @@
 //!
 //! A few busy rings are *watched*: polled directly. The senders of all others ring a bell.
 
-use super::gauge::{Gauge, Route};
+use super::gauge::{LONG_PIECE, Reading, Route};
 use super::pool::BLOCK;
 use super::ring::Reader;
 use super::segment::Control;
-use super::{LENGTH_SHIFT, POOLED, Place, Shm, Timing, slot};
+use super::{LENGTH_SHIFT, POOLED, Place, Shm, slot};
 use crate::os::{clock, process_memory};
 use crate::pml::packet::Header;
 use crate::pml::{Peer, engine};
@@ -16,8 +16,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 pub const WATCHED: usize = 8;
 /// A ring takes the place of a watched one after ringing this often.
 const RINGS_TO_BE_WATCHED: u32 = 64;
-/// Shorter pieces say more about latency than about the route.
-const WORTH_TIMING: usize = 4 << 10;
 
 pub struct Inlet {
     ring: Reader<'static>,
@@ -26,7 +24,7 @@ pub struct Inlet {
     pool: *const u8,
     pool_bytes: usize,
     rings: u32,
-    gauge: Gauge,
+    gauge: Reading,
     can_pull: bool,
     sender: Place,
 }
@@ -47,7 +45,7 @@ impl Inlet {
             POOLED => {
                 let (offset, bytes) = (body[0] as usize, body[1] as usize);
                 assert!(bytes <= BLOCK && offset <= self.pool_bytes - bytes);
-                let timed = body[2] != Timing::Untimed as u64 && bytes >= WORTH_TIMING;
+                let timed = bytes >= LONG_PIECE;
                 // SAFETY: the range is in the sender's pool, which leaves it alone until we consume the cell.
                 (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, timed.then(clock::ticks))
             }
@@ -66,10 +64,9 @@ impl Inlet {
     }
 
     #[inline(never)]
-    fn time_piece(&mut self, timing: u64, bytes: usize, began: u64) {
-        let route = if timing == Timing::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
-        self.gauge.record(route, bytes, clock::ticks().wrapping_sub(began));
-        self.gauge.advise(&self.control.advice.bypass_cache);
+    fn time_piece(&mut self, route: u64, bytes: usize, began: u64) {
+        let route = if route == Route::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
+        self.gauge.record(route, bytes, clock::ticks().wrapping_sub(began), &self.control.advice.bypass_penalty);
     }
 
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
@@ -77,10 +74,16 @@ impl Inlet {
     fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
         let mut left = self.ring.capacity();
         while left > 0 && self.is_ready() {
-            self.offer(|header, payload| {
-                deliver(peer, header, payload);
-                Some(())
-            });
+            if left < self.ring.capacity() {
+                self.ring.read_ahead();
+            }
+            self.offer(
+                #[inline(always)]
+                |header, payload| {
+                    deliver(peer, header, payload);
+                    Some(())
+                },
+            );
             left -= 1;
         }
         left < self.ring.capacity()
@@ -181,7 +184,7 @@ impl Shm {
                 pool: sender.segment.pool(sender.rank),
                 pool_bytes: sender.segment.pool_blocks() * BLOCK,
                 rings: 0,
-                gauge: Gauge::default(),
+                gauge: Reading::default(),
                 can_pull: true,
                 sender,
             }));
@@ -189,7 +192,7 @@ impl Shm {
         Some(peer)
     }
 
-    /// See [`Gauge::prefers_pull`].
+    /// See [`Reading::prefers_pull`].
     pub fn prefers_pull(&mut self, peer: Peer, copies: f32) -> bool {
         self.inlet(peer).is_some_and(|inlet| inlet.can_pull && inlet.gauge.prefers_pull(copies))
     }
@@ -205,7 +208,7 @@ impl Shm {
             inlet.can_pull = error.raw_os_error() == Some(libc::EFAULT);
             return false;
         }
-        inlet.gauge.record(Route::Pulled, out.len(), clock::ticks().wrapping_sub(began));
+        inlet.gauge.record_pull(out.len(), clock::ticks().wrapping_sub(began));
         std::sync::atomic::fence(SeqCst);
         porch.abandoned.load(Relaxed) == abandoned
     }

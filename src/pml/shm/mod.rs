@@ -9,7 +9,7 @@ mod pool;
 mod ring;
 mod segment;
 
-pub use gauge::{Gauge, PROBE_EVERY, Route};
+pub use gauge::{LONG_PIECE, Reading, Route, Writing};
 pub use pool::BLOCK as MAX_PAYLOAD;
 
 use super::Peer;
@@ -31,17 +31,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 /// The longest payload that travels in the cell itself.
 const INLINE: usize = 32;
 /// The second byte of a cell is the length of its inline payload, or this: its body is then the payload's offset in
-/// the sender's pool, its length and its [`Timing`].
+/// the sender's pool, its length and its [`Route`].
 const POOLED: u64 = 0xff;
 const LENGTH_SHIFT: u32 = 8;
-
-/// Whether the receiver should time its copy of a payload, and for which route.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Timing {
-    Untimed,
-    Cached,
-    Bypassed,
-}
 
 /// Where a process lives: its job's segment, and its index among that job's ranks on this host.
 #[derive(Clone)]

@@ -1,10 +1,11 @@
 //! Sending: the ring into each peer, and the pool blocks that the peer still has to read.
 
-use super::gauge::PROBE_EVERY;
+use super::gauge::{LONG_PIECE, Route, Writing};
 use super::pool::BLOCK;
 use super::ring::Writer;
 use super::segment::{Control, Porch, Segment};
-use super::{INLINE, LENGTH_SHIFT, POOLED, Place, Shm, Timing, slot};
+use super::{INLINE, LENGTH_SHIFT, POOLED, Place, Shm, slot};
+use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::os::copy;
 use crate::pml::Peer;
@@ -24,7 +25,7 @@ pub struct Outlet {
     /// Each block that the peer holds, and how many cells it must consume to be done with it.
     held: VecDeque<(usize, u64)>,
     quota: usize,
-    pieces_sent: u32,
+    gauge: Writing,
     /// Keeps the mapping that the references above point into.
     _place: Place,
 }
@@ -57,7 +58,10 @@ impl Shm {
     #[inline(always)]
     pub fn try_send(&mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         if bytes > INLINE {
-            return self.send_pooled(peer, header, bytes, Timing::Untimed, fill);
+            return self.send_pooled(peer, header, bytes, |_, out| {
+                fill(out);
+                Route::Cached
+            });
         }
         let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
         if !outlet.ring.has_room() {
@@ -69,20 +73,33 @@ impl Shm {
         true
     }
 
-    /// Sends a piece of a long message by the route that the receiver asks for, and now and then by the other.
-    pub fn try_send_piece(&mut self, peer: Peer, header: Header, piece: &[u8]) -> bool {
-        let Some(Some(outlet)) = self.outlets.get(peer.index()) else { return false };
-        let probing = outlet.pieces_sent % PROBE_EVERY == 3;
-        if (outlet.control.advice.bypass_cache.load(Relaxed) != 0) == probing {
-            self.send_pooled(peer, header, piece.len(), Timing::Cached, |out| out.copy_from_slice(piece))
-        } else {
-            self.send_pooled(peer, header, piece.len(), Timing::Bypassed, |out| copy::past_cache(piece, out))
+    /// [`Shm::try_send`] for `bytes` of a buffer's packed form, from `offset` on.
+    #[inline(always)]
+    pub fn try_send_from(&mut self, peer: Peer, header: Header, from: &Buffer, offset: usize, bytes: usize) -> bool {
+        if bytes >= LONG_PIECE {
+            return self.send_long(peer, header, from, offset, bytes);
         }
+        self.try_send(
+            peer,
+            header,
+            bytes,
+            #[inline(always)]
+            |out| from.pack(offset, out),
+        )
+    }
+
+    #[inline(never)]
+    fn send_long(&mut self, peer: Peer, header: Header, from: &Buffer, offset: usize, bytes: usize) -> bool {
+        self.send_pooled(peer, header, bytes, |outlet, out| {
+            let route = outlet.gauge.choose(&outlet.control.advice.bypass_penalty);
+            outlet.gauge.write(route, from, offset, out);
+            route
+        })
     }
 
     #[inline(never)]
     fn send_pooled(
-        &mut self, peer: Peer, header: Header, bytes: usize, how: Timing, fill: impl FnOnce(&mut [u8]),
+        &mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut Outlet, &mut [u8]) -> Route,
     ) -> bool {
         let Some(offset) = self.pool.place_for(bytes).or_else(|| self.make_room(bytes)) else { return false };
         let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
@@ -106,10 +123,12 @@ impl Shm {
             }
         }
         // SAFETY: the pool has allocated this range, and no receiver reads it before the cell below is written.
-        fill(unsafe { std::slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
+        let route = fill(outlet, unsafe { std::slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
+        outlet.write(header, POOLED, [offset as u64, bytes as u64, route as u64, 0]);
         self.pool.take(bytes);
-        outlet.pieces_sent = outlet.pieces_sent.wrapping_add((how != Timing::Untimed).into());
-        outlet.write(header, POOLED, [offset as u64, bytes as u64, how as u64, 0]);
+        if let Some(next) = self.pool.place_for(bytes) {
+            copy::prepare_to_fill(self.pool_base.wrapping_add(next), bytes);
+        }
         true
     }
 
@@ -151,7 +170,7 @@ impl Shm {
             seat,
             held: VecDeque::new(),
             quota,
-            pieces_sent: 0,
+            gauge: Writing::default(),
             _place: place,
         }));
         Ok(())

@@ -4,10 +4,14 @@
 //! data. That word is written last: a writer killed half way leaves a cell that is never read.
 
 use crate::os::atomic::AtomicU64;
+use crate::os::copy;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The bits of a cell's first word that belong to the ring.
 pub const LAP_MASK: u64 = 0xff;
+
+/// In a run of cells, each side prefetches this far ahead, so that its cache misses overlap.
+const AHEAD: usize = 6;
 
 /// Written by the writer. The first word is released, and orders the rest.
 #[derive(Default)]
@@ -31,6 +35,12 @@ impl<'a> Cursor<'a> {
     fn cell(&self) -> &'a [AtomicU64; 8] {
         // SAFETY: `advance` keeps the index below the length.
         unsafe { &self.cells.get_unchecked(self.index).0 }
+    }
+
+    /// Only for prefetching: it may lie past the end.
+    #[inline(always)]
+    fn ahead(&self, cells: usize) -> *const u8 {
+        self.cells.as_ptr().wrapping_add(self.index + cells).cast()
     }
 
     #[inline(always)]
@@ -71,6 +81,7 @@ impl<'a> Writer<'a> {
             word.store(*value, Relaxed);
         }
         cell[0].store(head[0] | u64::from(self.cursor.lap), Release);
+        copy::prepare_to_write(self.cursor.ahead(AHEAD));
         self.cursor.advance();
     }
 
@@ -109,6 +120,12 @@ impl<'a> Reader<'a> {
     pub fn peek(&self) -> ([u64; 4], [u64; 4]) {
         let word = |index: usize| self.cursor.cell()[index].load(Relaxed);
         ([word(0) & !LAP_MASK, word(1), word(2), word(3)], [word(4), word(5), word(6), word(7)])
+    }
+
+    /// For a reader that has fallen behind. One that keeps up would take lines that the writer is about to fill.
+    #[inline(always)]
+    pub fn read_ahead(&self) {
+        (1..AHEAD).for_each(|cells| copy::prepare_to_read(self.cursor.ahead(cells)));
     }
 
     /// Hands the cell back to the writer.

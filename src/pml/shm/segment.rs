@@ -58,8 +58,8 @@ pub struct Control {
 pub struct Advice {
     /// Nonzero while the receiver polls this ring, so that the bell need not ring.
     pub watched: AtomicU64,
-    /// Nonzero while the receiver finds data faster in memory than in the sender's cache.
-    pub bypass_cache: crate::os::atomic::AtomicU64,
+    /// See [`super::Writing`].
+    pub bypass_penalty: crate::os::atomic::AtomicU64,
 }
 
 /// One job's segment, as mapped here. What it hands out is valid while it lives, despite the `'static`.
