@@ -24,7 +24,7 @@ OPENMPI_NAMES := libmpi_mpifh.so.40 libmpi_usempif08.so.40 libmpi_usempi_ignore_
 FILES_standard := dist/lib/libmpi_abi.so.1 dist/lib/libmpi_abi.so
 FILES_mpich := $(OLDER)/libmpi.so.12 $(OLDER)/libtutti-mpich.so
 FILES_openmpi := $(OLDER)/libmpi.so.40 $(OLDER)/libtutti-openmpi.so
-WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpifort mpif90 mpif77)
+WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
 
 all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
 all: dist/bin/tutti-info dist/bin/mpiexec dist/bin/mpirun $(OLDER)/libtutti-audit.so

@@ -17,6 +17,7 @@ LIBRARIES = {
     "mpich": "lib/tutti/libmpi.so.12",
     "openmpi": "lib/tutti/libmpi.so.40",
 }
+WITH_REMOVED = "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0"
 # Tutti implements MPI-5.0 behind every ABI.
 VERSIONS = {"MPI_VERSION", "MPI_SUBVERSION"}
 # Where Intel MPI departs from MPICH, Tutti follows MPICH.
@@ -68,7 +69,7 @@ def values_in(tutti: Tutti, header: Path, expressions: list[str]) -> dict[str, i
     source.write_text(
         f'#include "{header}"\n#include <stddef.h>\n#include <stdio.h>\nint main() {{{prints}}}'
     )
-    prepare(["gcc", f"-I{header.parent}", source, "-o", tutti.folder / "print"])
+    prepare(["gcc", "-w", WITH_REMOVED, f"-I{header.parent}", source, "-o", tutti.folder / "print"])
     printed = tutti.run(tutti.folder / "print").check().stdout.split()
     return dict(zip(expressions, map(int, printed), strict=True))
 

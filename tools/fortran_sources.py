@@ -109,6 +109,10 @@ def body(binding: Any, name: str) -> list[str]:
             lines.append(f"  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {buffers.replace('(*)', '')}")
             line = f"TYPE(*) {buffers}"
         lines.append(f"  {line}")
+    # Programs commonly pass a scalar for the arrays that MPI_IN_PLACE makes these calls ignore.
+    if re.fullmatch(r"MPI_I?alltoall[vw]", name, re.IGNORECASE):
+        loose = re.findall(r"SENDCOUNTS|SDISPLS|\w+TYPES?", arguments)
+        lines.append(f"  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {', '.join(loose)}")
     return [*lines, f"END {kind}"]
 
 
@@ -193,7 +197,9 @@ def f08_module(calls: list[Call]) -> list[str]:
         ("INTERFACE", standard.predefined_callbacks()),
     ):
         callbacks = [each for each in fortran.forms(described) if each.f08]
-        lines += block(heading, [line for each in callbacks for line in body(each.f08, each.name)])
+        bodies = [line for each in callbacks for line in body(each.f08, each.name)]
+        # A stray INTENT in the standard would make MPI_TYPE_NULL_DELETE_FN unfit for its purpose.
+        lines += block(heading, [line.replace(", INTENT(OUT)", "") for line in bodies])
     return lines + f08_interfaces([call for call in calls if call.f08])
 
 

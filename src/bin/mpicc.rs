@@ -76,7 +76,7 @@ fn run() -> Result<(), String> {
     let program = env::current_exe().map_err(|error| format!("cannot find its own file: {error}"))?;
     let prefix = program.ancestors().nth(2).ok_or("is not in the bin directory of an installation")?;
     let language = match program.file_name().and_then(|name| name.to_str()) {
-        Some("mpicxx" | "mpic++") => &CXX,
+        Some("mpicxx" | "mpic++" | "mpiCC") => &CXX,
         Some("mpifort" | "mpif90" | "mpif77") => &FORTRAN,
         _ => &C,
     };
