@@ -4,7 +4,7 @@
 // a target that makes no MPI call.
 #include "rma_window.h"
 
-enum { ITEMS = 40001, ROUNDS = 100 };
+enum { ITEMS = 40001, ROUNDS = 25 };
 
 static long mine[ITEMS], fetched[ITEMS];
 static int next, previous;

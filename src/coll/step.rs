@@ -4,7 +4,7 @@ use super::Team;
 use super::hosts::Hosts;
 use super::selection::Selection;
 use crate::datatype::Buffer;
-use crate::error;
+use crate::ensure;
 use crate::error::{Class, Error, Result};
 use crate::pml::{Status, Tag};
 use smallvec::SmallVec;
@@ -137,12 +137,13 @@ impl<'a, N: Network> Step<'a, N> {
 
     /// Receives exactly what `data` holds.
     pub fn recv(self, from: usize, data: &Buffer) -> Pending<'a, N> {
-        Pending { least: data.bytes(), ..self.recv_at_most(from, data) }
+        self.recv_block(from, data, true)
     }
 
-    /// Also accepts a shorter message, as programs expect of blocks that go straight to their owner.
-    pub fn recv_at_most(self, from: usize, data: &Buffer) -> Pending<'a, N> {
-        Pending { transfer: self.network.recv(from, self.call.tag, data), least: 0, call: self.call }
+    /// Unless `exact`, also accepts a shorter message, as programs expect of the calls that take arrays of counts.
+    pub fn recv_block(self, from: usize, data: &Buffer, exact: bool) -> Pending<'a, N> {
+        let least = if exact { data.bytes() } else { 0 };
+        Pending { transfer: self.network.recv(from, self.call.tag, data), least, call: self.call }
     }
 
     /// Sends and receives at once.
@@ -162,7 +163,13 @@ impl<'a, N: Network> Step<'a, N> {
 
     /// A message to oneself.
     pub fn copy(self, from: &Buffer, to: &Buffer) -> Result<()> {
-        self.call.defer(to.copy_from(from))
+        self.copy_block(from, to, false)
+    }
+
+    /// [`Self::recv_block`] from oneself.
+    pub fn copy_block(self, from: &Buffer, to: &Buffer, exact: bool) -> Result<()> {
+        let least = if exact { to.bytes() } else { 0 };
+        self.call.defer(to.copy_from(from).and_then(|()| check_length(from.bytes(), least)))
     }
 }
 
@@ -179,16 +186,14 @@ impl<N: Network> Future for Pending<'_, N> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let result = ready!(Pin::new(&mut self.transfer).poll(context));
-        let least = self.least;
-        let checked =
-            result.and_then(|status| if status.bytes < least { Err(too_short(status, least)) } else { Ok(()) });
-        Poll::Ready(self.call.defer(checked))
+        Poll::Ready(self.call.defer(result.and_then(|status| check_length(status.bytes, self.least))))
     }
 }
 
-#[cold]
-fn too_short(status: Status, expected: usize) -> Error {
-    error!(Truncate, "ranks disagree on the length: {} bytes arrived where {expected} were expected", status.bytes)
+#[inline]
+fn check_length(bytes: usize, least: usize) -> Result<()> {
+    ensure!(bytes >= least, Truncate, "the lengths disagree: {bytes} bytes arrived where {least} were expected");
+    Ok(())
 }
 
 /// A send and a receive under way.

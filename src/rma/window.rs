@@ -121,8 +121,10 @@ impl Window {
         ensure!(self.flavour != Flavour::Dynamic, RmaFlavor, "a dynamic window has no memory of its own to query");
         let first_with_memory = || self.targets.iter().find(|target| target.size > 0).unwrap_or(&self.targets[0]);
         let target = rank.map_or_else(first_with_memory, |rank| self.target(rank));
+        // Among contiguous segments, even an empty one has a place, which programs count from.
+        let has_place = target.size > 0 || (self.flavour == Flavour::Shared && !self.hints.allows_gaps());
         Ok(match target.path.get() {
-            Path::Direct(Memory::Mapped(base)) => Segment { base, size: target.size, unit: target.unit },
+            Path::Direct(Memory::Mapped(base)) if has_place => Segment { base, size: target.size, unit: target.unit },
             _ => Segment { base: std::ptr::null_mut(), size: 0, unit: target.unit },
         })
     }

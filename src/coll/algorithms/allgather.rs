@@ -9,7 +9,7 @@ impl Perform for Allgather {
         }
         let recv = &self.recv;
         if let Some(send) = &self.send {
-            step.copy(send, &recv.block(step.rank()))?;
+            step.copy_block(send, &recv.block(step.rank()), recv.whole().is_some())?;
         }
         match step.choose(Kind::Allgather, recv.total_bytes() / step.size(), true) {
             Algorithm::Hierarchical => Box::pin(hierarchical::allgather(step, recv)).await,

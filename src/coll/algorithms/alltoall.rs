@@ -27,7 +27,8 @@ pub async fn shifted<N: Network>(
     step: Step<'_, N>, send: impl Fn(usize) -> Buffer, recv: &Blocks, window: usize,
 ) -> Result<()> {
     let (rank, rounds) = (step.rank(), step.size().max(step.peers()));
-    let wanted = |block: &Buffer| block.bytes() > 0 || recv.whole().is_some();
+    let even = recv.whole().is_some();
+    let wanted = |block: &Buffer| block.bytes() > 0 || even;
     let addressed = |peer: usize| Some(peer % rounds).filter(|&peer| peer < step.peers());
     let mut in_flight = InFlight::new();
     for round in usize::from(!step.is_inter())..rounds {
@@ -40,11 +41,11 @@ pub async fn shifted<N: Network>(
         if let Some((from, block)) = addressed(rank + rounds - round).map(|from| (from, recv.block(from)))
             && wanted(&block)
         {
-            in_flight.push(step.recv_at_most(from, &block));
+            in_flight.push(step.recv_block(from, &block, even));
         }
     }
     if !step.is_inter() {
-        step.copy(&send(rank), &recv.block(rank))?;
+        step.copy_block(&send(rank), &recv.block(rank), even)?;
     }
     in_flight.finish().await
 }
@@ -69,7 +70,7 @@ async fn bruck<N: Network>(step: Step<'_, N>, send: &Buffer, recv: &Buffer) -> R
     let size = step.size();
     let each = recv.bytes() / size;
     let packed = staging(recv.bytes())?;
-    step.copy(send, &packed)?;
+    step.copy_block(send, &packed, true)?;
     // Indexed by the distance that a block travels in all.
     let mut held = packed.to_bytes();
     held.rotate_left(step.rank() * each);

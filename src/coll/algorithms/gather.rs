@@ -9,7 +9,7 @@ impl Perform for Gather {
             let own = self.send.as_ref().map_or(0, Buffer::bytes);
             let each = self.recv.as_ref().map_or(own, |recv| recv.block_bytes(0));
             if let (Some(send), Some(recv)) = (&self.send, &self.recv) {
-                step.copy(send, &recv.block(step.rank()))?;
+                step.copy_block(send, &recv.block(step.rank()), self.even)?;
             }
             if step.choose(Kind::Gather, each, self.even) == Algorithm::Binomial {
                 return Box::pin(binomial(step, self, root.index(), each)).await;
@@ -22,7 +22,7 @@ impl Perform for Gather {
 /// Every rank sends to the root: (p - 1) α + nβ, in p - 1 messages.
 async fn linear<N: Network>(step: Step<'_, N>, call: &Gather) -> Result<()> {
     match (&call.recv, &call.send, call.root) {
-        (Some(recv), ..) => step.with_each_other_rank(|rank| step.recv_at_most(rank, &recv.block(rank))).await,
+        (Some(recv), ..) => step.with_each_other_rank(|rank| step.recv_block(rank, &recv.block(rank), call.even)).await,
         (None, Some(send), Root::At(root)) => step.send(root.index(), send).await,
         _ => Ok(()),
     }

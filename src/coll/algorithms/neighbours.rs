@@ -15,7 +15,7 @@ impl Perform for NeighbourExchange {
         // when one rank lies in both.
         for index in 0..self.receives.len() {
             if let (Some(from), block) = &self.receives[index ^ usize::from(self.cartesian)] {
-                in_flight.push(step.recv_at_most(from.index(), block));
+                in_flight.push(step.recv_block(from.index(), block, false));
             }
         }
         in_flight.finish().await

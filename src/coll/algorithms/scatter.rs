@@ -14,7 +14,7 @@ impl Perform for Scatter {
             _ => linear(step, self).await?,
         }
         match (&self.send, &self.recv) {
-            (Some(send), Some(recv)) => step.copy(&send.block(step.rank()), recv),
+            (Some(send), Some(recv)) => step.copy_block(&send.block(step.rank()), recv, self.even),
             _ => Ok(()),
         }
     }
@@ -24,7 +24,7 @@ impl Perform for Scatter {
 async fn linear<N: Network>(step: Step<'_, N>, call: &Scatter) -> Result<()> {
     match (&call.send, &call.recv, call.root) {
         (Some(send), ..) => step.with_each_other_rank(|rank| step.send(rank, &send.block(rank))).await,
-        (None, Some(recv), Root::At(root)) => step.recv_at_most(root.index(), recv).await,
+        (None, Some(recv), Root::At(root)) => step.recv_block(root.index(), recv, call.even).await,
         _ => Ok(()),
     }
 }
