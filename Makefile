@@ -74,7 +74,7 @@ $(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: REAL = $(notdir $(first
 $(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: $(AUDIT_BUILT).a
 	$(CC) -shared -nostdlib -o $(<D)/$(REAL) -Wl,-soname,'$$ORIGIN/$(REAL)' -x c /dev/null
 	$(CC) -shared -nostartfiles -s -o $@ -Wl,-soname,$(REAL),-rpath,'$$ORIGIN',-z,now,-u,tutti_preload,--gc-sections $< \
-	    -Wl,--no-as-needed $(<D)/$(REAL) $(filter-out %/$(REAL),$|)
+	    -Wl,--no-as-needed $(<D)/$(REAL)
 
 # The modules only declare what the library defines, so there is no object file to keep.
 dist/include/mpi_f08.mod: src/abi/fortran/modules.f90 | dist/include/mpif.h

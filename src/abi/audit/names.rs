@@ -26,10 +26,15 @@ const NAMES: [(&[u8], Abi); 13] = [
     (b"libmpi_cxx.so.40", Abi::OpenMpi),
 ];
 
+/// All the names of `abi`, its main one first.
+pub fn names_of(abi: Abi) -> impl Iterator<Item = &'static [u8]> {
+    NAMES.iter().filter(move |(_, other)| *other == abi).map(|(name, _)| *name)
+}
+
 /// The name of Tutti's file that stands in for `asked`, and its ABI. A bare `libmpi.so` is of the ABI `in_use`.
 pub fn identify(asked: &[u8], in_use: Abi) -> Option<(&'static [u8], Abi)> {
     if matches!(after(asked, b"libmpi.so"), Some([])) {
-        return NAMES.iter().copied().find(|(_, abi)| *abi == in_use);
+        return Some((names_of(in_use).next()?, in_use));
     }
     // Also a longer version, as in `libmpi.so.40.30.4`, or none, as in `libmpich.so`.
     let fits = |name| matches!(after(asked, name), Some([] | [b'.', ..]));

@@ -6,7 +6,7 @@
 //! while the loader relocates. Nothing of the program or the vendor has run by then.
 
 use crate::LONGEST_PATH;
-use crate::names::{Abi, identify};
+use crate::names::{Abi, identify, names_of};
 use crate::text::{
     AUDIT_LIBRARY, AUDIT_VARIABLE, after, audit_directory, bytes_of, is_same, join, split_path, strings_of,
 };
@@ -49,19 +49,42 @@ core::arch::global_asm!(
     resolver = sym resolve,
 );
 
+#[cfg(not(test))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = claim_other_names;
+
+/// Each file of the process, with its path.
+fn files() -> impl Iterator<Item = (&'static LinkMap, &'static [u8])> {
+    // SAFETY: the loader lists every file before it relocates any, names each with a C string, and runs alone.
+    unsafe { core::iter::successors(_r_debug.files, |file| file.next).map(|file| (file, bytes_of(file.name))) }
+}
+
+/// The directory and the name of this library.
+fn own_path() -> Option<(&'static [u8], &'static [u8])> {
+    files().find(|(file, _)| file.dynamic_section == &raw const _DYNAMIC).map(|(_, path)| split_path(path))
+}
+
 /// Nobody calls the function that this chooses.
 #[cfg_attr(test, expect(dead_code, reason = "a test program is not preloaded"))]
 extern "C" fn resolve() -> usize {
-    // SAFETY: the loader has listed every file before it relocates any, and runs alone.
-    let (first, own_section) = unsafe { (_r_debug.files, &raw const _DYNAMIC) };
-    let files = || core::iter::successors(first, |file| file.next);
-    // SAFETY: the loader's names are C strings.
-    let path_of = |file: &LinkMap| unsafe { bytes_of(file.name) };
-    let own = files().find(|file| file.dynamic_section == own_section);
-    if let Some(own) = own.filter(|_| files().map(path_of).any(is_a_vendors)) {
-        start_over(split_path(path_of(own)).0);
+    if let Some((directory, _)) = own_path().filter(|_| files().any(|(_, path)| is_a_vendors(path))) {
+        start_over(directory);
     }
     0
+}
+
+/// Loads the empty libraries, whose names then lead to Tutti in a later `dlopen`. Were they listed as needed, this
+/// library could depend on a vendor's, and be relocated after it.
+#[cfg_attr(test, expect(dead_code, reason = "a test program is not preloaded"))]
+extern "C" fn claim_other_names() {
+    static mut PATH: [u8; LONGEST_PATH] = [0; LONGEST_PATH];
+    let Some((directory, own_name)) = own_path() else { return };
+    let abi = if is_same(own_name, b"libtutti-openmpi.so") { Abi::OpenMpi } else { Abi::Mpich };
+    for name in names_of(abi).chain((abi == Abi::Mpich).then_some(b"libmpi.so".as_slice())) {
+        // SAFETY: constructors run one at a time, and the path is a C string.
+        unsafe { join(&mut *addr_of_mut!(PATH), &[directory, name]).map(|path| libc::dlopen(path, libc::RTLD_LAZY)) };
+    }
 }
 
 fn is_a_vendors(path: &[u8]) -> bool {
