@@ -97,6 +97,16 @@ static void intercommunicators(void) {
         OK(MPI_Comm_free(&part));
     }
 
+    MPI_Info job;
+    OK(MPI_Info_create(&job));
+    OK(MPI_Info_set(job, "mpi_pset_name", "mpi://WORLD"));
+    OK(MPI_Comm_split_type(inter, MPI_COMM_TYPE_RESOURCE_GUIDED, 0, job, &part));
+    OK(MPI_Comm_compare(part, inter, &n));
+    CHECK(n == MPI_CONGRUENT, "split by type of an intercommunicator");
+    OK(MPI_Barrier(part));
+    OK(MPI_Comm_free(&part));
+    OK(MPI_Info_free(&job));
+
     OK(MPI_Comm_group(inter, &local));
     OK(MPI_Group_incl(local, 1, (int[]){0}, &first));
     OK(MPI_Comm_create(inter, first, &part));

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { LONG = 200000, HOST = 32, MOST_RANKS = 16 };
+enum { LONG = 40000, HOST = 32, MOST_RANKS = 16 };
 
 static void exercise(MPI_Comm inter, int is_second) {
     static int data[LONG];

@@ -1,4 +1,4 @@
-//! The constructors that every member of a parent calls: dup, create, split and merge.
+//! The constructors that every member of a parent calls: dup, create and merge.
 //!
 //! A child's context is a hash of its parent's context, the number of the creation on that parent, and a colour that
 //! tells siblings apart. Members count creations alike, so the context needs no message, and only split, merge, and
@@ -7,9 +7,8 @@
 use super::group::same_order;
 use super::{Comm, Group, wire};
 use crate::error::Result;
-use crate::pml::{self, Members, Peer, Rank};
+use crate::pml::{self, Members, Rank};
 use crate::{ensure, error};
-use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// One call that makes communicators from a parent.
@@ -17,9 +16,6 @@ pub struct Creation<'a> {
     pub(super) parent: &'a Comm,
     number: u64,
 }
-
-/// Stands for `MPI_UNDEFINED` in an exchange, where colours are never negative.
-const NO_COLOUR: i32 = -1;
 
 impl<'a> Creation<'a> {
     #[inline]
@@ -57,27 +53,6 @@ impl<'a> Creation<'a> {
         Ok(takes_part.then(|| self.child(0, group.members().clone(), Some(theirs.members().clone()))))
     }
 
-    /// A process without a colour gets no communicator.
-    pub fn split(self, colour: Option<u32>, key: i32) -> Result<Option<Rc<Comm>>> {
-        let wish = [colour.map_or(NO_COLOUR, |colour| colour as i32).to_le_bytes(), key.to_le_bytes()];
-        let wishes = self.parent.team().allgather_bytes(wish.as_flattened())?;
-        let alike = |members: &Rc<Members>, wishes: &[u8], colour: u32| {
-            let wishes = wishes.as_chunks::<4>().0.as_chunks::<2>().0.iter().map(|wish| wish.map(i32::from_le_bytes));
-            ordered_by_key(members, wishes.map(|[theirs, key]| (theirs == colour as i32).then_some(key)))
-        };
-        let channel = self.parent.channel();
-        let Some(remote) = channel.remote() else {
-            return Ok(colour.map(|colour| self.intra_child(alike(channel.local(), &wishes, colour))));
-        };
-        // Each side has gathered the other side's wishes, and hands them back.
-        let local_wishes = self.swap_with_remote(&wishes)?;
-        Ok(colour.and_then(|colour| {
-            let remote = alike(remote, &wishes, colour);
-            let local = alike(channel.local(), &local_wishes, colour);
-            (!remote.is_empty()).then(|| self.child(colour.into(), local, Some(remote)))
-        }))
-    }
-
     /// Joins the two groups of an intercommunicator. The side that says `high` comes second.
     pub fn merge(self, high: bool) -> Result<Rc<Comm>> {
         let (local, remote) = (self.parent.channel().local(), self.parent.remote()?);
@@ -88,7 +63,7 @@ impl<'a> Creation<'a> {
     }
 
     /// Gives every process what rank 0 of the other side passes.
-    fn swap_with_remote(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+    pub(super) fn swap_with_remote(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let mine = if self.parent.rank() == Rank(0) { bytes } else { &[] };
         Ok(self.parent.team().allgatherv_bytes(mine)?.swap_remove(0))
     }
@@ -103,24 +78,13 @@ impl<'a> Creation<'a> {
         self.child(first_id(&members), members, None)
     }
 
-    fn child(&self, colour: u64, local: Rc<Members>, remote: Option<Rc<Members>>) -> Rc<Comm> {
+    pub(super) fn child(&self, colour: u64, local: Rc<Members>, remote: Option<Rc<Members>>) -> Rc<Comm> {
         Comm::assemble(self.parent.context().derive((self.number, colour)), local, remote, self.parent.session())
     }
 }
 
-fn first_id(members: &Members) -> u64 {
+pub(super) fn first_id(members: &Members) -> u64 {
     pml::process_id(members.peer(Rank(0))).to_bits()
-}
-
-/// The members that have a key, in the order of their keys and then of their ranks.
-pub(super) fn ordered_by_key(members: &Rc<Members>, keys: impl Iterator<Item = Option<i32>>) -> Rc<Members> {
-    let mut chosen: SmallVec<[(i32, Peer); 16]> =
-        keys.zip(members.iter()).filter_map(|(key, peer)| Some((key?, peer))).collect();
-    if chosen.len() == members.len() && chosen.is_sorted_by_key(|&(key, _)| key) {
-        return members.clone();
-    }
-    chosen.sort_by_key(|&(key, _)| key);
-    Rc::new(Members::new(chosen.iter().map(|&(_, peer)| peer)))
 }
 
 pub(super) fn require_subset(group: &Group, parent: &Comm) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Splitting a communicator by what its members share: memory, a piece of hardware, or a process set.
 
-use super::creation::ordered_by_key;
-use super::{Comm, Creation, Info, session, wire};
+use super::split::NONE;
+use super::{Comm, Creation, Info, session};
 use crate::error::Result;
 use crate::os::cpu::{self, CpuSet, Level};
 use crate::pml::{self, Peer};
@@ -95,51 +95,44 @@ impl Locality {
     }
 }
 
-/// Stands in an exchange for a process that is confined to no instance, or takes no part.
-const NOWHERE: i32 = -1;
-
 /// What every process says in a split by type: its key, the instance that it asks for, and its instance of each
 /// resource. One layout serves all types, because any process may stay out by giving `MPI_UNDEFINED`.
-type Place = [i32; 2 + Resource::ALL.len()];
+type Place = [i32; FIRST_RESOURCE + Resource::ALL.len()];
+const ASKED: usize = 1;
+const FIRST_RESOURCE: usize = 2;
+
+fn place(key: i32, asked: Option<u32>, find: fn(Resource) -> Option<u32>) -> Place {
+    let number = |instance: Option<u32>| instance.map_or(NONE, |instance| instance as i32);
+    std::array::from_fn(|column| match column {
+        0 => key,
+        ASKED => number(asked),
+        _ => number(find(Resource::ALL[column - FIRST_RESOURCE])),
+    })
+}
 
 impl Creation<'_> {
     /// A process with no locality, or not confined to one instance of it, gets no communicator.
     pub fn split_by(self, locality: Option<Locality>, key: i32) -> Result<Option<Rc<Comm>>> {
-        let instance = locality.and_then(Locality::instance);
-        let places = self.exchange_places(key, instance, |_| None)?;
-        Ok(locality.zip(instance).map(|(locality, instance)| {
-            self.child_of_those(&places, |peer, place| place[1] == instance as i32 && locality.may_include(peer))
-        }))
+        let mine = place(key, locality.and_then(Locality::instance), |_| None);
+        let census = self.census(mine)?;
+        let locality = locality.filter(|_| mine[ASKED] != NONE);
+        Ok(locality
+            .and_then(|locality| census.child(|peer, place| place[ASKED] == mine[ASKED] && locality.may_include(peer))))
     }
 
     /// Splits by the largest kind of hardware that separates the members, and gives its name.
     pub fn split_unguided(self, key: i32) -> Result<Option<(Rc<Comm>, String)>> {
-        let places = self.exchange_places(key, Some(0), Resource::instance)?;
-        let mine = places[self.parent.rank().index()];
-        for (index, resource) in Resource::ALL.into_iter().enumerate() {
-            let column = 2 + index;
+        let mine = place(key, Some(0), Resource::instance);
+        let census = self.census(mine)?;
+        for (column, resource) in (FIRST_RESOURCE..).zip(Resource::ALL) {
             let is_beside =
-                |peer, place: &Place| Locality::Hardware(resource).may_include(peer) && place[column] == mine[column];
-            let mut members = self.parent.channel().local().iter().zip(&places);
-            if members.any(|(peer, place)| place[1] != NOWHERE && !is_beside(peer, place)) {
-                return Ok((mine[column] != NOWHERE).then(|| (self.child_of_those(&places, is_beside), uri(resource))));
+                |peer, place: Place| Locality::Hardware(resource).may_include(peer) && place[column] == mine[column];
+            if census.everyone().any(|(peer, place)| place[ASKED] != NONE && !is_beside(peer, place)) {
+                let child = (mine[column] != NONE).then(|| census.child(is_beside)).flatten();
+                return Ok(child.map(|child| (child, uri(resource))));
             }
         }
         Ok(None)
-    }
-
-    fn exchange_places(&self, key: i32, asked: Option<u32>, find: fn(Resource) -> Option<u32>) -> Result<Vec<Place>> {
-        let instances = [asked].into_iter().chain(Resource::ALL.map(find));
-        let mine = [key].into_iter().chain(instances.map(|instance| instance.map_or(NOWHERE, |id| id as i32)));
-        let team = if self.parent.is_inter() { &self.parent.team().local_group() } else { self.parent.team() };
-        let all: Vec<i32> = wire::ints(&team.allgather_bytes(&wire::from_ints(mine))?).collect();
-        Ok(all.as_chunks().0.to_vec())
-    }
-
-    fn child_of_those(&self, places: &[Place], is_chosen: impl Fn(Peer, &Place) -> bool) -> Rc<Comm> {
-        let all = self.parent.channel().local();
-        let keys = all.iter().zip(places).map(|(peer, place)| is_chosen(peer, place).then_some(place[0]));
-        self.intra_child(ordered_by_key(all, keys))
     }
 }
 

@@ -11,6 +11,7 @@ mod lifecycle;
 mod locality;
 mod mailbox;
 mod session;
+mod split;
 mod subgroup;
 pub mod topology;
 pub mod ulfm;
