@@ -127,15 +127,25 @@ pub struct Region {
 /// A buffer of our own for one frame. Its pages are allocated as they are touched.
 pub struct Block {
     pub region: Region,
-    pub memory: MmapMut,
+    mapping: MmapMut,
 }
 
 impl Block {
+    /// Where the frame starts in its first page. AMD's processors copy at half speed between addresses whose offsets in
+    /// the page differ by less than 32 bytes, and both the kernel's buffers and programs' long arrays start near 0.
+    const START: usize = 256;
+
     pub fn new(domain: &Rc<Domain>, endpoint: &Object<fid_ep>, bytes: usize) -> Result<Block> {
-        let mut memory =
-            MmapMut::map_anon(bytes).map_err(|why| error!(NoMem, "no room for a {bytes}-byte frame: {why}"))?;
-        // SAFETY: the block drops its region before its memory.
-        let region = unsafe { domain.register(endpoint, memory.as_mut_ptr(), bytes, FI_SEND | FI_RECV)? };
-        Ok(Block { region, memory })
+        let mut mapping = MmapMut::map_anon(Self::START + bytes)
+            .map_err(|why| error!(NoMem, "no room for a {bytes}-byte frame: {why}"))?;
+        // SAFETY: the block drops its region before its mapping.
+        let region =
+            unsafe { domain.register(endpoint, mapping[Self::START..].as_mut_ptr(), bytes, FI_SEND | FI_RECV)? };
+        Ok(Block { region, mapping })
+    }
+
+    #[inline]
+    pub fn memory(&mut self) -> &mut [u8] {
+        &mut self.mapping[Self::START..]
     }
 }

@@ -56,8 +56,9 @@ impl Fabric {
     }
 
     /// `bytes` is `None` for a frame that was too long, or whose sender stopped halfway.
-    pub(super) fn empty_inbox(&mut self, block: Block, bytes: Option<usize>, events: &mut impl Events) {
-        match bytes.and_then(|bytes| block.memory.get(..bytes)) {
+    pub(super) fn empty_inbox(&mut self, mut block: Block, bytes: Option<usize>, events: &mut impl Events) {
+        let memory = &*block.memory();
+        match bytes.and_then(|bytes| memory.get(..bytes)) {
             Some(frame) => self.admit(frame, events),
             None => self.counters.frames_refused += 1,
         }

@@ -42,7 +42,7 @@ impl Fabric {
         let bytes = Header::BYTES + body_bytes;
         match self.take_block(bytes) {
             Ok(mut block) => {
-                fill(&mut block.memory[Header::BYTES..bytes]);
+                fill(&mut block.memory()[Header::BYTES..bytes]);
                 self.dispatch(kind, Frame { to, block, bytes, has_data: matches!(kind, Kind::Packet | Kind::Piece) });
             }
             Err(error) => self.break_link(to, error),
@@ -59,7 +59,7 @@ impl Fabric {
         let (to, link) = (frame.to, self.links.entry(frame.to));
         let password = link.target.expect("a peer is connected before the first send").password;
         let (sequence, returned) = link.window.send(kind, frame.bytes - Header::BYTES);
-        Header { kind, from: self.me, sequence, returned }.write(password, &mut frame.block.memory);
+        Header { kind, from: self.me, sequence, returned }.write(password, frame.block.memory());
         link.unsent += usize::from(frame.has_data);
         link.outbox.push_back(frame);
         self.counters.frames_sent += 1;

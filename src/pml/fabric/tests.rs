@@ -62,7 +62,7 @@ impl Node {
     /// Hands the provider any bytes at all, for a connected peer.
     fn try_send_raw(&mut self, to: u32, bytes: &[u8]) -> bool {
         let mut block = self.fabric.endpoint.new_block(bytes.len() + 1).unwrap();
-        block.memory[..bytes.len()].copy_from_slice(bytes);
+        block.memory()[..bytes.len()].copy_from_slice(bytes);
         let frame = Frame { to: Peer(to), block, bytes: bytes.len(), has_data: false };
         let (cost, link) = (frame.cost(), self.fabric.links.entry(Peer(to)));
         match self.fabric.endpoint.post(Verb::Send { to: link.target.unwrap().destination }, Posted::Frame(frame)) {
