@@ -2,6 +2,7 @@
 
 use super::letters::{self, ByContext, Held};
 use super::roster::Roster;
+use crate::comm::SessionId;
 use crate::ft::{Actions, Ballot, Ending, Message, Seat, Series, Unknown};
 use crate::pml::{self, Context, Peer, Service, Signal};
 use std::cell::{Cell, RefCell};
@@ -15,6 +16,7 @@ pub(super) struct Assembly {
     context: Context,
     roster: Roster,
     ending: Ending,
+    session: Option<SessionId>,
     series: RefCell<Series>,
     /// This process's undecided votes, oldest first.
     open: RefCell<VecDeque<Rc<Outcome>>>,
@@ -34,11 +36,9 @@ pub(super) struct Vote {
 }
 
 impl Assembly {
-    /// `may_exit` tells whether a member may exit as soon as the assembly is over for it.
-    pub fn begin(context: Context, roster: Roster, may_exit: bool) -> Rc<Self> {
-        let ending = if may_exit { Ending::Depart } else { Ending::Stay };
+    pub fn begin(context: Context, roster: Roster, ending: Ending, session: Option<SessionId>) -> Rc<Self> {
         let series = RefCell::new(Series::new(roster.view()));
-        let assembly = Rc::new(Self { context, roster, ending, series, open: RefCell::default() });
+        let assembly = Rc::new(Self { context, roster, ending, session, series, open: RefCell::default() });
         ASSEMBLIES.borrow_mut().insert(context, assembly.clone());
         EARLY.replay(context, receive);
         assembly
@@ -122,10 +122,10 @@ pub(super) fn bury(peer: Peer) {
     }
 }
 
-/// Ends every assembly whose members may exit, and waits until they are over.
-pub(super) fn depart() {
+/// Ends the assemblies of a session, or of the world model, whose members may exit, and waits until they are over.
+pub(super) fn depart(session: Option<SessionId>) {
     let mut departing = all();
-    departing.retain(|assembly| assembly.ending == Ending::Depart);
+    departing.retain(|assembly| assembly.ending == Ending::Depart && assembly.session == session);
     departing.iter().for_each(|assembly| assembly.end());
     pml::wait_until(|| departing.iter().all(|assembly| assembly.is_over()).then_some(()));
 }

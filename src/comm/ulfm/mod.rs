@@ -9,9 +9,9 @@ mod obituaries;
 mod revocations;
 mod roster;
 
-use super::{Comm, Group};
+use super::{Comm, Group, SessionId};
 use crate::error::Result;
-use crate::ft::Ballot;
+use crate::ft::{Ballot, Ending};
 use crate::pml::{self, Members, Peer, Service};
 use crate::{error, runtime};
 use agreements::Assembly;
@@ -56,8 +56,8 @@ impl Comm {
         // Each group of an intercommunicator has its own half of the vetoes.
         let (ours, theirs) = assembly.roster().sides();
         let acknowledged = self.acknowledged_peers().filter_map(|peer| assembly.roster().seat(peer)).collect();
-        let vote =
-            assembly.vote(Ballot { vetoes: u64::from(!flag as u32) << (32 * ours), acknowledged, ..Ballot::default() });
+        let vetoes = u64::from(!flag as u32) << (32 * ours);
+        let vote = assembly.vote(Ballot { vetoes, acknowledged, ..Ballot::default() });
         async move {
             let decision = vote.decision().await;
             let unacknowledged = decision.failed.iter().find(|&seat| !decision.acknowledged.contains(seat));
@@ -102,9 +102,8 @@ impl Comm {
         let total = self.dead_peers().take(count).count().max(self.ulfm.acknowledged.get());
         self.ulfm.acknowledged.set(total);
         let senders = self.channel().peers();
-        self.channel()
-            .acknowledged
-            .set(self.acknowledged_peers().filter(|&peer| senders.rank_of(peer).is_some()).count());
+        let dead_senders = self.acknowledged_peers().filter(|&peer| senders.rank_of(peer).is_some());
+        self.channel().acknowledged.set(dead_senders.count());
         total
     }
 
@@ -127,9 +126,14 @@ impl Comm {
     fn assembly(&self) -> &Rc<Assembly> {
         self.ulfm.assembly.get_or_init(|| {
             let roster = Roster::of(self.channel());
-            // Processes of one job leave together, but another job may be gone before a late question comes.
-            let may_exit = roster.spans_jobs();
-            Assembly::begin(self.context(), roster, may_exit)
+            // `MPI_Finalize` keeps one job's processes together. Any others may be gone before a late question comes.
+            let may_exit = self.session().is_some() || roster.spans_jobs();
+            Assembly::begin(
+                self.context(),
+                roster,
+                if may_exit { Ending::Depart } else { Ending::Stay },
+                self.session(),
+            )
         })
     }
 }
@@ -158,12 +162,17 @@ pub(super) fn disconnect(comm: &Comm) {
     }
 }
 
+/// The same, for all the communicators of a session.
+pub(super) fn close_session(session: SessionId) {
+    agreements::depart(Some(session));
+}
+
 /// Waits until no survivor can need this process for an agreement, and answers late askers meanwhile.
 pub(super) fn finalize(world: &Comm) -> Result<()> {
-    agreements::depart();
+    agreements::depart(None);
     if runtime::job()?.survives_failures() {
-        Assembly::begin(world.context().derive("finalize"), Roster::of(world.channel()), true);
-        agreements::depart();
+        Assembly::begin(world.context().derive("finalize"), Roster::of(world.channel()), Ending::Depart, None);
+        agreements::depart(None);
     }
     Ok(())
 }
