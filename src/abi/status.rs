@@ -16,6 +16,19 @@ pub unsafe fn wanted(status: *mut MPI_Status) -> Result<Place> {
 }
 
 impl Place {
+    /// [`wanted`] without the error.
+    ///
+    /// # Safety
+    /// As for [`wanted`].
+    #[inline(always)]
+    pub unsafe fn if_valid(status: *mut MPI_Status) -> Option<Place> {
+        if status == MPI_STATUS_IGNORE {
+            Some(Place(None))
+        } else {
+            NonNull::new(status).map(|status| Place(Some(status)))
+        }
+    }
+
     /// # Safety
     /// This is the start of an array with more than `index` statuses.
     #[inline(always)]

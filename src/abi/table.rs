@@ -93,6 +93,16 @@ impl<H: Handle, T> Table<H, T> {
         }
     }
 
+    /// The value, if it is there without further work.
+    ///
+    /// # Safety
+    /// The table must not change while the result is in use.
+    #[inline(always)]
+    pub unsafe fn peek(&self, handle: H) -> Option<&T> {
+        // SAFETY: the caller's promise.
+        unsafe { (*self.slots.as_ptr()).slot(handle)?.value.as_ref() }
+    }
+
     #[cold]
     #[inline(never)]
     fn find_predefined(&self, handle: H) -> Result<()> {

@@ -33,6 +33,34 @@ pub fn prepare_to_fill(start: *const u8, bytes: usize) {
     }
 }
 
+/// A copy that needs no call if it is at most 32 bytes long.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub unsafe fn short(from: *const u8, to: *mut u8, bytes: usize) {
+    #[inline(always)]
+    unsafe fn ends<const N: usize>(from: *const u8, to: *mut u8, bytes: usize) {
+        // SAFETY: the caller has at least `N` bytes.
+        unsafe {
+            from.copy_to_nonoverlapping(to, N);
+            from.add(bytes - N).copy_to_nonoverlapping(to.add(bytes - N), N);
+        }
+    }
+    // SAFETY: the caller's promise; each arm has the bytes that it copies.
+    unsafe {
+        match bytes {
+            8..=16 => ends::<8>(from, to, bytes),
+            33.. => super::skew::copy(from, to, bytes),
+            17..=32 => ends::<16>(from, to, bytes),
+            4..=7 => ends::<4>(from, to, bytes),
+            2..=3 => ends::<2>(from, to, bytes),
+            1 => ends::<1>(from, to, bytes),
+            0 => {}
+        }
+    }
+}
+
 /// Copies with non-temporal stores, which neither fetch nor keep the destination's lines.
 #[cfg(target_arch = "x86_64")]
 pub fn past_cache(from: &[u8], to: &mut [u8]) {
@@ -82,6 +110,10 @@ mod tests {
             let (mut to, mut expected) = ([0; 300], [0; 300]);
             super::past_cache(&from[3..][..bytes], &mut to[start..][..bytes]);
             expected[start..][..bytes].copy_from_slice(&from[3..][..bytes]);
+            assert_eq!(to, expected);
+            to.fill(0);
+            // SAFETY: both arrays have that many bytes from there.
+            unsafe { super::short(from[3..].as_ptr(), to[start..].as_mut_ptr(), bytes) };
             assert_eq!(to, expected);
         }
     }

@@ -214,6 +214,7 @@ pub fn is_dead(peer: Peer) -> bool {
 }
 
 /// Whether any process has died or any channel has been revoked.
+#[inline]
 pub fn has_anything_failed() -> bool {
     engine::with(|engine| engine.state.failures.any)
 }

@@ -8,6 +8,7 @@ mod buffered;
 mod channel;
 mod directory;
 mod engine;
+pub mod express;
 pub mod fabric;
 mod failure;
 mod fetch;

@@ -1,6 +1,6 @@
 //! What travels between two processes: a header and some bytes. Transports carry packets whole and in order.
 
-use super::{Context, Tag};
+use super::{Channel, Context, Rank, Status, Tag};
 
 /// The meaning of a packet. "Words" are the little-endian 64-bit numbers that make up its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,21 @@ pub struct Envelope {
 
 impl Envelope {
     pub const ANY_SOURCE: u32 = u32::MAX;
+
+    #[inline(always)]
+    pub fn from_here(channel: &Channel, tag: Tag) -> Envelope {
+        Envelope { context: channel.context(), tag, source: channel.rank().0 }
+    }
+
+    #[inline(always)]
+    pub fn pattern(channel: &Channel, from: Option<Rank>, tag: Tag) -> Envelope {
+        Envelope { context: channel.context(), tag, source: from.map_or(Self::ANY_SOURCE, |rank| rank.0) }
+    }
+
+    #[inline(always)]
+    pub fn status(&self, bytes: usize) -> Status {
+        Status { source: self.source as i32, tag: self.tag.0 as i32, bytes, cancelled: false }
+    }
 
     /// Whether this pattern takes `message`.
     #[inline]

@@ -4,7 +4,7 @@ use super::engine::{self, Engine, State};
 use super::ledger::{Id, Outcome, Phase};
 use super::packet::{Envelope, Header, Kind, Offer, read_words};
 use super::watch::Label;
-use super::{Channel, Peer, Rank, Status, Tag, Transfer, task, wait};
+use super::{Channel, Peer, Rank, Status, Tag, Transfer, express, task};
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
@@ -39,21 +39,11 @@ pub struct Message {
     arrival: Arrival,
 }
 
-#[inline(always)]
-fn pattern(channel: &Channel, from: Option<Rank>, tag: Tag) -> Envelope {
-    Envelope { context: channel.context(), tag, source: from.map_or(Envelope::ANY_SOURCE, |rank| rank.0) }
-}
-
-#[inline(always)]
-fn status_of(envelope: &Envelope, bytes: usize) -> Status {
-    Status { source: envelope.source as i32, tag: envelope.tag.0 as i32, bytes, cancelled: false }
-}
-
 /// What a receive into `buffer` will report of a message this long.
 #[inline(always)]
 fn outcome_of(envelope: &Envelope, bytes: usize, buffer: &Buffer) -> Outcome {
     let error = (bytes > buffer.bytes()).then(|| truncated(envelope, bytes, buffer));
-    Outcome { status: status_of(envelope, bytes.min(buffer.bytes())), error }
+    Outcome { status: envelope.status(bytes.min(buffer.bytes())), error }
 }
 
 #[cold]
@@ -76,48 +66,18 @@ fn unpack(envelope: &Envelope, payload: &[u8], buffer: &Buffer) -> Outcome {
 /// Receives, and returns once the message is in the buffer.
 #[inline(always)]
 pub fn recv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Outcome {
-    if let Some(status) = from.and_then(|from| recv_from_ring(channel, from, tag, buffer)) {
+    if let Some(status) = from.and_then(
+        #[inline(always)]
+        |from| express::receive(channel, from, tag, buffer),
+    ) {
         return status.into();
     }
     irecv(channel, from, tag, buffer).wait()
 }
 
-/// The common case: nothing else is going on, and the next packet from the source is the message. It goes from the
-/// ring to the buffer with no record and no queue.
-#[inline(always)]
-fn recv_from_ring(channel: &Channel, from: Rank, tag: Tag, buffer: &Buffer) -> Option<Status> {
-    let (peer, pattern) = (channel.peers().peer(from), pattern(channel, Some(from), tag));
-    engine::with(
-        #[inline(always)]
-        |Engine { wires, state, .. }| {
-            if !(state.ledger.is_idle()
-                && state.unexpected.is_empty()
-                && state.failures.are_none()
-                && state.labels.is_empty())
-            {
-                return None;
-            }
-            let inlet = wires.shm.inlet(peer)?;
-            if !wait::spin_until(|| inlet.is_ready()) {
-                return None;
-            }
-            inlet.offer(
-                #[inline(always)]
-                |Header { kind, envelope }, payload| {
-                    (kind == Kind::Eager && pattern.matches(&envelope) && payload.len() <= buffer.bytes()).then(|| {
-                        buffer.unpack(0, payload);
-                        state.packets_received += 1;
-                        status_of(&envelope, payload.len())
-                    })
-                },
-            )
-        },
-    )
-}
-
 /// Starts a receive. `None` stands for any source.
 pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Transfer {
-    let (peer, pattern) = (from.map(|rank| channel.peers().peer(rank)), pattern(channel, from, tag));
+    let (peer, pattern) = (from.map(|rank| channel.peers().peer(rank)), Envelope::pattern(channel, from, tag));
     engine::with(|engine| {
         if !channel.is_revoked()
             && let Some((envelope, arrival)) = engine.state.take_unexpected(&pattern)
@@ -136,9 +96,9 @@ pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffe
 /// The message that a receive would get now, if it has arrived. Makes no progress.
 pub fn probe(channel: &Channel, from: Option<Rank>, tag: Tag) -> Result<Option<Status>> {
     engine::with(|Engine { state, .. }| {
-        let place = state.unexpected.find(&pattern(channel, from, tag)).filter(|_| !channel.is_revoked());
+        let place = state.unexpected.find(&Envelope::pattern(channel, from, tag)).filter(|_| !channel.is_revoked());
         if let Some((envelope, arrival)) = place.map(|place| state.unexpected.get(place)) {
-            return Ok(Some(status_of(envelope, arrival.bytes())));
+            return Ok(Some(envelope.status(arrival.bytes())));
         }
         let doom = state.failures.dooming(channel, from.map(|rank| channel.peers().peer(rank)), tag);
         let stall = || from.is_none().then(|| state.failures.stalling(channel, error::Class::ProcFailed))?;
@@ -149,13 +109,13 @@ pub fn probe(channel: &Channel, from: Option<Rank>, tag: Tag) -> Result<Option<S
 /// Like [`probe`], but no other receive can get the message.
 pub fn claim(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> Result<Option<Message>> {
     let taken = probe(channel, from, tag)?
-        .and_then(|_| engine::with(|e| e.state.take_unexpected(&pattern(channel, from, tag))));
+        .and_then(|_| engine::with(|e| e.state.take_unexpected(&Envelope::pattern(channel, from, tag))));
     Ok(taken.map(|(envelope, arrival)| Message { channel: channel.clone(), envelope, arrival }))
 }
 
 impl Message {
     pub fn status(&self) -> Status {
-        status_of(&self.envelope, self.arrival.bytes())
+        self.envelope.status(self.arrival.bytes())
     }
 
     pub fn receive(self, buffer: &Buffer) -> Transfer {

@@ -80,6 +80,7 @@ impl Remote {
     fn open_best(job: &'static Job, offers: Offers, others: &[IpAddr]) -> Result<Box<Remote>> {
         let stays_here = is_on_one_host(job) && settings::get().transport == Transport::Fabric;
         let offer = offers.chosen(if stays_here { Reach::ThisHost } else { Reach::OtherHosts(others) })?;
+        super::wait::adapt_to_fabric();
         let options =
             Options { always_register: settings::get().fabric_register, outlives_peers: job.survives_failures() };
         Ok(Box::new(Remote {

@@ -82,13 +82,21 @@ impl Request {
     }
 
     /// The outcome of an active request, if it has one yet. Makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&mut self) -> Option<&mut Outcome> {
-        if let Activity::Task(task) = &self.activity {
-            self.activity = Activity::Transfer(Transfer::finished(task.take_result()?));
+        if let Activity::Task(_) = &self.activity {
+            self.take_result_of_task();
         }
         let Activity::Transfer(transfer) = &mut self.activity else { return None };
         transfer.outcome()
+    }
+
+    fn take_result_of_task(&mut self) {
+        if let Activity::Task(task) = &self.activity
+            && let Some(result) = task.take_result()
+        {
+            self.activity = Activity::Transfer(Transfer::finished(result));
+        }
     }
 
     /// The error of a wildcard receive that stays pending after a death.

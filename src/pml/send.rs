@@ -4,18 +4,18 @@ use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::outbox::Outgoing;
 use super::packet::{Envelope, Header, Kind, Offer};
-use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, shm, wait, watch};
+use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, express, shm, wait};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use std::rc::Rc;
 
 /// Above this, a handshake costs less than is gained by the two sides copying at the same time.
-const EAGER_LIMIT: usize = 16 << 10;
+pub const EAGER_LIMIT: usize = 16 << 10;
 
 /// Sends, and returns once the buffer may be reused.
 #[inline(always)]
 pub fn send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Result<()> {
-    if mode == Mode::Standard && send_at_once(channel, to, tag, buffer) {
+    if mode == Mode::Standard && express::send(channel, to, tag, buffer) {
         return Ok(());
     }
     start_send(channel, to, tag, buffer, mode).wait().into_result().map(drop)
@@ -24,37 +24,15 @@ pub fn send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mo
 /// Starts a send.
 #[inline(always)]
 pub fn isend(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Transfer {
-    if mode == Mode::Standard && send_at_once(channel, to, tag, buffer) {
+    if mode == Mode::Standard && express::send(channel, to, tag, buffer) {
         return Transfer::finished(Status::EMPTY);
     }
     start_send(channel, to, tag, buffer, mode)
 }
 
-/// The common case: a short message to a known peer on this host, with nothing in its way.
-#[inline(always)]
-fn send_at_once(channel: &Channel, to: Rank, tag: Tag, buffer: &Buffer) -> bool {
-    let (peer, bytes) = (channel.peers().peer(to), buffer.bytes());
-    let header = Header { kind: Kind::Eager, envelope: envelope(channel, tag) };
-    engine::with(
-        #[inline(always)]
-        |Engine { wires, state, .. }| {
-            let clear =
-                state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none() && watch::is_off();
-            let sent = clear && bytes <= EAGER_LIMIT && wires.shm.try_send_from(peer, header, buffer, 0, bytes);
-            wires.packets_sent += u64::from(sent);
-            sent
-        },
-    )
-}
-
-#[inline(always)]
-fn envelope(channel: &Channel, tag: Tag) -> Envelope {
-    Envelope { context: channel.context(), tag, source: channel.rank().0 }
-}
-
 #[inline(never)]
 fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Transfer {
-    let (peer, bytes, envelope) = (channel.peers().peer(to), buffer.bytes(), envelope(channel, tag));
+    let (peer, bytes, envelope) = (channel.peers().peer(to), buffer.bytes(), Envelope::from_here(channel, tag));
     engine::with(|engine| {
         if let Some(error) = engine.state.failures.dooming(channel, Some(peer), tag) {
             return Transfer::finished(error);

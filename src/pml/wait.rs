@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 const SPINS: u32 = 1000;
 /// Another thread of this process may need the core.
 const SPINS_AMONG_THREADS: u32 = 50;
+/// A poll of the fabric is a system call.
+const SPINS_WITH_FABRIC: u32 = 100;
 /// Looks at one condition alone before the wait proper begins.
 const QUICK_SPINS: u32 = 200;
 /// Waking from sleep takes tens of microseconds, which is little after this long.
@@ -26,6 +28,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(100);
 struct Habits {
     job: Cell<Option<&'static Job>>,
     sleeper: Cell<Option<&'static Sleeper>>,
+    spins: Cell<u32>,
     /// Test calls in a row that found nothing.
     idle_tests: Cell<u32>,
     slow_yields: Cell<u32>,
@@ -41,6 +44,7 @@ struct Habits {
 static HABITS: Guarded<Habits> = Guarded::new(Habits {
     job: Cell::new(None),
     sleeper: Cell::new(None),
+    spins: Cell::new(SPINS),
     idle_tests: Cell::new(0),
     slow_yields: Cell::new(0),
     shunned_yields: Cell::new(0),
@@ -52,6 +56,10 @@ static HABITS: Guarded<Habits> = Guarded::new(Habits {
 pub fn configure(job: &'static Job, sleeper: &'static Sleeper) {
     HABITS.job.set(Some(job));
     HABITS.sleeper.set(Some(sleeper));
+}
+
+pub fn adapt_to_fabric() {
+    HABITS.spins.set(SPINS_WITH_FABRIC);
 }
 
 /// Whether each rank on this host has a core to itself.
@@ -154,7 +162,7 @@ fn spins() -> u32 {
     match (has_own_core(), lock::is_threaded()) {
         (false, _) => 0,
         (true, true) => SPINS_AMONG_THREADS,
-        (true, false) => SPINS,
+        (true, false) => HABITS.spins.get(),
     }
 }
 

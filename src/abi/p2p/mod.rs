@@ -1,6 +1,7 @@
 //! Point-to-point communication, and the checks of the arguments that its calls share.
 
 mod exchange;
+mod express;
 mod partitioned;
 pub mod probe;
 mod receive;

@@ -1,6 +1,6 @@
 //! Receives, in every form.
 
-use super::{Half, Source};
+use super::{Half, Source, express};
 use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
@@ -32,7 +32,7 @@ impl Incoming {
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
     // SAFETY: the caller provides the status and the buffer.
     on(name, comm, |comm| unsafe { status::wanted(status)?.conclude(receive.incoming(comm)?.run(comm)) })
@@ -62,7 +62,12 @@ pub unsafe extern "C" fn PMPI_Recv(
     status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status) }
+    unsafe {
+        if express::receive(Half::new(buf, count, datatype, source, tag), comm, status) {
+            return MPI_SUCCESS;
+        }
+        blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status)
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! Sends, in every mode and form. A ready send is a standard one.
 
-use super::Half;
+use super::{Half, express};
 use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{buffered, request};
@@ -43,7 +43,7 @@ impl Outgoing {
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
     on(name, comm, |comm| {
         // SAFETY: the caller provides the buffer.
@@ -56,7 +56,7 @@ unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> 
     })
 }
 
-#[inline(always)]
+#[inline(never)]
 unsafe fn nonblocking(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
@@ -74,21 +74,17 @@ unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, r
     unsafe { answer_on(name, comm, request, create) }
 }
 
-/// The one copy that all forms but the commonest two share.
-#[inline(never)]
-unsafe fn any(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: Option<*mut MPI_Request>) -> c_int {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        request.map_or_else(|| blocking(name, how, send, comm), |request| nonblocking(name, how, send, comm, request))
-    }
-}
-
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PMPI_Send(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
+    unsafe {
+        if express::send(Half::new(buf, count, datatype, dest, tag), comm) {
+            return MPI_SUCCESS;
+        }
+        blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -96,7 +92,7 @@ pub unsafe extern "C" fn PMPI_Send_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Send_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Send_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -105,7 +101,12 @@ pub unsafe extern "C" fn PMPI_Isend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+    unsafe {
+        if express::isend(Half::new(buf, count, datatype, dest, tag), comm, request) {
+            return MPI_SUCCESS;
+        }
+        nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -114,7 +115,7 @@ pub unsafe extern "C" fn PMPI_Isend_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Isend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Isend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]
@@ -140,7 +141,7 @@ pub unsafe extern "C" fn PMPI_Ssend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Ssend", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Ssend", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -148,7 +149,7 @@ pub unsafe extern "C" fn PMPI_Ssend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Ssend_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Ssend_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -157,7 +158,7 @@ pub unsafe extern "C" fn PMPI_Issend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Issend", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Issend", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]
@@ -166,7 +167,7 @@ pub unsafe extern "C" fn PMPI_Issend_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Issend_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Issend_c", How::Synchronous, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]
@@ -194,7 +195,7 @@ pub unsafe extern "C" fn PMPI_Bsend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Bsend", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Bsend", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -202,7 +203,7 @@ pub unsafe extern "C" fn PMPI_Bsend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Bsend_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Bsend_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -211,7 +212,7 @@ pub unsafe extern "C" fn PMPI_Ibsend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Ibsend", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Ibsend", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]
@@ -220,7 +221,7 @@ pub unsafe extern "C" fn PMPI_Ibsend_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Ibsend_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Ibsend_c", How::Buffered, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]
@@ -246,7 +247,7 @@ pub unsafe extern "C" fn PMPI_Rsend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Rsend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Rsend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -254,7 +255,7 @@ pub unsafe extern "C" fn PMPI_Rsend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Rsend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, None) }
+    unsafe { blocking("MPI_Rsend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -263,7 +264,7 @@ pub unsafe extern "C" fn PMPI_Irsend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Irsend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Irsend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]
@@ -272,7 +273,7 @@ pub unsafe extern "C" fn PMPI_Irsend_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { any("MPI_Irsend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, Some(request)) }
+    unsafe { nonblocking("MPI_Irsend_c", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]

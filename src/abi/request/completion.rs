@@ -96,6 +96,34 @@ impl Manner {
     }
 }
 
+/// Waits for an ordinary request, and ends it if it succeeds, in one step. False leaves it to the general path.
+#[inline(always)]
+fn wait_for_success(handle: &mut MPI_Request, status: Place) -> bool {
+    let succeeded = *handle != MPI_REQUEST_NULL
+        && pml::wait_until(
+            #[inline(always)]
+            || {
+                let look = REQUESTS.with(
+                    *handle,
+                    #[inline(always)]
+                    |entry| {
+                        if entry.special.is_some() || entry.request.is_persistent() {
+                            return Some(false);
+                        }
+                        match entry.request.outcome() {
+                            Some(outcome) => {
+                                Some(outcome.error.is_none() && status.conclude(outcome.status.into()).is_ok())
+                            }
+                            None => pml::has_anything_failed().then_some(false),
+                        }
+                    },
+                );
+                look.unwrap_or(Some(false))
+            },
+        );
+    succeeded && REQUESTS.remove(std::mem::replace(handle, MPI_REQUEST_NULL)).is_ok()
+}
+
 unsafe fn handles<'a>(count: c_int, array: *mut MPI_Request) -> Result<&'a mut [MPI_Request]> {
     // SAFETY: the caller's promise. `Manner::Peek` never writes to the array.
     unsafe { convert::array_mut(array, convert::count(count)?, "array_of_requests") }
@@ -123,6 +151,10 @@ pub unsafe fn one(
         let (place, set_flag, status) =
             unsafe { (out(request, "request")?, optional_flag(flag)?, status::wanted(status)?) };
         let mut handle = place.get();
+        if manner == Manner::Wait && wait_for_success(&mut handle, status) {
+            place.set(handle);
+            return Ok(());
+        }
         let found = manner.look(|| Ok((standing(handle)? != Standing::Pending).then_some(())))?;
         let result = found.map(|()| manner.report(&mut handle, status, blamed));
         set_flag(result.as_ref().is_some_and(has_ended));
@@ -175,7 +207,13 @@ pub unsafe fn all(
         let (handles, set_flag) = unsafe { (handles(count, array)?, optional_flag(flag)?) };
         // SAFETY: the caller provides a status for each request.
         let mut report = unsafe { Report::new(statuses(handles, array_of_statuses)?) };
-        let mut settled = 0;
+        while manner == Manner::Wait
+            && report.length < handles.len()
+            && wait_for_success(&mut handles[report.length], report.status(report.length))
+        {
+            report.length += 1;
+        }
+        let (handles, mut settled) = (&mut handles[report.length..], 0);
         let Some(are_all_settled) = manner.look(|| settle(handles, &mut settled))? else {
             set_flag(false);
             return Ok(());

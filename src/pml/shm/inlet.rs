@@ -40,7 +40,7 @@ impl Inlet {
     pub fn offer<T>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<T>) -> Option<T> {
         let (head, body) = self.ring.peek();
         let header = Header::from_words(head).expect("shared memory holds only valid headers");
-        let inline = body.map(u64::to_ne_bytes);
+        let route = body[2];
         let (payload, began) = match (head[0] >> LENGTH_SHIFT) as u8 as u64 {
             POOLED => {
                 let (offset, bytes) = (body[0] as usize, body[1] as usize);
@@ -49,11 +49,11 @@ impl Inlet {
                 // SAFETY: the range is in the sender's pool, which leaves it alone until we consume the cell.
                 (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, timed.then(clock::ticks))
             }
-            bytes => (&inline.as_flattened()[..bytes as usize], None),
+            bytes => (&bytemuck::bytes_of(body)[..bytes as usize], None),
         };
         let taken = take(header, payload)?;
         if let Some(began) = began {
-            self.time_piece(body[2], payload.len(), began);
+            self.time_piece(route, payload.len(), began);
         }
         self.ring.consume();
         if self.control.starved.load(Relaxed) != 0 {

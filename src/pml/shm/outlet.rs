@@ -32,10 +32,10 @@ pub struct Outlet {
 
 impl Outlet {
     #[inline(always)]
-    fn write(&mut self, header: Header, length: u64, body: [u64; 4]) {
+    fn write(&mut self, header: Header, length: u64, fill: impl FnOnce(&mut [u64; 4])) {
         let mut head = header.to_words();
         head[0] |= length << LENGTH_SHIFT;
-        self.ring.write(head, body);
+        self.ring.write(head, fill);
         // No fence, as that would stall for a whole cache miss. A receiver that stops watching or falls asleep at
         // this very instant is covered by its sweep and by the short timeout of its first nap.
         compiler_fence(std::sync::atomic::Ordering::SeqCst);
@@ -67,9 +67,12 @@ impl Shm {
         if !outlet.ring.has_room() {
             return false;
         }
-        let mut body = [[0; 8]; 4];
-        fill(&mut body.as_flattened_mut()[..bytes]);
-        outlet.write(header, bytes as u64, body.map(u64::from_ne_bytes));
+        outlet.write(
+            header,
+            bytes as u64,
+            #[inline(always)]
+            |body| fill(&mut bytemuck::bytes_of_mut(body)[..bytes]),
+        );
         true
     }
 
@@ -124,7 +127,7 @@ impl Shm {
         }
         // SAFETY: the pool has allocated this range, and no receiver reads it before the cell below is written.
         let route = fill(outlet, unsafe { std::slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
-        outlet.write(header, POOLED, [offset as u64, bytes as u64, route as u64, 0]);
+        outlet.write(header, POOLED, |body| *body = [offset as u64, bytes as u64, route as u64, 0]);
         self.pool.take(bytes);
         if let Some(next) = self.pool.place_for(bytes) {
             copy::prepare_to_fill(self.pool_base.wrapping_add(next), bytes);

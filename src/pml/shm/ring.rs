@@ -5,6 +5,7 @@
 
 use crate::os::atomic::AtomicU64;
 use crate::os::copy;
+use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The bits of a cell's first word that belong to the ring.
@@ -16,7 +17,10 @@ const AHEAD: usize = 6;
 /// Written by the writer. The first word is released, and orders the rest.
 #[derive(Default)]
 #[repr(C, align(64))]
-pub struct Cell([AtomicU64; 8]);
+pub struct Cell {
+    head: [AtomicU64; 4],
+    body: UnsafeCell<[u64; 4]>,
+}
 
 /// A place in the ring that counts laps from 1, as memory starts out zero.
 struct Cursor<'a> {
@@ -32,9 +36,9 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn cell(&self) -> &'a [AtomicU64; 8] {
+    fn cell(&self) -> &'a Cell {
         // SAFETY: `advance` keeps the index below the length.
-        unsafe { &self.cells.get_unchecked(self.index).0 }
+        unsafe { self.cells.get_unchecked(self.index) }
     }
 
     /// Only for prefetching: it may lie past the end.
@@ -75,12 +79,15 @@ impl<'a> Writer<'a> {
 
     /// Needs room. The bits of [`LAP_MASK`] in `head[0]` must be zero.
     #[inline(always)]
-    pub fn write(&mut self, head: [u64; 4], body: [u64; 4]) {
+    pub fn write(&mut self, head: [u64; 4], fill: impl FnOnce(&mut [u64; 4])) {
         let cell = self.cursor.cell();
-        for (word, value) in cell[1..].iter().zip(head[1..].iter().chain(&body)) {
-            word.store(*value, Relaxed);
-        }
-        cell[0].store(head[0] | u64::from(self.cursor.lap), Release);
+        // SAFETY: there is room, so the reader is done with this cell, and does not look again before the release.
+        fill(unsafe { &mut *cell.body.get() });
+        let [first, second, third, fourth] = &cell.head;
+        second.store(head[1], Relaxed);
+        third.store(head[2], Relaxed);
+        fourth.store(head[3], Relaxed);
+        first.store(head[0] | u64::from(self.cursor.lap), Release);
         copy::prepare_to_write(self.cursor.ahead(AHEAD));
         self.cursor.advance();
     }
@@ -112,14 +119,15 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
-        self.cursor.cell()[0].load(Acquire) as u8 == self.cursor.lap
+        self.cursor.cell().head[0].load(Acquire) as u8 == self.cursor.lap
     }
 
     /// The head and body of the next cell, which must be ready.
     #[inline(always)]
-    pub fn peek(&self) -> ([u64; 4], [u64; 4]) {
-        let word = |index: usize| self.cursor.cell()[index].load(Relaxed);
-        ([word(0) & !LAP_MASK, word(1), word(2), word(3)], [word(4), word(5), word(6), word(7)])
+    pub fn peek(&self) -> ([u64; 4], &[u64; 4]) {
+        let word = |index: usize| self.cursor.cell().head[index].load(Relaxed);
+        // SAFETY: the writer leaves a ready cell alone until we consume it.
+        ([word(0) & !LAP_MASK, word(1), word(2), word(3)], unsafe { &*self.cursor.cell().body.get() })
     }
 
     /// For a reader that has fallen behind. One that keeps up would take lines that the writer is about to fill.
@@ -171,7 +179,7 @@ mod loom_tests {
                     }
                     // SAFETY: loom fails the test if this races.
                     theirs.blocks[number as usize % 2].with_mut(|block| unsafe { *block = number });
-                    writer.write([number << 8; 4], [number; 4]);
+                    writer.write([number << 8; 4], |body| *body = [number; 4]);
                 }
             });
             let mut reader = Reader::new(&shared.cells, &shared.consumed);
@@ -179,7 +187,7 @@ mod loom_tests {
                 while !reader.is_ready() {
                     thread::yield_now();
                 }
-                assert_eq!(reader.peek(), ([number << 8; 4], [number; 4]));
+                assert_eq!(reader.peek(), ([number << 8; 4], &[number; 4]));
                 // SAFETY: loom fails the test if this races.
                 assert_eq!(shared.blocks[number as usize % 2].with(|block| unsafe { *block }), number);
                 reader.consume();
