@@ -1,0 +1,130 @@
+// ranks: 2
+// Cancelling, matched probes, truncation, buffer limits, and generalised and partitioned requests.
+#include "check.h"
+
+enum { LONG = 1 << 18 };
+static int numbers[LONG], got[LONG];
+
+static int was_cancelled(MPI_Request *request) {
+    MPI_Status status;
+    int flag;
+    OK(MPI_Cancel(request));
+    OK(MPI_Wait(request, &status));
+    OK(MPI_Test_cancelled(&status, &flag));
+    return flag;
+}
+
+static void cancelling(void) {
+    MPI_Request request;
+    int waiting;
+    OK(MPI_Irecv(got, 1, MPI_INT, !rank, 1, WORLD, &request));
+    CHECK(was_cancelled(&request), "an unmatched receive was not cancelled");
+    OK(MPI_Issend(numbers, LONG, MPI_INT, !rank, 2, WORLD, &request));
+    CHECK(was_cancelled(&request), "an unmatched synchronous send was not cancelled");
+    MPI_Barrier(WORLD);
+    OK(MPI_Iprobe(!rank, 2, WORLD, &waiting, MPI_STATUS_IGNORE));
+    CHECK(!waiting, "a cancelled message can still be received");
+}
+
+static void matched_probe(void) {
+    MPI_Message message;
+    MPI_Request requests[2];
+    OK(MPI_Isend(numbers, LONG, MPI_INT, !rank, 3, WORLD, &requests[0]));
+    OK(MPI_Isend(numbers + 5, 1, MPI_INT, !rank, 3, WORLD, &requests[1]));
+    OK(MPI_Mprobe(MPI_ANY_SOURCE, 3, WORLD, &message, MPI_STATUS_IGNORE));
+    OK(MPI_Recv(got, 1, MPI_INT, !rank, 3, WORLD, MPI_STATUS_IGNORE));
+    CHECK(got[0] == 5, "a receive took the probed message");
+    OK(MPI_Mrecv(got, LONG, MPI_INT, &message, MPI_STATUS_IGNORE));
+    CHECK(!memcmp(got, numbers, sizeof got) && message == MPI_MESSAGE_NULL, "the probed message is wrong");
+    OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+}
+
+static void truncation(int sent) {
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    memset(got, 0xff, sizeof got);
+    OK(MPI_Isend(numbers, sent, MPI_INT, !rank, 4, WORLD, &requests[0]));
+    OK(MPI_Irecv(got, sent - 1, MPI_INT, !rank, 4, WORLD, &requests[1]));
+    int all = class_of(MPI_Waitall(2, requests, statuses)), second = class_of(statuses[1].MPI_ERROR);
+    CHECK(all == MPI_ERR_IN_STATUS && statuses[0].MPI_ERROR == MPI_SUCCESS && second == MPI_ERR_TRUNCATE,
+          "%d items: classes %d and %d", sent, all, second);
+    CHECK(got[sent - 2] == sent - 2 && got[sent - 1] == -1, "%d items: the buffer's end is wrong", sent);
+}
+
+static void buffer_limit(void) {
+    int room = sizeof numbers + MPI_BSEND_OVERHEAD, back;
+    void *buffer = malloc(room), *returned;
+    CHECK(class_of(MPI_Bsend(numbers, 1, MPI_INT, !rank, 5, WORLD)) == MPI_ERR_BUFFER, "sent with no buffer");
+    OK(MPI_Buffer_attach(buffer, room));
+    OK(MPI_Bsend(numbers, LONG, MPI_INT, !rank, 5, WORLD));
+    CHECK(class_of(MPI_Bsend(numbers, LONG, MPI_INT, !rank, 5, WORLD)) == MPI_ERR_BUFFER, "sent with no room");
+    MPI_Barrier(WORLD);
+    OK(MPI_Recv(got, LONG, MPI_INT, !rank, 5, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Buffer_detach(&returned, &back));
+    CHECK(returned == buffer && back == room, "detached %d bytes", back);
+}
+
+static int query(void *calls, MPI_Status *status) {
+    *(int *)calls += 1;
+    return MPI_Status_set_elements(status, MPI_INT, 3);
+}
+
+static int release(void *calls) {
+    *(int *)calls += 10;
+    return MPI_SUCCESS;
+}
+
+static void generalised(void) {
+    MPI_Request request, copy;
+    MPI_Status status;
+    int calls = 0, flag, count;
+    OK(MPI_Grequest_start(query, release, NULL, &calls, &request));
+    OK(MPI_Test(&request, &flag, &status));
+    CHECK(!flag && !calls, "complete too early");
+    OK(MPI_Grequest_complete(request));
+    OK(MPI_Wait(&request, &status));
+    MPI_Get_count(&status, MPI_INT, &count);
+    CHECK(calls == 11 && count == 3, "callbacks %d, count %d", calls, count);
+    OK(MPI_Grequest_start(query, release, NULL, &calls, &request));
+    copy = request;
+    OK(MPI_Request_free(&request));
+    CHECK(calls == 11, "freed before it was complete");
+    OK(MPI_Grequest_complete(copy));
+    CHECK(calls == 21, "callbacks %d", calls);
+}
+
+/* Eight partitions are sent, last first, into two. The second arrives before the first is ready. */
+static void partitioned(void) {
+    MPI_Request request;
+    if (rank == 0)
+        OK(MPI_Psend_init(numbers, 8, LONG / 8, MPI_INT, 1, 6, WORLD, MPI_INFO_NULL, &request));
+    else
+        OK(MPI_Precv_init(got, 2, LONG / 2, MPI_INT, 0, 6, WORLD, MPI_INFO_NULL, &request));
+    for (int round = 0; round < 2; round++) {
+        int arrived = rank == 0;
+        memset(got, 0, sizeof got);
+        OK(MPI_Start(&request));
+        if (rank == 0) OK(MPI_Pready_list(4, (int[]){7, 5, 6, 4}, request));
+        while (!arrived) OK(MPI_Parrived(request, 1, &arrived));
+        if (rank == 1) OK(MPI_Parrived(request, 0, &arrived));
+        CHECK(rank == 0 || (!arrived && got[LONG / 2] == LONG / 2), "partitions arrived wrongly");
+        MPI_Barrier(WORLD);
+        if (rank == 0) OK(MPI_Pready_range(0, 3, request));
+        OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        CHECK(rank == 0 || !memcmp(got, numbers, sizeof got), "the partitioned message is wrong");
+    }
+    OK(MPI_Request_free(&request));
+}
+
+int main(void) {
+    start();
+    for (int i = 0; i < LONG; i++) numbers[i] = i;
+    cancelling();
+    matched_probe();
+    truncation(3);
+    truncation(LONG);
+    buffer_limit();
+    generalised();
+    partitioned();
+    return finish(WORLD, "p2p_requests");
+}

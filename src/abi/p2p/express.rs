@@ -1,0 +1,102 @@
+//! The commonest sends and receives, recognised before anything is built for them: a single thread, a named type
+//! without gaps, one real peer, and arguments that are all valid. Any doubt leaves the call to the general path,
+//! which alone reports errors.
+
+use super::Half;
+use crate::abi::boundary::contained;
+use crate::abi::prelude::*;
+use crate::abi::request;
+use crate::abi::status::Place;
+use tutti::os::lock;
+use tutti::pml::express::{self, Plain};
+use tutti::pml::{Channel, Rank, Request, Status, Tag};
+
+/// Runs `work` if the call qualifies.
+#[inline(always)]
+unsafe fn attempt(half: Half, comm: MPI_Comm, work: impl FnOnce(&Channel, Rank, Tag, Plain) -> Option<()>) -> bool {
+    let qualified = contained(
+        #[inline(always)]
+        || {
+            // SAFETY: the caller's promise.
+            Ok(unsafe { qualify(half, comm) }.and_then(
+                #[inline(always)]
+                |(channel, data)| work(channel, Rank(half.rank as u32), Tag::user(half.tag), data),
+            ))
+        },
+    );
+    matches!(qualified, Ok(Some(())))
+}
+
+/// The channel is valid until the table of communicators changes.
+#[inline(always)]
+unsafe fn qualify<'a>(half: Half, comm: MPI_Comm) -> Option<(&'a Channel, Plain)> {
+    if lock::is_threaded() {
+        return None;
+    }
+    // SAFETY: no other thread is in the library, and this path frees no communicator or type.
+    let (comm, datatype) = unsafe { (MPI_Comm::table().peek(comm)?, MPI_Datatype::table().peek(half.datatype)?) };
+    let size = datatype.named().filter(|named| named.is_gapless()).map(|_| datatype.size())?;
+    let (channel, bytes) = (comm.channel(), u32::try_from(half.count).ok()? as usize * size);
+    let has_memory = bytes == 0 || !(half.buf.is_null() || convert::is_in_place(half.buf));
+    let is_valid = has_memory && half.tag >= 0 && (half.rank as usize) < channel.peers().len();
+    // SAFETY: the caller provides the buffer.
+    is_valid.then_some((channel, unsafe { Plain::new(half.buf.cast(), bytes) }))
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Send`.
+#[inline(always)]
+pub unsafe fn send(half: Half, comm: MPI_Comm) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        attempt(
+            half,
+            comm,
+            #[inline(always)]
+            |channel, to, tag, data| express::send(channel, to, tag, data).then_some(()),
+        )
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Isend`.
+#[inline(always)]
+pub unsafe fn isend(half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        !request.is_null()
+            && attempt(
+                half,
+                comm,
+                #[inline(always)]
+                |channel, to, tag, data| {
+                    // The handle comes first, as a message cannot be taken back.
+                    let handle = request::create_special(Request::done(Ok(Status::EMPTY)), None, None).ok()?;
+                    if !express::send(channel, to, tag, data) {
+                        return request::REQUESTS.remove(handle).ok().and(None);
+                    }
+                    request.write(handle);
+                    Some(())
+                },
+            )
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Recv`.
+#[inline(always)]
+pub unsafe fn receive(half: Half, comm: MPI_Comm, status: *mut MPI_Status) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        attempt(
+            half,
+            comm,
+            #[inline(always)]
+            |channel, from, tag, data| {
+                let place = Place::if_valid(status)?;
+                place.write(express::receive(channel, from, tag, data)?);
+                Some(())
+            },
+        )
+    }
+}

@@ -1,0 +1,127 @@
+//! The common case of a message, with no record and no queue: it is short, its peer is on this host, and nothing is
+//! in its way. Whatever does not qualify is left untouched, for the general path.
+
+use super::engine::{self, Engine};
+use super::packet::{Envelope, Header, Kind};
+use super::shm::Shm;
+use super::{Channel, Peer, Rank, Status, Tag, wait, watch};
+use crate::datatype::Buffer;
+use crate::os::copy;
+
+/// The memory of a message.
+pub trait Data {
+    fn bytes(&self) -> usize;
+    fn send(&self, shm: &mut Shm, peer: Peer, header: Header) -> bool;
+    /// The payload is no longer than this.
+    fn receive(&mut self, payload: &[u8]);
+}
+
+impl Data for &Buffer {
+    #[inline(always)]
+    fn bytes(&self) -> usize {
+        Buffer::bytes(self)
+    }
+
+    #[inline(always)]
+    fn send(&self, shm: &mut Shm, peer: Peer, header: Header) -> bool {
+        Buffer::bytes(self) <= super::send::EAGER_LIMIT && shm.try_send_from(peer, header, self, 0, Buffer::bytes(self))
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, payload: &[u8]) {
+        self.unpack(0, payload);
+    }
+}
+
+/// Contiguous memory. It lives in registers, which a [`Buffer`] cannot.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    start: *mut u8,
+    bytes: usize,
+}
+
+impl Plain {
+    /// # Safety
+    /// The memory can be read, and written if it is received into, for as long as the result is used.
+    #[inline(always)]
+    pub unsafe fn new(start: *mut u8, bytes: usize) -> Plain {
+        Plain { start, bytes }
+    }
+}
+
+impl Data for Plain {
+    #[inline(always)]
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline(always)]
+    fn send(&self, shm: &mut Shm, peer: Peer, header: Header) -> bool {
+        let start = self.start;
+        // SAFETY: the packet is as long as this memory.
+        self.bytes < super::LONG_PIECE
+            && shm.try_send(
+                peer,
+                header,
+                self.bytes,
+                #[inline(always)]
+                move |out| unsafe { copy::short(start, out.as_mut_ptr(), out.len()) },
+            )
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, payload: &[u8]) {
+        // SAFETY: the payload is no longer than this memory.
+        unsafe { copy::short(payload.as_ptr(), self.start, payload.len().min(self.bytes)) };
+    }
+}
+
+/// True if the message has gone.
+#[inline(always)]
+pub fn send(channel: &Channel, to: Rank, tag: Tag, data: impl Data) -> bool {
+    let peer = channel.peers().peer(to);
+    let header = Header { kind: Kind::Eager, envelope: Envelope::from_here(channel, tag) };
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            let is_clear =
+                state.outboxes.is_empty() && state.throttle.is_open() && state.failures.are_none() && watch::is_off();
+            let sent = is_clear && data.send(&mut wires.shm, peer, header);
+            wires.packets_sent += u64::from(sent);
+            sent
+        },
+    )
+}
+
+/// Takes the message straight from its ring, if it is the next packet there and comes within microseconds.
+#[inline(always)]
+pub fn receive(channel: &Channel, from: Rank, tag: Tag, mut data: impl Data) -> Option<Status> {
+    let (peer, pattern) = (channel.peers().peer(from), Envelope::pattern(channel, Some(from), tag));
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            if !(state.ledger.is_idle() && state.unexpected.is_empty() && state.failures.are_none() && watch::is_off())
+            {
+                return None;
+            }
+            let inlet = wires.shm.inlet(peer)?;
+            if !wait::spin_until(
+                #[inline(always)]
+                || inlet.is_ready(),
+            ) {
+                return None;
+            }
+            inlet.offer(
+                #[inline(always)]
+                |Header { kind, envelope }, payload| {
+                    if kind != Kind::Eager || !pattern.matches(&envelope) || payload.len() > data.bytes() {
+                        return None;
+                    }
+                    data.receive(payload);
+                    state.packets_received += 1;
+                    Some(envelope.status(payload.len()))
+                },
+            )
+        },
+    )
+}
