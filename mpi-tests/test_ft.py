@@ -9,19 +9,29 @@ import pytest
 from harness import ROOT, TESTS
 from harness.installed import Tutti
 from harness.packages import need_debian
+from harness.process import Command
 
 PROGRAMS = TESTS / "ft"
 ACROSS_HOSTS = "-hosts h1,h2,h3"
 
 
 def test_storms(tutti: Tutti) -> None:
-    storms = [TESTS / "run", "storms", "--prefix", tutti.prefix, "--first", "100", "--seeds", "8"]
+    storms: Command = [
+        TESTS / "run",
+        "storms",
+        "--prefix",
+        tutti.prefix,
+        "--first",
+        "100",
+        "--seeds",
+        "8",
+    ]
     tutti.run(*storms, timeout=300).check()
 
 
 def test_storms_across_hosts(tutti: Tutti) -> None:
     need_debian(["iproute2", "libfabric1"])
-    storms = [TESTS / "run", "storms", "--prefix", tutti.prefix, "--seeds", "1"]
+    storms: Command = [TESTS / "run", "storms", "--prefix", tutti.prefix, "--seeds", "1"]
     tutti.run(TESTS / "testbed", *storms, f"--launch={ACROSS_HOSTS}", timeout=300).check()
 
 
@@ -69,10 +79,26 @@ def test_connected_jobs_survive_a_death(
 
 def test_a_host_that_is_cut_off_is_left_behind(tutti: Tutti) -> None:
     need_debian(["iproute2", "libfabric1"])
-    job = [tutti.prefix / "bin/mpiexec", "--ft", *ACROSS_HOSTS.split(), "-ppn", "2", "-n", "6"]
-    program = [tutti.compile(PROGRAMS / "cut_off.c"), "ip link set eth0 down"]
+    job: Command = [
+        tutti.prefix / "bin/mpiexec",
+        "--ft",
+        *ACROSS_HOSTS.split(),
+        "-ppn",
+        "2",
+        "-n",
+        "6",
+    ]
+    program: Command = [tutti.compile(PROGRAMS / "cut_off.c"), "ip link set eth0 down"]
     outcome = tutti.run(TESTS / "testbed", *job, *program, env={"TUTTI_HOST_TIMEOUT": "4"})
     assert outcome.check().stdout.startswith("PASS 4 ranks left")
+
+
+def test_a_stopped_rank_outlasts_the_host_timeout(tutti: Tutti) -> None:
+    need_debian(["iproute2", "libfabric1"])
+    job: Command = [tutti.prefix / "bin/mpiexec", "--ft", *ACROSS_HOSTS.split(), "-n", "3"]
+    program = tutti.compile(TESTS / "cases/ft_stopped.c")
+    outcome = tutti.run(TESTS / "testbed", *job, program, 6000, env={"TUTTI_HOST_TIMEOUT": "3"})
+    assert outcome.check().stdout == "PASS ft_stopped\n"
 
 
 def test_without_the_flag_a_death_ends_the_job(tutti: Tutti) -> None:

@@ -78,7 +78,7 @@ impl Agreement {
     }
 
     /// Sends what the events so far call for. Once this returns the decision, the agreement is over.
-    pub fn advance(&mut self, view: &View, send: &mut dyn FnMut(Seat, &Step)) -> Option<Ballot> {
+    pub fn advance(&mut self, view: &View, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
         if !self.has_voted {
             return None;
         }
@@ -94,7 +94,7 @@ impl Agreement {
             },
         };
         for seat in self.waiting.iter().filter(|&seat| view.is_alive(seat)) {
-            send(seat, &Step::Decision(decision.clone()));
+            send(seat, Step::Decision(decision.clone()));
         }
         Some(decision)
     }
@@ -114,17 +114,17 @@ impl Agreement {
     }
 
     /// Reports to `parent` if that is due, and returns what was sent.
-    fn report(&mut self, view: &View, parent: Seat, send: &mut dyn FnMut(Seat, &Step)) -> Option<Ballot> {
+    fn report(&mut self, view: &View, parent: Seat, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
         if self.reported_to == Some(parent) {
             return None;
         }
         let ballot = self.tally(view)?;
         self.reported_to = Some(parent);
-        send(parent, &Step::Report(ballot.clone()));
+        send(parent, Step::Report(ballot.clone()));
         Some(ballot)
     }
 
-    fn swap_with_twin(&mut self, view: &View, twin: Seat, send: &mut dyn FnMut(Seat, &Step)) -> Option<Ballot> {
+    fn swap_with_twin(&mut self, view: &View, twin: Seat, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
         if self.to_twin.is_none() {
             self.to_twin = self.report(view, twin, send);
         }
@@ -134,11 +134,11 @@ impl Agreement {
         Some(decision)
     }
 
-    fn decide_as_root(&mut self, view: &View, send: &mut dyn FnMut(Seat, &Step)) -> Option<Ballot> {
+    fn decide_as_root(&mut self, view: &View, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
         let orphans = view.orphans();
         for orphan in orphans.iter().filter(|&orphan| !self.heard.contains(orphan)) {
             if self.asked.insert(orphan) {
-                send(orphan, &Step::Ask);
+                send(orphan, Step::Ask);
             }
         }
         self.tally(view).filter(|_| orphans.is_subset(&self.heard))

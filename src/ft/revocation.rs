@@ -75,7 +75,7 @@ impl Revocation {
             if self.informed.insert(to) {
                 send(to, &Notice::Revoked);
             }
-            send(to, &Notice::Confirmation(step.clone()));
+            send(to, &Notice::Confirmation(step));
         });
         self.is_over = decision.is_some();
     }

@@ -148,7 +148,7 @@ impl Series {
                 return self.dismiss(actions);
             }
             let wrap = |step| if is_farewell { Message::Farewell(step) } else { Message::Numbered(number, step) };
-            match self.current.advance(&self.view, &mut |to, step| actions.send(to, &wrap(step.clone()))) {
+            match self.current.advance(&self.view, &mut |to, step| actions.send(to, &wrap(step))) {
                 Some(decision) => self.conclude(decision, actions),
                 None => return,
             }

@@ -7,8 +7,16 @@ use smallvec::SmallVec;
 pub struct Seat(pub u32);
 
 /// A small set of seats, kept sorted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Seats(SmallVec<[Seat; 4]>);
+
+/// The derived form goes through an iterator, which costs a sixth of an agreement.
+impl Clone for Seats {
+    #[inline]
+    fn clone(&self) -> Self {
+        if self.is_empty() { Self::default() } else { Self(SmallVec::from_slice(&self.0)) }
+    }
+}
 
 impl Seats {
     /// Returns whether the seat is new.

@@ -79,7 +79,7 @@ pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool)
     // After a death or a revocation, members go different ways by right.
     let is_broken = || pml::check_members(channel).is_err();
     // Another job may be running without the check, and would never send its claims.
-    if is_broken() || pml::adopted_peers().into_iter().any(|stranger| channel.includes(stranger)) {
+    if is_broken() || pml::adopted_peers().any(|stranger| channel.includes(stranger)) {
         return;
     }
     let leaders = [channel.local(), channel.peers()].map(|members| members.peer(Rank(0)));

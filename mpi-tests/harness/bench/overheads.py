@@ -18,7 +18,7 @@ from .libraries import CORES, TUTTI, Library, library
 from .table import print_rows, score
 from .workloads import PATIENCE_SECONDS, Lammps
 
-OVER_MESSAGES = "-genv TUTTI_COLL allreduce=recursive_doubling"
+OVER_MESSAGES = "-genv TUTTI_COLL allreduce=doubling"
 
 
 def with_flags(base: Library, flags: str) -> Library:

@@ -7,7 +7,7 @@ use crate::runtime::ProcessId;
 pub(super) fn publish(dead: Peer) {
     let (id, job) = (pml::process_id(dead), pml::process_id(pml::me()).job);
     if id.job == job {
-        for stranger in pml::adopted_peers().into_iter().filter(|&peer| pml::is_reachable(peer)) {
+        for stranger in pml::adopted_peers().filter(|&peer| pml::is_reachable(peer)) {
             pml::post(stranger, Service::Death, &[&id.to_bits().to_le_bytes()]);
         }
     }
