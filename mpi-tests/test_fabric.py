@@ -1,4 +1,4 @@
-"""The libfabric transport: its providers on one host, and real jobs on the hosts of the test bed."""
+"""The libfabric transport: its providers on one host, and jobs on the hosts of the test bed."""
 
 import re
 from pathlib import Path

@@ -23,7 +23,7 @@ static MPI_T_pvar_handle watch(MPI_T_pvar_session session, const char *name, int
 /* Ranks 0 and 1 swap all lengths at once, with `stride` ints between the elements that rank 0 holds. */
 static void swap_lengths(int stride) {
     enum { LENGTHS = 9, LONGEST = 700001 };
-    static const int counts[LENGTHS] = {LONGEST, 0, 1, 1006, 1007, 65544, 65545, 4105, LONGEST};
+    static const int counts[LENGTHS] = {LONGEST, 0, 1, 1006, 1007, 49160, 49161, 4105, LONGEST};
     int step = rank ? 1 : stride, *in = calloc(2 * LENGTHS * LONGEST * step, sizeof *in), *out = in + LENGTHS * LONGEST * step;
     MPI_Request requests[2 * LENGTHS];
     MPI_Status statuses[2 * LENGTHS];

@@ -36,7 +36,7 @@ use std::collections::VecDeque;
 use std::os::fd::RawFd;
 
 /// Through the kernel, a round trip to ask for a message costs about as much as copying this many bytes twice.
-const SOFTWARE_PAYLOAD: usize = 256 << 10;
+const SOFTWARE_PAYLOAD: usize = 192 << 10;
 /// On a network card that round trip is short, and every buffer is pinned.
 const HARDWARE_PAYLOAD: usize = 16 << 10;
 /// Room for the engine's header, so that the payloads above fit whole.
@@ -113,6 +113,8 @@ pub struct Fabric {
     is_refused: bool,
     /// Short ones and long ones, for sending.
     spare_blocks: [Vec<Block>; 2],
+    inboxes: usize,
+    /// The receive buffers that the provider does not hold.
     idle_inboxes: Vec<Posted>,
     /// Empty between polls; kept for its capacity.
     finished: Vec<(Posted, Result<usize>)>,
@@ -145,6 +147,7 @@ impl Fabric {
             listed: Vec::new(),
             is_refused: false,
             spare_blocks: Default::default(),
+            inboxes: 0,
             idle_inboxes: Vec::new(),
             finished: Vec::new(),
             notices: VecDeque::new(),
@@ -241,12 +244,14 @@ impl Fabric {
     /// buffers of its bulk transfers are not touched again.
     pub fn forget(&mut self, peer: Peer) {
         let link = self.links.entry(peer);
-        link.state = State::Forgotten;
+        let has_departed = std::mem::replace(&mut link.state, State::Forgotten) == State::Departed;
         link.outbox.clear();
         link.transfers.clear();
         self.expected.retain(|&(from, _), _| from != peer);
         // A host that fell silent halfway through a frame keeps that buffer. Without memory, the others must do.
-        _ = self.add_inbox();
+        if !has_departed && self.inboxes < self.limits.posted_receives / 2 {
+            _ = self.add_inbox();
+        }
     }
 
     /// Whether all data has left this process.

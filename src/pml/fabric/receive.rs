@@ -52,6 +52,7 @@ impl Fabric {
 
     pub(super) fn add_inbox(&mut self) -> Result<()> {
         self.idle_inboxes.push(Posted::Inbox(self.endpoint.new_block(Header::BYTES + self.max_packet)?));
+        self.inboxes += 1;
         Ok(())
     }
 

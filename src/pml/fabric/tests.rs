@@ -3,6 +3,8 @@
 use super::endpoint::{Refusal, Verb};
 use super::link::Frame;
 use super::*;
+use std::io::Write;
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 const SECRET: [u8; 16] = [9; 16];
@@ -227,6 +229,21 @@ fn strangers_and_malformed_frames_are_refused() {
     }
     deliver(&mut nodes, 1, 0, b"still working");
     assert_eq!(room, [0; 16]);
+}
+
+#[test]
+fn noise_on_the_listening_port_disturbs_nobody() {
+    let mut nodes = network(offers, 2, Options::default());
+    let port = provider::socket_address(&nodes[0].fabric.endpoint.name().unwrap()).unwrap();
+    let mut strangers = Vec::new();
+    for bytes in [0, 1, 5, 16, 300, 5000] {
+        let mut stranger = TcpStream::connect(port).unwrap();
+        stranger.write_all(&pattern(bytes, bytes)).unwrap();
+        strangers.push(stranger);
+        deliver(&mut nodes, 1, 0, b"while it is connected");
+    }
+    drop(strangers);
+    deliver(&mut nodes, 1, 0, b"after it has gone");
 }
 
 #[test]
