@@ -5,7 +5,7 @@
 //! create on an intercommunicator exchange anything.
 
 use super::group::same_order;
-use super::{Comm, Group, wire};
+use super::{Comm, Group, context, wire};
 use crate::error::Result;
 use crate::pml::{self, Members, Rank};
 use crate::{ensure, error};
@@ -79,7 +79,7 @@ impl<'a> Creation<'a> {
     }
 
     pub(super) fn child(&self, colour: u64, local: Rc<Members>, remote: Option<Rc<Members>>) -> Rc<Comm> {
-        Comm::assemble(self.parent.context().derive((self.number, colour)), local, remote, self.parent.session())
+        Comm::assemble(context::child(self.parent.context(), self.number, colour), local, remote, self.parent.session())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod communicator;
+mod context;
 mod creation;
 pub mod dynamic;
 mod group;

@@ -6,7 +6,7 @@
 
 use super::creation::require_subset;
 use super::mailbox::{self, Subject};
-use super::{Comm, Group, wire};
+use super::{Comm, Group, context, wire};
 use crate::ensure;
 use crate::error::Result;
 use crate::pml::{self, Context, Members, Peer, Rank};
@@ -18,11 +18,13 @@ use std::rc::Rc;
 
 /// How many pairs of group and tag a parent remembers. None is ever forgotten, as members could not agree on when.
 const REMEMBERED_CALLS: usize = 256;
+/// A colour that no child of the first communicator has: those are 0, or a process's id with its nonzero job.
+const REPETITION: u64 = 1;
 const TREE_RADIX: usize = 8;
 
-/// For each remembered call, the context that its next repetition gets.
+/// For each remembered call, the context that it got first and how often it has been repeated.
 #[derive(Default)]
-pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<Context, Context>>>>);
+pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<Context, (Context, u64)>>>>);
 
 impl Comm {
     /// A process outside `group` gets no communicator, at once.
@@ -34,7 +36,10 @@ impl Comm {
         let members = group.members();
         let call = self.context().derive((b'g', tag, Roster(members)));
         let repeats = self.repeats.0.get_or_init(Box::default);
-        let repeated = repeats.borrow_mut().get_mut(&call).map(|next| std::mem::replace(next, successor(*next)));
+        let repeated = repeats.borrow_mut().get_mut(&call).map(|(first, count)| {
+            *count += 1;
+            context::child(*first, *count, REPETITION)
+        });
         let context = match repeated {
             Some(context) => context,
             None => {
@@ -42,7 +47,7 @@ impl Comm {
                 let (context, all_have_room) =
                     agree(Subject { id: call, parent: Some(self) }, members, rank, has_room)?;
                 if all_have_room {
-                    repeats.borrow_mut().insert(call, successor(context));
+                    repeats.borrow_mut().insert(call, (context, 0));
                 }
                 context
             }
@@ -63,11 +68,6 @@ impl Comm {
         let (context, _) = agree(subject, group.members(), rank, false)?;
         Ok(Comm::assemble(context, group.members().clone(), None, group.session()))
     }
-}
-
-/// The contexts of repetitions are consecutive numbers. They are as unlikely to meet another context as a hash is.
-fn successor(context: Context) -> Context {
-    Context(context.0.wrapping_add(1))
 }
 
 /// Hashes a group alike on all of its members, whatever their own numbering of peers.
