@@ -1,0 +1,153 @@
+/* stalls SCENE: ranks that block, for good or for longer than a deadlock takes to be reported. */
+#include "check.h"
+#include <pthread.h>
+#include <sys/stat.h>
+
+enum { LONG_SECONDS = 4, LARGE = 8 << 20 };
+
+static void receive_from(int source, int tag, MPI_Comm comm) {
+    int word;
+    OK(MPI_Recv(&word, 1, MPI_INT, source, tag, comm, MPI_STATUS_IGNORE));
+}
+
+static void send_to(int target, int tag, MPI_Comm comm) { OK(MPI_Send(&rank, 1, MPI_INT, target, tag, comm)); }
+
+static void release_everyone(void) {
+    for (int target = 0; target < size; target++) send_to(target, 0, WORLD);
+}
+
+static void ring(void) { receive_from((rank + 1) % size, 5, WORLD); }
+
+static void wrong_tag(void) {
+    MPI_Comm halo;
+    MPI_Comm_dup(WORLD, &halo);
+    MPI_Comm_set_name(halo, "halo");
+    if (rank == 0) send_to(1, 6, halo);
+    if (rank == 1) receive_from(0, 5, halo);
+    MPI_Barrier(WORLD);
+}
+
+static void head_to_head(void) { MPI_Ssend(calloc(LARGE, 1), LARGE, MPI_BYTE, rank ^ 1, 3, WORLD); }
+
+static void deserted(void) {
+    if (rank == 0) receive_from(1, 0, WORLD);
+}
+
+static void *ring_thread(void *unused) {
+    ring();
+    return unused;
+}
+
+static void joined_thread(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, ring_thread, NULL);
+    pthread_join(thread, NULL);
+}
+
+static void computing(void) {
+    if (rank == 0) {
+        sleep(LONG_SECONDS);
+        release_everyone();
+    }
+    receive_from(0, 0, WORLD);
+}
+
+static void *late_sender(void *unused) {
+    sleep(LONG_SECONDS);
+    release_everyone();
+    return unused;
+}
+
+static void other_thread(void) {
+    pthread_t thread;
+    if (rank == 0) pthread_create(&thread, NULL, late_sender, NULL);
+    receive_from(0, 0, WORLD);
+    if (rank == 0) pthread_join(thread, NULL);
+}
+
+static void polling(void) {
+    if (rank == 0) {
+        int found;
+        for (double end = MPI_Wtime() + LONG_SECONDS; MPI_Wtime() < end; usleep(1000))
+            MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
+        release_everyone();
+    }
+    receive_from(0, 0, WORLD);
+}
+
+/* Each rank is blocked most of the time, so that the launcher holds an old report from every one. */
+static void taking_turns(void) {
+    for (int turn = 0; turn < size; turn++) {
+        if (rank == turn) usleep(2600000);
+        MPI_Barrier(WORLD);
+    }
+}
+
+/* The test opens the other end of the FIFO in its own time. */
+static void file_io(void) {
+    if (rank == 0) {
+        MPI_File file;
+        if (MPI_File_open(MPI_COMM_SELF, "fifo", MPI_MODE_RDONLY, MPI_INFO_NULL, &file) == MPI_SUCCESS)
+            MPI_File_close(&file);
+        release_everyone();
+    }
+    receive_from(0, 0, WORLD);
+}
+
+/* The job of `server` waits at a port, and then for a message from the separate job of `client`. */
+static void server(void) {
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm other;
+    if (rank == 0) {
+        OK(MPI_Open_port(MPI_INFO_NULL, port));
+        OK(MPI_Publish_name(getenv("SERVICE"), MPI_INFO_NULL, port));
+    }
+    OK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &other));
+    receive_from(0, 0, other);
+    OK(MPI_Comm_disconnect(&other));
+}
+
+static void client(int seconds_before, int seconds_after) {
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm other;
+    int servers;
+    while (MPI_Lookup_name(getenv("SERVICE"), MPI_INFO_NULL, port) != MPI_SUCCESS) usleep(10000);
+    sleep(seconds_before);
+    OK(MPI_Comm_connect(port, MPI_INFO_NULL, 0, WORLD, &other));
+    sleep(seconds_after);
+    MPI_Comm_remote_size(other, &servers);
+    for (int target = 0; target < servers; target++) send_to(target, 0, other);
+    OK(MPI_Comm_disconnect(&other));
+}
+
+static void late_client(void) { client(LONG_SECONDS, 0); }
+
+static void slow_client(void) { client(0, LONG_SECONDS); }
+
+/* Under --ft, the death of rank 0 frees the others. */
+static void timer(void) {
+    if (rank == 0) alarm(LONG_SECONDS);
+    int class = class_of(MPI_Recv(NULL, 0, MPI_INT, rank == 0, 0, WORLD, MPI_STATUS_IGNORE));
+    CHECK(class != MPI_SUCCESS, "a message from nobody");
+}
+
+#define SCENE(name, level) {#name, name, MPI_THREAD_##level}
+
+int main(int argc, char **argv) {
+    const struct { const char *name; void (*play)(void); int level; } scenes[] = {
+        SCENE(ring, SINGLE),        SCENE(wrong_tag, SINGLE),       SCENE(head_to_head, SINGLE),
+        SCENE(deserted, SINGLE),    SCENE(joined_thread, MULTIPLE), SCENE(computing, SINGLE),
+        SCENE(polling, SINGLE),     SCENE(other_thread, MULTIPLE),  SCENE(taking_turns, SINGLE),
+        SCENE(file_io, SINGLE),     SCENE(server, SINGLE),          SCENE(late_client, SINGLE),
+        SCENE(slow_client, SINGLE), SCENE(timer, SINGLE),
+    };
+    for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
+        if (strcmp(argv[1], scenes[i].name)) continue;
+        start_at(scenes[i].level);
+        printf("rank %d started\n", rank);
+        scenes[i].play();
+        MPI_Finalize();
+        return bad;
+    }
+    return 2;
+}
