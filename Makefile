@@ -34,8 +34,12 @@ FEATURES := $(foreach abi,$(ABIS),--features tutti-$(abi)/fortran)
 all: dist/include/mpif.h $(if $(GFORTRAN),dist/include/mpi_f08.mod)
 endif
 
+# Loading the C library is a good part of a small job's life, so mpiexec is linked statically where that is possible.
+STATIC := $(if $(filter /%,$(shell $(CC) -print-file-name=libc.a)),-C target-feature=+crt-static -C relocation-model=static)
+
 compile:
-	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS)) $(FEATURES)
+	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS)) $(FEATURES) --lib --bin mpicc --bin tutti-info
+	$(CARGO) rustc --profile $(PROFILE) -p tutti --bin mpiexec -- $(STATIC)
 
 # Cargo decides what is out of date.
 $(BUILT)/%: compile ;

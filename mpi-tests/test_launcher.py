@@ -134,8 +134,8 @@ def test_output_that_cannot_be_written_ends_the_job(tutti: Tutti) -> None:
 
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1"])
 def test_signals_are_forwarded(tutti: Tutti, name: str) -> None:
-    script = f"trap 'echo got; exit 0' {name}; (echo ready; exec sleep 100) >&2 & wait"
-    with launched(tutti, "-n", 2, "bash", "-c", script.replace(">&2 &", "& exec 2>&-;")) as job:
+    script = f"trap 'echo got; exit 0' {name}; (echo ready; exec sleep 100) & exec 2>&-; wait"
+    with launched(tutti, "-n", 2, "bash", "-c", script) as job:
         assert [job.line(), job.line()] == ["ready\n"] * 2
         job.process.send_signal(signal.Signals[f"SIG{name}"])
         assert job.finish() == (0, "got\ngot\n")

@@ -43,6 +43,12 @@ impl FromIterator<usize> for CpuSet {
     }
 }
 
+/// Where the calling thread runs at this instant.
+pub fn current() -> Option<usize> {
+    // SAFETY: sched_getcpu takes no argument.
+    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
+}
+
 /// A kind of hardware that several hardware threads share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {

@@ -20,3 +20,7 @@ pub mod skew;
 pub mod sockets;
 pub mod spawn;
 pub mod threads;
+
+// The unwinder is linked in, which spares every rank the loading of libgcc_s.
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
+unsafe extern "C" {}

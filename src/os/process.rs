@@ -3,7 +3,7 @@
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -57,6 +57,12 @@ pub fn inherit(fd: RawFd, inode: Option<u64>) -> io::Result<File> {
         libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
         Ok(File::from_raw_fd(fd))
     }
+}
+
+/// Opens `/dev/null` as any standard stream that is closed, so that no other file takes its number.
+pub fn fill_standard_descriptors() {
+    let open = || File::options().read(true).write(true).open("/dev/null").ok();
+    std::iter::from_fn(open).take_while(|null| null.as_raw_fd() <= libc::STDERR_FILENO).for_each(std::mem::forget);
 }
 
 /// Where Yama restricts tracing, lets `ancestor` and its descendants read this process's memory.

@@ -7,24 +7,21 @@ use super::wire::{Wire, from_hex};
 use super::{Job, MappedBoard, Phase, Placement, pmi};
 use crate::error::{Error, Result};
 use crate::os::memory::{self, Ticket};
-use crate::os::{cpu, process};
+use crate::os::{cpu, process, sockets};
 use crate::{bail, error};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::parent_id;
 
 pub fn join() -> Result<Job> {
     let warnings = settings::validate()?;
-    let invitation = read_invitation()?;
-    let (exchange, rank, size): (Box<dyn Exchange>, _, _) = match invitation {
-        Some(invitation) => match process::inherit(invitation.socket.fd, Some(invitation.socket.inode)) {
-            Ok(socket) => return join_own(&invitation, socket),
-            Err(_) => {
-                ensure_started_by_a_rank(&invitation)?;
-                (Box::<Singleton>::default(), 0, 1)
-            }
+    let (exchange, rank, size) = match read_invitation()? {
+        Some(invitation) => match connect_to_agent(&invitation).map_err(cannot_join)? {
+            Some(socket) => return join_own(&invitation, socket),
+            None => singleton(),
         },
         None => other_launcher()?,
     };
@@ -49,10 +46,12 @@ fn read_invitation() -> Result<Option<Invitation>> {
     Ok(is_for_us.then_some(invitation))
 }
 
-fn join_own(invitation: &Invitation, socket: File) -> Result<Job> {
-    let inherit = |Descriptor { fd, inode }| process::inherit(fd, Some(inode)).map_err(|_| descriptors_closed());
+fn join_own(invitation: &Invitation, socket: UnixStream) -> Result<Job> {
+    let inherit = |file: Descriptor| {
+        process::inherit(file.fd, Some(file.inode)).or_else(|_| file.reopen(invitation.agent_pid)).map_err(cannot_join)
+    };
     let manifest = read_manifest(&inherit(invitation.manifest)?).map_err(cannot_join)?;
-    let client = pmi::Client::new(OwnedFd::from(socket).into(), invitation.rank);
+    let client = pmi::Client::new(socket, invitation.rank);
     process::allow_reads_by(invitation.agent_pid);
     let (segment, appnum) = (inherit(invitation.segment)?, Some(invitation.appnum));
     let job = Job::new(Launcher::Own(client), manifest, invitation.rank, appnum, segment)?;
@@ -80,22 +79,29 @@ fn read_manifest(file: &File) -> io::Result<Manifest> {
     Manifest::decode(&bytes).ok_or_else(|| io::Error::other("mpiexec and this library are of different versions"))
 }
 
-/// A program that a rank starts inherits the rank's environment, and is a singleton. One whose seat is still empty
-/// was meant to be the rank.
-fn ensure_started_by_a_rank(invitation: &Invitation) -> Result<()> {
-    let Descriptor { fd, inode } = invitation.segment;
-    let ticket = Ticket::from_words([u64::from(invitation.agent_pid) << 32 | fd as u64, inode]);
+/// None for a program that a rank has started: it inherits the rank's environment, but is a singleton.
+fn connect_to_agent(invitation: &Invitation) -> io::Result<Option<UnixStream>> {
+    if let Ok(socket) = process::inherit(invitation.socket.fd, Some(invitation.socket.inode)) {
+        return Ok(Some(OwnedFd::from(socket).into()));
+    }
+    let explain =
+        |cause| io::Error::other(format!("the descriptors from mpiexec were closed, and it is out of reach: {cause}"));
     let seat = invitation.local_index as usize;
-    let phase = ticket.open().and_then(|file| MappedBoard::new(&file, seat + 1)).map(|board| board.phase(seat));
-    if matches!(phase, Ok(Phase::Joined | Phase::Finalized)) { Ok(()) } else { Err(descriptors_closed()) }
+    let segment = invitation.segment.reopen(invitation.agent_pid).map_err(explain)?;
+    if MappedBoard::new(&segment, seat + 1)?.phase(seat) != Phase::Started {
+        return Ok(None);
+    }
+    // The seat is still empty, so a wrapper has closed the descriptors, as Python's subprocess does.
+    let mut socket =
+        UnixStream::connect_addr(&invitation.manifest.back_door(invitation.agent_pid)?).map_err(explain)?;
+    if !sockets::is_own_user(&socket) {
+        return Err(explain(io::ErrorKind::PermissionDenied.into()));
+    }
+    socket.write_all(&invitation.rank.to_le_bytes()).map(|()| Some(socket))
 }
 
-fn descriptors_closed() -> Error {
-    error!(
-        Other,
-        "the descriptors that mpiexec passed on were closed before MPI started; a wrapper must leave them open \
-         (in Python's subprocess, close_fds=False)"
-    )
+fn singleton() -> (Box<dyn Exchange>, u32, u32) {
+    (Box::<Singleton>::default(), 0, 1)
 }
 
 pub(super) fn cannot_join(cause: io::Error) -> Error {
@@ -115,7 +121,7 @@ fn other_launcher() -> Result<(Box<dyn Exchange>, u32, u32)> {
         return Ok((Box::new(client), rank, size));
     }
     refuse_unknown_launcher()?;
-    Ok((Box::<Singleton>::default(), 0, 1))
+    Ok(singleton())
 }
 
 /// Fails if the environment shows that this process is one of several.

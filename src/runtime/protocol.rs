@@ -4,8 +4,13 @@
 //! memory file. [`Request`]s and [`Reply`]s travel inside PMI-1 lines.
 
 use super::{Placement, ProcessId};
+use crate::os::memory::Ticket;
 use crate::{wire_enum, wire_struct};
 use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::SocketAddr;
 
 wire_struct! {
     /// What all ranks of a job agree on by chance.
@@ -18,7 +23,7 @@ wire_struct! {
 }
 
 impl Identity {
-    pub fn random() -> std::io::Result<Self> {
+    pub fn random() -> io::Result<Self> {
         crate::os::process::random::<32>().map(|key| Self::derive(&key, 0))
     }
 
@@ -51,6 +56,18 @@ wire_struct! {
     pub struct Descriptor {
         pub fd: i32,
         pub inode: u64,
+    }
+}
+
+impl Descriptor {
+    /// Opens the same file through the agent, which holds it under the same number.
+    pub fn reopen(self, agent_pid: u32) -> io::Result<File> {
+        Ticket::from_words([u64::from(agent_pid) << 32 | self.fd as u64, self.inode]).open()
+    }
+
+    /// Where the ranks of this manifest's job can call their agent anew, by sending their number.
+    pub fn back_door(self, agent_pid: u32) -> io::Result<SocketAddr> {
+        SocketAddr::from_abstract_name(format!("tutti-agent-{agent_pid}-{}", self.inode))
     }
 }
 

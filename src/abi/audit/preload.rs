@@ -104,7 +104,12 @@ fn start_over(directory: &[u8]) -> Option<()> {
         let variables = || strings_of(arguments.add(strings_of(arguments).count() + 1));
         let auditors = variables().find_map(|variable| after(variable, AUDIT_VARIABLE)).unwrap_or_default();
         audit_directory(auditors).is_none().then_some(())?;
-        let setting = join(&mut *addr_of_mut!(SETTING), &[AUDIT_VARIABLE, directory, AUDIT_LIBRARY, b":", auditors])?;
+        let (base, slash) =
+            if let [b'/', ..] = directory { (&[][..], &[][..]) } else { (working_directory(), &b"/"[..]) };
+        let setting = join(
+            &mut *addr_of_mut!(SETTING),
+            &[AUDIT_VARIABLE, base, slash, directory, AUDIT_LIBRARY, b":", auditors],
+        )?;
         let kept = variables().filter(|variable| after(variable, AUDIT_VARIABLE).is_none());
         let mut places = (*addr_of_mut!(ENVIRONMENT)).iter_mut();
         for entry in kept.map(|variable| variable.as_ptr().cast()).chain([setting, null()]) {
@@ -119,6 +124,16 @@ fn start_over(directory: &[u8]) -> Option<()> {
         libc::syscall(libc::SYS_execve, program, arguments, addr_of_mut!(ENVIRONMENT));
     }
     None
+}
+
+/// For a relative `LD_PRELOAD`, since the program may change directory before it loads more.
+fn working_directory() -> &'static [u8] {
+    static mut PATH: [u8; LONGEST_PATH] = [0; LONGEST_PATH];
+    // SAFETY: this runs once, alone, and the length leaves the final zero in place.
+    unsafe {
+        libc::syscall(libc::SYS_getcwd, addr_of_mut!(PATH), LONGEST_PATH - 1);
+        bytes_of(addr_of_mut!(PATH).cast())
+    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,9 @@
 //! The agent of the head's own host runs in the head's process, and the others are this program again, reached by
 //! ssh or srun. Each process is one thread around one `poll`.
 
+// Rust's own start-up reads /proc/self/maps and sets up signal stacks, which every job would wait for.
+#![cfg_attr(not(test), no_main)]
+
 mod agent;
 mod binding;
 mod buffers;
@@ -17,7 +20,6 @@ mod remote;
 use options::Command;
 use std::ffi::OsString;
 use std::io::Write;
-use std::process::ExitCode;
 
 /// Exit statuses of our own. All others are a rank's.
 mod status {
@@ -57,12 +59,15 @@ impl From<std::io::Error> for Failure {
     }
 }
 
-fn main() -> ExitCode {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    ExitCode::from(run(arguments).unwrap_or_else(|failure| {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+#[cfg_attr(test, expect(dead_code, reason = "the tests have their own"))]
+extern "C" fn main() -> std::ffi::c_int {
+    tutti::os::process::fill_standard_descriptors();
+    let status = run(std::env::args_os().skip(1).collect()).unwrap_or_else(|failure| {
         eprintln!("mpiexec: {}", failure.why);
         failure.status
-    }))
+    });
+    status.into()
 }
 
 fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {

@@ -129,11 +129,12 @@ fn set<T>(place: &mut T, value: T) -> Result<()> {
 
 pub fn parse(words: Vec<OsString>) -> Result<Command> {
     let timeout = std::env::var("MPIEXEC_TIMEOUT").map_or(Ok(None), |text| seconds(&text, "MPIEXEC_TIMEOUT"))?;
+    let universe_size = std::env::var("MPIEXEC_UNIVERSE_SIZE").ok().and_then(|text| hosts::positive(&text));
     let mut parser = Parser {
         words: words.into(),
         flag: String::new(),
         attached: None,
-        options: Options { input_rank: Some(0), timeout, ..Options::default() },
+        options: Options { input_rank: Some(0), timeout, universe_size, ..Options::default() },
         app: App::default(),
         cpus_per_rank: None,
         has_read_file: false,

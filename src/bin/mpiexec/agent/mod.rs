@@ -9,12 +9,13 @@ use rank::Rank;
 pub use start::{app_of, assignment, c_string, find_program};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, PipeWriter};
-use std::os::unix::net::UnixStream;
+use std::io::{self, PipeWriter, Read};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 use tutti::os::cpu::{self, CpuSet};
 use tutti::os::memory::Ticket;
 use tutti::os::poll::PollSet;
+use tutti::os::sockets;
 use tutti::runtime::protocol::Adoption;
 use tutti::runtime::{MappedBoard, Phase, ProcessId};
 
@@ -29,14 +30,17 @@ pub enum Token {
     Socket(ProcessId),
     Output(ProcessId, Stream),
     Descendant(ProcessId),
+    BackDoor { job: u32 },
     Input,
 }
 
 /// A job's part on this host.
 struct LocalJob {
     board: MappedBoard,
-    /// Kept open so that ranks' descendants can look at the board.
-    _segment: File,
+    /// What ranks inherit, kept open for those whose wrappers have closed it.
+    _files: Vec<File>,
+    /// Where such a rank gets a new socket.
+    back_door: Option<UnixListener>,
     reports_joins: bool,
 }
 
@@ -75,7 +79,8 @@ impl Agent {
         let ticket = Ticket::from_words(adoption.segment.into());
         let segment = ticket.open()?;
         let board = MappedBoard::new(&segment, adoption.local_count as usize)?;
-        self.jobs.insert(adoption.id.job, LocalJob { board, _segment: segment, reports_joins: false });
+        self.jobs
+            .insert(adoption.id.job, LocalJob { board, _files: vec![segment], back_door: None, reports_joins: false });
         self.ranks.insert(adoption.id, Rank::adopted(adoption.local_index as usize, ticket.pid(), socket)?);
         Ok(())
     }
@@ -122,6 +127,9 @@ impl Agent {
         for (&id, rank) in &self.ranks {
             rank.register(id, self.in_flight < OUTPUT_WINDOW, set);
         }
+        for (&job, local) in &self.jobs {
+            local.back_door.iter().for_each(|door| set.read(door, Token::BackDoor { job }.into()));
+        }
         if let Some((pipe, _)) = self.input.as_ref().filter(|(_, outbox)| !outbox.is_empty()) {
             set.write(pipe, Token::Input.into());
         }
@@ -130,8 +138,10 @@ impl Agent {
     }
 
     pub fn handle(&mut self, token: Token) {
-        let (Token::Socket(id) | Token::Output(id, _) | Token::Descendant(id)) = token else {
-            return self.feed_input();
+        let id = match token {
+            Token::Input => return self.feed_input(),
+            Token::BackDoor { job } => return self.reconnect(job).unwrap_or_default(),
+            Token::Socket(id) | Token::Output(id, _) | Token::Descendant(id) => id,
         };
         let Some(rank) = self.ranks.get_mut(&id) else { return };
         match token {
@@ -139,6 +149,21 @@ impl Agent {
             Token::Descendant(_) => rank.descendant_ended(self.jobs[&id.job].board.phase(rank.local_index)),
             _ => rank.serve(id, &mut self.events),
         }
+    }
+
+    /// The caller names its rank at once, and is our own user, so a short wait for it is safe.
+    fn reconnect(&mut self, job: u32) -> Option<()> {
+        let (mut socket, _) = self
+            .jobs
+            .get(&job)?
+            .back_door
+            .as_ref()?
+            .accept()
+            .ok()
+            .filter(|(socket, _)| sockets::is_own_user(socket))?;
+        let mut rank = [0; 4];
+        socket.set_read_timeout(Some(Duration::from_secs(2))).and_then(|()| socket.read_exact(&mut rank)).ok()?;
+        self.ranks.get_mut(&ProcessId { job, rank: u32::from_le_bytes(rank) })?.replace_socket(socket)
     }
 
     fn feed_input(&mut self) {

@@ -97,6 +97,11 @@ impl Rank {
         }
     }
 
+    pub fn replace_socket(&mut self, socket: UnixStream) -> Option<()> {
+        self.socket = Some(nonblocking(socket).ok().filter(|_| !self.has_ended)?);
+        Some(())
+    }
+
     pub fn answer(&mut self, line: &str) {
         if let Some(socket) = &self.socket {
             self.answers.push(format!("{line}\n").as_bytes());

@@ -13,9 +13,9 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use tutti::os::cpu::CpuSet;
+use tutti::os::cpu::{self, CpuSet};
 use tutti::os::spawn::{self, Child};
 use tutti::os::{memory, poll, process};
 use tutti::runtime::protocol::{App, Descriptor, Identity, Invitation, Manifest};
@@ -86,8 +86,16 @@ impl Agent {
         board.ask(self.question);
         self.deaths.iter().for_each(|&dead| board.announce_death(dead));
         let cpusets = launch.binding.assign(ids.len(), &self.cpus, Unit::groups);
+        let back_door = common.manifest.descriptor.back_door(std::process::id());
+        let back_door =
+            back_door.and_then(|address| UnixListener::bind_addr(&address)).and_then(poll::nonblocking).ok();
         let mut ready: Option<Program> = None;
-        let outcome = ids.iter().enumerate().try_for_each(|(local_index, &id)| {
+        let mut order: Vec<_> = ids.iter().enumerate().collect();
+        if let Some((sets, own)) = cpusets.as_ref().zip(cpu::current()) {
+            // The rank that gets our own processor would hold up the start of the others.
+            order.sort_by_key(|&(local_index, _)| sets[local_index].contains(own));
+        }
+        let outcome = order.into_iter().try_for_each(|(local_index, &id)| {
             let appnum = app_of(&launch.apps, id.rank);
             let program = match ready.take().filter(|program| program.appnum == appnum) {
                 Some(program) => program,
@@ -99,7 +107,15 @@ impl Agent {
                 Failure { status: status::CANNOT_RUN, why }
             })
         });
-        self.jobs.insert(identity.job, LocalJob { board, _segment: common.segment.file, reports_joins: false });
+        self.jobs.insert(
+            identity.job,
+            LocalJob {
+                board,
+                _files: vec![common.segment.file, common.manifest.file],
+                back_door,
+                reports_joins: false,
+            },
+        );
         outcome
     }
 

@@ -114,7 +114,9 @@ impl Head {
         let job = Identity::derive(&self.key, number).job;
         let (parent, parent_port) = request.parent.unzip();
         let cpus = || if self.slots == [THIS_HOST] { CpuSet::allowed().count() } else { self.slots.len() };
-        let universe_size = *self.options.universe_size.get_or_insert_with(|| cpus().max(places.len()) as u32);
+        // A spawned job's universe also holds those that are running already.
+        let wanted = self.options.universe_size.unwrap_or_else(|| cpus() as u32);
+        let universe_size = wanted.max((self.roster.running_count() + places.len()) as u32);
         let launch = Launch {
             number,
             placement: Placement::new(places),
