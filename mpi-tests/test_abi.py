@@ -205,3 +205,18 @@ def test_wrappers_show_their_commands(tutti: Tutti) -> None:
     missing = tutti.run(tutti.prefix / "bin/mpicc", "x.c", env={"TUTTI_CC": "absent-cc"})
     assert missing.status == 1
     assert "cannot run absent-cc" in missing.stderr
+
+
+@pytest.mark.parametrize(("case", "ranks"), [("fortran_classic", 3), ("fortran_modern", 2)])
+def test_fortran_compiled_against_open_mpi_5(tutti: Tutti, case: str, ranks: int) -> None:
+    """The cases themselves take Debian's Open MPI 4, whose modules have other symbols."""
+    need_debian(["gfortran"])
+    vendors, program = peer("ompi5"), tutti.folder / case
+    source = ROOT / f"mpi-tests/cases/{case}.f90"
+    link = [f"-L{vendors}/lib", f"-Wl,-rpath,{vendors}/lib,--allow-shlib-undefined"]
+    libraries = ["-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh", "-lmpi"]
+    command = ["gfortran", f"-I{vendors}/include", *link]
+    prepare([*command, source, "-o", program, *libraries], cwd=tutti.folder)
+    outcome = tutti.mpiexec("-n", ranks, program, trace=True).check()
+    assert outcome.stdout == f"PASS {case}\n"
+    assert outcome.library_fault(tutti.prefix) is None
