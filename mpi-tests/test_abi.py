@@ -86,7 +86,7 @@ def symbols(*libraries: Path) -> dict[str, int]:
 def test_constants_and_handles(tutti: Tutti, name: str) -> None:
     theirs = vendor(name)
     column = COLUMNS[theirs.abi]
-    declared = set(re.findall(r"\w+", preprocessed(theirs.header, "-dD"))) - VERSIONS
+    declared = set(re.findall(r"\w+", preprocessed(theirs.header, "-dD", WITH_REMOVED))) - VERSIONS
     declared -= INTELS_OWN if name == "impi" else set()
     ours = CONSTANTS if theirs.abi == "openmpi" else {**CONSTANTS, **HANDLES}
     expected = {each: int(row[column], 0) % 2**32 for each, row in ours.items() if each in declared}

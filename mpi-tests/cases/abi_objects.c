@@ -98,11 +98,31 @@ static void handles_and_statuses(void) {
     CHECK(back.MPI_SOURCE == rank && in_fortran[MPI_F_TAG] == 7 && count == 5000000000, "a status");
 }
 
+/* A freed handle stays refused while its place is reused, and millions of live ones stay apart. */
+static void table(void) {
+    enum { MANY = 2200000 };
+    MPI_Info *infos = malloc(MANY * sizeof *infos), stale;
+    int keys, marked = 0;
+    OK(MPI_Info_create(&infos[0]));
+    stale = infos[0];
+    for (int reuse = 1; reuse < 64; reuse++) {
+        OK(MPI_Info_free(&infos[0]));
+        OK(MPI_Info_create(&infos[0]));
+        CHECK(class_of(MPI_Info_get_nkeys(stale, &keys)) == MPI_ERR_INFO, "after %d reuses", reuse);
+    }
+    OK(MPI_Info_set(infos[0], "marked", "true"));
+    for (int i = 1; i < MANY; i++) OK(MPI_Info_create(&infos[i]));
+    for (int i = 0; i < MANY; i++, marked += keys) OK(MPI_Info_get_nkeys(MPI_Info_f2c(MPI_Info_c2f(infos[i])), &keys));
+    CHECK(marked == 1, "%d handles lead to one object", marked);
+    free(infos);
+}
+
 int main(void) {
     start();
     attributes();
     late_error();
     codes();
+    if (rank == 0) table();
     handles_and_statuses();
     return finish(WORLD, "abi_objects");
 }

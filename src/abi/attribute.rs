@@ -262,6 +262,11 @@ impl Attributes {
         self.0.borrow_mut().push(Entry { key, owner: Some(owner), value: Rc::new(value) });
     }
 
+    #[inline]
+    fn has_users_keys(&self) -> bool {
+        self.0.borrow().iter().any(|entry| entry.owner.is_some())
+    }
+
     fn users_keys(&self) -> Vec<Rc<Object<Keyval>>> {
         self.0.borrow().iter().filter_map(|entry| entry.owner.clone()).collect()
     }
@@ -296,14 +301,12 @@ impl<H: Kind> Object<H> {
     }
 
     /// Deletes the user's attributes, newest first, and any that their callbacks set.
+    #[inline]
     pub fn delete_attributes(&self) -> Result<()> {
-        loop {
-            let owners = self.attributes.users_keys();
-            if owners.is_empty() {
-                return Ok(());
-            }
-            owners.iter().rev().try_for_each(|owner| self.delete(owner))?;
+        while self.attributes.has_users_keys() {
+            self.attributes.users_keys().iter().rev().try_for_each(|owner| self.delete(owner))?;
         }
+        Ok(())
     }
 
     /// If the callback fails, the attribute stays.
@@ -318,6 +321,9 @@ impl<H: Kind> Object<H> {
 
     /// Runs the copy callbacks for a new `duplicate`. If one fails, the duplicate is freed.
     pub fn copy_attributes_to(&self, duplicate: &Object<H>) -> Result<()> {
+        if !self.attributes.has_users_keys() {
+            return Ok(());
+        }
         let copied = self.attributes.users_keys().into_iter().try_for_each(|owner| {
             let (handle, key, callbacks) = (self.handle(), owner.handle().0, owner.callbacks);
             let Some(value) = self.attributes.find(key) else { return Ok(()) };

@@ -207,36 +207,3 @@ pub fn not_removable<H: Handle>(handle: H) -> Error {
         _ => invalid(handle),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::abi::handles::*;
-
-    #[test]
-    fn freed_and_foreign_handles_are_refused() {
-        let groups = Table::<MPI_Group, u32>::new(|_| Some(7));
-        let ops = Table::<MPI_Op, u32>::new(|_| None);
-        let stale = groups.insert(0).unwrap();
-        ops.insert(0).unwrap();
-        assert!(ops.get(MPI_Op::from_int(stale.to_int())).is_err());
-        assert_eq!(groups.remove(stale), Ok(0));
-        for value in 1..64 {
-            let handle = groups.insert(value).unwrap();
-            assert!(groups.get(stale).is_err() && groups.remove(stale).is_err());
-            assert_eq!(groups.remove(MPI_Group::from_int(handle.to_int())), Ok(value));
-        }
-        assert_eq!(groups.get(MPI_GROUP_EMPTY), Ok(7));
-        assert!(groups.get(MPI_GROUP_NULL).is_err() && groups.remove(MPI_GROUP_EMPTY).is_err());
-    }
-
-    #[test]
-    fn millions_of_handles_stay_distinct() {
-        let table = Table::<MPI_Errhandler, u32>::new(|_| None);
-        let handles: Vec<_> = (0..7_000_000).map(|value| table.insert(value).unwrap()).collect();
-        for (value, handle) in (0..).zip(handles).step_by(997) {
-            assert!(handle.to_int() >= 4096);
-            assert_eq!(table.get(handle), Ok(value));
-        }
-    }
-}
