@@ -1,1 +1,25 @@
-//! File access.
+//! Files: views, and independent and two-phase access.
+//!
+//! A data call becomes an `Access`: a memory buffer, and the layout of its bytes in the file, cut from the [`View`].
+//! An independent call hands that to `transfer`, which makes the system calls. A collective one first asks
+//! `collective` whether the ranks' pieces are worth merging, and if so goes through `two_phase`.
+
+mod access;
+mod collective;
+mod coverage;
+mod failure;
+mod file;
+mod hints;
+mod party;
+mod pointer;
+mod representation;
+mod slots;
+mod transfer;
+mod two_phase;
+mod view;
+
+pub use access::{Call, Position};
+pub use file::{File, Mode, Permission, Whence, delete};
+pub use representation::{Converter, Memory, Representation, register};
+pub use transfer::{Direction, Pace};
+pub use view::View;

@@ -7,6 +7,7 @@ pub mod caller;
 pub mod clock;
 pub mod copy;
 pub mod cpu;
+pub mod disk;
 pub mod futex;
 pub mod lock;
 pub mod memory;

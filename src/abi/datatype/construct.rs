@@ -158,12 +158,14 @@ fn defined(value: c_int) -> Option<i32> {
     (value != MPI_UNDEFINED).then_some(value)
 }
 
-fn dup(old: MPI_Datatype) -> Result<MPI_Datatype> {
+fn dup(old: MPI_Datatype, newtype: Out<MPI_Datatype>) -> Result<()> {
+    newtype.set(MPI_DATATYPE_NULL);
     let mut olds = Olds::default();
     let recipe = Recipe::Dup(olds.add(old)?);
     let new = olds.build(recipe, false)?;
     old.object()?.copy_attributes_to(&new).inspect_err(|_| new.release())?;
-    Ok(new.handle())
+    newtype.set(new.handle());
+    Ok(())
 }
 
 fn free(handle: Out<MPI_Datatype>) -> Result<()> {
@@ -477,7 +479,7 @@ pub unsafe extern "C" fn PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtyp
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PMPI_Type_dup(oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
-    unsafe { answer("MPI_Type_dup", newtype, || dup(oldtype)) }
+    unsafe { entry("MPI_Type_dup", || dup(oldtype, out(newtype, "newtype")?)) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! Giving back the arguments that a datatype was built with.
 
-use super::is_permanent;
+use super::hand_out;
 use crate::abi::prelude::*;
 use tutti::datatype::{Darray, Datatype, Distribution, FortranKind, Lengths, Order, Origin, Recipe, Subarray, Unit};
 
@@ -174,7 +174,7 @@ unsafe fn contents(
         datatypes.take(object.olds.len(), "array_of_datatypes")?
     };
     for (place, old) in datatypes.iter_mut().zip(&object.olds) {
-        *place = if is_permanent(old) { old.handle() } else { old.share() };
+        *place = hand_out(old);
     }
     Ok(())
 }

@@ -71,6 +71,11 @@ pub fn is_permanent(datatype: &Datatype) -> bool {
     matches!(datatype.origin(), Origin::Named(_) | Origin::Derived(Recipe::Fortran(..)))
 }
 
+/// A handle for a call to return, which the user frees unless the type is permanent.
+pub fn hand_out(object: &Rc<Object<MPI_Datatype>>) -> MPI_Datatype {
+    if is_permanent(object) { object.handle() } else { object.share() }
+}
+
 /// The type that a handle stands for, committed or not.
 #[inline(always)]
 pub fn any(handle: MPI_Datatype) -> Result<Datatype> {
