@@ -174,7 +174,7 @@ static void bad_calls(void) {
     struct rlimit old, low;
     MPI_Type_vector(2, 1, -1, MPI_INT, &backwards);
     MPI_Type_commit(&backwards);
-    FAILS(MPI_ERR_TYPE, MPI_File_set_view(f, 64, MPI_INT, rank ? MPI_INT : backwards, "native", MPI_INFO_NULL));
+    FAILS(MPI_ERR_IO, MPI_File_set_view(f, 64, MPI_INT, rank ? MPI_INT : backwards, "native", MPI_INFO_NULL));
     FAILS(MPI_ERR_UNSUPPORTED_DATAREP, MPI_File_set_view(f, 0, MPI_INT, MPI_INT, "ebcdic", MPI_INFO_NULL));
     FAILS(MPI_ERR_NOT_SAME, MPI_File_set_size(f, rank));
     FAILS(MPI_ERR_TYPE, MPI_File_write(f, "x", 1, MPI_CHAR, IGNORE));

@@ -1,7 +1,7 @@
 //! A view: the bytes of a file that a process sees, as one stream that is counted in etypes.
 
-use super::Representation;
-use crate::datatype::{Datatype, Layout, Progression};
+use super::{Permission, Representation};
+use crate::datatype::{Datatype, Layout, Progression, Survey};
 use crate::error::Result;
 use crate::{ensure, error};
 
@@ -24,9 +24,24 @@ impl Default for View {
     }
 }
 
+/// The standard names no class for these faults. Programs know them from ROMIO as `MPI_ERR_IO`.
+fn check_displacements(name: &str, datatype: &Datatype, permission: Permission) -> Result<()> {
+    let Survey { span, progression, .. } = datatype.layout().survey();
+    ensure!(span.start >= 0, Io, "the {name} has the negative displacement {}", span.start);
+    ensure!(progression != Progression::Unordered, Io, "the displacements of the {name} decrease");
+    let may_overlap = permission == Permission::ReadOnly;
+    ensure!(
+        may_overlap || progression == Progression::Ascending,
+        Io,
+        "the {name} overlaps itself, but the file is writable"
+    );
+    Ok(())
+}
+
 impl View {
     pub fn new(
         displacement: i64, etype: &Datatype, filetype: &Datatype, representation: Representation,
+        permission: Permission,
     ) -> Result<Self> {
         ensure!(displacement >= 0, Arg, "the displacement is {displacement}, but must not be negative");
         ensure!(
@@ -35,10 +50,9 @@ impl View {
             "the filetype ({filetype}) does not consist of etypes ({etype})"
         );
         let (etype, filetype) = (representation.stored(etype)?, representation.stored(filetype)?);
-        let (displacement, survey) = (displacement as isize, filetype.layout().survey());
-        let lowest = displacement.saturating_add(survey.span.start);
-        ensure!(lowest >= 0, Type, "the filetype starts at byte {lowest}, before the start of the file");
-        ensure!(survey.progression != Progression::Unordered, Type, "the displacements of the filetype decrease");
+        check_displacements("etype", &etype, permission)?;
+        check_displacements("filetype", &filetype, permission)?;
+        let displacement = displacement as isize;
         Ok(Self { displacement, representation, etype, filetype })
     }
 

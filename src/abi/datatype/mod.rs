@@ -32,15 +32,8 @@ impl Kind for MPI_Datatype {
     #[inline(always)]
     fn table() -> &'static Objects<Self> {
         static DATATYPES: Objects<MPI_Datatype> = Table::new(|handle| {
-            let name = match handle.name()? {
-                "MPI_C_FLOAT_COMPLEX" => "MPI_C_COMPLEX",
-                "MPI_LONG_LONG" => "MPI_LONG_LONG_INT",
-                name => name,
-            };
-            let named = Predefined::ALL.iter().find(|named| named.name() == name)?;
-            let object = Object::predefined(handle, Built { datatype: Datatype::predefined(*named), olds: Vec::new() });
-            object.set_name(name);
-            Some(object)
+            let named = Predefined::ALL.iter().find(|named| Some(named.name()) == handle.name())?;
+            Some(Object::predefined(handle, Built { datatype: Datatype::predefined(*named), olds: Vec::new() }))
         });
         &DATATYPES
     }

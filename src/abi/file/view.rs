@@ -22,7 +22,8 @@ fn set_view(
             (_, None) => disp,
         };
         let (etype, filetype) = (datatype::committed(etype)?, datatype::committed(filetype)?);
-        Ok((View::new(displacement, &etype, &filetype, Representation::named(&datarep?)?)?, info::hints(hints)?))
+        let (representation, permission) = (Representation::named(&datarep?)?, open.file.mode().permission);
+        Ok((View::new(displacement, &etype, &filetype, representation, permission)?, info::hints(hints)?))
     })?;
     open.types.replace([etype.object()?, filetype.object()?]);
     Ok(())
