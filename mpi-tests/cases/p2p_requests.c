@@ -119,6 +119,7 @@ static void partitioned(void) {
 int main(void) {
     start();
     for (int i = 0; i < LONG; i++) numbers[i] = i;
+    OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, !rank, 0, NULL, 0, MPI_DATATYPE_NULL, !rank, 0, WORLD, MPI_STATUS_IGNORE));
     cancelling();
     matched_probe();
     truncation(3);

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 
-/// A long message goes in about this many pieces, so that both sides copy at once for most of the time.
+/// A long message goes in about this many pieces, so that both sides copy at once for most of the time. One with
+/// others behind it needs no more pieces than packets, as the sender goes on to the next.
 const PIECES: usize = 8;
 const SHORTEST_PIECE: usize = 8 << 10;
 
@@ -131,7 +132,7 @@ impl Outbox {
             self.ordered.pop_front();
         }
         while let Some(&send) = self.streams.front() {
-            if !stream(send, peer, wires, ledger)? {
+            if !stream(send, if self.streams.len() > 1 { 1 } else { PIECES }, peer, wires, ledger)? {
                 return Ok(false);
             }
             self.streams.pop_front();
@@ -173,11 +174,11 @@ impl Outgoing {
 }
 
 /// Sends the pieces of an accepted message. True once none is left.
-fn stream(send: Id, peer: Peer, wires: &mut Wires, ledger: &mut Ledger) -> Result<bool> {
+fn stream(send: Id, pieces: usize, peer: Peer, wires: &mut Wires, ledger: &mut Ledger) -> Result<bool> {
     let Some(record) = ledger.get(send) else { return Ok(true) };
     let Phase::Sending { receive, sent, wanted } = &mut record.phase else { return Ok(true) };
     let header = Header::control(Kind::Data, 0, receive.0 as i64);
-    let longest = (*wanted / PIECES).next_power_of_two().max(SHORTEST_PIECE).min(wires.max_payload(peer));
+    let longest = (*wanted / pieces).next_power_of_two().max(SHORTEST_PIECE).min(wires.max_payload(peer));
     while sent < wanted {
         let bytes = longest.min(*wanted - *sent);
         if !wires.try_send_from(peer, header, &record.buffer, *sent, bytes)? {

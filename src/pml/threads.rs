@@ -54,6 +54,8 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     let chore: Chore = Box::new(move || {
         // Nobody listens if the future was dropped.
         let _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
+        // Pairs with the sleeper's fence between announcing its sleep and its last look.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
         sleeper.wake();
     });
     if let Some(chore) = hand_over(chore) {

@@ -12,6 +12,7 @@ use super::datatype;
 use super::prelude::*;
 use receive::Incoming;
 use send::Outgoing;
+use tutti::datatype::Buffer;
 use tutti::pml::{Rank, Tag};
 
 /// The arguments of one send or receive, as the caller gave them.
@@ -30,17 +31,21 @@ impl Half {
         Half { buf: buf.cast_mut(), count: count.wide(), datatype, rank, tag }
     }
 
+    /// Programs written for MPICH name no type for an empty message.
+    #[inline(always)]
+    unsafe fn buffer(self) -> Result<Buffer> {
+        let datatype = if self.count == 0 && self.datatype == MPI_DATATYPE_NULL { MPI_BYTE } else { self.datatype };
+        // SAFETY: passed on from the caller.
+        unsafe { datatype::buffer(self.buf, self.count, datatype) }
+    }
+
     /// # Safety
     /// The buffer can be read for as long as the send is active.
     #[inline(always)]
     unsafe fn outgoing(self, comm: &CommObject) -> Result<Outgoing> {
         let to = if self.rank == MPI_PROC_NULL { None } else { Some(comm.peer_rank(self.rank)?) };
         // SAFETY: the caller's promise.
-        Ok(Outgoing {
-            buffer: unsafe { datatype::buffer(self.buf, self.count, self.datatype)? },
-            to,
-            tag: send_tag(self.tag)?,
-        })
+        Ok(Outgoing { buffer: unsafe { self.buffer()? }, to, tag: send_tag(self.tag)? })
     }
 
     /// # Safety
@@ -49,7 +54,7 @@ impl Half {
     unsafe fn incoming(self, comm: &CommObject) -> Result<Incoming> {
         let (from, tag) = (Source::new(comm, self.rank)?, receive_tag(self.tag)?);
         // SAFETY: the caller's promise.
-        Ok(Incoming { buffer: unsafe { datatype::buffer(self.buf, self.count, self.datatype)? }, from, tag })
+        Ok(Incoming { buffer: unsafe { self.buffer()? }, from, tag })
     }
 }
 
