@@ -111,6 +111,10 @@ header: generate $(CBINDGEN)
 	$(GENERATE) header $(CBINDGEN)
 	$(GENERATE) fortran
 
+.PHONY: settings-page
+settings-page: dist/bin/tutti-info
+	$< | $(PYTHON) tools/settings_page.py >docs/settings.md
+
 check-generated: header
 	$(GENERATE) check
 	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/unbuilt.rs src/abi/fortran

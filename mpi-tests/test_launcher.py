@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS
+from harness import ROOT, TESTS
 from harness.background import ending, launched
 from harness.installed import HELLO, Tutti
 from harness.packages import need_debian
@@ -246,3 +246,9 @@ def test_an_unknown_launcher_is_refused(tutti: Tutti, fates: Path, env: dict[str
     outcome = tutti.run(fates, "none", env=env)
     assert outcome.status != 0 and "pid" not in outcome.stdout
     assert next(iter(env)) in outcome.stderr and "srun --mpi=pmi2" in outcome.stderr
+
+
+def test_the_manual_lists_every_setting(tutti: Tutti) -> None:
+    overview = tutti.run(tutti.prefix / "bin/tutti-info").check().stdout.encode()
+    page = tutti.run(sys.executable, ROOT / "tools/settings_page.py", stdin=overview).check().stdout
+    assert page == (ROOT / "docs/settings.md").read_text(), "run `make settings-page`"

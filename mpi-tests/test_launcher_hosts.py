@@ -86,7 +86,15 @@ def test_ranks_end_with_their_launcher_or_agent(tutti: Tutti, victim: str) -> No
     # As with a real ssh, the agent is no child of the launcher.
     (ssh := tutti.folder / "ssh").write_text('#!/bin/sh\nshift\nsetsid -w sh -c "$*"\n')
     ssh.chmod(0o755)
-    job = ["-launcher-exec", ssh, "-hosts", "a,b", "sh", "-c", "echo pid $PMI_RANK $$; sleep 100"]
+    job = [
+        "-launcher-exec",
+        "./ssh",
+        "-hosts",
+        "a,b",
+        "sh",
+        "-c",
+        "echo pid $PMI_RANK $$; sleep 100",
+    ]
     with launched(tutti, *job) as running:
         ranks = running.pids(2)
         agents = [parent_of(pid) for pid in ranks]
@@ -129,7 +137,7 @@ def test_strangers_at_the_launchers_port_change_nothing(tutti: Tutti) -> None:
     os.mkfifo(tutti.folder / "gate")
     (ssh := tutti.folder / "ssh").write_text('#!/bin/sh\nread -r _ <gate\nshift\nsh -c "$*"\n')
     ssh.chmod(0o755)
-    flags = ["-launcher-exec", ssh, "-hosts", "a", "-x", "TUTTI_HOST_TIMEOUT=60"]
+    flags = ["-launcher-exec", "./ssh", "-hosts", "a", "-x", "TUTTI_HOST_TIMEOUT=60"]
     with launched(tutti, *flags, "echo", "ran") as job, (tutti.folder / "gate").open("w") as gate:
         listening = tutti.run("ss", "-Hltnp").check().stdout
         [port] = re.findall(rf":(\d+) .*pid={job.process.pid},", listening)
@@ -152,8 +160,10 @@ def test_slurm(tutti: Tutti) -> None:
         srun --mpi=pmix -N 2 -n 5 -m cyclic {hello}
         salloc -Q -N 2 --ntasks-per-node 3 mpiexec {hello}
         salloc -Q -N 2 -n 2 mpiexec hostname | sort
+        srun --mpi=pmi2 -N 1 -n 2 {tutti.compile(FATES)} signal 9 | grep noticed
         ! srun --mpi=none -n 2 {hello}
     """
     outcome = script_on_hosts(tutti, script, TESTS / "launcher/slurm").check()
-    assert outcome.stdout == "Tutti sum 10\nTutti sum 15\nTutti sum 21\nh1\nh2\n", outcome.output
+    sums = [f"Tutti sum {total}" for total in (10, 15, 21)]
+    assert outcome.stdout.splitlines() == [*sums, "h1", "h2", "rank 0 noticed"], outcome.output
     assert "SLURM_STEP_NUM_TASKS=2" in outcome.stderr
