@@ -2,6 +2,7 @@
 
 use super::info;
 use super::prelude::*;
+use crate::flavour::ABI;
 use tutti::comm::Info;
 use tutti::os::process::host_name;
 
@@ -116,15 +117,17 @@ fn fortran_info() -> Info {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PMPI_Abi_get_fortran_info(info: *mut MPI_Info) -> c_int {
+    // Which optional types a program of an older ABI can name depends on the header that it was built with.
+    let describe = || if ABI == Abi::Standard { info::create(fortran_info()) } else { Ok(MPI_INFO_NULL) };
     // SAFETY: the caller provides a place for the result.
-    unsafe { answer("MPI_Abi_get_fortran_info", info, || info::create(fortran_info())) }
+    unsafe { answer("MPI_Abi_get_fortran_info", info, describe) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PMPI_Abi_set_fortran_info(info: MPI_Info) -> c_int {
     entry("MPI_Abi_set_fortran_info", || {
         info::INFOS.get(info)?;
-        bail!(Abi, "Fortran's types are set already: MPI_Abi_get_fortran_info gives them")
+        bail!(Abi, "Fortran's types are set already, to those of gfortran")
     })
 }
 

@@ -45,15 +45,16 @@ static FILE_DEFAULT: Guarded<RefCell<Option<Errhandler>>> = Guarded::new(RefCell
 
 /// Something with an error handler.
 pub trait Raise {
-    /// Calls the handler. `text` is printed if that ends the job.
-    fn raise(self: Rc<Self>, code: c_int, text: &str);
+    /// Calls the handler, and returns the code as that leaves it. `text` is printed if the handler ends the job.
+    fn raise(self: Rc<Self>, code: c_int, text: &str) -> c_int;
 }
 
 impl<H: Kind> Raise for Object<H> {
-    fn raise(self: Rc<Self>, code: c_int, text: &str) {
+    fn raise(self: Rc<Self>, code: c_int, text: &str) -> c_int {
         let handle = self.share();
-        invoke(self.errhandler(), handle, code, text);
+        let code = invoke(self.errhandler(), handle, code, text);
         self.release();
+        code
     }
 }
 
@@ -61,8 +62,8 @@ impl<H: Kind> Raise for Object<H> {
 struct Unattached<H>(Option<Errhandler>, H);
 
 impl<H: Handle> Raise for Unattached<H> {
-    fn raise(self: Rc<Self>, code: c_int, text: &str) {
-        invoke(self.0.clone(), self.1, code, text);
+    fn raise(self: Rc<Self>, code: c_int, text: &str) -> c_int {
+        invoke(self.0.clone(), self.1, code, text)
     }
 }
 
@@ -112,11 +113,10 @@ fn for_no_object() -> Rc<dyn Raise> {
 #[inline(never)]
 pub fn report(name: &str, error: Error, blamed: Blamed) -> c_int {
     let code = error_code::code_of(name, &error);
-    blamed.unwrap_or_else(for_no_object).raise(code, &error_code::describe(name, &error));
-    code
+    blamed.unwrap_or_else(for_no_object).raise(code, &error_code::describe(name, &error))
 }
 
-fn invoke<H: Handle>(errhandler: Option<Errhandler>, mut handle: H, mut code: c_int, text: &str) {
+fn invoke<H: Handle>(errhandler: Option<Errhandler>, mut handle: H, mut code: c_int, text: &str) -> c_int {
     let has_handlers = [MPI_Comm::KIND, MPI_Win::KIND, MPI_File::KIND, MPI_Session::KIND].contains(&H::KIND);
     if !has_handlers {
         return for_no_object().raise(code, text);
@@ -136,6 +136,7 @@ fn invoke<H: Handle>(errhandler: Option<Errhandler>, mut handle: H, mut code: c_
         },
         Some(Action::Fatal | Action::Abort) | None => comm::abort(exit_status(code), text),
     }
+    code
 }
 
 fn exit_status(code: c_int) -> c_int {
