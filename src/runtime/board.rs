@@ -3,9 +3,8 @@
 use super::ProcessId;
 use crate::os::cpu::{CPU_SET_WORDS, CpuSet};
 use crate::os::futex;
-use crate::os::lock::Guarded;
 use crate::os::memory::{Mapping, PAGE, Ticket};
-use std::cell::RefCell;
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
@@ -236,9 +235,10 @@ impl Sleeper {
     fn write_to_pipe(&self) {
         /// Keeps a long run of short-lived peers from using up the process's descriptors.
         const MOST_OPEN: usize = 256;
-        static PIPES: Guarded<RefCell<BTreeMap<[u64; 2], File>>> = Guarded::new(RefCell::new(BTreeMap::new()));
+        // The worker thread wakes its own process without the engine lock.
+        static PIPES: Mutex<BTreeMap<[u64; 2], File>> = Mutex::new(BTreeMap::new());
         let words = self.pipe.each_ref().map(|word| word.load(Relaxed));
-        let mut pipes = PIPES.borrow_mut();
+        let mut pipes = PIPES.lock();
         if !pipes.contains_key(&words) {
             let Ok(pipe) = Ticket::from_words(words).open().and_then(crate::os::poll::nonblocking) else { return };
             if pipes.len() == MOST_OPEN {
