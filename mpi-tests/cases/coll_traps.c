@@ -45,6 +45,16 @@ static void started_in_different_orders(void) {
     for (int k = 0; k < 2; k++) MPI_Request_free(requests + k);
 }
 
+static void blocking_beside_nonblocking(void) {
+    MPI_Request request;
+    int ranks = 1;
+    if (rank) OK(MPI_Barrier(WORLD));
+    OK(MPI_Iallreduce(MPI_IN_PLACE, &ranks, 1, MPI_INT, MPI_SUM, WORLD, &request));
+    if (!rank) OK(MPI_Barrier(WORLD));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK(ranks == size, "counted %d ranks", ranks);
+}
+
 static void neighbours(void) {
     MPI_Comm grid;
     int dims[3] = {size, 1, 1}, periods[3] = {1, 1, 0}, in[6], out[6] = {0};
@@ -89,6 +99,7 @@ static void bad_arguments(void) {
 
 int main(void) {
     start();
+    blocking_beside_nonblocking();
     freed_while_in_use();
     started_in_different_orders();
     neighbours();

@@ -7,7 +7,7 @@ use super::algorithms::Perform;
 use super::blocks::{split, staging};
 use super::step::{Call, Network, Step};
 use super::*;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
 use crate::op::Reduction;
 use crate::pml::{self, Rank};
@@ -45,8 +45,11 @@ impl Team {
 
     /// Everyone's bytes in rank order. All give the same number of bytes.
     pub fn allgather_bytes(&self, mine: &[u8]) -> Result<Vec<u8>> {
-        let (allgather, all) = allgather(mine, self.channel().peers().len())?;
-        allgather.run(self).map(|()| all.to_bytes())
+        let mut all = vec![0; self.channel().peers().len() * mine.len()];
+        // SAFETY: both outlive the call, which blocks, and only reads `mine`.
+        let view = |first, bytes| unsafe { Buffer::from_raw(first, bytes, Datatype::byte()) };
+        let recv = Blocks::Even { all: view(all.as_mut_ptr(), all.len()), each: mine.len() };
+        Allgather { send: Some(view(mine.as_ptr().cast_mut(), mine.len())), recv }.run(self).map(|()| all)
     }
 
     pub fn iallgather_bytes(self: &Rc<Self>, mine: &[u8]) -> impl Future<Output = Result<Vec<u8>>> + use<> {
@@ -117,7 +120,7 @@ impl Team {
     where
         W: AsyncFnOnce(Step<'_, Team>) -> Result<T>,
     {
-        let (team, call) = (self.clone(), Call::new(self.next_tag(), false));
+        let (team, call) = (self.clone(), Call::new(self.next_tag(false), false));
         async move {
             let value = work(call.on(&*team)).await?;
             call.outcome().map(|()| value)
@@ -129,16 +132,10 @@ fn allreduce(send: Option<&Buffer>, recv: &Buffer, op: &Reduction) -> Allreduce 
     Allreduce(Operands { send: send.cloned(), recv: recv.clone(), op: op.clone() })
 }
 
-/// The call, and the buffer that it fills.
-fn allgather(mine: &[u8], ranks: usize) -> Result<(Allgather, Buffer)> {
-    let all = staging(ranks * mine.len())?;
-    let recv = Blocks::Even { all: all.clone(), each: mine.len() };
-    Ok((Allgather { send: Some(Buffer::from_bytes(mine.to_vec())), recv }, all))
-}
-
 async fn allgather_on<N: Network>(step: Step<'_, N>, mine: &[u8]) -> Result<Vec<u8>> {
-    let (allgather, all) = allgather(mine, step.peers())?;
-    allgather.perform(step).await.map(|()| all.to_bytes())
+    let all = staging(step.peers() * mine.len())?;
+    let recv = Blocks::Even { all: all.clone(), each: mine.len() };
+    Allgather { send: Some(Buffer::from_bytes(mine.to_vec())), recv }.perform(step).await.map(|()| all.to_bytes())
 }
 
 fn lengths(encoded: &[u8]) -> impl Iterator<Item = usize> {

@@ -17,7 +17,7 @@ pub trait Collective {
 }
 
 fn block_on_messages(collective: &impl Perform, team: &Team) -> Result<()> {
-    let call = Call::new(team.next_tag(), true);
+    let call = Call::new(team.next_tag(true), true);
     pml::block_on(collective.perform(call.on(team)))?;
     call.outcome()
 }
@@ -37,7 +37,7 @@ pub(super) fn detached<C: Perform>(
 /// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation. Its successive
 /// runs stay apart because messages between two ranks keep their order.
 fn persistent<C: Perform + 'static>(collective: C, team: &Rc<Team>) -> Request {
-    let (collective, team, tag) = (Rc::new(collective), team.clone(), team.next_tag());
+    let (collective, team, tag) = (Rc::new(collective), team.clone(), team.next_tag(false));
     Request::persistent(move || Ok(pml::spawn(detached::<C>(collective.clone(), team.clone(), tag)).into()))
 }
 
@@ -58,7 +58,7 @@ macro_rules! collectives {
             }
 
             fn start(self, team: &Rc<Team>) -> Request {
-                pml::spawn(detached::<Self>(self, team.clone(), team.next_tag())).into()
+                pml::spawn(detached::<Self>(self, team.clone(), team.next_tag(false))).into()
             }
 
             fn persistent(self, team: &Rc<Team>) -> Request {

@@ -11,7 +11,8 @@ use std::rc::Rc;
 /// A channel, and the count of the collectives that were started on it.
 pub struct Team {
     channel: Rc<Channel>,
-    sequence: Cell<u64>,
+    /// Of nonblocking calls, and of blocking ones.
+    sequences: [Cell<u64>; 2],
     pub(super) direct: super::direct::State,
     /// How many teams this one lies within. It keeps a part's own calls apart from those that its parent makes on it.
     depth: u8,
@@ -29,7 +30,7 @@ impl Team {
     fn at_depth(channel: Rc<Channel>, depth: u8) -> Self {
         Self {
             channel,
-            sequence: Cell::new(0),
+            sequences: Default::default(),
             direct: Default::default(),
             depth,
             is_level: false,
@@ -54,9 +55,11 @@ impl Team {
         self.local_group.get_or_init(|| Rc::new(self.part("local group", self.channel.local().clone())))
     }
 
-    /// Takes the next sequence number.
-    pub(super) fn next_tag(&self) -> Tag {
-        Tag::collective(self.sequence.replace(self.sequence.get() + 1), self.depth)
+    /// Takes the next sequence number. Blocking calls never match other forms, so they count apart, and programs that
+    /// order the two kinds differently on different ranks still run.
+    pub(super) fn next_tag(&self, blocking: bool) -> Tag {
+        let sequence = &self.sequences[usize::from(blocking)];
+        Tag::collective(sequence.replace(sequence.get() + 1), 2 * self.depth + u8::from(blocking))
     }
 
     fn part(&self, label: &str, members: Rc<Members>) -> Self {
