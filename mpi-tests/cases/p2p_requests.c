@@ -21,6 +21,10 @@ static void cancelling(void) {
     CHECK(was_cancelled(&request), "an unmatched receive was not cancelled");
     OK(MPI_Issend(numbers, LONG, MPI_INT, !rank, 2, WORLD, &request));
     CHECK(was_cancelled(&request), "an unmatched synchronous send was not cancelled");
+    OK(MPI_Issend(numbers, 1, MPI_INT, rank, 2, WORLD, &request));
+    OK(MPI_Cancel(&request));
+    OK(MPI_Request_get_status(request, &waiting, MPI_STATUS_IGNORE));
+    CHECK(waiting && was_cancelled(&request), "a send to this rank was not cancelled at once");
     MPI_Barrier(WORLD);
     OK(MPI_Iprobe(!rank, 2, WORLD, &waiting, MPI_STATUS_IGNORE));
     CHECK(!waiting, "a cancelled message can still be received");

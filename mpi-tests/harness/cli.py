@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from . import apps, cases, mpi4py, packages, storms
-from .bench import compare, overheads
+from .bench import compare, overheads, plot
 from .mpich import suite as mpich
 from .process import CommandFailed
 
@@ -16,6 +16,7 @@ COMMANDS = {
     "storms": storms,
     "bench": compare,
     "overheads": overheads,
+    "plot": plot,
     "install": packages,
 }
 

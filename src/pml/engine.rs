@@ -117,7 +117,7 @@ pub fn progress() -> bool {
 
 impl Engine {
     #[inline]
-    fn advance(&mut self) -> bool {
+    pub fn advance(&mut self) -> bool {
         let mut moved = self.wires.poll(&mut self.state);
         if !self.state.matched.is_empty() {
             self.accept_matched();

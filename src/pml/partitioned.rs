@@ -126,8 +126,13 @@ impl PartitionedReceive {
         Request::persistent(move || Ok(spawn(this.clone().run()).into()))
     }
 
+    /// Empty partitions arrive all together, with the one note that their sender posts.
     pub fn has_arrived(&self, partition: i32) -> Result<bool> {
-        Ok(self.missing.borrow().get(self.end.partition(partition)?).is_none_or(|&bytes| bytes == 0))
+        Ok(self
+            .missing
+            .borrow()
+            .get(self.end.partition(partition)?)
+            .is_none_or(|&bytes| bytes == 0 && self.end.buffer.bytes() > 0))
     }
 
     async fn run(self: Rc<Self>) -> Result<Status> {

@@ -125,7 +125,12 @@ impl Engine {
     fn cancel(&mut self, id: Id) {
         let record = &self.state.ledger[id];
         match record.phase {
-            Phase::Offered => self.ask_to_withdraw(id),
+            Phase::Offered => {
+                let is_own = record.peer == Some(engine::me());
+                self.ask_to_withdraw(id);
+                // Programs expect to learn at once what became of a message to themselves.
+                while is_own && matches!(self.state.ledger[id].phase, Phase::Withdrawing) && self.advance() {}
+            }
             Phase::Queued => self.state.ledger.finish_with(id, Status::CANCELLED),
             Phase::Posted => {
                 self.state.posted.remove_chosen(&record.envelope, |&other| other == id);
