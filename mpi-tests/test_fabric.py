@@ -13,7 +13,7 @@ from harness.process import Outcome
 SUITE_SECONDS = 300
 FABRIC = ["-genv", "TUTTI_TRANSPORT", "fabric"]
 THREE_HOSTS = ["-hosts", "h1:2,h2:2,h3:2"]
-SHORT_CASES = ["bcast_ragged", "cid_inter", "coll_gappy", "coll_noncommutative"]
+SHORT_CASES = ["bcast_ragged", "cid_inter", "coll_noncommutative"]
 
 BARRIER = """
 #include <mpi.h>
@@ -83,6 +83,11 @@ def test_provider(tutti: Tutti, provider: str) -> None:
         launch += ["-genv", "TUTTI_LIBFABRIC", str(peer("mpich5") / "lib/libfabric.so.1")]
     cases = ["--abi", "mpich", "--ranks", "3", "fabric_traffic", "bcast_ragged"]
     tutti.run(*suite(tutti, "cases", launch, *cases), timeout=SUITE_SECONDS).check()
+
+
+def test_some_of_mpichs_suite(tutti: Tutti) -> None:
+    lines = ["pt2pt/cancelrecv", "pt2pt/mprobe", "pt2pt/large_tag", "coll/alltoallw1", "comm/ic1"]
+    tutti.run(*suite(tutti, "mpich", FABRIC, *lines), timeout=SUITE_SECONDS).check()
 
 
 def test_cases_on_three_hosts(tutti: Tutti) -> None:

@@ -32,12 +32,14 @@ lint: $(TOOLS)/requirements.txt
 	shellcheck $(SHELL_SCRIPTS)
 
 test-unit:
+	$(RUN) install libfabric-dev
 	cargo test -q -p tutti
 
 test-loom:
 	RUSTFLAGS="--cfg loom" cargo test -q -p tutti --target-dir target/loom --lib loom
 
 test-cases: all
+	$(RUN) install libfabric1
 	$(RUN) cases $(JOBS)
 
 test-end-to-end: all $(TOOLS)/requirements.txt
@@ -58,11 +60,18 @@ test-mpi4py: all
 	$(RUN) mpi4py $(JOBS) --abi mpich,openmpi --ranks 2
 
 suites: all
-	@mpi-tests/stages suite-mpich suite-mpi4py
+	@mpi-tests/stages suite-mpich suite-fabric suite-mpi4py
 
-.PHONY: suite-mpich suite-mpi4py
+.PHONY: suite-mpich suite-fabric suite-mpi4py
 suite-mpich: all
 	$(RUN) mpich --abi all
+
+# Over TCP, with the system's libfabric and with the 2.x that comes with MPICH 5.
+OVER_TCP := -genv TUTTI_TRANSPORT fabric -genv FI_PROVIDER tcp
+suite-fabric: all
+	$(RUN) install libfabric1
+	$(RUN) mpich --launch="$(OVER_TCP)" pt2pt coll comm
+	$(RUN) mpich --launch="$(OVER_TCP) -genv TUTTI_LIBFABRIC $$($(RUN) install mpich5)/lib/libfabric.so.1" pt2pt coll comm
 
 suite-mpi4py: all
 	$(RUN) mpi4py
