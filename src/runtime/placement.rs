@@ -98,6 +98,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn both_outer_forms_keep_every_rank_on_its_host(hosts in prop::collection::vec(0..4u8, 1..40)) {
             let placement = Placement::new(&hosts);

@@ -207,8 +207,10 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
-        fn no_text_crashes_the_parsers(text in r"([ab\[\]:=,#()x \n\-é]|[0-9]a|slots){0,16}") {
+        fn no_text_crashes_the_parsers(text in r"([ab\[\]:=,#()x \n\-é]|[0-9][\]\-,\n)]|slots){0,16}") {
             let lists = [parse_file(&text).ok(), parse_list(&text).ok(), parse_slurm(&text, ""), parse_slurm("a", &text)];
             for slots in lists.into_iter().flatten().flatten() {
                 prop_assert!(slots.count > 0 && !slots.host.is_empty() && !slots.host.starts_with('-'));

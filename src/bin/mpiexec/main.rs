@@ -60,7 +60,6 @@ impl From<std::io::Error> for Failure {
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
-#[cfg_attr(test, expect(dead_code, reason = "the tests have their own"))]
 extern "C" fn main() -> std::ffi::c_int {
     tutti::os::process::fill_standard_descriptors();
     let status = run(std::env::args_os().skip(1).collect()).unwrap_or_else(|failure| {

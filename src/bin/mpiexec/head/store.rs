@@ -110,6 +110,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn any_line_gets_at_most_one_well_formed_answer(
             text in r"(cmd=|put|get|init|abort|tutti data=|key=|value=|exitcode=|[0-9a-f]{1,12}| |=|\PC){0,12}"
