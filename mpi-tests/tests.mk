@@ -33,7 +33,7 @@ lint: $(TOOLS)/requirements.txt
 
 test-unit:
 	$(RUN) install libfabric-dev
-	cargo test -q -p tutti
+	cargo test -q -p tutti -p tutti-audit
 
 test-loom:
 	RUSTFLAGS="--cfg loom" cargo test -q -p tutti --target-dir target/loom --lib loom
