@@ -1,4 +1,4 @@
-"""Jobs that meet: spawn, connect and accept, join and the name service, on one host and on several."""
+"""Jobs that meet by spawn, ports, join or the name service, on one host and on several."""
 
 import contextlib
 import os

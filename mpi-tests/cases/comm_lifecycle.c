@@ -1,7 +1,8 @@
 // ranks: 1 3
-// runs: 0 | 1 | 2
+// runs: 0 | 2
 // Sessions open and close before, during and after the world model, and MPI_Finalize runs the callbacks of
-// MPI_COMM_SELF while MPI still works. Arg: 0 no world model, 1 no session before MPI_Finalize, 2 all of it.
+// MPI_COMM_SELF while MPI still works.
+// Args: 0 no world model, 1 no session before MPI_Finalize, 2 all of it; and for 1, how many ms rank 1 comes late.
 #include "check.h"
 
 static void use_a_session(void) {
@@ -50,6 +51,7 @@ int main(int argc, char **argv) {
     int mode = arg(argc, argv, 1, 2), is_initialized, is_finalized;
     if (mode != 1) use_a_session();
     if (mode != 0) use_the_world(mode == 2);
+    if (mode == 1 && rank == 1) usleep(arg(argc, argv, 2, 0) * 1000);
     use_a_session();
     OK(MPI_Initialized(&is_initialized));
     OK(MPI_Finalized(&is_finalized));

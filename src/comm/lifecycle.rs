@@ -7,7 +7,7 @@
 use super::{Comm, dynamic, mailbox, ulfm};
 use crate::error::Result;
 use crate::os::lock::{self, Guarded};
-use crate::pml::{self, Context, Members};
+use crate::pml::{self, Context, Members, Peer};
 use crate::runtime::{self, Job};
 use crate::{coll, ensure, error, os};
 use std::cell::{Cell, RefCell};
@@ -156,6 +156,13 @@ fn start_engine() -> Result<&'static Job> {
     let job = runtime::job()?;
     if !IS_ENGINE_RUNNING.get() {
         coll::check_settings()?;
+        // The fabric opens only for a whole job at once, and has been closed.
+        let needs_fabric = || (0..job.size()).any(|rank| !pml::shares_memory(Peer(rank)));
+        ensure!(
+            !(is_finalized() && needs_fabric()),
+            Other,
+            "across hosts, the first session must open before MPI_Finalize"
+        );
         job.rejoin()?;
         pml::start()?;
         mailbox::open();

@@ -22,9 +22,12 @@ const REMEMBERED_CALLS: usize = 256;
 const REPETITION: u64 = 1;
 const TREE_RADIX: usize = 8;
 
-/// For each remembered call, the context that it got first and how often it has been repeated.
+/// The context that a call got first, and how often the call has been repeated since.
+type History = (Context, u64);
+
+/// The calls that a parent remembers.
 #[derive(Default)]
-pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<Context, (Context, u64)>>>>);
+pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<Context, History>>>>);
 
 impl Comm {
     /// A process outside `group` gets no communicator, at once.
