@@ -1,6 +1,8 @@
 //! All that messages need to know of a communicator.
 
-use super::{Context, Members, Peer, Rank, Tag, engine, failure};
+use super::{Context, Members, Peer, Rank, Status, Tag, engine, failure};
+use crate::ensure;
+use crate::error::Result;
 use crate::os::lock::Guarded;
 use slab::Slab;
 use std::cell::{Cell, RefCell};
@@ -115,6 +117,17 @@ impl Channel {
     #[inline]
     pub fn is_revoked(&self) -> bool {
         self.outermost().revoked.get()
+    }
+
+    #[inline]
+    pub fn require_unrevoked(&self) -> Result<()> {
+        ensure!(!self.is_revoked(), Revoked, "the communicator has been revoked");
+        Ok(())
+    }
+
+    /// What a transfer with `MPI_PROC_NULL` gives.
+    pub fn with_nobody(&self) -> Result<Status> {
+        self.require_unrevoked().map(|()| Status::FROM_NOBODY)
     }
 
     /// Fails this process's pending and later transfers. Telling the other members is the caller's job.

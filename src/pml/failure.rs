@@ -4,7 +4,6 @@ use super::engine::{self, Engine};
 use super::ledger::{Id, Phase};
 use super::receive::Body;
 use super::{Channel, Context, Peer, Tag, wait};
-use crate::error;
 use crate::error::{Class, Error, Result};
 use crate::os::lock::Guarded;
 use crate::runtime::Board;
@@ -67,8 +66,8 @@ impl Failures {
 
     #[cold]
     fn find_doom(&self, channel: &Channel, peer: Option<Peer>, tag: Tag) -> Option<Error> {
-        if channel.is_revoked() {
-            return Some(error!(Revoked, "the communicator has been revoked"));
+        if let Err(revoked) = channel.require_unrevoked() {
+            return Some(revoked);
         }
         let member =
             || self.dead.iter().copied().find(|&dead| tag.is_collective() && channel.outermost().includes(dead));

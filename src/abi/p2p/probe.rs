@@ -21,7 +21,7 @@ unsafe fn probe(
         };
         let (channel, tag) = (comm.channel(), receive_tag(tag)?);
         let found = match Source::new(comm, source)? {
-            Source::Nobody => Some((Status::FROM_NOBODY, MPI_MESSAGE_NO_PROC)),
+            Source::Nobody => Some((channel.with_nobody()?, MPI_MESSAGE_NO_PROC)),
             Source::Peers(from) => {
                 let look = || match message {
                     None => Ok(pml::probe(channel, from, tag)?.map(|status| (status, MPI_MESSAGE_NULL))),

@@ -5,7 +5,7 @@ use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
-use tutti::pml::{self, Outcome, Request, Status, Tag, Transfer};
+use tutti::pml::{self, Outcome, Request, Tag, Transfer};
 
 /// A receive whose arguments have been checked.
 pub struct Incoming {
@@ -19,7 +19,7 @@ impl Incoming {
     pub fn start(&self, comm: &CommObject) -> Transfer {
         match self.from {
             Source::Peers(from) => pml::irecv(comm.channel(), from, self.tag, &self.buffer),
-            Source::Nobody => Transfer::finished(Status::FROM_NOBODY),
+            Source::Nobody => Transfer::finished(comm.channel().with_nobody()),
         }
     }
 
@@ -27,7 +27,7 @@ impl Incoming {
     pub fn run(&self, comm: &CommObject) -> Outcome {
         match self.from {
             Source::Peers(from) => pml::recv(comm.channel(), from, self.tag, &self.buffer),
-            Source::Nobody => Status::FROM_NOBODY.into(),
+            Source::Nobody => comm.channel().with_nobody().into(),
         }
     }
 }

@@ -27,7 +27,7 @@ impl Outgoing {
     pub fn start(&self, comm: &CommObject, mode: Mode) -> Transfer {
         match self.to {
             Some(to) => pml::isend(comm.channel(), to, self.tag, &self.buffer, mode),
-            None => Transfer::finished(Status::FROM_NOBODY),
+            None => Transfer::finished(comm.channel().with_nobody()),
         }
     }
 
@@ -47,7 +47,9 @@ impl Outgoing {
 unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
     on(name, comm, |comm| {
         // SAFETY: the caller provides the buffer.
-        let Outgoing { buffer, to: Some(to), tag } = (unsafe { send.outgoing(comm)? }) else { return Ok(()) };
+        let Outgoing { buffer, to: Some(to), tag } = (unsafe { send.outgoing(comm)? }) else {
+            return comm.channel().require_unrevoked();
+        };
         match how {
             How::Standard => pml::send(comm.channel(), to, tag, &buffer, Mode::Standard),
             How::Synchronous => pml::send(comm.channel(), to, tag, &buffer, Mode::Synchronous),

@@ -12,7 +12,7 @@ mod tree;
 
 use super::Team;
 use super::selection::{self, Kind};
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Format};
 use crate::error;
 use crate::error::Result;
 use crate::op::Reduction;
@@ -156,6 +156,10 @@ pub fn alltoall(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize)
 pub fn reduce(
     team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
 ) -> Option<Result<()>> {
+    // Slots and messages bracket three or more operands differently, and a repeated call must give the same bits.
+    if !team.direct.has_tried.get() && team.channel().local().len() > 2 && may_round(input, op) {
+        team.direct.rounds.set(u64::MAX);
+    }
     run(
         team,
         root.map_or(Kind::Allreduce, |_| Kind::Reduce),
@@ -180,4 +184,10 @@ fn same_size(send: Option<&Buffer>, expected: usize) -> Result<()> {
         }
         sent => Err(error!(Count, "{sent} bytes are sent, but {expected} are to be received")),
     }
+}
+
+/// Whether the result can depend on how the operands are bracketed.
+fn may_round(input: &Buffer, op: &Reduction) -> bool {
+    let is_floating = |format| matches!(format, Format::Real | Format::Extended | Format::Complex(_));
+    op.op().is_none() || input.datatype().element().is_some_and(|element| is_floating(element.format()))
 }
