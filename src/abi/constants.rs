@@ -115,7 +115,8 @@ constants! {
     MPI_ERR_PROC_ABORTED = 58, 76, 74;
     MPI_ERR_VALUE_TOO_LARGE = 59, 77, 79;
     MPI_ERR_SESSION = 60, 75, 78;
-    MPI_ERR_ERRHANDLER = 61, 80, 80;
+    // Programs built for Open MPI know this error as MPI_ERR_ARG.
+    MPI_ERR_ERRHANDLER = 61, 80, 13;
     MPI_ERR_ABI = 62, 81, 81;
     MPI_T_ERR_CANNOT_INIT = 1001, 61, 56;
     MPI_T_ERR_NOT_ACCESSIBLE = 1002, 79, 82;
