@@ -1,4 +1,5 @@
 // ranks: 1 2 5 11
+// abis: standard mpich
 // Every constructor gives the right members in the right order, and a context of its own.
 #include "check.h"
 

@@ -1,4 +1,5 @@
 // ranks: 1 6 7
+// abis: standard mpich
 // Grids, graphs and splits by locality have the members and neighbours that the standard defines.
 #include "check.h"
 #include <sched.h>
