@@ -86,6 +86,15 @@ impl Window {
         }
     }
 
+    /// Whether [`Window::admit`] would have nothing to do.
+    #[inline(always)]
+    pub(super) fn is_open_to(&self, target: &Target) -> bool {
+        match target.access.get() {
+            Access::None => matches!(self.epochs.access.get(), Epoch::Fence),
+            access => !matches!(access, Access::Started),
+        }
+    }
+
     fn open_fence_epoch(&self, target: &Target) -> Result<()> {
         let is_fenced = self.epochs.access.get() == Epoch::AfterFence;
         ensure!(is_fenced, RmaSync, "no fence, start or lock has opened an epoch on rank {}", target.rank);

@@ -11,6 +11,7 @@ mod hints;
 mod memory;
 mod messages;
 mod operations;
+mod plain;
 mod regions;
 mod window;
 
@@ -18,4 +19,5 @@ pub use control::LockKind;
 pub use create::Backing;
 pub use hints::alignment_hint;
 pub use operations::{Place, Receipt};
+pub use plain::Plain;
 pub use window::{Flavour, Segment, Window};

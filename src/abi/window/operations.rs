@@ -9,7 +9,7 @@ use crate::abi::{datatype, request};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Direction};
 use tutti::op::Builtin;
-use tutti::rma::{Place, Receipt, Window};
+use tutti::rma::{Place, Plain, Receipt, Window};
 
 /// An address, a count and a datatype.
 #[derive(Clone, Copy)]
@@ -31,47 +31,101 @@ struct Remote(c_int, MPI_Aint, i64, MPI_Datatype);
 #[derive(Clone, Copy)]
 struct Call(&'static str, MPI_Win, Option<*mut MPI_Request>);
 
-impl Call {
+impl Remote {
+    /// The place, if each local buffer is an ordinary array of the same count and named type.
     #[inline(always)]
-    unsafe fn make(self, remote: Remote, operation: impl FnOnce(&Window, &Place) -> Result<Receipt>) -> c_int {
-        let (Self(name, win, request), Remote(rank, displacement, count, datatype)) = (self, remote);
-        on(name, win, |window| {
-            // SAFETY: the caller provides a place for the request.
-            let request = request.map(|place| unsafe { out(place, "request") }).transpose()?;
-            let (count, datatype) = (convert::count(count)?, datatype::committed(datatype)?);
-            let receipt = match super::target(window, rank)? {
-                Some(rank) => operation(window, &Place { rank, displacement, count, datatype })?,
-                None => Receipt::DONE,
-            };
-            if let Some(place) = request {
-                place.set(request::create(receipt.into_request(window), window.clone())?);
-            }
-            Ok(())
+    fn plain(self, locals: &[Local]) -> Option<Plain> {
+        let Self(rank, displacement, count, datatype) = self;
+        let is_alike = |&Local(address, local_count, local_type): &Local| {
+            local_count == count && local_type == datatype && !address.is_null() && !convert::is_in_place(address)
+        };
+        let element = datatype::any(datatype).ok()?.named().filter(|_| locals.iter().all(is_alike))?;
+        // Negative numbers become too large for any window.
+        Some(Plain { rank: rank as usize, displacement: displacement as usize, count: count as usize, element })
+    }
+}
+
+impl Call {
+    /// Makes the operation by `plain` if that takes it, and otherwise by `general`.
+    #[inline(always)]
+    unsafe fn make(
+        self, remote: Remote, plain: impl FnOnce(&Window) -> Option<()>,
+        general: impl FnOnce(&Window, &Place) -> Result<Receipt>,
+    ) -> c_int {
+        let Self(name, win, request) = self;
+        on(name, win, |window| match request {
+            None if plain(window).is_some() => Ok(()),
+            // SAFETY: passed on from the caller.
+            _ => unsafe { make_general(window, remote, request, general) },
         })
     }
 }
 
+#[inline(never)]
+unsafe fn make_general(
+    window: &Rc<Object<MPI_Win>>, Remote(rank, displacement, count, datatype): Remote,
+    request: Option<*mut MPI_Request>, operation: impl FnOnce(&Window, &Place) -> Result<Receipt>,
+) -> Result<()> {
+    // SAFETY: the caller provides a place for the request.
+    let request = request.map(|place| unsafe { out(place, "request") }).transpose()?;
+    let (count, datatype) = (convert::count(count)?, datatype::committed(datatype)?);
+    let receipt = match super::target(window, rank)? {
+        Some(rank) => operation(window, &Place { rank, displacement, count, datatype })?,
+        None => Receipt::DONE,
+    };
+    if let Some(place) = request {
+        place.set(request::create(receipt.into_request(window), window.clone())?);
+    }
+    Ok(())
+}
+
 unsafe fn put(call: Call, origin: Local, remote: Remote) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(remote, |window, place| window.put(&origin.buffer(Direction::Out)?, place)) }
+    unsafe {
+        let plain = |window: &Window| {
+            let bytes = window.put_plain(origin.0.cast(), remote.plain(&[origin])?);
+            bytes.map(|bytes| inspect::moved(Direction::Out, bytes))
+        };
+        call.make(remote, plain, |window, place| window.put(&origin.buffer(Direction::Out)?, place))
+    }
 }
 
 unsafe fn get(call: Call, origin: Local, remote: Remote) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(remote, |window, place| window.get(&origin.buffer(Direction::In)?, place)) }
+    unsafe {
+        let plain = |window: &Window| {
+            let bytes = window.get_plain(origin.0.cast_mut().cast(), remote.plain(&[origin])?);
+            bytes.map(|bytes| inspect::moved(Direction::In, bytes))
+        };
+        call.make(remote, plain, |window, place| window.get(&origin.buffer(Direction::In)?, place))
+    }
 }
 
 unsafe fn accumulate(call: Call, origin: Local, result: Option<Local>, remote: Remote, op: MPI_Op) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(remote, |window, place| {
-            let Op::Builtin(op) = OPS.get(op)? else { bail!(Op, "one-sided calls take no user-defined operation") };
+        let plain = |window: &Window| {
+            let op = builtin(op).ok().filter(|&op| op != Builtin::NoOp)?;
+            let (place, fetched) = (remote.plain(&[origin, result.unwrap_or(origin)])?, result.map(|result| result.0));
+            let bytes = window.accumulate_plain(origin.0.cast(), fetched.map(|it| it.cast_mut().cast()), place, op)?;
+            inspect::moved(Direction::Out, bytes);
+            fetched.inspect(|_| inspect::moved(Direction::In, bytes));
+            Some(())
+        };
+        call.make(remote, plain, |window, place| {
+            let op = builtin(op)?;
             ensure!(op != Builtin::NoOp || result.is_some(), Op, "MPI_NO_OP is only for calls that fetch");
             let origin = if op == Builtin::NoOp { None } else { Some(origin.buffer(Direction::Out)?) };
             let result = result.map(|result| result.buffer(Direction::In)).transpose()?;
             window.accumulate(origin.as_ref(), result.as_ref(), place, op)
         })
     }
+}
+
+#[inline(always)]
+fn builtin(op: MPI_Op) -> Result<Builtin> {
+    let Op::Builtin(op) = OPS.get(op)? else { bail!(Op, "one-sided calls take no user-defined operation") };
+    Ok(op)
 }
 
 #[unsafe(no_mangle)]
@@ -94,11 +148,15 @@ pub unsafe extern "C" fn PMPI_Compare_and_swap(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         let one = |address| Local(address, 1, datatype);
-        Call("MPI_Compare_and_swap", win, None).make(Remote(target_rank, target_disp, 1, datatype), |window, place| {
-            let (origin, expected) =
-                (one(origin_addr).buffer(Direction::Out)?, one(compare_addr).buffer(Direction::Out)?);
-            window.compare_and_swap(&origin, &expected, &one(result_addr).buffer(Direction::In)?, place)
-        })
+        Call("MPI_Compare_and_swap", win, None).make(
+            Remote(target_rank, target_disp, 1, datatype),
+            |_| None,
+            |window, place| {
+                let (origin, expected) =
+                    (one(origin_addr).buffer(Direction::Out)?, one(compare_addr).buffer(Direction::Out)?);
+                window.compare_and_swap(&origin, &expected, &one(result_addr).buffer(Direction::In)?, place)
+            },
+        )
     }
 }
 
