@@ -1,7 +1,7 @@
 """mpi4py's test suite, a job for each of its modules.
 
 The suite turns a missing call into a skip, so a skip fails the run unless
-mpi-tests/mpi4py-skips.txt allows it.
+mpi-tests/mpi4py-skips.txt allows it. mpi4py-exceptions.txt lists the tests that must fail.
 """
 
 import argparse
@@ -59,6 +59,7 @@ def compiled_python(prefix: Path) -> Path:
 class Suite:
     launcher: Launcher
     allowed_skips: list[Exemption]
+    exceptions: list[Exemption]
     totals: Counter[str] = field(default_factory=Counter)
 
     def run(self, abi: str, ranks: int, module: Path) -> Result:
@@ -66,9 +67,8 @@ class Suite:
         python = compiled_python(self.launcher.prefix) if is_standard else wheel_python()
         env = {"OPENBLAS_NUM_THREADS": "1"} | ({} if is_standard else {"MPI4PY_MPIABI": abi})
         with scratch_folder() as folder:
-            outcome = self.launcher.run(
-                ["-n", ranks, python, DRIVER, module], folder, TIME_LIMIT, env
-            )
+            command: Command = ["-n", ranks, python, DRIVER, module, *self.failing(abi, module)]
+            outcome = self.launcher.run(command, folder, TIME_LIMIT, env)
             reports = [json.loads(path.read_text()) for path in sorted(folder.glob("rank-*.json"))]
         if outcome.status != 0 or len(reports) != ranks:
             return failed(f"{outcome.ending}\n{outcome.tail(30)}")
@@ -77,6 +77,10 @@ class Suite:
         if unexpected := [skip for skip in sorted(skips) if not self.allows(abi, skip)]:
             return failed("\n".join([f"{len(unexpected)} skips not allowed:", *unexpected[:20]]))
         return PASSED
+
+    def failing(self, abi: str, module: Path) -> list[str]:
+        names = (one.pattern.partition(".") for one in self.exceptions if abi in one.abis)
+        return [test for owner, _, test in names if owner == module.stem]
 
     def allows(self, abi: str, skip: str) -> bool:
         return any(
@@ -98,7 +102,10 @@ def main(options: argparse.Namespace) -> int:
         if not (found := sorted(source().glob(f"test/test_{pattern}.py"))):
             raise CommandFailed(f"no module matches {pattern}")
         modules += found
-    suite = Suite(Launcher.of(options), runner.read_exemptions(TESTS / "mpi4py-skips.txt"))
+    skips, exceptions = (
+        runner.read_exemptions(TESTS / f"mpi4py-{name}.txt") for name in ("skips", "exceptions")
+    )
+    suite = Suite(Launcher.of(options), skips, exceptions)
     tests = [
         Test(f"[{abi}] -n {ranks} {module.stem}", partial(suite.run, abi, int(ranks), module))
         for abi in options.abi
