@@ -23,14 +23,15 @@ from harness.process import Environment, Outcome, prepare, run
 from harness.toolchain import toolchain
 
 BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
-USERS = ["root", "nobody"] if os.geteuid() == 0 else ["self"]
+USERS = ["root", "nobody"] if os.geteuid() == 0 else [None]
 
 
 @dataclass(frozen=True)
 class Account:
     """A user whose home holds `checkout`, and programs built for the older ABIs."""
 
-    name: str
+    user: str | None
+    """None for the one who runs the tests."""
     home: Path
 
     @property
@@ -38,7 +39,6 @@ class Account:
         return self.home / "checkout"
 
     def run(self, *command: str | Path | int, trace: bool = False) -> Outcome:
-        become = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
         variables: Environment = {
             "HOME": self.home,
             "PATH": "/usr/bin:/bin",
@@ -50,8 +50,10 @@ class Account:
             "MAKEFLAGS": "",
             "FORTRAN": "no",
         }
-        words = [*(become if self.name == "nobody" else []), *command]
-        return run(words, cwd=self.home, env=variables, timeout=300, trace=trace).check()
+        outcome = run(
+            command, cwd=self.home, env=variables, timeout=300, trace=trace, user=self.user
+        )
+        return outcome.check()
 
     def make(self, *arguments: str) -> None:
         self.run("make", "-C", self.checkout, *arguments)

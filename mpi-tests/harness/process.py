@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pwd
 import re
 import select
 import shlex
@@ -73,6 +74,7 @@ def run(
     env: Environment | None = None,
     stdin: bytes = b"",
     trace: bool = False,
+    user: str | None = None,
 ) -> Outcome:
     """Runs `command` in a session of its own, with `env` added to the environment.
 
@@ -83,7 +85,7 @@ def run(
     with tempfile.TemporaryDirectory(prefix="tutti-run-") as name, contextlib.ExitStack() as files:
         folder = Path(name)
         if trace:
-            # The command may change its user.
+            # The command may run as another user.
             folder.chmod(0o1777)
             variables |= {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(folder / "ld")}
         (folder / "in").write_bytes(stdin)
@@ -100,6 +102,9 @@ def run(
             stdout=out,
             stderr=err,
             start_new_session=True,
+            user=user,
+            group=pwd.getpwnam(user).pw_gid if user else None,
+            extra_groups=[] if user else None,
         )
         timed_out = not wait_or_end(child, timeout)
         return Outcome(
