@@ -193,8 +193,9 @@ impl Window {
     pub(super) fn grant_turns(&self) {
         let control = self.near_control(self.me());
         loop {
-            let next = self.server.queue.borrow_mut().pop_front_if(|(_, turn)| control.has_come(*turn));
-            let Some((origin, _)) = next else { return };
+            let next = self.server.queue.borrow().front().copied();
+            let Some((origin, _)) = next.filter(|&(_, turn)| control.has_come(turn)) else { return };
+            self.server.queue.borrow_mut().pop_front();
             control.proxied.fetch_sub(1, SeqCst);
             self.target(origin).send(Message::Grant, &[]);
         }

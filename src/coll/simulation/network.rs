@@ -80,9 +80,10 @@ impl Wire {
     fn post(&self, route @ (_, from, to): (Lane, usize, usize), posted: Posted) {
         let mut unmatched = self.unmatched.borrow_mut();
         let queue = unmatched.entry(route).or_default();
-        let Some(other) = queue.pop_front_if(|first| first.is_send != posted.is_send) else {
+        if queue.front().is_none_or(|first| first.is_send == posted.is_send) {
             return queue.push_back(posted);
-        };
+        }
+        let other = queue.pop_front().unwrap();
         if queue.is_empty() {
             unmatched.remove(&route);
         }
