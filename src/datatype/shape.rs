@@ -56,6 +56,8 @@ pub(super) struct Union {
     size: usize,
     elements: usize,
     data: Option<(isize, isize)>,
+    /// The end of the highest part with data, its padding included. Other MPIs count that too.
+    padded_end: Option<isize>,
     lb_marker: Option<isize>,
     ub_marker: Option<isize>,
     alignment: u8,
@@ -82,6 +84,7 @@ impl Union {
         }
         let (start, end) = self.data.unwrap_or((isize::MAX, isize::MIN));
         self.data = Some((lowest(part.true_lb)?.min(start), highest(part.true_lb + part.true_extent)?.max(end)));
+        self.padded_end = self.padded_end.max(Some(highest(part.lb + part.extent)?));
         self.element = part.element.filter(|_| self.size == 0 || self.element == part.element);
         self.size = narrow(self.size as i128 + count as i128 * part.size as i128)? as usize;
         self.elements += count * part.elements;
@@ -93,9 +96,9 @@ impl Union {
         let alignment = self.alignment.max(1);
         let (true_lb, true_ub) = self.data.unwrap_or((0, 0));
         let lb = self.lb_marker.or(self.data.map(|_| true_lb)).or(self.ub_marker).unwrap_or(0) as i128;
-        let extent = match (self.ub_marker, self.data) {
+        let extent = match (self.ub_marker, self.padded_end) {
             (Some(ub), _) => ub as i128 - lb,
-            (None, Some(_)) => true_ub as i128 - lb + (lb - true_ub as i128).rem_euclid(alignment.into()),
+            (None, Some(end)) => end as i128 - lb + (lb - end as i128).rem_euclid(alignment.into()),
             // MPI-1 leaves a lone `MPI_LB` open; old programs expect an upper bound of 0.
             (None, None) => -lb,
         };

@@ -10,7 +10,10 @@ const CASES: u64 = 1500;
 /// Types with more entries are skipped, to keep the model quick.
 const MOST_ENTRIES: usize = 3000;
 
-/// Elements and `Lb` and `Ub` markers, each with its displacement.
+/// Stands for the end of a part's padding.
+const PADDED_END: Predefined = Packed;
+
+/// Elements, `Lb` and `Ub` markers and ends of padding, each with its displacement.
 #[derive(Clone, Default)]
 struct Model(Vec<(Predefined, isize)>);
 
@@ -24,7 +27,7 @@ impl Model {
     }
 
     fn data(&self) -> impl Iterator<Item = (Predefined, isize)> {
-        self.0.iter().copied().filter(|entry| entry.0.size() > 0)
+        self.0.iter().copied().filter(|entry| ![Lb, Ub, PADDED_END].contains(&entry.0))
     }
 
     fn bytes(&self) -> Vec<isize> {
@@ -35,7 +38,8 @@ impl Model {
     fn bounds(&self) -> (isize, isize) {
         let markers = |kind| self.0.iter().filter(move |entry| entry.0 == kind).map(|entry| entry.1);
         let lb = markers(Lb).min().or(self.data().map(|entry| entry.1).min()).unwrap_or(0);
-        let mut ub = self.data().map(|(element, at)| at + element.size() as isize).max().unwrap_or(0);
+        let mut ub =
+            self.data().map(|(element, at)| at + element.size() as isize).chain(markers(PADDED_END)).max().unwrap_or(0);
         while (ub - lb) % self.data().map(|entry| entry.0.size() as isize).max().unwrap_or(1) != 0 {
             ub += 1;
         }
@@ -48,8 +52,10 @@ impl Model {
 
     /// Blocks given as length and displacement in bytes.
     fn blocks(&self, blocks: impl IntoIterator<Item = (usize, isize)>) -> Self {
-        let extent = self.bounds().1;
-        self.at(blocks.into_iter().flat_map(|(length, at)| (0..length as isize).map(move |i| at + i * extent)))
+        let (lb, extent) = self.bounds();
+        let padded =
+            Self(self.0.iter().copied().chain(self.data().next().map(|_| (PADDED_END, lb + extent))).collect());
+        padded.at(blocks.into_iter().flat_map(|(length, at)| (0..length as isize).map(move |i| at + i * extent)))
     }
 
     fn resized(&self, lb: isize, extent: isize) -> Self {
