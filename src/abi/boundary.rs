@@ -61,8 +61,8 @@ pub unsafe fn answer<T: Copy>(name: &'static str, place: *mut T, body: impl FnOn
 pub unsafe fn answer_on<H: Kind, T: Copy>(
     name: &'static str, handle: H, place: *mut T, body: impl FnOnce(&Rc<Object<H>>) -> Result<T>,
 ) -> c_int {
-    // SAFETY: the caller's promise.
     on(name, handle, |object| {
+        // SAFETY: the caller's promise.
         unsafe { out(place, RESULT) }.and_then(|place| body(object).map(|value| place.set(value)))
     })
 }

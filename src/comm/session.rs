@@ -36,6 +36,7 @@ impl Session {
 
     /// Called once, by `MPI_Session_finalize`.
     pub fn close(&self) {
+        super::ulfm::close_session(self.id);
         lifecycle::close_session();
     }
 

@@ -212,8 +212,8 @@ impl Mover<'_> {
             Direction::Write if run.length > PAGE && skew::is_slow(data.addr(), offset as usize) => {
                 self.staged(position, run)
             }
-            // SAFETY: the run's bytes lie in the buffer.
             Direction::Write => {
+                // SAFETY: the run's bytes lie in the buffer.
                 self.disk.write(offset, unsafe { std::slice::from_raw_parts(data, run.length) }).map(|()| run.length)
             }
         }

@@ -81,8 +81,8 @@ pub fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
 pub fn has_ended(pid: u32) -> bool {
     match open_pidfd(pid) {
         Ok(pidfd) => super::poll::is_readable(pidfd.as_fd()),
-        // SAFETY: signal 0 only asks whether the process exists.
         Err(_) => {
+            // SAFETY: signal 0 only asks whether the process exists.
             checked(unsafe { libc::kill(pid as i32, 0) }).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
         }
     }

@@ -10,7 +10,9 @@ use crate::runtime::Board;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
-static HANDLERS: Guarded<RefCell<Vec<fn(Peer)>>> = Guarded::new(RefCell::new(Vec::new()));
+type Handler = fn(Peer);
+
+static HANDLERS: Guarded<RefCell<Vec<Handler>>> = Guarded::new(RefCell::new(Vec::new()));
 
 #[derive(Default)]
 pub struct Failures {
@@ -195,7 +197,7 @@ pub fn dispatch() {
 }
 
 /// Has progress call `handler` once for each later death. It must not wait.
-pub fn on_death(handler: fn(Peer)) {
+pub fn on_death(handler: Handler) {
     HANDLERS.borrow_mut().push(handler);
 }
 

@@ -145,8 +145,8 @@ pub fn unpack_long(piece: &[u8], to: &Buffer, offset: usize) {
     let is_long =
         piece.len() >= WORTH_PULLING && copy::outgrows_cache(to.bytes()) && offset + piece.len() <= to.bytes();
     match to.contiguous().filter(|_| is_long) {
-        // SAFETY: the piece ends within the buffer.
         Some(start) => {
+            // SAFETY: the piece ends within the buffer.
             copy::past_cache(piece, unsafe { std::slice::from_raw_parts_mut(start.add(offset), piece.len()) })
         }
         None => to.unpack(offset, piece),

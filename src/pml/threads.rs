@@ -103,6 +103,6 @@ fn step() -> bool {
 }
 
 pub fn stop() {
-    WORKER.take().map(Helper::stop);
-    PROGRESS.take().map(Helper::stop);
+    WORKER.take().into_iter().for_each(Helper::stop);
+    PROGRESS.take().into_iter().for_each(Helper::stop);
 }

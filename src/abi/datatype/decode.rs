@@ -128,8 +128,8 @@ unsafe fn envelope<N: Int>(
 ) -> Result<()> {
     let object = datatype.object()?;
     let (kind, arguments) = Arguments::of(&object);
-    // SAFETY: the caller's promise.
     let report = |place, length: usize, name| {
+        // SAFETY: the caller's promise.
         N::fit(length, name).and_then(|n| unsafe { out(place, name) }.map(|place| place.set(n)))
     };
     match large_counts {

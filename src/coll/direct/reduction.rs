@@ -288,12 +288,14 @@ impl Vector<'_> {
         let mut right = call.operand(ranks.next().unwrap_or(me), own, place)?;
         for rank in ranks {
             let (left, mut result) = (call.operand(rank, own, place)?, Ok(()));
-            // SAFETY: each operand has `bytes`, and `out` overlaps at most the right one, exactly.
             call.consume(
                 if rank == me { right } else { left },
                 bytes,
                 #[inline(always)]
-                || result = unsafe { self.combiner.combine(left.at, right.at, out, bytes) },
+                || {
+                    // SAFETY: each operand has `bytes`, and `out` overlaps at most the right one, exactly.
+                    result = unsafe { self.combiner.combine(left.at, right.at, out, bytes) };
+                },
             );
             result?;
             right = Piece::own(out);
