@@ -221,9 +221,8 @@ impl Window {
     /// Locks are fair, so all ranks take them in one order, or two such calls could wait for each other.
     pub fn lock_all(&self, kind: Option<LockKind>) -> Result<()> {
         self.epochs.open(Epoch::LockAll)?;
-        self.targets.iter().try_for_each(|target| self.acquire(target, kind)).or_else(|error| {
+        self.targets.iter().try_for_each(|target| self.acquire(target, kind)).inspect_err(|_| {
             self.unlock_all().ok();
-            Err(error)
         })
     }
 

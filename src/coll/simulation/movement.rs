@@ -64,7 +64,7 @@ fn bcast(setup: Setup, count: usize) -> Cost {
 }
 
 fn gather(setup: Setup, even: bool) -> Cost {
-    let (root, in_place) = (root_among(setup.ranks), setup.ranks % 2 == 0);
+    let (root, in_place) = (root_among(setup.ranks), setup.ranks.is_multiple_of(2));
     let (all, recv) = setup.blocks_for(root, even, |from| blank(parcel(even, from, root), in_place && from == root));
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
@@ -79,7 +79,7 @@ fn gather(setup: Setup, even: bool) -> Cost {
 }
 
 fn scatter(setup: Setup, even: bool) -> Cost {
-    let (root, in_place) = (root_among(setup.ranks), setup.ranks % 2 == 0);
+    let (root, in_place) = (root_among(setup.ranks), setup.ranks.is_multiple_of(2));
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
             let send = (rank == root).then(|| setup.blocks_for(root, even, |to| parcel(even, root, to)).1);
@@ -96,7 +96,7 @@ fn scatter(setup: Setup, even: bool) -> Cost {
 }
 
 fn allgather(setup: Setup, even: bool) -> Cost {
-    let in_place = setup.ranks % 2 == 0 && setup.split == 0;
+    let in_place = setup.ranks.is_multiple_of(2) && setup.split == 0;
     let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
         .map(|rank| {
             let (all, recv) =

@@ -54,7 +54,7 @@ fn operands(rank: usize, op: Op, in_place: bool) -> Operands {
 }
 
 fn is_in_place(setup: Setup) -> bool {
-    setup.ranks % 3 == 0 && setup.split == 0
+    setup.ranks.is_multiple_of(3) && setup.split == 0
 }
 
 /// The ranks whose inputs make up each group's result.
