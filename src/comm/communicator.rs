@@ -141,9 +141,4 @@ impl Comm {
             None => bail!(Comm, "the call needs an intercommunicator, but got an intracommunicator"),
         }
     }
-
-    pub(super) fn require_unrevoked(&self) -> Result<()> {
-        ensure!(!self.channel.is_revoked(), Revoked, "the communicator has been revoked");
-        Ok(())
-    }
 }

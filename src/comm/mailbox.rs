@@ -52,7 +52,7 @@ impl Subject<'_> {
                     let id = pml::process_id(from);
                     return Some(Err(error!(ProcFailed, "process {} failed during the creation", id.rank)));
                 }
-                self.parent?.require_unrevoked().err().map(Err)
+                self.parent?.channel().require_unrevoked().err().map(Err)
             })
         })
     }

@@ -55,7 +55,7 @@ impl Comm {
                 context
             }
         };
-        self.require_unrevoked()?;
+        self.channel().require_unrevoked()?;
         let child = Comm::assemble(context, members.clone(), None, self.session());
         pml::check_members(child.channel()).map(|()| Some(child))
     }
