@@ -24,7 +24,7 @@ SHELL_SCRIPTS = $(shell grep -rIlE '^\#!.*\b(ba)?sh$$' .ci mpi-tests src tools)
 
 lint: $(TOOLS)/requirements.txt
 	cargo fmt --all --check
-	cargo clippy -q --workspace --all-targets -- -D warnings
+	cargo clippy -q --workspace --all-targets --all-features -- -D warnings
 	$(TOOLS)/bin/ruff format -q --check
 	$(TOOLS)/bin/ruff check -q
 	$(TOOLS)/bin/mypy mpi-tests tools

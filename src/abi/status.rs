@@ -62,9 +62,15 @@ impl Place {
     /// Writes the status of a finished operation, and returns its error.
     #[inline(always)]
     pub fn conclude(self, outcome: Outcome) -> Result<()> {
-        tutti::inspect::concluded(&outcome.status);
-        self.write(outcome.status);
+        self.report(&outcome.status);
         outcome.error.map_or(Ok(()), Err)
+    }
+
+    /// Writes the status of a finished operation.
+    #[inline(always)]
+    pub fn report(self, status: &Status) {
+        tutti::inspect::concluded(status);
+        self.write(*status);
     }
 
     /// The status of a null or inactive request.

@@ -20,6 +20,14 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    #[inline(always)]
+    pub(super) fn show_success(&self, report: impl FnOnce(&Status)) -> bool {
+        if self.error.is_none() {
+            report(&self.status);
+        }
+        self.error.is_none()
+    }
+
     #[inline]
     pub fn into_result(self) -> Result<Status> {
         self.error.map_or(Ok(self.status), Err)
@@ -96,7 +104,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    #[inline]
+    #[inline(always)]
     pub fn open(
         &mut self, phase: Phase, channel: &Rc<Channel>, envelope: Envelope, peer: Option<Peer>, buffer: &Buffer,
     ) -> Id {
@@ -153,7 +161,7 @@ impl Ledger {
     }
 
     /// Forgets a finished transfer.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, id: Id) -> Outcome {
         self.records.remove(id.0 as u32 as usize).outcome
     }

@@ -8,6 +8,7 @@ use super::{Channel, Peer, Rank, Status, Tag, Transfer, express, task};
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
+use crate::os::copy;
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -78,19 +79,23 @@ pub fn recv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer
 /// Starts a receive. `None` stands for any source.
 pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Transfer {
     let (peer, pattern) = (from.map(|rank| channel.peers().peer(rank)), Envelope::pattern(channel, from, tag));
-    engine::with(|engine| {
-        if !channel.is_revoked()
-            && let Some((envelope, arrival)) = engine.state.take_unexpected(&pattern)
-        {
-            return engine.receive(channel, envelope, arrival, buffer);
-        }
-        if let Some(error) = engine.state.failures.dooming(channel, peer, tag) {
-            return Transfer::finished(error);
-        }
-        let receive = engine.state.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
-        engine.state.posted.push(pattern, receive);
-        Transfer::pending(receive)
-    })
+    engine::with(
+        #[inline(always)]
+        |engine| {
+            if !engine.state.unexpected.is_empty()
+                && !channel.is_revoked()
+                && let Some((envelope, arrival)) = engine.state.take_unexpected(&pattern)
+            {
+                return engine.receive(channel, envelope, arrival, buffer);
+            }
+            if let Some(error) = engine.state.failures.dooming(channel, peer, tag) {
+                return Transfer::finished(error);
+            }
+            let receive = engine.state.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
+            engine.state.posted.push(pattern, receive);
+            Transfer::pending(receive)
+        },
+    )
 }
 
 /// The message that a receive would get now, if it has arrived. Makes no progress.
@@ -147,7 +152,7 @@ impl Engine {
 
 impl State {
     /// Acts on a packet. One that is malformed, or is about a transfer that has ended, is dropped.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(&mut self, peer: Peer, header: Header, payload: &[u8]) {
         self.packets_received += 1;
         if header.kind != Kind::Eager {
@@ -158,7 +163,14 @@ impl State {
         if let Some(receive) = self.posted.take(&header.envelope) {
             let record = &mut self.ledger[receive];
             label.inspect(|label| label.show(&record.channel, &record.buffer));
-            record.outcome = unpack(&header.envelope, payload, &record.buffer);
+            match record.buffer.contiguous().filter(|_| payload.len() <= record.buffer.bytes()) {
+                Some(start) => {
+                    // SAFETY: the payload fits the buffer.
+                    unsafe { copy::short(payload.as_ptr(), start, payload.len()) };
+                    record.outcome.status = header.envelope.status(payload.len());
+                }
+                None => record.outcome = unpack(&header.envelope, payload, &record.buffer),
+            }
             self.ledger.finish(receive);
         } else {
             self.throttle.hold(peer, payload.len(), &mut self.outboxes);

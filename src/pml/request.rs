@@ -91,6 +91,20 @@ impl Request {
         transfer.outcome()
     }
 
+    /// See [`Transfer::take_success`]. A persistent request gives false.
+    #[inline(always)]
+    pub fn take_success(&mut self, report: impl FnOnce(&Status)) -> Option<bool> {
+        if let Activity::Task(_) = &self.activity {
+            self.take_result_of_task();
+        }
+        match &mut self.activity {
+            _ if self.start.is_some() => Some(false),
+            Activity::Transfer(transfer) => transfer.take_success(report),
+            Activity::Task(_) => super::has_anything_failed().then_some(false),
+            Activity::Inactive => Some(false),
+        }
+    }
+
     fn take_result_of_task(&mut self) {
         if let Activity::Task(task) = &self.activity
             && let Some(result) = task.take_result()

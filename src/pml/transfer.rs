@@ -40,6 +40,28 @@ impl Transfer {
         Some(&mut self.outcome)
     }
 
+    /// True after showing a success to `report`, where it lies; the transfer is then spent. False, with nothing
+    /// changed, if it has failed or might. `None` if it is just pending.
+    #[inline(always)]
+    pub fn take_success(&mut self, report: impl FnOnce(&Status)) -> Option<bool> {
+        let Some(id) = self.id else { return Some(self.outcome.show_success(report)) };
+        engine::with(
+            #[inline(always)]
+            |Engine { state, .. }| {
+                let record = &state.ledger[id];
+                if !matches!(record.phase, Phase::Finished) {
+                    return (!state.failures.are_none()).then_some(false);
+                }
+                let succeeded = record.outcome.show_success(report);
+                if succeeded {
+                    state.ledger.close(id);
+                    self.id = None;
+                }
+                Some(succeeded)
+            },
+        )
+    }
+
     /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
     #[inline]
     pub fn stall(&self, class: Class) -> Option<Error> {

@@ -138,8 +138,10 @@ pub struct Call {
     pub has_large_counts: bool,
     pub lasts: Use,
     /// The position of the communicator, window or file whose handler gets errors, and how to blame it.
-    pub owner: Option<(usize, fn(c_int) -> Blamed)>,
+    pub owner: Option<(usize, Blame)>,
 }
+
+type Blame = fn(c_int) -> Blamed;
 
 pub fn blame<H: Kind>(handle: c_int) -> Blamed {
     H::from_int(handle).object().ok().map(|object| object as _)
@@ -166,6 +168,7 @@ pub unsafe fn resolve(call: &Call, arguments: &mut [Ref], plain: &dyn Fn(&[Ref])
 #[derive(Default)]
 struct Substitutes {
     /// A count of 1, which serves as either size of integer, and a datatype.
+    #[expect(clippy::vec_box, reason = "the arguments point into each box while the vector grows")]
     described: Vec<Box<(MPI_Count, c_int)>>,
     copies: Vec<Copied>,
 }

@@ -4,32 +4,34 @@
 
 use super::Half;
 use crate::abi::boundary::contained;
+use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
-use crate::abi::request;
+use crate::abi::request::{self, Entry};
 use crate::abi::status::Place;
+use tutti::datatype::Buffer;
 use tutti::os::lock;
 use tutti::pml::express::{self, Plain};
-use tutti::pml::{Channel, Rank, Request, Status, Tag};
+use tutti::pml::{self, Rank, Request, Status, Tag};
 
 /// Runs `work` if the call qualifies.
 #[inline(always)]
-unsafe fn attempt(half: Half, comm: MPI_Comm, work: impl FnOnce(&Channel, Rank, Tag, Plain) -> Option<()>) -> bool {
+unsafe fn attempt(half: Half, comm: MPI_Comm, work: impl FnOnce(&CommObject, Rank, Tag, Plain) -> Option<()>) -> bool {
     let qualified = contained(
         #[inline(always)]
         || {
             // SAFETY: the caller's promise.
             Ok(unsafe { qualify(half, comm) }.and_then(
                 #[inline(always)]
-                |(channel, data)| work(channel, Rank(half.rank as u32), Tag::user(half.tag), data),
+                |(comm, data)| work(comm, Rank(half.rank as u32), Tag::user(half.tag), data),
             ))
         },
     );
     matches!(qualified, Ok(Some(())))
 }
 
-/// The channel is valid until the table of communicators changes.
+/// The result is valid until the table of communicators changes.
 #[inline(always)]
-unsafe fn qualify<'a>(half: Half, comm: MPI_Comm) -> Option<(&'a Channel, Plain)> {
+unsafe fn qualify<'a>(half: Half, comm: MPI_Comm) -> Option<(&'a CommObject, Plain)> {
     if lock::is_threaded() {
         return None;
     }
@@ -40,7 +42,7 @@ unsafe fn qualify<'a>(half: Half, comm: MPI_Comm) -> Option<(&'a Channel, Plain)
     let has_memory = bytes == 0 || !(half.buf.is_null() || convert::is_in_place(half.buf));
     let is_valid = has_memory && half.tag >= 0 && (half.rank as usize) < channel.peers().len();
     // SAFETY: the caller provides the buffer.
-    is_valid.then_some((channel, unsafe { Plain::new(half.buf.cast(), bytes) }))
+    is_valid.then_some((comm, unsafe { Plain::new(half.buf.cast(), bytes) }))
 }
 
 /// # Safety
@@ -53,7 +55,7 @@ pub unsafe fn send(half: Half, comm: MPI_Comm) -> bool {
             half,
             comm,
             #[inline(always)]
-            |channel, to, tag, data| express::send(channel, to, tag, data).then_some(()),
+            |comm, to, tag, data| express::send(comm.channel(), to, tag, data).then_some(()),
         )
     }
 }
@@ -69,10 +71,10 @@ pub unsafe fn isend(half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> bo
                 half,
                 comm,
                 #[inline(always)]
-                |channel, to, tag, data| {
+                |comm, to, tag, data| {
                     // The handle comes first, as a message cannot be taken back.
                     let handle = request::create_special(Request::done(Ok(Status::EMPTY)), None, None).ok()?;
-                    if !express::send(channel, to, tag, data) {
+                    if !express::send(comm.channel(), to, tag, data) {
                         return request::REQUESTS.remove(handle).ok().and(None);
                     }
                     request.write(handle);
@@ -92,11 +94,36 @@ pub unsafe fn receive(half: Half, comm: MPI_Comm, status: *mut MPI_Status) -> bo
             half,
             comm,
             #[inline(always)]
-            |channel, from, tag, data| {
+            |comm, from, tag, data| {
                 let place = Place::if_valid(status)?;
-                place.write(express::receive(channel, from, tag, data)?);
+                place.write(express::receive(comm.channel(), from, tag, data)?);
                 Some(())
             },
         )
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Irecv`.
+#[inline(always)]
+pub unsafe fn irecv(half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        !request.is_null()
+            && pml::is_unwatched()
+            && attempt(
+                half,
+                comm,
+                #[inline(always)]
+                |comm, from, tag, _| {
+                    let datatype = MPI_Datatype::table().peek(half.datatype)?.named()?.into();
+                    let buffer = Buffer::from_raw(half.buf.cast(), half.count as usize, datatype);
+                    // The receive starts only once it has a handle, as it may take a message at once.
+                    let start =
+                        |_| Entry::new(pml::irecv(comm.channel(), Some(from), tag, &buffer).into(), comm.clone());
+                    request.write(request::REQUESTS.insert_with(start).ok()?);
+                    Some(())
+                },
+            )
     }
 }

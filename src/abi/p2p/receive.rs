@@ -85,7 +85,12 @@ pub unsafe extern "C" fn PMPI_Irecv(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request) }
+    unsafe {
+        if express::irecv(Half::new(buf, count, datatype, source, tag), comm, request) {
+            return MPI_SUCCESS;
+        }
+        nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request)
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -99,28 +99,28 @@ impl Manner {
 /// Waits for an ordinary request, and ends it if it succeeds, in one step. False leaves it to the general path.
 #[inline(always)]
 fn wait_for_success(handle: &mut MPI_Request, status: Place) -> bool {
-    let succeeded = *handle != MPI_REQUEST_NULL
-        && pml::wait_until(
-            #[inline(always)]
-            || {
-                let look = REQUESTS.with(
-                    *handle,
-                    #[inline(always)]
-                    |entry| {
-                        if entry.special.is_some() || entry.request.is_persistent() {
-                            return Some(false);
-                        }
-                        match entry.request.outcome() {
-                            Some(outcome) => {
-                                Some(outcome.error.is_none() && status.conclude(outcome.status.into()).is_ok())
-                            }
-                            None => pml::has_anything_failed().then_some(false),
-                        }
-                    },
-                );
-                look.unwrap_or(Some(false))
-            },
-        );
+    if *handle == MPI_REQUEST_NULL {
+        return false;
+    }
+    let succeeded = pml::wait_until(
+        #[inline(always)]
+        || {
+            let look = REQUESTS.with(
+                *handle,
+                #[inline(always)]
+                |entry| {
+                    if entry.special.is_some() {
+                        return Some(false);
+                    }
+                    entry.request.take_success(
+                        #[inline(always)]
+                        |success| status.report(success),
+                    )
+                },
+            );
+            look.unwrap_or(Some(false))
+        },
+    );
     succeeded && REQUESTS.remove(std::mem::replace(handle, MPI_REQUEST_NULL)).is_ok()
 }
 

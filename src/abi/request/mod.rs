@@ -18,6 +18,13 @@ pub struct Entry {
     special: Option<Special>,
 }
 
+impl Entry {
+    #[inline(always)]
+    pub fn new(request: Request, owner: Rc<dyn Raise>) -> Entry {
+        Entry { request, owner: Some(owner), special: None }
+    }
+}
+
 /// What some kinds of request need beyond waiting.
 #[derive(Clone)]
 pub enum Special {
@@ -29,7 +36,7 @@ pub enum Special {
 /// Gives `request` a handle. `owner` is the communicator, window or file that it works on.
 #[inline(always)]
 pub fn create(request: Request, owner: Rc<dyn Raise>) -> Result<MPI_Request> {
-    create_special(request, Some(owner), None)
+    REQUESTS.insert(Entry::new(request, owner))
 }
 
 #[inline(always)]
