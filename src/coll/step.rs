@@ -25,6 +25,10 @@ pub trait Network: Sized {
     fn remote_size(&self) -> Option<usize>;
     fn send(&self, to: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
     fn recv(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
+    /// A receive that may linger for a few microseconds, as its caller has nothing to do but wait for it.
+    fn recv_awaited(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer {
+        self.recv(from, tag, data)
+    }
     /// The ranks of this process's own group, in a network of two groups.
     fn own_group(&self) -> &Self;
     /// Whether there are several hosts, and some host has several ranks.
@@ -146,9 +150,12 @@ impl<'a, N: Network> Step<'a, N> {
         Pending { transfer: self.network.recv(from, self.call.tag, data), least, call: self.call }
     }
 
-    /// Sends and receives at once.
+    /// Sends and receives at once. The result is to be awaited next.
     pub fn exchange(self, to: usize, send: &Buffer, from: usize, recv: &Buffer) -> Exchange<'a, N> {
-        Exchange { send: Some(self.send(to, send)), recv: Some(self.recv(from, recv)) }
+        let (send, Call { tag, blocking, .. }) = (self.send(to, send), self.call);
+        let transfer =
+            if *blocking { self.network.recv_awaited(from, *tag, recv) } else { self.network.recv(from, *tag, recv) };
+        Exchange { send: Some(send), recv: Some(Pending { transfer, least: recv.bytes(), call: self.call }) }
     }
 
     /// Makes one transfer with every rank that is not this process, a few at a time.

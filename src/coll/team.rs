@@ -104,6 +104,13 @@ impl Network for Team {
         pml::irecv(&self.channel, Some(Rank(from as u32)), tag, data)
     }
 
+    fn recv_awaited(&self, from: usize, tag: Tag, data: &Buffer) -> Transfer {
+        match pml::express::receive(&self.channel, Rank(from as u32), tag, data) {
+            Some(status) => Transfer::finished(status),
+            None => self.recv(from, tag, data),
+        }
+    }
+
     fn own_group(&self) -> &Self {
         self.local_group()
     }

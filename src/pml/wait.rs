@@ -119,9 +119,19 @@ impl Drop for Outside {
 
 /// Watches `ready` alone for a few microseconds, if this thread has a core to itself. Makes no progress.
 #[inline(always)]
-pub fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
-    let spins = if has_own_core() && !lock::is_threaded() { QUICK_SPINS } else { 0 };
-    for _ in 0..spins {
+pub fn spin_until(ready: impl FnMut() -> bool) -> bool {
+    spin(if has_own_core() { QUICK_SPINS } else { 0 }, ready)
+}
+
+/// Watches `ready` alone for some tens of microseconds, for a rank that knows that nobody needs its shared core.
+pub fn linger_until(ready: impl FnMut() -> bool) -> bool {
+    spin(SPINS, ready)
+}
+
+#[inline(always)]
+fn spin(spins: u32, mut ready: impl FnMut() -> bool) -> bool {
+    // The engine lock stays held, so other threads would be kept out.
+    for _ in 0..if lock::is_threaded() { 0 } else { spins } {
         if ready() {
             return true;
         }

@@ -6,7 +6,7 @@ use crate::coll::selection::Kind;
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Class, Error, Result};
-use crate::os::{clock, copy};
+use crate::os::{clock, copy, cpu};
 use crate::pml::{self, Awaited, Channel, LONG_PIECE, Rank, Route, Tag};
 use std::ops::Range;
 use std::slice;
@@ -18,6 +18,9 @@ const BYPASSED: u64 = 1;
 const KIND_SHIFT: u32 = 1;
 const NUMBER_SHIFT: u32 = 8;
 const LENGTH_SHIFT: u32 = 16;
+
+/// Above this, looking at every rank's desk costs more than the context switches that it can save.
+const MOST_RANKS_TO_ASK: usize = 64;
 
 pub struct Call<'a> {
     pub region: &'a mut Region,
@@ -272,10 +275,16 @@ impl<'a> Call<'a> {
 
     #[inline(never)]
     fn wait_long(&mut self, rank: usize, ready: &mut dyn FnMut(&mut Region) -> bool) -> Result<()> {
-        let (me, channel) = (self.me(), self.channel);
+        let (me, channel, step) = (self.me(), self.channel, self.first + self.reached);
+        let mut may_linger = self.region.geometry.crowded && self.ranks() <= MOST_RANKS_TO_ASK;
         pml::wait_for(Awaited { channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) }, || {
             if self.region.alarms[me].is_set() {
                 self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
+            }
+            // If every rank on this core waits too, yielding would only make them all take a turn in vain.
+            if may_linger && self.region.desks.is_last_to_wait(step, cpu::current().unwrap_or_default() as u16) {
+                may_linger = false;
+                pml::linger_until(|| ready(self.region));
             }
             if ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().map(Err) }
         })

@@ -33,6 +33,8 @@ pub struct Desk {
     pub sleepers: Lone,
     /// See [`crate::pml::Writing`]. Written by it; relaxed.
     pub bypass_penalty: Lone,
+    /// The latest step in which the rank had to wait, plus one, above 16 bits of its processor. A hint; relaxed.
+    waiting: Lone,
     posts: [Post; MAX_DEPTH],
 }
 
@@ -96,6 +98,18 @@ impl<'a> Desks<'a> {
         (post.stamp.load(Acquire) == step + 1).then(|| post.label.load(Relaxed))
     }
 
+    /// Notes that we wait in `step` on `processor`, and tells whether all other ranks there have come as far.
+    pub fn is_last_to_wait(&self, step: u64, processor: u16) -> bool {
+        let ours = (step + 1) << 16 | u64::from(processor);
+        if self.own.waiting.0.load(Relaxed) != ours {
+            self.own.waiting.0.store(ours, Relaxed);
+        }
+        self.all
+            .iter()
+            .map(|desk| desk.waiting.0.load(Relaxed))
+            .all(|theirs| theirs as u16 != processor || theirs >= ours)
+    }
+
     /// We are done with the posts of `step` and all before it.
     #[inline(always)]
     pub fn finish(&self, step: u64) {
@@ -120,8 +134,8 @@ mod loom_tests {
     fn desk() -> Desk {
         let post =
             |_| Post { stamp: AtomicU64::new(0), label: AtomicU64::new(0), inline: UnsafeCell::new([0; INLINE]) };
-        let (finished, sleepers, bypass_penalty) = Default::default();
-        Desk { finished, sleepers, bypass_penalty, posts: std::array::from_fn(post) }
+        let (finished, sleepers, bypass_penalty, waiting) = Default::default();
+        Desk { finished, sleepers, bypass_penalty, waiting, posts: std::array::from_fn(post) }
     }
 
     /// In each step the given rank posts, or both do.
