@@ -43,6 +43,16 @@ static void matched_probe(void) {
     OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
 }
 
+static void to_self(void) {
+    MPI_Request requests[2];
+    int flag;
+    OK(MPI_Issend(numbers, LONG, MPI_INT, rank, 7, WORLD, &requests[0]));
+    OK(MPI_Probe(rank, 7, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Irecv(got, LONG, MPI_INT, rank, 7, WORLD, &requests[1]));
+    OK(MPI_Testall(2, requests, &flag, MPI_STATUSES_IGNORE));
+    CHECK(flag && !memcmp(got, numbers, sizeof got), "a matched message to this rank was not copied at once");
+}
+
 static void truncation(int sent) {
     MPI_Request requests[2];
     MPI_Status statuses[2];
@@ -126,6 +136,7 @@ int main(void) {
     OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, !rank, 0, NULL, 0, MPI_DATATYPE_NULL, !rank, 0, WORLD, MPI_STATUS_IGNORE));
     cancelling();
     matched_probe();
+    to_self();
     truncation(3);
     truncation(LONG);
     buffer_limit();

@@ -5,6 +5,7 @@ use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
 use super::{Peer, wait};
 use crate::datatype::Buffer;
+use crate::error;
 use crate::error::Result;
 use crate::os::copy;
 use crate::runtime::settings::{self, Choice};
@@ -30,6 +31,9 @@ impl Engine {
             return self.release_sender(receive, peer, offer);
         }
         let wanted = record.outcome.status.bytes;
+        if peer == engine::me() {
+            return self.state.copy_own(receive, Id(offer.send), wanted);
+        }
         let memory = record.buffer.contiguous().filter(|_| offer.address != 0);
         let mut key = 0;
         match (memory, self.wires.remote_for(peer)) {
@@ -99,6 +103,17 @@ pub fn fetch_overdue() -> bool {
 }
 
 impl State {
+    /// A message to this process itself is copied as soon as it is matched, which programs count on.
+    fn copy_own(&mut self, receive: Id, send: Id, bytes: usize) {
+        let from = self.ledger.get(send).filter(|send| matches!(send.phase, Phase::Offered | Phase::Withdrawing));
+        let Some(from) = from.map(|send| send.buffer.clone()) else {
+            return self.ledger.finish_with(receive, error!(Other, "the send of the message has failed"));
+        };
+        self.ledger[receive].buffer.copy_range(0, &from, 0, bytes);
+        self.ledger.finish(send);
+        self.ledger.finish(receive);
+    }
+
     fn unbegun(&mut self, receive: Id) -> Option<(Peer, Offer)> {
         let record = self.ledger.get(receive)?;
         let Phase::Receiving { offer, received: 0 } = record.phase else { return None };

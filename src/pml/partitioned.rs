@@ -9,8 +9,8 @@ use crate::{ensure, error};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-/// The offset and length of a range, and the length of the whole message.
-const NOTE_BYTES: usize = 24;
+/// A range's first partition and length, and the sender's number of partitions and bytes in each.
+const NOTE_BYTES: usize = 32;
 
 /// What both ends have.
 struct End {
@@ -70,8 +70,8 @@ impl PartitionedSend {
     async fn run(self: Rc<Self>) -> Result<Status> {
         self.is_ready.replace(vec![false; self.end.partitions]);
         self.unready.set(self.end.partitions);
-        if self.end.buffer.bytes() == 0 {
-            self.send(0, &self.end.buffer);
+        if self.end.partitions == 0 {
+            self.send(0, 0);
         }
         self.all_ready.until(|| (self.unready.get() == 0).then_some(())).await;
         self.is_ready.take();
@@ -89,22 +89,17 @@ impl PartitionedSend {
             is_ready.get_mut(first..=last).ok_or_else(|| error!(Request, "the request has not been started"))?;
         ensure!(!range.contains(&true), Arg, "a partition in {first} to {last} has been marked ready already");
         range.fill(true);
-        let items = self.end.buffer.count() / self.end.partitions;
-        if self.end.buffer.bytes() > 0 {
-            self.send(
-                first * self.end.partition_bytes(),
-                &self.end.buffer.slice((first * items) as isize, range.len() * items),
-            );
-        }
+        self.send(first, range.len());
         self.unready.update(|unready| unready - range.len());
         self.all_ready.notify();
         Ok(())
     }
 
-    fn send(&self, offset: usize, data: &Buffer) {
-        let End { channel, peer: Some(to), tag, buffer, .. } = &self.end else { return };
-        let mut note = vec![0; NOTE_BYTES];
-        write_words(&[offset, data.bytes(), buffer.bytes()].map(|word| word as u64), &mut note);
+    fn send(&self, first: usize, length: usize) {
+        let End { channel, peer: Some(to), tag, buffer, partitions, .. } = &self.end else { return };
+        let (mut note, items) = (vec![0; NOTE_BYTES], buffer.count() / partitions.max(&1));
+        write_words(&[first, length, *partitions, self.end.partition_bytes()].map(|word| word as u64), &mut note);
+        let data = &buffer.slice((first * items) as isize, length * items);
         let both = [&Buffer::from_bytes(note), data].map(|part| isend(channel, *to, *tag, part, Mode::Standard));
         self.transfers.borrow_mut().extend(both);
     }
@@ -112,13 +107,13 @@ impl PartitionedSend {
 
 pub struct PartitionedReceive {
     end: End,
-    /// The bytes that each partition lacks. Empty while the request is not receiving.
-    missing: RefCell<Vec<usize>>,
+    /// How much of each partition has come, and whether that is all. Empty while the request is not receiving.
+    arrived: RefCell<Vec<(usize, bool)>>,
 }
 
 impl PartitionedReceive {
     pub fn new(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: Buffer, partitions: usize) -> Rc<Self> {
-        Rc::new(Self { end: End::new(channel, from, tag, buffer, partitions, false), missing: RefCell::default() })
+        Rc::new(Self { end: End::new(channel, from, tag, buffer, partitions, false), arrived: RefCell::default() })
     }
 
     pub fn request(self: &Rc<Self>) -> Request {
@@ -126,20 +121,15 @@ impl PartitionedReceive {
         Request::persistent(move || Ok(spawn(this.clone().run()).into()))
     }
 
-    /// Empty partitions arrive all together, with the one note that their sender posts.
     pub fn has_arrived(&self, partition: i32) -> Result<bool> {
-        Ok(self
-            .missing
-            .borrow()
-            .get(self.end.partition(partition)?)
-            .is_none_or(|&bytes| bytes == 0 && self.end.buffer.bytes() > 0))
+        Ok(self.arrived.borrow().get(self.end.partition(partition)?).is_none_or(|&(_, is_whole)| is_whole))
     }
 
     async fn run(self: Rc<Self>) -> Result<Status> {
         let Some(from) = self.end.peer else { return Ok(Status::FROM_NOBODY) };
-        self.missing.replace(vec![self.end.partition_bytes(); self.end.partitions]);
+        self.arrived.replace(vec![(0, false); self.end.partitions]);
         let received = self.receive_ranges(from).await;
-        self.missing.take();
+        self.arrived.take();
         let (bytes, room) = (received?, self.end.buffer.bytes());
         ensure!(bytes <= room, Truncate, "{bytes} bytes were sent by rank {from}, but the partitions hold {room}");
         Ok(Status { source: from.0 as i32, tag: self.end.user_tag.0 as i32, bytes, cancelled: false })
@@ -152,8 +142,9 @@ impl PartitionedReceive {
         let mut received = 0;
         loop {
             receive(&note).await?;
-            let [offset, bytes, whole] =
-                read_words(&note.to_bytes()).expect("a note is three words").map(|word| word as usize);
+            let [first, length, partitions, each] =
+                read_words(&note.to_bytes()).expect("a note is four words").map(|word| word as usize);
+            let (offset, bytes) = (first * each, length * each);
             let (item, end) = (buffer.datatype().size().max(1), offset.saturating_add(bytes).min(buffer.bytes()));
             if end == offset + bytes && offset.is_multiple_of(item) && bytes.is_multiple_of(item) {
                 receive(&buffer.slice((offset / item) as isize, bytes / item)).await?;
@@ -162,20 +153,25 @@ impl PartitionedReceive {
                 receive(&staging).await?;
                 buffer.copy_range(offset.min(end), &staging, 0, end.saturating_sub(offset));
             }
-            self.note_arrival(offset..end);
-            received += bytes;
-            if received >= whole {
-                return Ok(whole);
+            match self.end.partition_bytes() {
+                // Empty partitions have no bytes to count, so they are laid on a grid that both divisions fit.
+                0 => self.note_arrival(first * self.end.partitions..(first + length) * self.end.partitions, partitions),
+                ours => self.note_arrival(offset..end, ours),
+            }
+            received += length;
+            if received >= partitions {
+                return Ok(partitions * each);
             }
         }
     }
 
-    fn note_arrival(&self, mut range: std::ops::Range<usize>) {
-        let (each, mut missing) = (self.end.partition_bytes(), self.missing.borrow_mut());
+    /// `each` is the length of one of our partitions, in the unit of `range`.
+    fn note_arrival(&self, mut range: std::ops::Range<usize>, each: usize) {
+        let mut arrived = self.arrived.borrow_mut();
         while !range.is_empty() {
-            let bytes = range.len().min(each - range.start % each);
-            missing[range.start / each] -= bytes;
-            range.start += bytes;
+            let (part, (so_far, _)) = (range.len().min(each - range.start % each), arrived[range.start / each]);
+            arrived[range.start / each] = (so_far + part, so_far + part == each);
+            range.start += part;
         }
     }
 }

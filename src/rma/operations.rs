@@ -106,7 +106,9 @@ impl Window {
     pub fn accumulate(
         &self, origin: Option<&Buffer>, result: Option<&Buffer>, place: &Place, op: Builtin,
     ) -> Result<Receipt> {
-        let (reduction, bytes) = (Reduction::builtin(op, &place.datatype)?, place.bytes()?);
+        let bytes = place.bytes()?;
+        // Programs pass any operation with an empty buffer of bytes.
+        let reduction = Reduction::builtin(if bytes == 0 { Builtin::NoOp } else { op }, &place.datatype)?;
         if let Some(origin) = origin {
             check_fit("origin", origin.bytes(), "target", bytes)?;
             check_elements(origin, place)?;
