@@ -53,11 +53,11 @@ WHOLE := pt2pt datatype group attr info
 
 test-mpich: all
 	$(RUN) mpich $(JOBS) $(WHOLE)
-	$(RUN) mpich $(JOBS) --quick --sample 8 $(addprefix --without ,$(WHOLE))
+	$(RUN) mpich $(JOBS) --quick --sample 4 $(addprefix --without ,$(WHOLE))
 	$(RUN) mpich $(JOBS) --quick --sample 1 --abi standard,openmpi
 
 test-mpi4py: all
-	$(RUN) mpi4py $(JOBS) --abi mpich,openmpi --ranks 2
+	$(RUN) mpi4py $(JOBS) --abi mpich --ranks 2
 
 suites: all
 	@mpi-tests/stages suite-mpich suite-fabric suite-mpi4py

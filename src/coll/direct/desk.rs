@@ -7,7 +7,8 @@ use crate::os::atomic::AtomicU64;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub const MAX_DEPTH: usize = 32;
+/// Loom's threads have stacks too small for a whole desk.
+pub const MAX_DEPTH: usize = if cfg!(all(loom, test)) { 2 } else { 32 };
 /// Data this short shares a cache line with its stamp.
 pub const INLINE: usize = 48;
 
@@ -126,7 +127,7 @@ mod loom_tests {
     const DEPTH: usize = 2;
 
     /// The desks, and each rank's slots, which loom watches for races.
-    struct Shared([Desk; 2], [[loom::cell::UnsafeCell<u64>; DEPTH]; 2]);
+    struct Shared(Vec<Desk>, [[loom::cell::UnsafeCell<u64>; DEPTH]; 2]);
 
     // SAFETY: loom runs one thread at a time, and the inline bytes are not used.
     unsafe impl Sync for Shared {}
@@ -169,7 +170,7 @@ mod loom_tests {
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(2);
         model.check(move || {
-            let shared = Arc::new(Shared([desk(), desk()], Default::default()));
+            let shared = Arc::new(Shared((0..2).map(|_| desk()).collect(), Default::default()));
             let theirs = shared.clone();
             let other = thread::spawn(move || take_part(&theirs, 1, posters));
             take_part(&shared, 0, posters);
