@@ -36,7 +36,7 @@ int main(int argc, char **argv) {
 def test_a_full_disk_is_reported_on_every_rank(tutti: Tutti, block: int, collective: int) -> None:
     (tutti.folder / "small").mkdir()
     mounted = 'mount -t tmpfs -o size=1m none small && exec "$@"'
-    job = [tutti.prefix / "bin/mpiexec", "-n", "3", tutti.compile(WRITER), "small/data"]
+    job = (tutti.prefix / "bin/mpiexec", "-n", "3", tutti.compile(WRITER), "small/data")
     in_namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounted, "sh"]
     shown = tutti.run(*in_namespace, *job, block, (4 << 20) // block, collective).check().stdout
     assert len(re.findall(r"full=1 .*small/data.*No space left", shown)) == 3, shown
