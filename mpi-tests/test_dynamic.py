@@ -67,6 +67,16 @@ def test_a_spawn_on_one_host_opens_no_network_socket(tutti: Tutti, meet: Path) -
     assert set(re.findall(r"socket\((\w+)", outcome.stderr)) == {"AF_UNIX"}
 
 
+@pytest.mark.parametrize(("setting", "listens"), [("on", True), ("off", False)])
+def test_a_setting_keeps_ports_off_the_network(
+    tutti: Tutti, meet: Path, setting: str, listens: bool
+) -> None:
+    need_debian(["strace"])
+    server = f"TUTTI_NETWORK_PORTS={setting} strace -o calls -e trace=bind {meet} accept port"
+    assert together(tutti, server, f"{meet} connect port", on_hosts=True) == "met h0 h0\n"
+    assert ("AF_INET" in (tutti.folder / "calls").read_text()) == listens
+
+
 @pytest.mark.parametrize(
     ("commands", "hosts"),
     [

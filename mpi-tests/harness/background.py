@@ -41,8 +41,9 @@ class Background:
 def launched(
     tutti: Tutti, *arguments: str | Path | int, env: Environment | None = None
 ) -> Iterator[Background]:
+    # Under nohup, or in the background, the job would inherit signals that are ignored.
     process = subprocess.Popen(
-        [tutti.prefix / "bin/mpiexec", *map(str, arguments)],
+        ["env", "--default-signal", tutti.prefix / "bin/mpiexec", *map(str, arguments)],
         cwd=tutti.folder,
         env={**os.environ, **(env or {})},
         stdin=subprocess.DEVNULL,

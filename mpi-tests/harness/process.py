@@ -19,6 +19,8 @@ Command = Sequence[str | Path | int]
 Environment = Mapping[str, str | Path]
 
 GRACE_SECONDS = 3
+OFF_THE_NETWORK = {"TUTTI_NETWORK_PORTS": "off"}
+"""The test bed, whose network is private, takes this back."""
 INITIALISED = re.compile(r"calling init: (/.*)")
 VENDOR_LIBRARY = re.compile(r"libmpi(ch)?(fort|cxx|_\w+)?\.so.*")
 TUTTI_LIBRARY = re.compile(r"lib(mpi|tutti)(?!.*audit).*")
@@ -81,7 +83,7 @@ def run(
     Output goes to files, so that a stray process that keeps it open cannot stall the caller.
     """
     words = [str(word) for word in command]
-    variables = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    variables = {**OFF_THE_NETWORK, **os.environ, **{name: str(value) for name, value in (env or {}).items()}}
     with tempfile.TemporaryDirectory(prefix="tutti-run-") as name, contextlib.ExitStack() as files:
         folder = Path(name)
         if trace:

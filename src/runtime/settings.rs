@@ -53,6 +53,8 @@ settings! {
     io_timing "IO_TIMING": bool = "off", "Prints where the time of each collective file call went.";
     deadlock "DEADLOCK": bool = "on", "Whether `mpiexec` reports a deadlock and ends the job.";
     host_timeout "HOST_TIMEOUT": u64 = "10", "Seconds within which `mpiexec` declares the ranks of a silent host dead.";
+    network_ports "NETWORK_PORTS": bool = "on",
+        "Whether other hosts can connect to a port of `MPI_Open_port`. Off, it listens on no network address.";
     connect_timeout "CONNECT_TIMEOUT": u64 = "120",
         "Seconds that `MPI_Comm_connect` waits for an accept, unless the info key `timeout` says otherwise.";
     ssh "SSH": Option<String> = "",

@@ -30,7 +30,7 @@ use stream::Stream;
 static PORTS: Guarded<RefCell<Vec<Port>>> = Guarded::new(RefCell::new(Vec::new()));
 
 pub fn open_port() -> Result<String> {
-    let port = Port::open(Reach::Network)?;
+    let port = Port::open(if settings::get().network_ports { Reach::Network } else { Reach::Host })?;
     let name = port.name().to_string();
     PORTS.borrow_mut().push(port);
     Ok(name)
