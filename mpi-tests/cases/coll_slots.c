@@ -71,16 +71,18 @@ static void disagreement(void) {
 
 int main(void) {
     start();
-    const int lengths[] = {0, 1, 12, 13, 1023, 1025, 8193, 16385, 65537, 300007};
+    const int lengths[] = {0, 1, 12, 13, 512, 513, 1023, 1025, 8193, 16385, 65537, 300007};
     MPI_Op composition;
-    MPI_Datatype spaced;
+    MPI_Datatype spaced, duplicate;
+    MPI_Type_dup(MPI_UINT32_T, &duplicate);
     MPI_Op_create(compose_all, 0, &composition);
     MPI_Type_create_resized(MPI_UINT32_T, 0, 8, &spaced);
     MPI_Type_commit(&spaced);
-    for (int k = 0, root = 0; k < (size > 8 ? 8 : 10); k++)
-        for (int variant = 0; variant < 4; variant++, root = (root + 5) % size) {
-            stride = 1 + variant / 2;
-            type = stride == 2 ? spaced : MPI_UINT32_T;
+    for (int k = 0, root = 0; k < (size > 8 ? 10 : 12); k++)
+        for (int variant = 0; variant < 6; variant++, root = (root + 5) % size) {
+            stride = variant / 2 == 1 ? 2 : 1;
+            /* A derived type keeps its rank off the short paths that the others take. */
+            type = stride == 2 ? spaced : variant > 3 && rank % 2 ? duplicate : MPI_UINT32_T;
             reductions(lengths[k], root, variant % 2, composition);
             if (stride == 1) reductions(lengths[k], size - 1 - root, variant % 2, MPI_SUM);
             if ((long)lengths[k] * size < 700000) exchanges(lengths[k], variant % 2);
@@ -93,7 +95,7 @@ int main(void) {
         OK(MPI_Bcast(&x, 1, MPI_INT, 0, WORLD));
         CHECK(x == i, "broadcast %d gave %d", i, x);
     }
-    MPI_Type_free(&spaced);
+    MPI_Type_free(&spaced), MPI_Type_free(&duplicate);
     MPI_Op_free(&composition);
     return finish(WORLD, "coll_slots");
 }

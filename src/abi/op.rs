@@ -2,8 +2,8 @@
 
 use super::datatype::buffer;
 use super::prelude::*;
-use tutti::datatype::Datatype;
-use tutti::op::{Builtin, Reduction};
+use tutti::datatype::{Datatype, Predefined};
+use tutti::op::{Builtin, Kernel, Reduction};
 use tutti::os::lock;
 
 /// Takes `in`, `inout`, the count and the datatype. It is called without the engine lock.
@@ -29,6 +29,16 @@ pub fn reduction(op: MPI_Op, handle: MPI_Datatype, datatype: &Datatype) -> Resul
         Op::Builtin(op) if op.is_selection() => Err(error!(Op, "{} is only for one-sided calls", op.name())),
         Op::Builtin(op) => Reduction::builtin(op, datatype),
         Op::User { commutative, function } => user_reduction(commutative, function, handle),
+    }
+}
+
+/// The kernel of a predefined operation that has been used before, if collectives can apply it to `element`.
+#[inline(always)]
+pub fn kernel(op: MPI_Op, element: Predefined) -> Option<Kernel> {
+    // SAFETY: the table does not change within this match.
+    match *unsafe { OPS.peek(op) }? {
+        Op::Builtin(op) if !op.is_selection() => op.kernel(element),
+        _ => None,
     }
 }
 

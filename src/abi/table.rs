@@ -145,6 +145,18 @@ impl<H: Handle, T> Table<H, T> {
         Ok(value)
     }
 
+    /// Ends an issued handle's life, and drops its value where it lies. That must not use this table.
+    #[inline(always)]
+    pub fn discard(&self, handle: H) {
+        let mut slots = self.slots.borrow_mut();
+        if let Some(int) = handle.issued()
+            && let Some(Slot { value: value @ Some(_), .. }) = slots.slot(handle)
+        {
+            *value = None;
+            Self::vacate(&mut slots, int);
+        }
+    }
+
     #[inline(always)]
     fn vacate(slots: &mut Slots<H, T>, int: u32) {
         let position = position::<H>(int);

@@ -1,5 +1,6 @@
-//! The paths that a blocking collective tries before it takes a sequence number and sends messages.
+//! The paths that a blocking collective tries before its general algorithm.
 
+use super::step::Step;
 use super::*;
 use crate::error::Result;
 use crate::pml::Rank;
@@ -8,6 +9,12 @@ pub trait Shortcut {
     /// Makes the whole call, or returns `None`, on all ranks alike, to have it made over messages.
     #[inline]
     fn shortcut(&self, _team: &Team) -> Option<Result<()>> {
+        None
+    }
+
+    /// Sends the call's messages without a future, or returns `None` before any is sent.
+    #[inline]
+    fn in_plain_loop(&self, _step: Step<'_, Team>) -> Option<Result<()>> {
         None
     }
 }
@@ -45,6 +52,11 @@ impl Shortcut for Allreduce {
     #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::reduce(team, self.0.input(), Some(&self.0.recv), &self.0.op, None)
+    }
+
+    #[inline]
+    fn in_plain_loop(&self, step: Step<'_, Team>) -> Option<Result<()>> {
+        express::allreduce(step, &self.0)
     }
 }
 

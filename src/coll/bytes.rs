@@ -10,6 +10,7 @@ use super::*;
 use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
 use crate::op::Reduction;
+use crate::pml::express::Plain;
 use crate::pml::{self, Rank};
 use std::rc::Rc;
 
@@ -45,8 +46,15 @@ impl Team {
 
     /// Everyone's bytes in rank order. All give the same number of bytes.
     pub fn allgather_bytes(&self, mine: &[u8]) -> Result<Vec<u8>> {
-        let mut all = vec![0; self.channel().peers().len() * mine.len()];
+        let mut all = mine.repeat(self.channel().peers().len());
         // SAFETY: both outlive the call, which blocks, and only reads `mine`.
+        let quick = |team: Express<'_>| unsafe {
+            team.allgather(Plain::new(mine.as_ptr().cast_mut(), mine.len()), all.as_mut_ptr())
+        };
+        if let Some(result) = Express::open(self).and_then(quick) {
+            return result.map(|()| all);
+        }
+        // SAFETY: as above.
         let view = |first, bytes| unsafe { Buffer::from_raw(first, bytes, Datatype::byte()) };
         let recv = Blocks::Even { all: view(all.as_mut_ptr(), all.len()), each: mine.len() };
         Allgather { send: Some(view(mine.as_ptr().cast_mut(), mine.len())), recv }.run(self).map(|()| all)

@@ -16,9 +16,9 @@ pub trait Collective {
     fn persistent(self, team: &Rc<Team>) -> Request;
 }
 
-fn block_on_messages(collective: &impl Perform, team: &Team) -> Result<()> {
+fn block_on_messages(collective: &(impl Perform + Shortcut), team: &Team) -> Result<()> {
     let call = Call::new(team.next_tag(true), true);
-    pml::block_on(collective.perform(call.on(team)))?;
+    collective.in_plain_loop(call.on(team)).unwrap_or_else(|| pml::block_on(collective.perform(call.on(team))))?;
     call.outcome()
 }
 

@@ -10,6 +10,7 @@ mod blocks;
 mod bytes;
 mod calls;
 mod direct;
+mod express;
 mod forms;
 mod hosts;
 mod patterns;
@@ -21,6 +22,7 @@ mod team;
 
 pub use blocks::{Blocks, starts};
 pub use calls::*;
+pub use direct::Express;
 pub use forms::Collective;
 pub use selection::check_settings;
 pub use team::Team;

@@ -121,7 +121,7 @@ const TABLE: [(&str, &[Rule]); 9] = [
         &[
             regular(Hierarchical, |s| s.clustered),
             regular(Ring, |s| !s.ranks.is_power_of_two() && s.bytes >= s.ranks * 32 * KIB),
-            any(Halving, |s| s.bytes >= if s.ranks < 4 { 32 * KIB } else { 8 * KIB }),
+            any(Halving, |s| s.bytes >= if s.ranks < 4 { 512 * KIB } else { 8 * KIB }),
             any(Doubling, |_| true),
         ],
     ),
@@ -157,6 +157,10 @@ impl Selection {
     pub fn allows_direct(&self, kind: Kind) -> bool {
         let reduces = matches!(kind, Kind::Reduce | Kind::Allreduce | Kind::ReduceScatter);
         self.forced[kind as usize].is_none() && !(reduces && self.reproducible)
+    }
+
+    pub fn allows_all_direct(&self) -> bool {
+        self.forced.iter().all(Option::is_none) && !self.reproducible
     }
 
     /// A forced algorithm gives way to the table in calls for which it would be wrong.

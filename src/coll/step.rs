@@ -6,7 +6,8 @@ use super::selection::Selection;
 use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
-use crate::pml::{Status, Tag};
+use crate::pml::express::{self, Plain};
+use crate::pml::{self, Rank, Status, Tag};
 use smallvec::SmallVec;
 use std::cell::OnceCell;
 use std::pin::Pin;
@@ -177,6 +178,47 @@ impl<'a, N: Network> Step<'a, N> {
     pub fn copy_block(self, from: &Buffer, to: &Buffer, exact: bool) -> Result<()> {
         let least = if exact { to.bytes() } else { 0 };
         self.call.defer(to.copy_from(from).and_then(|()| check_length(from.bytes(), least)))
+    }
+}
+
+/// Transfers that have ended when they return, and need no future if nothing is in their way.
+impl Step<'_, Team> {
+    #[inline(always)]
+    fn try_send(self, to: usize, data: Plain) -> bool {
+        self.call.mismatch.get().is_none()
+            && express::send(self.network.channel(), Rank(to as u32), self.call.tag, data)
+    }
+
+    pub fn send_now(self, to: usize, data: Plain) -> Result<()> {
+        if self.try_send(to, data) { Ok(()) } else { pml::block_on(self.send(to, &data.into())) }
+    }
+
+    #[inline(always)]
+    pub fn recv_now(self, from: usize, data: Plain) -> Result<()> {
+        match express::receive(self.network.channel(), Rank(from as u32), self.call.tag, data) {
+            Some(status) if status.bytes == data.bytes => Ok(()),
+            Some(status) => self.call.defer(check_length(status.bytes, data.bytes)),
+            None => self.wait_for_message(from, data),
+        }
+    }
+
+    #[inline(always)]
+    pub fn trade_now(self, partner: usize, send: Plain, recv: Plain) -> Result<()> {
+        if self.try_send(partner, send) {
+            self.recv_now(partner, recv)
+        } else {
+            self.wait_for_trade(partner, send, recv)
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_message(self, from: usize, data: Plain) -> Result<()> {
+        pml::block_on(self.recv(from, &data.into()))
+    }
+
+    #[inline(never)]
+    fn wait_for_trade(self, partner: usize, send: Plain, recv: Plain) -> Result<()> {
+        pml::block_on(self.exchange(partner, &send.into(), partner, &recv.into()))
     }
 }
 

@@ -22,6 +22,11 @@ use std::rc::Rc;
 
 static IS_ON: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
 
+#[inline]
+pub fn is_off() -> bool {
+    !IS_ON.get()
+}
+
 /// Switches on what the settings ask for. The engine must be running.
 pub fn start() {
     let settings = settings::get();

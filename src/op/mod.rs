@@ -72,6 +72,12 @@ impl Builtin {
         }
     }
 
+    /// The kernel for the packed form of `element`, if the operation is defined for it.
+    #[inline]
+    pub fn kernel(self, element: Predefined) -> Option<Kernel> {
+        kernels::find(self, element)
+    }
+
     /// Whether the operation just picks an operand, so that it takes any type but only one-sided calls take it.
     #[inline]
     pub const fn is_selection(self) -> bool {

@@ -19,7 +19,7 @@ enum Block {
 }
 
 struct Arena {
-    file: Option<File>,
+    file: Option<(File, Ticket)>,
     /// Offsets are never used twice, so a stale mapping in another process cannot reach a later block.
     end: u64,
     blocks: BTreeMap<usize, Block>,
@@ -34,9 +34,9 @@ impl Arena {
         if end > memory::file_size_limit() {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let file = match &mut self.file {
+        let (file, _) = match &mut self.file {
             Some(file) => file,
-            none => none.insert(memory::create_file()?),
+            none => none.insert(memory::create_file().and_then(|file| Ticket::of(&file).map(|ticket| (file, ticket)))?),
         };
         file.set_len(end)?;
         let mapping = MmapOptions::new().offset(offset).len(bytes).map_raw(&*file)?;
@@ -79,7 +79,7 @@ pub unsafe fn free(base: *mut u8) -> bool {
     match (arena.blocks.remove(&base.addr()), &arena.file) {
         // SAFETY: the block came from `alloc` with this layout.
         (Some(Block::Heap(layout)), _) => unsafe { alloc::dealloc(base, layout) },
-        (Some(Block::Shared { mapping, offset }), Some(file)) => {
+        (Some(Block::Shared { mapping, offset }), Some((file, _))) => {
             let (mode, bytes) = (libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, mapping.len());
             // SAFETY: the call takes no pointer, and the hole covers this block alone.
             unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as _, bytes.next_multiple_of(PAGE) as _) };
@@ -97,7 +97,7 @@ pub fn locate(base: *const u8, bytes: usize) -> Option<(Ticket, u64)> {
     };
     let skip = base.addr() - start;
     (skip.checked_add(bytes)? <= mapping.len()).then_some(())?;
-    Some((Ticket::of(arena.file.as_ref()?).ok()?, offset + skip as u64))
+    Some((arena.file.as_ref()?.1, offset + skip as u64))
 }
 
 /// Maps what [`locate`] found in another process.

@@ -4,9 +4,10 @@
 use super::engine::{self, Engine};
 use super::packet::{Envelope, Header, Kind};
 use super::shm::Shm;
-use super::{Channel, Peer, Rank, Status, Tag, wait, watch};
-use crate::datatype::Buffer;
+use super::{Channel, Peer, Rank, Status, Tag, Transfer, wait, watch};
+use crate::datatype::{Buffer, Datatype};
 use crate::os::copy;
+use std::rc::Rc;
 
 /// The memory of a message.
 pub trait Data {
@@ -35,9 +36,10 @@ impl Data for &Buffer {
 
 /// Contiguous memory. It lives in registers, which a [`Buffer`] cannot.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Plain {
-    start: *mut u8,
-    bytes: usize,
+    pub start: *mut u8,
+    pub bytes: usize,
 }
 
 impl Plain {
@@ -46,6 +48,13 @@ impl Plain {
     #[inline(always)]
     pub unsafe fn new(start: *mut u8, bytes: usize) -> Plain {
         Plain { start, bytes }
+    }
+}
+
+impl From<Plain> for Buffer {
+    fn from(Plain { start, bytes }: Plain) -> Buffer {
+        // SAFETY: the maker of the `Plain` vouched for the memory.
+        unsafe { Buffer::from_raw(start, bytes, Datatype::byte()) }
     }
 }
 
@@ -90,6 +99,22 @@ pub fn send(channel: &Channel, to: Rank, tag: Tag, data: impl Data) -> bool {
             wires.packets_sent += u64::from(sent);
             sent
         },
+    )
+}
+
+/// Whether a new receive can only join the queue: no message waits for one, and nothing has failed.
+#[inline(always)]
+pub fn can_post() -> bool {
+    engine::with(|Engine { state, .. }| state.unexpected.is_empty() && state.failures.are_none() && watch::is_off())
+}
+
+/// Starts a receive, where [`can_post`] holds.
+#[inline(always)]
+pub fn post(channel: &Rc<Channel>, from: Rank, tag: Tag, buffer: &Buffer) -> Transfer {
+    let (peer, pattern) = (channel.peers().peer(from), Envelope::pattern(channel, Some(from), tag));
+    engine::with(
+        #[inline(always)]
+        |engine| engine.state.post(channel, pattern, Some(peer), buffer),
     )
 }
 

@@ -3,6 +3,7 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
+use super::shm::Source;
 use super::{Peer, wait};
 use crate::datatype::Buffer;
 use crate::error;
@@ -34,17 +35,25 @@ impl Engine {
         if peer == engine::me() {
             return self.state.copy_own(receive, Id(offer.send), wanted);
         }
-        let memory = record.buffer.contiguous().filter(|_| offer.address != 0);
-        let mut key = 0;
+        let memory = record.buffer.contiguous().filter(|_| offer.source != Source::Nowhere);
+        let (mut key, may_pull) = (0, settings::get().single_copy != Choice::Off);
+        if matches!(offer.source, Source::Arena(_))
+            && may_pull
+            && self.wires.shares_memory(peer)
+            && self.pull(receive, peer, offer)
+        {
+            return self.release_sender(receive, peer, offer);
+        }
         match (memory, self.wires.remote_for(peer)) {
             _ if wanted == 0 => return self.release_sender(receive, peer, offer),
             (None, _) => {}
             (Some(start), Some(remote)) => {
                 // SAFETY: the buffer stays valid until the transfer finishes, which only the fabric's event or `forget`
                 // allows.
-                (record.phase, key) = (Phase::InBulk, unsafe { remote.expect_bulk(peer, start, wanted, receive) } + 1);
+                key = unsafe { remote.expect_bulk(peer, start, wanted, receive) } + 1;
+                self.state.ledger[receive].phase = Phase::InBulk;
             }
-            (Some(_), None) if wanted < WORTH_PULLING || settings::get().single_copy == Choice::Off => {}
+            (Some(_), None) if wanted < WORTH_PULLING || !may_pull => {}
             (Some(_), None) => {
                 if self.prefers_pull(peer) && self.pull(receive, peer, offer) {
                     return self.release_sender(receive, peer, offer);
@@ -66,10 +75,7 @@ impl Engine {
 
     fn pull(&mut self, receive: Id, peer: Peer, offer: Offer) -> bool {
         let record = &self.state.ledger[receive];
-        let Some(start) = record.buffer.contiguous() else { return false };
-        // SAFETY: the status never counts more bytes than the buffer has.
-        let out = unsafe { std::slice::from_raw_parts_mut(start, record.outcome.status.bytes) };
-        self.wires.shm.pull(peer, offer.address, offer.abandoned, out)
+        self.wires.shm.pull(peer, offer, &record.buffer, record.outcome.status.bytes)
     }
 
     /// Ends a receive that needs nothing more from its sender.

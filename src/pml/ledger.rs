@@ -4,13 +4,19 @@ use super::packet::{Envelope, Offer};
 use super::{Channel, Peer, Status};
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
-use slab::Slab;
 use std::rc::Rc;
 use std::task::Waker;
 
 /// Names a transfer, also to its peer. A serial number in the upper half tells it from others that had its slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Id(pub u64);
+
+impl Id {
+    #[inline(always)]
+    fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
 
 /// How an operation ended. A truncated receive has both a status and an error.
 #[derive(Clone, Debug)]
@@ -26,6 +32,11 @@ impl Outcome {
             report(&self.status);
         }
         self.error.is_none()
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self) -> Outcome {
+        Outcome { status: self.status, error: self.error.take() }
     }
 
     #[inline]
@@ -97,7 +108,9 @@ pub struct Record {
 
 #[derive(Default)]
 pub struct Ledger {
-    records: Slab<Record>,
+    /// Records are built and dropped where they lie: moving one would cost more than the rest of a short receive.
+    records: Vec<Option<Record>>,
+    vacant: Vec<u32>,
     serial: u32,
     unfinished: usize,
     unfinished_sends: usize,
@@ -112,25 +125,35 @@ impl Ledger {
         let is_send = !matches!(phase, Phase::Posted);
         self.unfinished += 1;
         self.unfinished_sends += usize::from(is_send);
-        let slot = self.records.insert(Record {
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let place = &mut self.records[slot as usize];
+        let (channel, buffer) = (channel.clone(), buffer.clone());
+        // A vacant slot holds nothing, so there is nothing to drop.
+        std::mem::forget(place.replace(Record {
             phase,
             is_send,
-            channel: channel.clone(),
-            buffer: buffer.clone(),
+            channel,
+            buffer,
             envelope,
             peer,
             outcome: Status::EMPTY.into(),
             waker: None,
             detached: false,
             serial: self.serial,
-        });
-        Id(u64::from(self.serial) << 32 | slot as u64)
+        }));
+        Id(u64::from(self.serial) << 32 | u64::from(slot))
+    }
+
+    #[cold]
+    fn grow(&mut self) -> u32 {
+        self.records.push(None);
+        self.records.len() as u32 - 1
     }
 
     /// `None` if the transfer is gone.
     #[inline]
     pub fn get(&mut self, id: Id) -> Option<&mut Record> {
-        self.records.get_mut(id.0 as u32 as usize).filter(|record| record.serial == (id.0 >> 32) as u32)
+        self.records.get_mut(id.slot())?.as_mut().filter(|record| record.serial == (id.0 >> 32) as u32)
     }
 
     /// The transfer that a packet from `peer` names, if it is one with that peer.
@@ -140,7 +163,7 @@ impl Ledger {
     }
 
     /// Ends a transfer with the outcome in its record.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, id: Id) {
         let record = &mut self[id];
         record.phase = Phase::Finished;
@@ -162,8 +185,9 @@ impl Ledger {
 
     /// Forgets a finished transfer.
     #[inline(always)]
-    pub fn close(&mut self, id: Id) -> Outcome {
-        self.records.remove(id.0 as u32 as usize).outcome
+    pub fn close(&mut self, id: Id) {
+        self.records[id.slot()] = None;
+        self.vacant.push(id.slot() as u32);
     }
 
     #[inline]
@@ -176,7 +200,8 @@ impl Ledger {
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = (Id, &Record)> {
-        let open = self.records.iter().filter(|(_, record)| !matches!(record.phase, Phase::Finished));
+        let records = self.records.iter().enumerate().filter_map(|(slot, record)| Some((slot, record.as_ref()?)));
+        let open = records.filter(|(_, record)| !matches!(record.phase, Phase::Finished));
         open.map(|(slot, record)| (Id(u64::from(record.serial) << 32 | slot as u64), record))
     }
 }
@@ -186,13 +211,13 @@ impl std::ops::Index<Id> for Ledger {
 
     #[inline]
     fn index(&self, id: Id) -> &Record {
-        &self.records[id.0 as u32 as usize]
+        self.records[id.slot()].as_ref().expect("the transfer is open")
     }
 }
 
 impl std::ops::IndexMut<Id> for Ledger {
     #[inline]
     fn index_mut(&mut self, id: Id) -> &mut Record {
-        &mut self.records[id.0 as u32 as usize]
+        self.records[id.slot()].as_mut().expect("the transfer is open")
     }
 }

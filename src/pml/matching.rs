@@ -50,9 +50,17 @@ impl<T, const LISTS: usize> Default for Queue<T, LISTS> {
 
 impl<T> Posted<T> {
     /// Removes the oldest receive that takes `message`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<T> {
-        let place = self.oldest_indexed(message).or_else(|| self.scan(|pattern| pattern.matches(message)))?;
+        if self.nodes.is_empty() && self.fresh.front()?.0.matches(message) {
+            return self.fresh.pop_front().map(|entry| entry.1);
+        }
+        self.search(*message)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Envelope) -> Option<T> {
+        let place = self.oldest_indexed(&message).or_else(|| self.scan(|pattern| pattern.matches(&message)))?;
         Some(self.remove(place).1)
     }
 
@@ -83,7 +91,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         self.fresh.is_empty() && self.nodes.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) {
         self.fresh.push_back((envelope, value));
     }

@@ -1,5 +1,6 @@
 //! What travels between two processes: a header and some bytes. Transports carry packets whole and in order.
 
+use super::shm::Source;
 use super::{Channel, Context, Rank, Status, Tag};
 
 /// The meaning of a packet. "Words" are the little-endian 64-bit numbers that make up its payload.
@@ -143,18 +144,17 @@ pub fn read_words<const N: usize>(payload: &[u8]) -> Option<[u64; N]> {
 pub struct Offer {
     pub bytes: usize,
     pub send: u64,
-    /// Zero unless the message is contiguous.
-    pub address: u64,
+    pub source: Source,
     /// How many offers the sender had given up before this one.
     pub abandoned: u64,
 }
 
 impl Offer {
     pub fn to_words(self) -> [u64; 4] {
-        [self.bytes as u64, self.send, self.address, self.abandoned]
+        [self.bytes as u64, self.send, self.source.to_word(), self.abandoned]
     }
 
-    pub fn from_words([bytes, send, address, abandoned]: [u64; 4]) -> Offer {
-        Offer { bytes: bytes as usize, send, address, abandoned }
+    pub fn from_words([bytes, send, source, abandoned]: [u64; 4]) -> Offer {
+        Offer { bytes: bytes as usize, send, source: Source::from_word(source), abandoned }
     }
 }

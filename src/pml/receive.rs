@@ -91,9 +91,7 @@ pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffe
             if let Some(error) = engine.state.failures.dooming(channel, peer, tag) {
                 return Transfer::finished(error);
             }
-            let receive = engine.state.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
-            engine.state.posted.push(pattern, receive);
-            Transfer::pending(receive)
+            engine.state.post(channel, pattern, peer, buffer)
         },
     )
 }
@@ -151,6 +149,13 @@ impl Engine {
 }
 
 impl State {
+    #[inline(always)]
+    pub fn post(&mut self, channel: &Rc<Channel>, pattern: Envelope, peer: Option<Peer>, buffer: &Buffer) -> Transfer {
+        let receive = self.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
+        self.posted.push(pattern, receive);
+        Transfer::pending(receive)
+    }
+
     /// Acts on a packet. One that is malformed, or is about a transfer that has ended, is dropped.
     #[inline(always)]
     pub fn deliver(&mut self, peer: Peer, header: Header, payload: &[u8]) {

@@ -40,8 +40,8 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         engine.announce(peer, envelope, buffer);
         if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
             let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), buffer);
-            let address = buffer.contiguous().map_or(0, |start| start as u64);
-            let offer = Offer { bytes, send: send.0, address, abandoned: engine.wires.shm.abandoned_offers() };
+            let source = engine.wires.shm.source_of(buffer);
+            let offer = Offer { bytes, send: send.0, source, abandoned: engine.wires.shm.abandoned_offers() };
             engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
             return Transfer::pending(send);
         }

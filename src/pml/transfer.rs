@@ -32,9 +32,12 @@ impl Transfer {
     #[inline]
     pub fn outcome(&mut self) -> Option<&mut Outcome> {
         if let Some(id) = self.id {
-            let finished =
-                |e: &mut Engine| matches!(e.state.ledger[id].phase, Phase::Finished).then(|| e.state.ledger.close(id));
-            self.outcome = engine::with(finished)?;
+            self.outcome = engine::with(|Engine { state, .. }| {
+                let record = &mut state.ledger[id];
+                let outcome = matches!(record.phase, Phase::Finished).then(|| record.outcome.take())?;
+                state.ledger.close(id);
+                Some(outcome)
+            })?;
             self.id = None;
         }
         Some(&mut self.outcome)
@@ -77,7 +80,7 @@ impl Transfer {
     #[inline]
     fn conclude(&mut self) -> Option<Outcome> {
         if let Some(outcome) = self.outcome() {
-            return Some(Outcome { status: outcome.status, error: outcome.error.take() });
+            return Some(outcome.take());
         }
         let error = self.stall(Class::ProcFailed)?;
         self.cancel();

@@ -1,34 +1,42 @@
 //! Allgather and alltoall.
 
-use super::Call;
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{One, check_own_block, peers};
+use super::{Call, express};
 use crate::abi::prelude::*;
 use tutti::coll::{Allgather, Alltoall};
 
 unsafe fn allgather(call: Call, send: One, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
-            check_own_block(send.as_ref(), &recv, comm)?;
-            Ok(Allgather { send, recv })
-        })
+        call.make_unless(
+            #[inline(always)]
+            |team| express::allgather(team, send, recv),
+            |comm| {
+                let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
+                check_own_block(send.as_ref(), &recv, comm)?;
+                Ok(Allgather { send, recv })
+            },
+        )
     }
 }
 
 unsafe fn alltoall(call: Call, send: Many, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
-            if let Some(send) = send.as_ref().filter(|_| !comm.is_inter()) {
-                check_own_block(Some(&send.block(comm.rank().index())), &recv, comm)?;
-            }
-            Ok(Alltoall { send, recv })
-        })
+        call.make_unless(
+            #[inline(always)]
+            |team| express::alltoall(team, send, recv),
+            |comm| {
+                let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
+                if let Some(send) = send.as_ref().filter(|_| !comm.is_inter()) {
+                    check_own_block(Some(&send.block(comm.rank().index())), &recv, comm)?;
+                }
+                Ok(Alltoall { send, recv })
+            },
+        )
     }
 }
 

@@ -6,13 +6,15 @@
 
 mod arguments;
 pub mod exchange;
+mod express;
 pub mod neighbourhood;
 pub mod reduction;
 pub mod rooted;
 
+use super::communicator::CommObject;
 use super::prelude::*;
 use super::{info, request};
-use tutti::coll::Collective;
+use tutti::coll::{Collective, Express};
 use tutti::comm::Comm;
 use tutti::inspect::{self, Outlined};
 
@@ -32,19 +34,51 @@ impl Call {
     #[inline(always)]
     unsafe fn make<C: Collective + Outlined>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
         let Self(name, comm, form) = self;
-        on(name, comm, |comm| {
-            let collective = describe(comm)?;
-            inspect::collective(comm.channel(), &collective, matches!(form, Form::Blocking));
-            let (place, info) = match form {
-                Form::Blocking => return collective.run(comm.team()),
-                Form::Nonblocking(place) => (place, None),
-                Form::Persistent(info, place) => (place, Some(info::hints(info)?)),
-            };
-            // SAFETY: the caller provides a place for the request.
-            let place = unsafe { out(place, "request")? };
-            let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
-            place.set(request::create(made, comm.clone())?);
-            Ok(())
-        })
+        // SAFETY: passed on from the caller.
+        on(name, comm, |comm| unsafe { form.make(comm, describe) })
+    }
+
+    /// [`Call::make`], unless the call blocks and `express` makes it.
+    #[inline(always)]
+    unsafe fn make_unless<C: Collective + Outlined>(
+        self, express: impl FnOnce(Express<'_>) -> Option<Result<()>>, describe: impl FnOnce(&Comm) -> Result<C>,
+    ) -> c_int {
+        let Self(name, comm, form) = self;
+        on(
+            name,
+            comm,
+            #[inline(always)]
+            |comm| {
+                if matches!(form, Form::Blocking)
+                    && inspect::is_off()
+                    && let Some(team) = Express::open(comm.team())
+                    && let Some(result) = express(team)
+                {
+                    return result;
+                }
+                // SAFETY: passed on from the caller.
+                unsafe { form.make(comm, describe) }
+            },
+        )
+    }
+}
+
+impl Form {
+    #[inline(never)]
+    unsafe fn make<C: Collective + Outlined>(
+        self, comm: &CommObject, describe: impl FnOnce(&Comm) -> Result<C>,
+    ) -> Result<()> {
+        let collective = describe(comm)?;
+        inspect::collective(comm.channel(), &collective, matches!(self, Form::Blocking));
+        let (place, info) = match self {
+            Form::Blocking => return collective.run(comm.team()),
+            Form::Nonblocking(place) => (place, None),
+            Form::Persistent(info, place) => (place, Some(info::hints(info)?)),
+        };
+        // SAFETY: the caller provides a place for the request.
+        let place = unsafe { out(place, "request")? };
+        let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
+        place.set(request::create(made, comm.clone())?);
+        Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! Reduce, allreduce, reduce-scatter and the scans.
 
-use super::Call;
 use super::Form::*;
 use super::arguments::Numbers::{self, *};
 use super::arguments::{self, One, Role, check_distinct};
+use super::{Call, express};
 use crate::abi::op;
 use crate::abi::prelude::*;
 use tutti::coll::{Allreduce, Exscan, Operands, Reduce, ReduceScatter, Scan};
@@ -43,28 +43,40 @@ impl Vectors {
 unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let (root, role) = arguments::root(root, comm)?;
-            let (send, recv) = match role {
-                Role::Member => (vectors.send(count).buffer()?, None),
-                Role::Root if comm.is_inter() => vectors.recv(count).buffer().map(|recv| (recv.clone(), Some(recv)))?,
-                Role::Root => {
-                    let Operands { send, recv, op } = vectors.operands(count, comm)?;
-                    return Ok(Reduce { send: send.unwrap_or_else(|| recv.clone()), recv: Some(recv), op, root });
-                }
-                Role::Idle => {
-                    let op = Reduction::builtin(Builtin::NoOp, &Datatype::byte())?;
-                    return Ok(Reduce { send: Buffer::empty(), recv: None, op, root });
-                }
-            };
-            Ok(Reduce { op: vectors.reduction(&send)?, send, recv, root })
-        })
+        call.make_unless(
+            #[inline(always)]
+            |team| express::reduce(team, vectors.send(count), vectors.recv(count), vectors.3, Some(root)),
+            |comm| {
+                let (root, role) = arguments::root(root, comm)?;
+                let (send, recv) = match role {
+                    Role::Member => (vectors.send(count).buffer()?, None),
+                    Role::Root if comm.is_inter() => {
+                        vectors.recv(count).buffer().map(|recv| (recv.clone(), Some(recv)))?
+                    }
+                    Role::Root => {
+                        let Operands { send, recv, op } = vectors.operands(count, comm)?;
+                        return Ok(Reduce { send: send.unwrap_or_else(|| recv.clone()), recv: Some(recv), op, root });
+                    }
+                    Role::Idle => {
+                        let op = Reduction::builtin(Builtin::NoOp, &Datatype::byte())?;
+                        return Ok(Reduce { send: Buffer::empty(), recv: None, op, root });
+                    }
+                };
+                Ok(Reduce { op: vectors.reduction(&send)?, send, recv, root })
+            },
+        )
     }
 }
 
 unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| vectors.operands(count, comm).map(Allreduce)) }
+    unsafe {
+        call.make_unless(
+            #[inline(always)]
+            |team| express::reduce(team, vectors.send(count), vectors.recv(count), vectors.3, None),
+            |comm| vectors.operands(count, comm).map(Allreduce),
+        )
+    }
 }
 
 unsafe fn scan(call: Call, vectors: Vectors, count: i64) -> c_int {

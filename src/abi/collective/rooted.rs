@@ -1,10 +1,10 @@
 //! Barrier, broadcast, gather and scatter.
 
-use super::Call;
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{self, One, Role, check_own_block, peers};
+use super::{Call, express};
 use crate::abi::prelude::*;
 use tutti::coll::{Barrier, Bcast, Blocks, Gather, Scatter};
 use tutti::comm::Comm;
@@ -12,16 +12,26 @@ use tutti::datatype::Buffer;
 
 unsafe fn barrier(call: Call) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(|_| Ok(Barrier)) }
+    unsafe {
+        call.make_unless(
+            #[inline(always)]
+            |team| team.barrier(),
+            |_| Ok(Barrier),
+        )
+    }
 }
 
 unsafe fn bcast(call: Call, data: One, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let (root, role) = arguments::root(root, comm)?;
-            Ok(Bcast { data: if role == Role::Idle { Buffer::empty() } else { data.buffer()? }, root })
-        })
+        call.make_unless(
+            #[inline(always)]
+            |team| express::bcast(team, data, root),
+            move |comm| {
+                let (root, role) = arguments::root(root, comm)?;
+                Ok(Bcast { data: if role == Role::Idle { Buffer::empty() } else { data.buffer()? }, root })
+            },
+        )
     }
 }
 

@@ -10,6 +10,7 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use tutti::datatype::{Buffer, Datatype, FortranKind, Origin, Predefined, Recipe};
 use tutti::os::lock::Guarded;
+use tutti::pml::express::Plain;
 
 /// A datatype, with the objects that it was built from, which `MPI_Type_get_contents` gives back.
 pub struct Built {
@@ -97,6 +98,25 @@ pub unsafe fn buffer(address: *const c_void, count: impl Int, datatype: MPI_Data
     }
     // SAFETY: the caller's promise; the size has been checked.
     Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) })
+}
+
+/// The type that a handle stands for, if it is a named one without gaps that has been used before.
+#[inline(always)]
+pub fn gapless(handle: MPI_Datatype) -> Option<Predefined> {
+    // SAFETY: the table does not change within this line.
+    unsafe { MPI_Datatype::table().peek(handle) }?.named().filter(|named| named.is_gapless())
+}
+
+/// [`buffer`] for the paths that take only valid arguments with a [`gapless`] type.
+///
+/// # Safety
+/// As for [`buffer`].
+#[inline(always)]
+pub unsafe fn plain(address: *const c_void, count: i64, datatype: MPI_Datatype) -> Option<Plain> {
+    let bytes = u32::try_from(count).ok()? as usize * gapless(datatype)?.size();
+    let has_memory = bytes == 0 || !(address.is_null() || convert::is_in_place(address));
+    // SAFETY: the caller's promise.
+    has_memory.then(|| unsafe { Plain::new(address.cast_mut().cast(), bytes) })
 }
 
 /// A null pointer is `MPI_BOTTOM`, which needs a type with absolute addresses.

@@ -5,13 +5,14 @@
 use super::Half;
 use crate::abi::boundary::contained;
 use crate::abi::communicator::CommObject;
+use crate::abi::datatype;
 use crate::abi::prelude::*;
 use crate::abi::request::{self, Entry};
 use crate::abi::status::Place;
 use tutti::datatype::Buffer;
 use tutti::os::lock;
 use tutti::pml::express::{self, Plain};
-use tutti::pml::{self, Rank, Request, Status, Tag};
+use tutti::pml::{Rank, Request, Status, Tag};
 
 /// Runs `work` if the call qualifies.
 #[inline(always)]
@@ -35,14 +36,10 @@ unsafe fn qualify<'a>(half: Half, comm: MPI_Comm) -> Option<(&'a CommObject, Pla
     if lock::is_threaded() {
         return None;
     }
-    // SAFETY: no other thread is in the library, and this path frees no communicator or type.
-    let (comm, datatype) = unsafe { (MPI_Comm::table().peek(comm)?, MPI_Datatype::table().peek(half.datatype)?) };
-    let size = datatype.named().filter(|named| named.is_gapless()).map(|_| datatype.size())?;
-    let (channel, bytes) = (comm.channel(), u32::try_from(half.count).ok()? as usize * size);
-    let has_memory = bytes == 0 || !(half.buf.is_null() || convert::is_in_place(half.buf));
-    let is_valid = has_memory && half.tag >= 0 && (half.rank as usize) < channel.peers().len();
-    // SAFETY: the caller provides the buffer.
-    is_valid.then_some((comm, unsafe { Plain::new(half.buf.cast(), bytes) }))
+    // SAFETY: no other thread is in the library, this path frees no communicator, and the caller provides the buffer.
+    let (comm, data) =
+        unsafe { (MPI_Comm::table().peek(comm)?, datatype::plain(half.buf, half.count, half.datatype)?) };
+    (half.tag >= 0 && (half.rank as usize) < comm.channel().peers().len()).then_some((comm, data))
 }
 
 /// # Safety
@@ -110,18 +107,19 @@ pub unsafe fn irecv(half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> bo
     // SAFETY: the caller's promise.
     unsafe {
         !request.is_null()
-            && pml::is_unwatched()
             && attempt(
                 half,
                 comm,
                 #[inline(always)]
                 |comm, from, tag, _| {
-                    let datatype = MPI_Datatype::table().peek(half.datatype)?.named()?.into();
+                    let datatype = datatype::gapless(half.datatype)?.into();
                     let buffer = Buffer::from_raw(half.buf.cast(), half.count as usize, datatype);
-                    // The receive starts only once it has a handle, as it may take a message at once.
-                    let start =
-                        |_| Entry::new(pml::irecv(comm.channel(), Some(from), tag, &buffer).into(), comm.clone());
-                    request.write(request::REQUESTS.insert_with(start).ok()?);
+                    express::can_post().then_some(())?;
+                    let handle = request::REQUESTS.insert_with(
+                        #[inline(always)]
+                        |_| Entry::new(express::post(comm.channel(), from, tag, &buffer).into(), comm.clone()),
+                    );
+                    request.write(handle.ok()?);
                     Some(())
                 },
             )

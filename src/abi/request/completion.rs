@@ -121,7 +121,12 @@ fn wait_for_success(handle: &mut MPI_Request, status: Place) -> bool {
             look.unwrap_or(Some(false))
         },
     );
-    succeeded && REQUESTS.remove(std::mem::replace(handle, MPI_REQUEST_NULL)).is_ok()
+    if succeeded {
+        // The owner may end with its last request, and do anything as it does.
+        let _owner = REQUESTS.with(*handle, |entry| entry.owner.take());
+        REQUESTS.discard(std::mem::replace(handle, MPI_REQUEST_NULL));
+    }
+    succeeded
 }
 
 unsafe fn handles<'a>(count: c_int, array: *mut MPI_Request) -> Result<&'a mut [MPI_Request]> {

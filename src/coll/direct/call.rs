@@ -167,6 +167,18 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Waits for the first post of `rank`, and tells whether it is for the same call, with the same length.
+    #[inline(always)]
+    pub fn agrees_with(&mut self, rank: usize) -> Result<bool> {
+        Ok(self.label_of(rank, 0)? == self.label)
+    }
+
+    /// The data of that post, if it is too short to be timed.
+    #[inline(always)]
+    pub fn short_post(&self, rank: usize, bytes: usize) -> *const u8 {
+        self.piece(rank, 0, bytes, self.label).at
+    }
+
     #[inline(always)]
     fn label_of(&mut self, rank: usize, step: u64) -> Result<u64> {
         self.reached = self.reached.max(step);
@@ -276,7 +288,8 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn wait_long(&mut self, rank: usize, ready: &mut dyn FnMut(&mut Region) -> bool) -> Result<()> {
         let (me, channel, step) = (self.me(), self.channel, self.first + self.reached);
-        let mut may_linger = self.region.geometry.crowded && self.ranks() <= MOST_RANKS_TO_ASK;
+        let is_short = (self.label >> LENGTH_SHIFT) as usize <= INLINE;
+        let mut may_linger = is_short && self.region.geometry.crowded && self.ranks() <= MOST_RANKS_TO_ASK;
         pml::wait_for(Awaited { channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) }, || {
             if self.region.alarms[me].is_set() {
                 self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);

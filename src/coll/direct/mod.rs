@@ -5,10 +5,13 @@
 
 mod call;
 mod desk;
+mod express;
 mod movement;
 mod reduction;
 mod region;
 mod tree;
+
+pub use express::Express;
 
 use super::Team;
 use super::selection::{self, Kind};
@@ -59,19 +62,12 @@ fn run(
     if let Err(error) = pml::check_members(team.channel()) {
         return Some(Err(error));
     }
-    let region = &mut **region;
-    specialised(
-        bytes,
-        #[inline(always)]
-        move || {
-            let mut call = Call::new(region, team.channel(), kind, bytes);
-            let result = algorithm(&mut call)?;
-            if result.is_err() {
-                call.abandon();
-            }
-            Some(result)
-        },
-    )
+    let mut call = Call::new(&mut region, team.channel(), kind, bytes);
+    let result = algorithm(&mut call)?;
+    if result.is_err() {
+        call.abandon();
+    }
+    Some(result)
 }
 
 #[inline(never)]
@@ -88,68 +84,34 @@ fn consider_attaching(team: &Team, bytes: usize) -> Result<Option<&RefCell<Box<R
     Ok(region.map(|region| state.region.get_or_init(|| RefCell::new(region))))
 }
 
-/// Compiles `algorithm` twice: once for data that fits in a post's own line, where nearly all of it falls away.
-#[inline(always)]
-fn specialised<T>(bytes: usize, algorithm: impl FnOnce() -> T) -> T {
-    #[inline(never)]
-    fn for_long_data<T>(algorithm: impl FnOnce() -> T) -> T {
-        algorithm()
-    }
-    if bytes <= desk::INLINE { algorithm() } else { for_long_data(algorithm) }
-}
-
 pub fn barrier(team: &Team) -> Option<Result<()>> {
-    run(
-        team,
-        Kind::Barrier,
-        0,
-        #[inline(always)]
-        |call| Some(movement::barrier(call)),
-    )
+    run(team, Kind::Barrier, 0, |call| Some(movement::barrier(call)))
 }
 
 pub fn bcast(team: &Team, data: &Buffer, root: Rank) -> Option<Result<()>> {
-    run(
-        team,
-        Kind::Bcast,
-        data.bytes(),
-        #[inline(always)]
-        |call| Some(movement::bcast(call, data, root.index())),
-    )
+    run(team, Kind::Bcast, data.bytes(), |call| Some(movement::bcast(call, data, root.index())))
 }
 
 /// `recv` holds all blocks, of `bytes` each. `send` is `None` in place.
 pub fn allgather(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize) -> Option<Result<()>> {
-    run(
-        team,
-        Kind::Allgather,
-        bytes,
-        #[inline(always)]
-        |call| {
-            let pieces = Pieces::new(bytes, || call.region.geometry.exchanged_piece());
-            Some(match same_size(send, bytes) {
-                Ok(()) => Allgather(Blocks { send, recv, bytes }).run(call, pieces),
-                mismatch => mismatch,
-            })
-        },
-    )
+    run(team, Kind::Allgather, bytes, |call| {
+        let pieces = Pieces::new(bytes, || call.region.geometry.exchanged_piece());
+        Some(match same_size(send, bytes) {
+            Ok(()) => Allgather(Blocks { send, recv, bytes }).run(call, pieces),
+            mismatch => mismatch,
+        })
+    })
 }
 
 /// Both buffers hold all blocks, of `bytes` each. `send` is `None` in place.
 pub fn alltoall(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize) -> Option<Result<()>> {
-    run(
-        team,
-        Kind::Alltoall,
-        bytes,
-        #[inline(always)]
-        |call| {
-            let pieces = Pieces { bytes, each: call.region.geometry.alltoall_piece(bytes)? };
-            Some(match same_size(send, recv.bytes()) {
-                Ok(()) => Alltoall(Blocks { send, recv, bytes }).run(call, pieces),
-                mismatch => mismatch,
-            })
-        },
-    )
+    run(team, Kind::Alltoall, bytes, |call| {
+        let pieces = Pieces { bytes, each: call.region.geometry.alltoall_piece(bytes)? };
+        Some(match same_size(send, recv.bytes()) {
+            Ok(()) => Alltoall(Blocks { send, recv, bytes }).run(call, pieces),
+            mismatch => mismatch,
+        })
+    })
 }
 
 /// An allreduce if there is no `root`. `output` is `None` on ranks that get no result.
@@ -160,19 +122,13 @@ pub fn reduce(
     if !team.direct.has_tried.get() && team.channel().local().len() > 2 && may_round(input, op) {
         team.direct.rounds.set(u64::MAX);
     }
-    run(
-        team,
-        root.map_or(Kind::Allreduce, |_| Kind::Reduce),
-        input.bytes(),
-        #[inline(always)]
-        |call| {
-            let combiner = Combiner::new(op, input);
-            if combiner.item > LARGEST_ITEM {
-                return None;
-            }
-            Some(reduction::reduce(call, combiner, input, output, root.map(Rank::index)))
-        },
-    )
+    run(team, root.map_or(Kind::Allreduce, |_| Kind::Reduce), input.bytes(), |call| {
+        let combiner = Combiner::new(op, input);
+        if combiner.item > LARGEST_ITEM {
+            return None;
+        }
+        Some(reduction::reduce(call, combiner, input, output, root.map(Rank::index)))
+    })
 }
 
 #[inline(always)]

@@ -42,9 +42,14 @@ impl Geometry {
 /// One step for few ranks, else a fan-in and a fan-out of log p steps each.
 #[inline(always)]
 pub fn barrier(call: &mut Call<'_>) -> Result<()> {
-    if let Some(tree) = Tree::of(call) {
-        return barrier_by_tree(call, tree);
+    match Tree::of(call) {
+        Some(tree) => barrier_by_tree(call, tree),
+        None => flat_barrier(call),
     }
+}
+
+#[inline(always)]
+pub fn flat_barrier(call: &mut Call<'_>) -> Result<()> {
     signal(call, 0)?;
     for rank in call.others() {
         call.read(rank, 0, 0)?;
@@ -175,7 +180,7 @@ pub struct Alltoall<'a>(pub Blocks<'a>);
 
 /// A rank's post holds nothing for itself.
 #[inline(always)]
-fn place_of(reader: usize, writer: usize) -> usize {
+pub fn place_of(reader: usize, writer: usize) -> usize {
     reader - usize::from(reader > writer)
 }
 

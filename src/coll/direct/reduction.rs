@@ -3,6 +3,7 @@
 
 use super::call::{Call, Piece, Pieces};
 use super::movement::Exchange;
+use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
 use crate::error::Result;
@@ -15,6 +16,15 @@ use std::ops::Range;
 /// What waiting for one more step costs, as bytes that could be reduced in that time.
 const STEP_AS_BYTES: usize = 4 << 10;
 const LINE: usize = 64;
+
+impl Geometry {
+    /// Reading all posts whole costs (p - 1) * n. Reading a slice of each, and then the results, costs at most
+    /// 2 * n * (p - 1) / p and a step more.
+    pub fn longest_whole_vector(&self) -> usize {
+        let step = if self.crowded { 4 * STEP_AS_BYTES } else { STEP_AS_BYTES };
+        (self.ranks * step).checked_div((self.ranks - 1) * (self.ranks - 2)).unwrap_or(usize::MAX)
+    }
+}
 
 /// One rank's part in a reduction. Both buffers are contiguous.
 pub struct Vector<'a> {
@@ -73,7 +83,7 @@ impl<'a> Combiner<'a> {
     }
 
     /// # Safety
-    /// All three have `bytes`. `result` is `right`, or overlaps neither.
+    /// All three have `bytes`. `result` is one of the others, or overlaps neither.
     #[inline(always)]
     unsafe fn combine(&self, left: *const u8, right: *const u8, result: *mut u8, bytes: usize) -> Result<()> {
         let count = if self.item.is_power_of_two() { bytes >> self.item.trailing_zeros() } else { bytes / self.item };
@@ -163,13 +173,10 @@ impl Vector<'_> {
 
     #[inline(always)]
     fn reduce(&self, call: &mut Call<'_>) -> Result<()> {
-        let (bytes, ranks, geometry) = (self.input.bytes(), call.ranks(), call.region.geometry);
-        // Reading all posts whole costs (p - 1) * n. Reading a slice of each, and then the results, costs at most
-        // 2 * n * (p - 1) / p and a step more. Where ranks take turns, a lone root's reading delays nobody else.
-        let step = if geometry.crowded { 4 * STEP_AS_BYTES } else { STEP_AS_BYTES };
+        let bytes = self.input.bytes();
         match Tree::of(call) {
             Some(tree) if bytes <= STEP_AS_BYTES => self.by_tree(call, tree),
-            None if (ranks - 1) * (ranks - 2) * bytes <= ranks * step => self.whole(call),
+            None if bytes <= call.region.geometry.longest_whole_vector() => self.whole(call),
             _ => self.by_slices(call),
         }
     }
@@ -277,13 +284,12 @@ impl Vector<'_> {
         out: *mut u8,
     ) -> Result<()> {
         let (me, bytes, mut own) = (call.me(), range.len(), self.start.wrapping_add(range.start));
-        if own == out && me + 1 < call.ranks() && bytes > 0 {
+        if own == out && me + 2 < call.ranks() && bytes > 0 {
             call.region.staging.clear();
             // SAFETY: the range is inside the input.
             call.region.staging.extend_from_slice(unsafe { std::slice::from_raw_parts(own, bytes) });
             own = call.region.staging.as_ptr();
         }
-        // From the right, as a user's function can only overwrite its right operand.
         let mut ranks = ranks.rev();
         let mut right = call.operand(ranks.next().unwrap_or(me), own, place)?;
         for rank in ranks {
@@ -293,7 +299,7 @@ impl Vector<'_> {
                 bytes,
                 #[inline(always)]
                 || {
-                    // SAFETY: each operand has `bytes`, and `out` overlaps at most the right one, exactly.
+                    // SAFETY: each operand has `bytes`, and `out` is one of them or overlaps neither.
                     result = unsafe { self.combiner.combine(left.at, right.at, out, bytes) };
                 },
             );

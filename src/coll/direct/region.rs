@@ -1,7 +1,8 @@
 //! A team's shared memory: its layout, and how the ranks agree to use it.
 
 use super::desk::{Desk, Desks, MAX_DEPTH};
-use crate::coll::Team;
+use super::express;
+use crate::coll::{Team, selection};
 use crate::datatype::{Buffer, Datatype};
 use crate::error;
 use crate::error::Result;
@@ -51,6 +52,8 @@ pub struct Region {
     /// The first step of the next call.
     pub next_step: u64,
     pub calls: u8,
+    /// Shorter posts make every collective a single step.
+    pub express_below: usize,
     pub alarms: Vec<Alarm>,
     pub writing: Writing,
     pub reading: Reading,
@@ -84,12 +87,14 @@ impl Region {
         let geometry = Geometry::new(members.len(), !all_have_cores);
         // SAFETY: the mapping starts with a desk for each rank, any bits are valid for one, and it outlives the view.
         let all = unsafe { std::slice::from_raw_parts(mapping.base().cast(), members.len()) };
+        let is_express = geometry.is_flat() && selection::get().allows_all_direct();
         REGIONS.update(|regions| regions + 1);
         Ok(Some(Box::new(Region {
             desks: Desks::new(all, me, geometry.depth),
             geometry,
             next_step: 0,
             calls: 0,
+            express_below: if is_express { geometry.longest_whole_vector().min(express::LONGEST) + 1 } else { 0 },
             alarms,
             writing: Writing::default(),
             reading: Reading::default(),

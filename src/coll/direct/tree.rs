@@ -2,6 +2,7 @@
 //! combining a rank with its children in turn keeps rank order.
 
 use super::call::Call;
+use super::region::Geometry;
 
 #[derive(Clone, Copy)]
 pub struct Tree {
@@ -10,13 +11,21 @@ pub struct Tree {
     radix: usize,
 }
 
+impl Geometry {
+    /// Whether the ranks are so few that each should read all others. Reading a line costs far less than the context
+    /// switch that each level of a tree costs ranks that share cores.
+    #[inline(always)]
+    pub fn is_flat(&self) -> bool {
+        self.ranks <= if self.crowded { 48 } else { 12 }
+    }
+}
+
 impl Tree {
-    /// `None` if the ranks are so few that each should read all others. Reading a line costs far less than the
-    /// context switch that each level costs ranks that share cores.
+    /// `None` if the team is flat.
     #[inline(always)]
     pub fn of(call: &Call<'_>) -> Option<Tree> {
-        let (flat, radix) = if call.region.geometry.crowded { (48, 32) } else { (12, 8) };
-        (call.ranks() > flat).then_some(Tree { rank: call.me(), ranks: call.ranks(), radix })
+        let radix = if call.region.geometry.crowded { 32 } else { 8 };
+        (!call.region.geometry.is_flat()).then_some(Tree { rank: call.me(), ranks: call.ranks(), radix })
     }
 
     /// The distances between siblings, on each level that this rank has children on.

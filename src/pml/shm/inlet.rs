@@ -2,14 +2,16 @@
 //!
 //! A few busy rings are *watched*: polled directly. The senders of all others ring a bell.
 
+use super::borrowed::{Source, Windows};
 use super::gauge::{LONG_PIECE, Reading, Route};
 use super::pool::BLOCK;
 use super::ring::Reader;
 use super::segment::Control;
 use super::{LENGTH_SHIFT, POOLED, Place, Shm, slot};
+use crate::datatype::Buffer;
 use crate::os::{clock, process_memory};
-use crate::pml::packet::Header;
-use crate::pml::{Peer, engine};
+use crate::pml::packet::{Header, Offer};
+use crate::pml::{Peer, engine, unpack_long};
 use crate::runtime::{ProcessId, Sleeper};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
@@ -26,6 +28,7 @@ pub struct Inlet {
     rings: u32,
     gauge: Reading,
     can_pull: bool,
+    windows: Windows,
     sender: Place,
 }
 
@@ -67,6 +70,17 @@ impl Inlet {
     fn time_piece(&mut self, route: u64, bytes: usize, began: u64) {
         let route = if route == Route::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
         self.gauge.record(route, bytes, clock::ticks().wrapping_sub(began), &self.control.advice.bypass_penalty);
+    }
+
+    fn read_private(&mut self, address: u64, out: &mut [u8]) -> bool {
+        let began = clock::ticks();
+        if let Err(error) = process_memory::read(self.sender.segment.board().pid(self.sender.rank), address, out) {
+            // Some memory, such as a device's, cannot be read this way although the rest can.
+            self.can_pull = error.raw_os_error() == Some(libc::EFAULT);
+            return false;
+        }
+        self.gauge.record_pull(out.len(), clock::ticks().wrapping_sub(began));
+        true
     }
 
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
@@ -186,6 +200,7 @@ impl Shm {
                 rings: 0,
                 gauge: Reading::default(),
                 can_pull: true,
+                windows: Windows::default(),
                 sender,
             }));
         }
@@ -197,20 +212,23 @@ impl Shm {
         self.inlet(peer).is_some_and(|inlet| inlet.can_pull && inlet.gauge.prefers_pull(copies))
     }
 
-    /// Copies from `address` in `peer`, which offered it when it had abandoned `abandoned` sends. False, with `out`
-    /// undefined, if the kernel refuses or the peer may since have reused the memory.
-    pub fn pull(&mut self, peer: Peer, address: u64, abandoned: u64, out: &mut [u8]) -> bool {
-        let Some(inlet) = self.inlet(peer).filter(|inlet| inlet.can_pull) else { return false };
+    /// Copies the first `bytes` of `peer`'s offer to `to`. False, with those undefined, if the kernel refuses or the
+    /// peer may since have reused the memory.
+    pub fn pull(&mut self, peer: Peer, offer: Offer, to: &Buffer, bytes: usize) -> bool {
+        let Some(inlet) = self.inlet(peer) else { return false };
         let porch = inlet.sender.segment.porch(inlet.sender.rank);
-        let began = clock::ticks();
-        if let Err(error) = process_memory::read(inlet.sender.segment.board().pid(inlet.sender.rank), address, out) {
-            // Some memory, such as a device's, cannot be read this way although the rest can.
-            inlet.can_pull = error.raw_os_error() == Some(libc::EFAULT);
-            return false;
-        }
-        inlet.gauge.record_pull(out.len(), clock::ticks().wrapping_sub(began));
+        let has_copied = match (offer.source, to.contiguous()) {
+            (Source::Arena(offset), _) => {
+                inlet.windows.read(&porch, offset, bytes, |at, part| unpack_long(part, to, at))
+            }
+            (Source::Private(address), Some(start)) if inlet.can_pull && bytes <= to.bytes() => {
+                // SAFETY: the range is inside the buffer.
+                inlet.read_private(address, unsafe { std::slice::from_raw_parts_mut(start, bytes) })
+            }
+            _ => false,
+        };
         std::sync::atomic::fence(SeqCst);
-        porch.abandoned.load(Relaxed) == abandoned
+        has_copied && porch.abandoned.load(Relaxed) == offer.abandoned
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Every queue has one writer and one reader, so a process that dies at any instant wedges nobody else.
 
+mod borrowed;
 mod gauge;
 mod inlet;
 mod outlet;
@@ -9,10 +10,12 @@ mod pool;
 mod ring;
 mod segment;
 
+pub use borrowed::Source;
 pub use gauge::{LONG_PIECE, Reading, Route, Writing};
 pub use pool::BLOCK as MAX_PAYLOAD;
 
 use super::Peer;
+use crate::datatype::Buffer;
 use crate::error;
 use crate::error::Result;
 use crate::os::memory::Ticket;
@@ -173,6 +176,10 @@ impl Shm {
 
     pub fn has_closed(&self, peer: Peer) -> bool {
         self.place_of(peer).is_some_and(|place| place.segment.porch(place.rank).closed.load(Acquire) != 0)
+    }
+
+    pub fn source_of(&self, data: &Buffer) -> Source {
+        Source::of(data.contiguous(), data.bytes(), &self.porch)
     }
 
     /// Goes into each offer, for [`Shm::pull`] to compare.

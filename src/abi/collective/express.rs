@@ -1,0 +1,72 @@
+//! The commonest blocking collectives, recognised before anything is built for them: short data of a named type without
+//! gaps, and arguments that are all valid. Any doubt gives `None`, and leaves the call to the general path.
+
+use super::arguments::{Many, One};
+use crate::abi::prelude::*;
+use crate::abi::{datatype, op};
+use tutti::coll::Express;
+use tutti::pml::express::Plain;
+
+impl One {
+    #[inline(always)]
+    unsafe fn plain(self) -> Option<Plain> {
+        // SAFETY: passed on from the caller.
+        unsafe { datatype::plain(self.0, self.1, self.2) }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn bcast(team: Express<'_>, data: One, root: c_int) -> Option<Result<()>> {
+    let root = Some(root as usize).filter(|&root| root < team.ranks())?;
+    // SAFETY: passed on from the caller.
+    team.bcast(unsafe { data.plain()? }, root)
+}
+
+#[inline(always)]
+pub unsafe fn allgather(team: Express<'_>, send: One, recv: Many) -> Option<Result<()>> {
+    let Many::Even(recv) = recv else { return None };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let first = recv.plain()?;
+        let own = Plain::new(first.start.wrapping_add(team.rank() * first.bytes), first.bytes);
+        team.allgather(source(send, own)?, first.start)
+    }
+}
+
+#[inline(always)]
+pub unsafe fn alltoall(team: Express<'_>, send: Many, recv: Many) -> Option<Result<()>> {
+    let (Many::Even(send), Many::Even(recv)) = (send, recv) else { return None };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let first = recv.plain()?;
+        team.alltoall(source(send, first)?.start, first.start, first.bytes)
+    }
+}
+
+/// An allreduce if there is no `root`.
+#[inline(always)]
+pub unsafe fn reduce(team: Express<'_>, send: One, recv: One, op: MPI_Op, root: Option<c_int>) -> Option<Result<()>> {
+    let (root, kernel) = (root.map(|root| root as usize), op::kernel(op, datatype::gapless(recv.2)?)?);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let (input, output) = match root {
+            Some(root) if root >= team.ranks() => return None,
+            Some(root) if root != team.rank() => (send.plain()?, std::ptr::null_mut()),
+            _ => {
+                let output = recv.plain()?;
+                (source(send, output)?, output.start)
+            }
+        };
+        team.reduce(input, output, recv.1 as usize, kernel, root)
+    }
+}
+
+/// The memory of `send`, if it is as long as `target` and elsewhere. For `MPI_IN_PLACE`, `target`.
+#[inline(always)]
+unsafe fn source(send: One, target: Plain) -> Option<Plain> {
+    if convert::is_in_place(send.0) {
+        return Some(target);
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { send.plain() }.filter(|send| send.bytes == target.bytes && send.start != target.start)
+}
