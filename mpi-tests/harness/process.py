@@ -83,7 +83,11 @@ def run(
     Output goes to files, so that a stray process that keeps it open cannot stall the caller.
     """
     words = [str(word) for word in command]
-    variables = {**OFF_THE_NETWORK, **os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    variables = {
+        **OFF_THE_NETWORK,
+        **os.environ,
+        **{name: str(value) for name, value in (env or {}).items()},
+    }
     with tempfile.TemporaryDirectory(prefix="tutti-run-") as name, contextlib.ExitStack() as files:
         folder = Path(name)
         if trace:
