@@ -104,6 +104,7 @@ pub struct Link {
     pub target: Option<Target>,
     /// Whether the peer belongs to another job.
     pub is_foreign: bool,
+    pub has_spoken: bool,
     pub window: Window,
     /// Frames that the provider has not taken yet.
     pub outbox: VecDeque<Frame>,

@@ -42,6 +42,8 @@ const HARDWARE_PAYLOAD: usize = 16 << 10;
 /// Room for the engine's header, so that the payloads above fit whole.
 const PACKET_HEADER: usize = 64;
 const INBOXES: usize = 32;
+/// Inboxes are filled in turn, so few long ones stay in the cache. Each peer adds one, as it may stall in a frame.
+const FIRST_SOFTWARE_INBOXES: usize = 3;
 
 /// What a poll reports. None of these may call back into the fabric.
 pub trait Events {
@@ -133,7 +135,8 @@ impl Fabric {
             library::keeping_signal_handlers(|| Endpoint::open(Domain::open(info, options.always_register)?))
                 .map_err(|error| error.context(format_args!("opening {} on {}", route.provider, route.interface)))?;
         let (limits, password) = (endpoint.limits(), Password::of(me, secret));
-        let payload = if route.is_software() { SOFTWARE_PAYLOAD } else { HARDWARE_PAYLOAD };
+        let (payload, inboxes) =
+            if route.is_software() { (SOFTWARE_PAYLOAD, FIRST_SOFTWARE_INBOXES) } else { (HARDWARE_PAYLOAD, INBOXES) };
         let mut fabric = Fabric {
             address: Address { password, provider: &route.provider, name: &endpoint.name()? }.to_bytes(),
             max_packet: (PACKET_HEADER + payload).min(limits.message_bytes - Header::BYTES),
@@ -157,7 +160,7 @@ impl Fabric {
             keys_issued: 0,
             counters: Counters::default(),
         };
-        (0..INBOXES).try_for_each(|_| fabric.add_inbox())?;
+        (0..inboxes).try_for_each(|_| fabric.add_inbox())?;
         fabric.post_inboxes()?;
         Ok(fabric)
     }

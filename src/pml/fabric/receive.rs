@@ -8,7 +8,7 @@ use super::endpoint::{Refusal, Verb};
 use super::frame::{Header, Kind};
 use super::link::{Posted, State};
 use super::window::Arrival;
-use super::{Events, Fabric, Notice};
+use super::{Events, Fabric, INBOXES, Notice};
 use crate::error::Result;
 use crate::pml::Peer;
 use std::mem;
@@ -86,10 +86,14 @@ impl Fabric {
         link.is_foreign = header.from.job != self.me.job;
         link.window.refund(header.returned);
         self.counters.frames_received += 1;
+        if !mem::replace(&mut link.has_spoken, true) && self.inboxes < INBOXES {
+            // Without memory, the others must do.
+            _ = self.add_inbox();
+        }
         if header.kind == Kind::Credit {
             return;
         }
-        match link.window.arrive(header.sequence, header.kind, body) {
+        match self.links.entry(from).window.arrive(header.sequence, header.kind, body) {
             Arrival::InTurn => self.deliver(from, header.kind, body, events),
             Arrival::Kept => {}
             Arrival::Refused => self.counters.frames_refused += 1,
