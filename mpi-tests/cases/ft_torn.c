@@ -1,6 +1,6 @@
-// ranks: 3
+// ranks: 2 3
 // runs: 1 8 | 2 200 | 3 6000 | 4 100000 | 5 3000000
-// launch: --ft
+// launch: --ft | --ft -genv TUTTI_SINGLE_COPY on
 // A sender is killed at a seeded instant in a stream of messages. What is received is whole and in order,
 // and the receiver's traffic with others is not held up. Args: seed, bytes.
 #include "ft.h"
@@ -8,7 +8,7 @@
 int main(int argc, char **argv) {
     start();
     unsigned seed = arg(argc, argv, 1, 1);
-    int bytes = arg(argc, argv, 2, 8), e = 0;
+    int bytes = arg(argc, argv, 2, 8), e = 0, other = size == 3 ? 2 - rank : rank;
     unsigned char *data = malloc(bytes), *want = malloc(bytes);
     meet(WORLD);
     if (rank == 1) {
@@ -20,8 +20,8 @@ int main(int argc, char **argv) {
     if (rank == 0) FAILS(MPIX_ERR_PROC_FAILED, e);
     for (int i = 0; i < 20; i++) {
         memset(data, i + rank, bytes);
-        OK(MPI_Sendrecv_replace(data, bytes, MPI_BYTE, 2 - rank, 1, 2 - rank, 1, WORLD, MPI_STATUS_IGNORE));
-        CHECK(!memcmp(data, memset(want, i + 2 - rank, bytes), bytes), "exchange %d is wrong", i);
+        OK(MPI_Sendrecv_replace(data, bytes, MPI_BYTE, other, 1, other, 1, WORLD, MPI_STATUS_IGNORE));
+        CHECK(!memcmp(data, memset(want, i + other, bytes), bytes), "exchange %d is wrong", i);
     }
-    return finish_survivors("ft_torn", 2);
+    return finish_survivors("ft_torn", size - 1);
 }

@@ -1,5 +1,6 @@
 //! The paths that a blocking collective tries before its general algorithm.
 
+use super::selection::Kind;
 use super::step::Step;
 use super::*;
 use crate::error::Result;
@@ -9,6 +10,12 @@ pub trait Shortcut {
     /// Makes the whole call, or returns `None`, on all ranks alike, to have it made over messages.
     #[inline]
     fn shortcut(&self, _team: &Team) -> Option<Result<()>> {
+        None
+    }
+
+    /// The call's kind and length, if it has a shortcut that gives the very same result as messages.
+    #[inline]
+    fn either_way(&self, _team: &Team) -> Option<(Kind, usize)> {
         None
     }
 
@@ -34,12 +41,22 @@ impl Shortcut for Barrier {
 
 impl Shortcut for Bcast {
     #[inline]
+    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
+        Some((Kind::Bcast, self.data.bytes()))
+    }
+
+    #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::bcast(team, &self.data, rank_of(self.root)?)
     }
 }
 
 impl Shortcut for Reduce {
+    #[inline]
+    fn either_way(&self, team: &Team) -> Option<(Kind, usize)> {
+        (!direct::may_round(team, &self.send, &self.op)).then_some((Kind::Reduce, self.send.bytes()))
+    }
+
     #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         let root = rank_of(self.root)?;
@@ -49,6 +66,11 @@ impl Shortcut for Reduce {
 }
 
 impl Shortcut for Allreduce {
+    #[inline]
+    fn either_way(&self, team: &Team) -> Option<(Kind, usize)> {
+        (!direct::may_round(team, &self.0.recv, &self.0.op)).then_some((Kind::Allreduce, self.0.recv.bytes()))
+    }
+
     #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::reduce(team, self.0.input(), Some(&self.0.recv), &self.0.op, None)
@@ -62,12 +84,22 @@ impl Shortcut for Allreduce {
 
 impl Shortcut for Allgather {
     #[inline]
+    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
+        self.recv.whole().map(|_| (Kind::Allgather, self.recv.block_bytes(0)))
+    }
+
+    #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::allgather(team, self.send.as_ref(), self.recv.whole()?, self.recv.block_bytes(0))
     }
 }
 
 impl Shortcut for Alltoall {
+    #[inline]
+    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
+        self.recv.whole().map(|_| (Kind::Alltoall, self.recv.block_bytes(0)))
+    }
+
     #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         let send = match &self.send {

@@ -2,6 +2,7 @@
 
 use super::algorithms::Perform;
 use super::blocking::Shortcut;
+use super::direct::race::{self, Way};
 use super::step::Call;
 use super::*;
 use crate::error::Result;
@@ -45,6 +46,12 @@ fn persistent<C: Perform + 'static>(collective: C, team: &Rc<Team>) -> Request {
 macro_rules! collectives {
     ($($name:ident),*) => {$(
         impl $name {
+            #[inline]
+            fn run_by(&self, way: Way, team: &Team) -> Result<()> {
+                let direct = if way == Way::Slots { self.shortcut(team) } else { None };
+                direct.unwrap_or_else(|| self.run_over_messages(team))
+            }
+
             #[inline(never)]
             fn run_over_messages(&self, team: &Team) -> Result<()> {
                 block_on_messages(self, team)
@@ -54,7 +61,10 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline]
             fn run(&self, team: &Team) -> Result<()> {
-                self.shortcut(team).unwrap_or_else(|| self.run_over_messages(team))
+                match self.either_way(team).filter(|&(_, bytes)| bytes >= race::SHORTEST) {
+                    Some((kind, bytes)) => race::race(team, kind, bytes, &|way| self.run_by(way, team)),
+                    None => self.run_by(Way::Slots, team),
+                }
             }
 
             fn start(self, team: &Rc<Team>) -> Request {

@@ -7,6 +7,7 @@ use super::numbers::{Complex, Located, Ring};
 use super::wide::{Extended, Half, Quad};
 use super::{Builtin, Kernel};
 use crate::datatype::{Format, Predefined};
+use crate::os::copy::{AHEAD, read_ahead};
 use std::ops::{BitAnd, BitOr, BitXor};
 
 /// The bytes of each operand that one turn of a vector loop takes.
@@ -89,6 +90,10 @@ unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result:
     // SAFETY: the blocks and the remainder make up the `count` elements of each operand.
     unsafe {
         while at < blocked_bytes {
+            if at + AHEAD < blocked_bytes {
+                read_ahead(left.add(at + AHEAD));
+                read_ahead(right.add(at + AHEAD));
+            }
             let (a, mut b) = (left.add(at).cast::<Block>().read(), right.add(at).cast::<Block>().read());
             let b_lanes = b.0.as_mut_ptr();
             scalar::<T, O>(a.0.as_ptr(), b_lanes, b_lanes, lanes);

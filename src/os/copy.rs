@@ -25,10 +25,23 @@ pub fn prepare_to_read(line: *const u8) {
     }
 }
 
+/// How far ahead of a loop over long data [`read_ahead`] should be given lines.
+pub const AHEAD: usize = 2 << 10;
+
+/// Starts fetching a line into the second-level cache. The processor's own prefetcher stops at every page.
+#[inline(always)]
+pub fn read_ahead(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
+    }
+}
+
 /// [`prepare_to_write`] for a short payload. A long one's stores overlap their misses anyway.
 #[inline]
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
-    if bytes <= 2 << 10 {
+    if bytes <= 16 << 10 {
         (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
     }
 }
@@ -71,7 +84,9 @@ pub fn past_cache(from: &[u8], to: &mut [u8]) {
 
     #[target_feature(enable = "avx")]
     fn stream(from: &[u8], to: &mut [Line]) {
+        let last = from.as_ptr_range().end.wrapping_sub(1);
         for (from, Line([low, high])) in from.chunks_exact(size_of::<Line>()).zip(to) {
+            read_ahead(from.as_ptr().wrapping_add(AHEAD).min(last));
             let from = from.as_ptr().cast::<__m256i>();
             // SAFETY: `from` has a whole line, the halves are aligned, and the fence below precedes any other access.
             unsafe {

@@ -1,5 +1,6 @@
 //! Reading and writing scattered bytes of another process.
 
+use super::process_memory::Copier;
 use smallvec::SmallVec;
 use std::io;
 
@@ -9,8 +10,6 @@ pub struct Extent {
     pub start: u64,
     pub length: u64,
 }
-
-type Copier = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
 
 /// Whether this process may copy to and from `pid`. The kernel checks that before it finds the address bad.
 pub fn is_open(pid: u32) -> bool {

@@ -5,6 +5,7 @@ use super::failure::{self, Failures};
 use super::ledger::{Id, Ledger};
 use super::matching::{Posted, Unexpected};
 use super::outbox::Outboxes;
+use super::packet::Help;
 use super::receive::Arrival;
 use super::throttle::Throttle;
 use super::watch::Labels;
@@ -36,6 +37,7 @@ pub struct State {
     pub fetchable: Vec<Id>,
     /// Sends that the fabric is to carry in one piece: the send, its length and the key.
     pub bulk: Vec<(Id, usize, u64)>,
+    pub calls_for_help: Vec<(Peer, Help)>,
     pub outboxes: Outboxes,
     pub throttle: Throttle,
     pub mail: Mail,
@@ -131,6 +133,10 @@ impl Engine {
         if self.state.failures.has_news(self.job.board()) {
             self.learn_of_deaths();
             moved = true;
+        }
+        // After the deaths, as a dead receiver's process id may be another's by now.
+        if !self.state.calls_for_help.is_empty() {
+            self.help_receivers();
         }
         moved
     }

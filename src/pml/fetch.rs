@@ -3,12 +3,12 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
-use super::shm::Source;
+use super::shm::{Load, Source};
 use super::{Peer, wait};
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::Result;
-use crate::os::copy;
+use crate::os::{copy, lock};
 use crate::runtime::settings::{self, Choice};
 
 /// Below this, a system call costs more than the copy that it saves.
@@ -40,7 +40,7 @@ impl Engine {
         if matches!(offer.source, Source::Arena(_))
             && may_pull
             && self.wires.shares_memory(peer)
-            && self.pull(receive, peer, offer)
+            && self.pull(receive, peer, offer, false)
         {
             return self.release_sender(receive, peer, offer);
         }
@@ -55,7 +55,7 @@ impl Engine {
             }
             (Some(_), None) if wanted < WORTH_PULLING || !may_pull => {}
             (Some(_), None) => {
-                if self.prefers_pull(peer) && self.pull(receive, peer, offer) {
+                if self.pull_if_faster(receive, peer, offer, wanted) {
                     return self.release_sender(receive, peer, offer);
                 }
                 self.state.note_fetchable(receive);
@@ -64,18 +64,22 @@ impl Engine {
         self.send_control(peer, Header::control(Kind::Accept, 0, 0), &[offer.send, receive.0, wanted as u64, key]);
     }
 
-    fn prefers_pull(&mut self, peer: Peer) -> bool {
-        let copies = match (wait::has_own_core(), self.state.ledger.is_sending()) {
-            (false, _) => 3.0,
-            (true, true) => 2.0,
-            (true, false) => 1.0,
+    /// Tries a single copy, if that is likely to be faster than the pool.
+    fn pull_if_faster(&mut self, receive: Id, peer: Peer, offer: Offer, bytes: usize) -> bool {
+        let load = match (wait::has_own_core(), self.state.ledger.is_sending()) {
+            (false, _) => Load::Crowded,
+            (true, true) => Load::BothWays,
+            (true, false) => Load::OneWay,
         };
-        settings::get().single_copy == Choice::On || self.wires.shm.prefers_pull(peer, copies)
+        // Waiting for the sender's half would keep other threads out.
+        let with_help = load == Load::OneWay && bytes >= 2 * WORTH_PULLING && !lock::is_threaded();
+        (settings::get().single_copy == Choice::On || self.wires.shm.prefers_pull(peer, bytes, load))
+            && self.pull(receive, peer, offer, with_help)
     }
 
-    fn pull(&mut self, receive: Id, peer: Peer, offer: Offer) -> bool {
-        let record = &self.state.ledger[receive];
-        self.wires.shm.pull(peer, offer, &record.buffer, record.outcome.status.bytes)
+    fn pull(&mut self, receive: Id, peer: Peer, offer: Offer, with_help: bool) -> bool {
+        let (record, asked) = (&self.state.ledger[receive], with_help.then_some(&mut self.wires.packets_sent));
+        self.wires.shm.pull(peer, offer, &record.buffer, record.outcome.status.bytes, asked)
     }
 
     /// Ends a receive that needs nothing more from its sender.
@@ -88,7 +92,7 @@ impl Engine {
     fn fetch_one_overdue(&mut self) -> bool {
         while let Some(receive) = self.state.fetchable.pop() {
             let Some((peer, offer)) = self.state.unbegun(receive) else { continue };
-            if !self.pull(receive, peer, offer) {
+            if !self.pull(receive, peer, offer, false) {
                 continue;
             }
             // The sender cannot finish, and reuse its buffer, without sending pieces. If none has come even now, then

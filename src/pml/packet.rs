@@ -28,13 +28,15 @@ pub enum Kind {
     Throttle,
     /// A watcher's bytes about the message that follows, which has the same envelope.
     Label,
+    /// Asks the sender of an offered message to write a part of it to the receiver. Words: the fields of [`Help`].
+    Help,
 }
 
 impl Kind {
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle, Label]
+        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle, Label, Help]
             .get(usize::from(byte))
             .copied()
     }
@@ -156,5 +158,24 @@ impl Offer {
 
     pub fn from_words([bytes, send, source, abandoned]: [u64; 4]) -> Offer {
         Offer { bytes: bytes as usize, send, source: Source::from_word(source), abandoned }
+    }
+}
+
+/// The bytes `from..to` of an offered message, whose receive buffer starts at `address`.
+#[derive(Clone, Copy, Debug)]
+pub struct Help {
+    pub send: u64,
+    pub address: u64,
+    pub from: usize,
+    pub to: usize,
+}
+
+impl Help {
+    pub fn to_words(self) -> [u64; 4] {
+        [self.send, self.address, self.from as u64, self.to as u64]
+    }
+
+    pub fn from_words([send, address, from, to]: [u64; 4]) -> Help {
+        Help { send, address, from: from as usize, to: to as usize }
     }
 }

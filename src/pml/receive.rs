@@ -2,7 +2,7 @@
 
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Outcome, Phase};
-use super::packet::{Envelope, Header, Kind, Offer, read_words};
+use super::packet::{Envelope, Header, Help, Kind, Offer, read_words};
 use super::watch::Label;
 use super::{Channel, Peer, Rank, Status, Tag, Transfer, express, task};
 use crate::datatype::Buffer;
@@ -213,6 +213,7 @@ impl State {
             }
             Kind::Withdrawn => self.on_withdrawn(peer, named_send()?),
             Kind::Active => self.mail.collect(peer, envelope.source, envelope.tag.0 as usize, payload),
+            Kind::Help => self.calls_for_help.push((peer, Help::from_words(read_words(payload)?))),
             Kind::Label => self.labels.keep(peer, envelope, payload),
             Kind::Throttle => self.throttle.set_held_back(peer, envelope.tag.0 != 0),
         }

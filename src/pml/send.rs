@@ -7,6 +7,7 @@ use super::packet::{Envelope, Header, Kind, Offer};
 use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, express, shm, wait};
 use crate::datatype::Buffer;
 use crate::error::Result;
+use crate::runtime::settings::{self, Choice};
 use std::rc::Rc;
 
 /// Above this, a handshake costs less than is gained by the two sides copying at the same time.
@@ -72,6 +73,18 @@ impl Engine {
         record.phase = Phase::Withdrawing;
         let (peer, envelope) = (record.peer.expect("a send has a peer"), record.envelope);
         self.send_control(peer, Header { kind: Kind::Withdraw, envelope }, &[send.0]);
+    }
+
+    #[inline(never)]
+    pub fn help_receivers(&mut self) {
+        let Engine { wires, state, .. } = self;
+        for (peer, help) in state.calls_for_help.drain(..).filter(|_| settings::get().single_copy != Choice::Off) {
+            let record = state.ledger.get_with(peer, Id(help.send)).filter(|it| matches!(it.phase, Phase::Offered));
+            if let Some((start, bytes)) = record.and_then(|it| Some((it.buffer.contiguous()?, it.buffer.bytes()))) {
+                // SAFETY: the buffer of an unfinished send is valid, and nobody changes it.
+                wires.shm.help(peer, help, unsafe { std::slice::from_raw_parts(start, bytes) });
+            }
+        }
     }
 
     #[inline(never)]

@@ -2,8 +2,8 @@
 
 use super::engine::{self, Engine, progress};
 use super::{Awaited, fetch, sleep};
-use crate::os::call;
 use crate::os::lock::{self, Guarded};
+use crate::os::{call, clock};
 use crate::runtime::{Job, Sleeper, Stall};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -16,10 +16,12 @@ const SPINS_AMONG_THREADS: u32 = 50;
 const SPINS_WITH_FABRIC: u32 = 100;
 /// Looks at one condition alone before the wait proper begins.
 const QUICK_SPINS: u32 = 200;
+const QUICK_TURNS: u32 = 3;
 /// Waking from sleep takes tens of microseconds, which is little after this long.
 const YIELD_FOR: Duration = Duration::from_millis(2);
-/// A yield this long gave a whole time slice to a process that is computing. A sleeper would have been let back in.
-const SLOW_YIELD: Duration = Duration::from_millis(1);
+/// A yield of this many clock ticks, about a millisecond, gave a whole time slice to a process that is computing.
+/// A sleeper would have been let back in.
+const SLOW_YIELD: u64 = 2_500_000;
 const SLEEPS_AFTER_SLOW_YIELDS: u32 = 32;
 /// The first nap is short, because a waker uses no fence and may miss the instant at which we fall asleep.
 const FIRST_NAP: Duration = Duration::from_micros(200);
@@ -117,10 +119,25 @@ impl Drop for Outside {
     }
 }
 
-/// Watches `ready` alone for a few microseconds, if this thread has a core to itself. Makes no progress.
+/// Watches `ready` alone, for a few microseconds or a few turns on a shared core. Makes no progress.
 #[inline(always)]
-pub fn spin_until(ready: impl FnMut() -> bool) -> bool {
-    spin(if has_own_core() { QUICK_SPINS } else { 0 }, ready)
+pub fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
+    if has_own_core() { spin(QUICK_SPINS, ready) } else { take_turns_until(&mut ready) }
+}
+
+/// After a context switch, each page that a rank touches costs a walk of the page tables. This touches next to none.
+#[inline(never)]
+fn take_turns_until(ready: &mut dyn FnMut() -> bool) -> bool {
+    for _ in 0..QUICK_TURNS {
+        if ready() {
+            return true;
+        }
+        if lock::is_threaded() || HABITS.shunned_yields.get() > 0 {
+            return false;
+        }
+        yield_core();
+    }
+    ready()
 }
 
 /// Watches `ready` alone for some tens of microseconds, for a rank that knows that nobody needs its shared core.
@@ -248,18 +265,24 @@ impl Patience<'_> {
 
 /// Lets other processes run. False if it is time to sleep instead.
 fn give_way(since: Instant) -> bool {
-    let now = Instant::now();
-    if now - since > YIELD_FOR || HABITS.shunned_yields.get() > 0 {
+    if since.elapsed() > YIELD_FOR || HABITS.shunned_yields.get() > 0 {
         HABITS.shunned_yields.update(|waits| waits.saturating_sub(1));
         return false;
     }
+    yield_core();
+    true
+}
+
+#[inline(always)]
+fn yield_core() {
+    let began = clock::ticks();
     lock::released(std::thread::yield_now);
-    HABITS.slow_yields.update(|slow| if now.elapsed() > SLOW_YIELD { slow + 4 } else { slow.saturating_sub(1) });
+    let was_slow = clock::ticks().wrapping_sub(began) > SLOW_YIELD;
+    HABITS.slow_yields.update(|slow| if was_slow { slow + 4 } else { slow.saturating_sub(1) });
     if HABITS.slow_yields.get() > 8 {
         HABITS.slow_yields.set(8);
         HABITS.shunned_yields.set(SLEEPS_AFTER_SLOW_YIELDS);
     }
-    true
 }
 
 /// After a nap and a look for work that found none.

@@ -8,13 +8,17 @@ impl Perform for Allgather {
             return Box::pin(inter::allgather(step, send, &self.recv)).await;
         }
         let recv = &self.recv;
+        let own = recv.block(step.rank());
         if let Some(send) = &self.send {
-            step.copy_block(send, &recv.block(step.rank()), recv.whole().is_some())?;
+            step.copy_block(send, &own, recv.whole().is_some())?;
         }
+        // The copy's lines are dirty, and so cost another core more to read than the original's.
+        let original = self.send.as_ref().filter(|send| send.bytes() == own.bytes()).unwrap_or(&own);
+        let block = |rank| if rank == step.rank() { original.clone() } else { recv.block(rank) };
         match step.choose(Kind::Allgather, recv.total_bytes() / step.size(), true) {
             Algorithm::Hierarchical => Box::pin(hierarchical::allgather(step, recv)).await,
             Algorithm::Bruck => Box::pin(bruck(step, recv)).await,
-            _ => ring(step, |rank| recv.block(rank), |rank| recv.block(rank)).await,
+            _ => ring(step, block, |rank| recv.block(rank)).await,
         }
     }
 }

@@ -133,7 +133,7 @@ impl<'a> Call<'a> {
     pub fn publish(&mut self, room: Room) {
         self.region.desks.publish(room.step, self.label | u64::from(room.route == Some(Route::Bypassed)));
         self.wake_sleepers();
-        if room.bytes > INLINE {
+        if room.bytes > INLINE && !self.region.geometry.crowded {
             // A rank may post in every step or in every other.
             copy::prepare_to_fill(self.region.slot(self.me(), room.step + 2), room.bytes);
         }
@@ -275,10 +275,12 @@ impl<'a> Call<'a> {
     /// Waits for something that `rank` brings about.
     #[inline(always)]
     fn wait(&mut self, rank: usize, mut ready: impl FnMut(&mut Region) -> bool) -> Result<()> {
-        if pml::spin_until(
-            #[inline(always)]
-            || ready(self.region),
-        ) {
+        if !self.region.geometry.crowded
+            && pml::spin_until(
+                #[inline(always)]
+                || ready(self.region),
+            )
+        {
             Ok(())
         } else {
             self.wait_long(rank, &mut ready)
@@ -290,16 +292,25 @@ impl<'a> Call<'a> {
         let (me, channel, step) = (self.me(), self.channel, self.first + self.reached);
         let is_short = (self.label >> LENGTH_SHIFT) as usize <= INLINE;
         let mut may_linger = is_short && self.region.geometry.crowded && self.ranks() <= MOST_RANKS_TO_ASK;
+        // If every rank on this core waits too, yielding would only make them all take a turn in vain.
+        let mut is_ready = |region: &mut Region| {
+            if ready(region) {
+                return true;
+            }
+            if may_linger && region.desks.is_last_to_wait(step, cpu::current().unwrap_or_default() as u16) {
+                may_linger = false;
+                pml::linger_until(|| ready(region));
+            }
+            ready(region)
+        };
+        if self.region.geometry.crowded && pml::spin_until(|| is_ready(self.region)) {
+            return Ok(());
+        }
         pml::wait_for(Awaited { channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) }, || {
             if self.region.alarms[me].is_set() {
                 self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
             }
-            // If every rank on this core waits too, yielding would only make them all take a turn in vain.
-            if may_linger && self.region.desks.is_last_to_wait(step, cpu::current().unwrap_or_default() as u16) {
-                may_linger = false;
-                pml::linger_until(|| ready(self.region));
-            }
-            if ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().map(Err) }
+            if is_ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().map(Err) }
         })
     }
 }

@@ -7,13 +7,12 @@ use crate::os::atomic::AtomicU64;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Loom's threads have stacks too small for a whole desk.
-pub const MAX_DEPTH: usize = if cfg!(all(loom, test)) { 2 } else { 32 };
+pub const MAX_DEPTH: usize = 32;
 /// Data this short shares a cache line with its stamp.
 pub const INLINE: usize = 48;
 
 #[repr(C, align(64))]
-struct Post {
+pub struct Post {
     /// The step plus one. Released after the label and the data have been written.
     stamp: AtomicU64,
     label: AtomicU64,
@@ -26,6 +25,7 @@ struct Post {
 pub struct Lone(pub AtomicU64);
 
 /// One rank's words. All zeros is the state at the start.
+#[derive(Default)]
 #[repr(C)]
 pub struct Desk {
     /// The rank reads no post of an earlier step than this any more. Released by it.
@@ -36,7 +36,6 @@ pub struct Desk {
     pub bypass_penalty: Lone,
     /// The latest step in which the rank had to wait, plus one, above 16 bits of its processor. A hint; relaxed.
     waiting: Lone,
-    posts: [Post; MAX_DEPTH],
 }
 
 /// One rank's view of all desks.
@@ -44,6 +43,9 @@ pub struct Desks<'a> {
     pub all: &'a [Desk],
     pub me: usize,
     pub own: &'a Desk,
+    posts: &'a [Post],
+    /// The distances in `posts` from one rank to the next, and from one slot to the next.
+    strides: (usize, usize),
     /// A power of two.
     depth: u64,
     /// Every rank is known to have finished the steps before this one.
@@ -51,14 +53,23 @@ pub struct Desks<'a> {
 }
 
 impl<'a> Desks<'a> {
-    pub fn new(all: &'a [Desk], me: usize, depth: usize) -> Self {
+    /// `by_step` keeps the posts of a step in one page, for ranks that lose their address translations at every turn.
+    /// Otherwise a rank's posts lie together, where no prefetch of a neighbouring line disturbs another writer.
+    pub fn new(all: &'a [Desk], posts: &'a [Post], me: usize, by_step: bool) -> Self {
+        let depth = posts.len() / all.len();
         assert!(depth.is_power_of_two() && depth <= MAX_DEPTH);
-        Self { all, me, own: &all[me], depth: depth as u64, all_finished: 0 }
+        let strides = if by_step { (1, all.len()) } else { (depth, 1) };
+        Self { all, me, own: &all[me], posts, strides, depth: depth as u64, all_finished: 0 }
     }
 
     #[inline(always)]
     pub fn slot(&self, step: u64) -> usize {
         (step & (self.depth - 1)) as usize % MAX_DEPTH
+    }
+
+    #[inline(always)]
+    fn post(&self, rank: usize, step: u64) -> &'a Post {
+        &self.posts[rank * self.strides.0 + self.slot(step) * self.strides.1]
     }
 
     /// A rank that may still be reading what our slot for `step` holds. We may write it only if there is none.
@@ -82,12 +93,12 @@ impl<'a> Desks<'a> {
 
     #[inline(always)]
     pub fn inline(&self, rank: usize, step: u64) -> *mut u8 {
-        self.all[rank].posts[self.slot(step)].inline.get().cast()
+        self.post(rank, step).inline.get().cast()
     }
 
     #[inline(always)]
     pub fn publish(&self, step: u64, label: u64) {
-        let post = &self.own.posts[self.slot(step)];
+        let post = self.post(self.me, step);
         post.label.store(label, Relaxed);
         post.stamp.store(step + 1, Release);
     }
@@ -95,7 +106,7 @@ impl<'a> Desks<'a> {
     /// The label of what `rank` posted in `step`, once it has.
     #[inline(always)]
     pub fn posted(&self, rank: usize, step: u64) -> Option<u64> {
-        let post = &self.all[rank].posts[self.slot(step)];
+        let post = self.post(rank, step);
         (post.stamp.load(Acquire) == step + 1).then(|| post.label.load(Relaxed))
     }
 
@@ -126,22 +137,21 @@ mod loom_tests {
 
     const DEPTH: usize = 2;
 
-    /// The desks, and each rank's slots, which loom watches for races.
-    struct Shared(Vec<Desk>, [[loom::cell::UnsafeCell<u64>; DEPTH]; 2]);
+    /// The desks, each rank's slots, which loom watches for races, and the posts.
+    struct Shared(Vec<Desk>, [[loom::cell::UnsafeCell<u64>; DEPTH]; 2], Vec<Post>);
 
     // SAFETY: loom runs one thread at a time, and the inline bytes are not used.
     unsafe impl Sync for Shared {}
 
-    fn desk() -> Desk {
+    fn shared() -> Shared {
         let post =
             |_| Post { stamp: AtomicU64::new(0), label: AtomicU64::new(0), inline: UnsafeCell::new([0; INLINE]) };
-        let (finished, sleepers, bypass_penalty, waiting) = Default::default();
-        Desk { finished, sleepers, bypass_penalty, waiting, posts: std::array::from_fn(post) }
+        Shared(vec![Desk::default(), Desk::default()], Default::default(), (0..2 * DEPTH).map(post).collect())
     }
 
     /// In each step the given rank posts, or both do.
     fn take_part(shared: &Shared, me: usize, posters: &[Option<usize>]) {
-        let mut desks = Desks::new(&shared.0, me, DEPTH);
+        let mut desks = Desks::new(&shared.0, &shared.2, me, false);
         for (step, &poster) in (0..).zip(posters) {
             if poster != Some(1 - me) {
                 while desks.laggard(step).is_some() {
@@ -170,7 +180,7 @@ mod loom_tests {
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(2);
         model.check(move || {
-            let shared = Arc::new(Shared((0..2).map(|_| desk()).collect(), Default::default()));
+            let shared = Arc::new(shared());
             let theirs = shared.clone();
             let other = thread::spawn(move || take_part(&theirs, 1, posters));
             take_part(&shared, 0, posters);

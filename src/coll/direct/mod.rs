@@ -7,6 +7,7 @@ mod call;
 mod desk;
 mod express;
 mod movement;
+pub mod race;
 mod reduction;
 mod region;
 mod tree;
@@ -119,7 +120,7 @@ pub fn reduce(
     team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
 ) -> Option<Result<()>> {
     // Slots and messages bracket three or more operands differently, and a repeated call must give the same bits.
-    if !team.direct.has_tried.get() && team.channel().local().len() > 2 && may_round(input, op) {
+    if !team.direct.has_tried.get() && may_round(team, input, op) {
         team.direct.rounds.set(u64::MAX);
     }
     run(team, root.map_or(Kind::Allreduce, |_| Kind::Reduce), input.bytes(), |call| {
@@ -143,7 +144,8 @@ fn same_size(send: Option<&Buffer>, expected: usize) -> Result<()> {
 }
 
 /// Whether the result can depend on how the operands are bracketed.
-fn may_round(input: &Buffer, op: &Reduction) -> bool {
+pub fn may_round(team: &Team, input: &Buffer, op: &Reduction) -> bool {
     let is_floating = |format| matches!(format, Format::Real | Format::Extended | Format::Complex(_));
-    op.op().is_none() || input.datatype().element().is_some_and(|element| is_floating(element.format()))
+    team.channel().local().len() > 2
+        && (op.op().is_none() || input.datatype().element().is_some_and(|element| is_floating(element.format())))
 }

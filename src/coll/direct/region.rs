@@ -1,7 +1,8 @@
 //! A team's shared memory: its layout, and how the ranks agree to use it.
 
-use super::desk::{Desk, Desks, MAX_DEPTH};
+use super::desk::{Desk, Desks, MAX_DEPTH, Post};
 use super::express;
+use super::race::Races;
 use crate::coll::{Team, selection};
 use crate::datatype::{Buffer, Datatype};
 use crate::error;
@@ -12,6 +13,7 @@ use crate::os::memory::{self, Mapping, PAGE, Ticket};
 use crate::pml::{self, Alarm, Rank, Reading, Writing};
 use std::cell::Cell;
 use std::fs::File;
+use std::slice::from_raw_parts;
 
 /// Further teams keep to messages, which bounds a process's mappings and memory.
 const MOST_REGIONS: usize = 128;
@@ -39,10 +41,15 @@ impl Geometry {
         Geometry { ranks, crowded, depth, slot_bytes }
     }
 
-    /// The desks come first.
+    /// The desks come first, and then the posts.
+    #[inline(always)]
+    fn head_bytes(ranks: usize) -> usize {
+        ranks * (size_of::<Desk>() + MAX_DEPTH * size_of::<Post>())
+    }
+
     #[inline(always)]
     fn slot_offset(&self, rank: usize, slot: usize) -> usize {
-        (self.ranks * size_of::<Desk>()).next_multiple_of(PAGE) + (rank * self.depth + slot) * self.slot_bytes
+        Self::head_bytes(self.ranks).next_multiple_of(PAGE) + (rank * self.depth + slot) * self.slot_bytes
     }
 }
 
@@ -54,6 +61,7 @@ pub struct Region {
     pub calls: u8,
     /// Shorter posts make every collective a single step.
     pub express_below: usize,
+    pub races: Races,
     pub alarms: Vec<Alarm>,
     pub writing: Writing,
     pub reading: Reading,
@@ -78,23 +86,27 @@ impl Region {
         let ticket = created.as_ref().filter(|_| own.is_some()).and_then(|file| Ticket::of(file).ok());
         let ticket = broadcast(team, ticket.unwrap_or_default())?;
         let mapping = if me == 0 { own } else { ticket.open().ok().as_ref().and_then(map) };
-        let desks = 0..members.len() * size_of::<Desk>();
+        let desks = 0..Geometry::head_bytes(members.len());
         let mapping = mapping.filter(|mapping| REGIONS.get() < MOST_REGIONS && mapping.reserve(desks).is_ok());
         let alarms: Option<Vec<Alarm>> = members.iter().map(pml::alarm).collect();
         let [all_can, all_have_cores] =
             hold_everywhere(team, [mapping.is_some() && alarms.is_some(), pml::has_own_core()])?;
         let (true, Some(mapping), Some(alarms)) = (all_can, mapping, alarms) else { return Ok(None) };
         let geometry = Geometry::new(members.len(), !all_have_cores);
-        // SAFETY: the mapping starts with a desk for each rank, any bits are valid for one, and it outlives the view.
-        let all = unsafe { std::slice::from_raw_parts(mapping.base().cast(), members.len()) };
+        // SAFETY: the mapping starts with the desks and posts, any bits are valid for them, and it outlives the view.
+        let (all, posts) = unsafe {
+            let all: &[Desk] = from_raw_parts(mapping.base().cast(), members.len());
+            (all, from_raw_parts(mapping.base().add(size_of_val(all)).cast(), members.len() * geometry.depth))
+        };
         let is_express = geometry.is_flat() && selection::get().allows_all_direct();
         REGIONS.update(|regions| regions + 1);
         Ok(Some(Box::new(Region {
-            desks: Desks::new(all, me, geometry.depth),
+            desks: Desks::new(all, posts, me, geometry.crowded),
             geometry,
             next_step: 0,
             calls: 0,
             express_below: if is_express { geometry.longest_whole_vector().min(express::LONGEST) + 1 } else { 0 },
+            races: Races::default(),
             alarms,
             writing: Writing::default(),
             reading: Reading::default(),

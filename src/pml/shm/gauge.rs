@@ -26,11 +26,11 @@ pub enum Route {
 
 /// Clock ticks per byte, or 0 before the first sample.
 #[derive(Clone, Copy, Default)]
-struct Cost(f32);
+pub struct Cost(pub f32);
 
 impl Cost {
     /// A page fault or an interrupt only ever adds time, so slow samples are believed slowly.
-    fn record(&mut self, bytes: usize, ticks: u64) {
+    pub fn record(&mut self, bytes: usize, ticks: u64) {
         let sample = ticks as f32 / bytes as f32;
         self.0 = match self.0 {
             0.0 => sample,
@@ -90,37 +90,18 @@ fn pack_past_cache(from: &Buffer, offset: usize, out: &mut [u8]) {
 #[derive(Default)]
 pub struct Reading {
     costs: [Cost; 2],
-    /// Recent pieces by whichever route.
-    pooled: Cost,
-    /// Reading the sender's own buffer through the kernel.
-    pulled: Cost,
     pieces: u32,
-    messages: u32,
 }
 
 impl Reading {
     pub fn record(&mut self, route: Route, bytes: usize, ticks: u64, advice: &AtomicU64) {
         self.costs[route as usize].record(bytes, ticks);
-        self.pooled.record(bytes, ticks);
         self.pieces = self.pieces.wrapping_add(1);
         // Each new advice costs the writer a cache miss.
         if self.pieces.is_multiple_of(PROBE_EVERY / 4) {
             let [Cost(cached), Cost(bypassed)] = self.costs;
             advice.store((bypassed - cached).max(0.0).to_bits().into(), Relaxed);
         }
-    }
-
-    pub fn record_pull(&mut self, bytes: usize, ticks: u64) {
-        self.pulled.record(bytes, ticks);
-    }
-
-    /// Whether to pull the next message. `copies` is how many of the pool's two copies delay this process: one if the
-    /// sender makes its own meanwhile on an idle core, more if both have other copying to do.
-    pub fn prefers_pull(&mut self, copies: f32) -> bool {
-        let (pooled, pulled) = (copies * self.pooled.0, self.pulled.0);
-        self.messages = self.messages.wrapping_add(1);
-        let is_close = pulled.max(pooled) < 2.0 * pulled.min(pooled);
-        (pulled < pooled) != self.messages.is_multiple_of(if is_close { PROBE_EVERY } else { 4 * PROBE_EVERY })
     }
 }
 
@@ -146,27 +127,6 @@ mod tests {
         assert!(bypasses(sides, [150, 90], [100, 200]) < 70);
         assert!(bypasses(sides, [450, 90], [200, 200]) > 950);
         assert!(bypasses(sides, [150, 90], [100, 200]) < 250);
-    }
-
-    fn pulls(reading: &mut Reading, pooled: u64, pulled: u64) -> usize {
-        let one = |_: &usize| {
-            let pull = reading.prefers_pull(1.0);
-            if pull {
-                reading.record_pull(1000, pulled)
-            } else {
-                reading.pooled.record(1000, pooled)
-            }
-            pull
-        };
-        (0..1000).filter(one).count()
-    }
-
-    #[test]
-    fn messages_are_pulled_only_while_that_is_faster() {
-        let reading = &mut Reading::default();
-        assert!(pulls(reading, 100, 300) < 30);
-        assert!(pulls(reading, 900, 300) > 950);
-        assert!(pulls(reading, 100, 300) < 150);
     }
 
     #[test]

@@ -2,18 +2,18 @@
 //!
 //! A few busy rings are *watched*: polled directly. The senders of all others ring a bell.
 
-use super::borrowed::{Source, Windows};
+use super::borrowed::Windows;
+use super::fetching::{Fetching, Load};
 use super::gauge::{LONG_PIECE, Reading, Route};
 use super::pool::BLOCK;
 use super::ring::Reader;
 use super::segment::Control;
 use super::{LENGTH_SHIFT, POOLED, Place, Shm, slot};
-use crate::datatype::Buffer;
-use crate::os::{clock, process_memory};
-use crate::pml::packet::{Header, Offer};
-use crate::pml::{Peer, engine, unpack_long};
+use crate::os::clock;
+use crate::pml::packet::{Header, Kind};
+use crate::pml::{Peer, engine};
 use crate::runtime::{ProcessId, Sleeper};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 pub const WATCHED: usize = 8;
 /// A ring takes the place of a watched one after ringing this often.
@@ -21,15 +21,16 @@ const RINGS_TO_BE_WATCHED: u32 = 64;
 
 pub struct Inlet {
     ring: Reader<'static>,
-    control: &'static Control,
+    pub control: &'static Control,
     sleeper: &'static Sleeper,
     pool: *const u8,
     pool_bytes: usize,
     rings: u32,
     gauge: Reading,
-    can_pull: bool,
-    windows: Windows,
-    sender: Place,
+    pub fetching: Fetching,
+    pub can_pull: bool,
+    pub windows: Windows,
+    pub(super) sender: Place,
 }
 
 impl Inlet {
@@ -48,7 +49,7 @@ impl Inlet {
             POOLED => {
                 let (offset, bytes) = (body[0] as usize, body[1] as usize);
                 assert!(bytes <= BLOCK && offset <= self.pool_bytes - bytes);
-                let timed = bytes >= LONG_PIECE;
+                let timed = bytes >= LONG_PIECE || header.kind == Kind::Data;
                 // SAFETY: the range is in the sender's pool, which leaves it alone until we consume the cell.
                 (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, timed.then(clock::ticks))
             }
@@ -56,7 +57,7 @@ impl Inlet {
         };
         let taken = take(header, payload)?;
         if let Some(began) = began {
-            self.time_piece(route, payload.len(), began);
+            self.time_piece(header.kind, route, payload.len(), began);
         }
         self.ring.consume();
         if self.control.starved.load(Relaxed) != 0 {
@@ -67,20 +68,15 @@ impl Inlet {
     }
 
     #[inline(never)]
-    fn time_piece(&mut self, route: u64, bytes: usize, began: u64) {
+    fn time_piece(&mut self, kind: Kind, route: u64, bytes: usize, began: u64) {
         let route = if route == Route::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
-        self.gauge.record(route, bytes, clock::ticks().wrapping_sub(began), &self.control.advice.bypass_penalty);
-    }
-
-    fn read_private(&mut self, address: u64, out: &mut [u8]) -> bool {
-        let began = clock::ticks();
-        if let Err(error) = process_memory::read(self.sender.segment.board().pid(self.sender.rank), address, out) {
-            // Some memory, such as a device's, cannot be read this way although the rest can.
-            self.can_pull = error.raw_os_error() == Some(libc::EFAULT);
-            return false;
+        let now = clock::ticks();
+        if bytes >= LONG_PIECE {
+            self.gauge.record(route, bytes, now.wrapping_sub(began), &self.control.advice.bypass_penalty);
         }
-        self.gauge.record_pull(out.len(), clock::ticks().wrapping_sub(began));
-        true
+        if kind == Kind::Data {
+            self.fetching.record_piece(bytes, began, now);
+        }
     }
 
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
@@ -199,6 +195,7 @@ impl Shm {
                 pool_bytes: sender.segment.pool_blocks() * BLOCK,
                 rings: 0,
                 gauge: Reading::default(),
+                fetching: Fetching::default(),
                 can_pull: true,
                 windows: Windows::default(),
                 sender,
@@ -207,28 +204,9 @@ impl Shm {
         Some(peer)
     }
 
-    /// See [`Reading::prefers_pull`].
-    pub fn prefers_pull(&mut self, peer: Peer, copies: f32) -> bool {
-        self.inlet(peer).is_some_and(|inlet| inlet.can_pull && inlet.gauge.prefers_pull(copies))
-    }
-
-    /// Copies the first `bytes` of `peer`'s offer to `to`. False, with those undefined, if the kernel refuses or the
-    /// peer may since have reused the memory.
-    pub fn pull(&mut self, peer: Peer, offer: Offer, to: &Buffer, bytes: usize) -> bool {
-        let Some(inlet) = self.inlet(peer) else { return false };
-        let porch = inlet.sender.segment.porch(inlet.sender.rank);
-        let has_copied = match (offer.source, to.contiguous()) {
-            (Source::Arena(offset), _) => {
-                inlet.windows.read(&porch, offset, bytes, |at, part| unpack_long(part, to, at))
-            }
-            (Source::Private(address), Some(start)) if inlet.can_pull && bytes <= to.bytes() => {
-                // SAFETY: the range is inside the buffer.
-                inlet.read_private(address, unsafe { std::slice::from_raw_parts_mut(start, bytes) })
-            }
-            _ => false,
-        };
-        std::sync::atomic::fence(SeqCst);
-        has_copied && porch.abandoned.load(Relaxed) == offer.abandoned
+    /// See [`Fetching::prefers_pull`].
+    pub fn prefers_pull(&mut self, peer: Peer, bytes: usize, load: Load) -> bool {
+        self.inlet(peer).is_some_and(|inlet| inlet.can_pull && inlet.fetching.prefers_pull(bytes, load, clock::ticks()))
     }
 }
 

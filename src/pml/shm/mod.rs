@@ -3,14 +3,18 @@
 //! Every queue has one writer and one reader, so a process that dies at any instant wedges nobody else.
 
 mod borrowed;
+mod chore;
+mod fetching;
 mod gauge;
 mod inlet;
 mod outlet;
 mod pool;
 mod ring;
 mod segment;
+mod single;
 
 pub use borrowed::Source;
+pub use fetching::Load;
 pub use gauge::{LONG_PIECE, Reading, Route, Writing};
 pub use pool::BLOCK as MAX_PAYLOAD;
 
@@ -43,6 +47,12 @@ const LENGTH_SHIFT: u32 = 8;
 struct Place {
     segment: Rc<Segment>,
     rank: usize,
+}
+
+impl Place {
+    fn pid(&self) -> u32 {
+        self.segment.board().pid(self.rank)
+    }
 }
 
 /// What a process of another job on the same host needs in order to reach us.

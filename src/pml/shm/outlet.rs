@@ -8,8 +8,8 @@ use super::{INLINE, LENGTH_SHIFT, POOLED, Place, Shm, slot};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::os::copy;
-use crate::pml::Peer;
-use crate::pml::packet::Header;
+use crate::pml::packet::{Header, Kind};
+use crate::pml::{Peer, wait};
 use crate::runtime::Sleeper;
 use crate::{error, pml};
 use std::collections::VecDeque;
@@ -18,7 +18,7 @@ use std::sync::atomic::compiler_fence;
 
 pub struct Outlet {
     ring: Writer<'static>,
-    control: &'static Control,
+    pub control: &'static Control,
     sleeper: &'static Sleeper,
     porch: Porch,
     seat: usize,
@@ -27,7 +27,7 @@ pub struct Outlet {
     quota: usize,
     gauge: Writing,
     /// Keeps the mapping that the references above point into.
-    _place: Place,
+    pub(super) receiver: Place,
 }
 
 impl Outlet {
@@ -104,7 +104,8 @@ impl Shm {
     fn send_pooled(
         &mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut Outlet, &mut [u8]) -> Route,
     ) -> bool {
-        let Some(offset) = self.pool.place_for(bytes).or_else(|| self.make_room(bytes)) else { return false };
+        let is_bulk = header.kind == Kind::Data;
+        let Some(offset) = self.pool.place_for(bytes).or_else(|| self.make_room(bytes, is_bulk)) else { return false };
         let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
         if !outlet.ring.has_room() {
             return false;
@@ -129,14 +130,15 @@ impl Shm {
         let route = fill(outlet, unsafe { std::slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
         outlet.write(header, POOLED, |body| *body = [offset as u64, bytes as u64, route as u64, 0]);
         self.pool.take(bytes);
-        if let Some(next) = self.pool.place_for(bytes) {
+        let may_repeat = !is_bulk && route == Route::Cached && wait::has_own_core();
+        if let Some(next) = self.pool.place_for(bytes).or_else(|| self.pool.next_block()).filter(|_| may_repeat) {
             copy::prepare_to_fill(self.pool_base.wrapping_add(next), bytes);
         }
         true
     }
 
     #[inline(never)]
-    fn make_room(&mut self, bytes: usize) -> Option<usize> {
+    fn make_room(&mut self, bytes: usize, is_bulk: bool) -> Option<usize> {
         if self.pool.is_short_of(bytes) && !self.pool.has_free_block() {
             self.holders.retain(|peer| {
                 let Some(outlet) = &mut self.outlets[peer.index()] else { return false };
@@ -144,7 +146,7 @@ impl Shm {
                 !outlet.held.is_empty()
             });
         }
-        self.pool.make_room(bytes, &self.home.segment).unwrap_or_else(|error| pml::engine::fatal(&error));
+        self.pool.make_room(bytes, is_bulk, &self.home.segment).unwrap_or_else(|error| pml::engine::fatal(&error));
         self.pool.place_for(bytes)
     }
 
@@ -174,7 +176,7 @@ impl Shm {
             held: VecDeque::new(),
             quota,
             gauge: Writing::default(),
-            _place: place,
+            receiver: place,
         }));
         Ok(())
     }

@@ -10,6 +10,8 @@ use std::collections::VecDeque;
 
 pub const BLOCK: usize = 64 << 10;
 const LINE: usize = 64;
+/// Short payloads go round this many blocks. They are prefetched, and new pages would cost them more than they gain.
+const FEWEST_BLOCKS: usize = 2;
 
 pub struct Pool {
     rank: usize,
@@ -17,7 +19,7 @@ pub struct Pool {
     holders: Vec<u32>,
     /// Oldest first. Overwriting lines that have left the reader's cache is cheaper than taking them back from it.
     free: VecDeque<usize>,
-    /// Blocks to go round before any is reused.
+    /// Blocks that long messages go round before any is reused.
     working_set: usize,
     /// The offsets of the next payload and of the current block's end.
     next: usize,
@@ -47,14 +49,19 @@ impl Pool {
         self.next + bytes > self.end
     }
 
+    /// Where the block after the current one starts, if it is known.
+    pub fn next_block(&self) -> Option<usize> {
+        self.free.front().map(|block| block * BLOCK)
+    }
+
     pub fn has_free_block(&self) -> bool {
         !self.free.is_empty()
     }
 
     /// Makes `place_for(bytes)` succeed, unless every block is held.
-    pub fn make_room(&mut self, bytes: usize, segment: &Segment) -> Result<()> {
+    pub fn make_room(&mut self, bytes: usize, is_bulk: bool, segment: &Segment) -> Result<()> {
         if self.is_short_of(bytes) {
-            let Some(block) = self.another_block(segment) else { return Ok(()) };
+            let Some(block) = self.another_block(is_bulk, segment) else { return Ok(()) };
             if self.end > 0 {
                 self.release(self.end / BLOCK - 1);
             }
@@ -70,13 +77,15 @@ impl Pool {
         Ok(())
     }
 
-    fn another_block(&mut self, segment: &Segment) -> Option<usize> {
+    fn another_block(&mut self, is_bulk: bool, segment: &Segment) -> Option<usize> {
         let used = self.holders.len();
         if used == 1 {
             let among_ranks = (64 << 20) / segment.ranks();
             self.working_set = (4 * crate::os::cpu::caches().l2).min(among_ranks).min(4 << 20) / BLOCK;
         }
-        if (used < self.working_set || self.free.is_empty()) && used < segment.pool_blocks() {
+        if (used < if is_bulk { self.working_set } else { FEWEST_BLOCKS } || self.free.is_empty())
+            && used < segment.pool_blocks()
+        {
             self.holders.push(0);
             return Some(used);
         }

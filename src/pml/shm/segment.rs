@@ -6,6 +6,7 @@
 //! A sender's ring into a rank is its *seat* there. The job's own ranks have fixed seats, and processes of other jobs
 //! claim one of the rest. Pages exist only once they are used.
 
+use super::chore::Chore;
 use super::pool::BLOCK;
 use super::ring::Cell;
 use crate::error;
@@ -53,6 +54,7 @@ pub struct Control {
     /// Nonzero while the sender may be asleep for lack of room. Set by it, cleared by the receiver; relaxed.
     pub starved: AtomicU64,
     pub advice: Advice,
+    pub chore: Chore,
 }
 
 /// Rarely written by the receiver, and read at every send; relaxed.

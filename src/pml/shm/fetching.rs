@@ -1,0 +1,112 @@
+//! Chooses between the pool and a single copy for a long message, by timing both for messages like it.
+
+use super::gauge::Cost;
+
+/// Lengths are told apart in steps of four from here, as the cost of a system call and the caches' sizes matter.
+const SHORTEST: usize = 16 << 10;
+const LENGTHS: usize = 6;
+/// A way is tried this many times in a row, as the first finds the caches as the other way left them.
+const TRIES: u32 = 3;
+/// The messages from one try of the slower way to the next, if it is not far behind.
+const PERIOD: u32 = 128;
+
+/// What else the two sides have to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Load {
+    /// The receiver only receives, so the sender's copying is likely to be free.
+    OneWay,
+    /// The receiver has messages of its own to send.
+    BothWays,
+    /// Ranks take turns on a core.
+    Crowded,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Record {
+    /// Of a message through the pool if it flows one way, and else of reading a piece of it.
+    pooled: Cost,
+    /// Of a whole single copy.
+    pulled: Cost,
+    messages: u32,
+}
+
+struct Flow {
+    since: u64,
+    bytes: usize,
+    /// The length of the latest message, which makes one sample.
+    message: usize,
+}
+
+#[derive(Default)]
+pub struct Fetching {
+    records: [Record; 2 * LENGTHS],
+    /// The record of the latest message.
+    latest: usize,
+    /// For one-way traffic through the pool, which is timed from end to end.
+    flow: Option<Flow>,
+}
+
+impl Fetching {
+    /// `now` is in clock ticks, like all times here.
+    pub fn prefers_pull(&mut self, bytes: usize, load: Load, now: u64) -> bool {
+        self.flow = (load == Load::OneWay).then_some(Flow { since: now, bytes: 0, message: bytes });
+        let length = ((bytes / SHORTEST).max(1).ilog2() as usize / 2).min(LENGTHS - 1);
+        self.latest = 2 * length + usize::from(load == Load::OneWay);
+        let Record { pooled, pulled, messages } = &mut self.records[self.latest];
+        // What the pool costs in all, as multiples of what was timed.
+        let copies = match load {
+            Load::OneWay => 1.0,
+            Load::BothWays => 2.0,
+            Load::Crowded => 3.0,
+        };
+        let (pooled, pulled, number) = (copies * pooled.0, pulled.0, *messages);
+        *messages = messages.wrapping_add(1);
+        if number < 2 * TRIES {
+            return number < TRIES;
+        }
+        let period = if pulled.max(pooled) < 2.0 * pulled.min(pooled) { PERIOD } else { 4 * PERIOD };
+        (pulled < pooled) != (number % period >= period - TRIES)
+    }
+
+    pub fn record_piece(&mut self, bytes: usize, began: u64, now: u64) {
+        let pooled = &mut self.records[self.latest].pooled;
+        let Some(flow) = &mut self.flow else { return pooled.record(bytes, now.wrapping_sub(began)) };
+        flow.bytes += bytes;
+        if flow.bytes >= flow.message {
+            pooled.record(flow.bytes, now.wrapping_sub(flow.since));
+            (flow.since, flow.bytes) = (now, 0);
+        }
+    }
+
+    pub fn record_pull(&mut self, bytes: usize, ticks: u64) {
+        self.records[self.latest].pulled.record(bytes, ticks);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 2000 messages are pulled, at these costs for each byte.
+    fn pulls(fetching: &mut Fetching, bytes: usize, pooled: u64, pulled: u64) -> usize {
+        let one = |_: &usize| {
+            let pull = fetching.prefers_pull(bytes, Load::OneWay, 0);
+            if pull {
+                fetching.record_pull(bytes, pulled * bytes as u64)
+            } else {
+                fetching.record_piece(bytes, 0, pooled * bytes as u64)
+            }
+            pull
+        };
+        (0..2000).filter(one).count()
+    }
+
+    #[test]
+    fn messages_are_pulled_only_while_that_is_faster_at_their_length() {
+        let fetching = &mut Fetching::default();
+        assert!(pulls(fetching, 20_000, 100, 300) < 30);
+        assert!(pulls(fetching, 1 << 30, 900, 300) > 1950);
+        assert!(pulls(fetching, 20_000, 100, 300) < 30);
+        assert!(pulls(fetching, 1 << 30, 100, 300) < 150);
+    }
+}
