@@ -4,12 +4,15 @@
 //! # Safety
 //! Every unsafe function here needs its arguments to be what the standard asks of the C call.
 
+pub mod allgather;
+pub mod alltoall;
 mod arguments;
-pub mod exchange;
+pub mod broadcast;
 mod express;
+pub mod gather;
 pub mod neighbourhood;
+pub mod reduce_scatter;
 pub mod reduction;
-pub mod rooted;
 
 use super::communicator::CommObject;
 use super::prelude::*;

@@ -1,33 +1,32 @@
-//! Reduce, allreduce, reduce-scatter and the scans.
+//! Reduce, allreduce and the scans.
 
 use super::Form::*;
-use super::arguments::Numbers::{self, *};
 use super::arguments::{self, One, Role, check_distinct};
 use super::{Call, express};
 use crate::abi::op;
 use crate::abi::prelude::*;
-use tutti::coll::{Allreduce, Exscan, Operands, Reduce, ReduceScatter, Scan};
+use tutti::coll::{Allreduce, Exscan, Operands, Reduce, Scan};
 use tutti::comm::Comm;
 use tutti::datatype::{Buffer, Datatype};
 use tutti::op::{Builtin, Reduction};
 
 /// The send and receive addresses, the datatype and the operation.
 #[derive(Clone, Copy)]
-struct Vectors(*const c_void, *mut c_void, MPI_Datatype, MPI_Op);
+pub(super) struct Vectors(pub *const c_void, pub *mut c_void, pub MPI_Datatype, pub MPI_Op);
 
 impl Vectors {
     #[inline(always)]
-    fn send(self, count: i64) -> One {
+    pub fn send(self, count: i64) -> One {
         One(self.0, count, self.2)
     }
 
     #[inline(always)]
-    fn recv(self, count: i64) -> One {
+    pub fn recv(self, count: i64) -> One {
         One(self.1, count, self.2)
     }
 
     #[inline(always)]
-    fn reduction(self, data: &Buffer) -> Result<Reduction> {
+    pub fn reduction(self, data: &Buffer) -> Result<Reduction> {
         op::reduction(self.3, self.2, data.datatype())
     }
 
@@ -96,35 +95,6 @@ unsafe fn exscan(call: Call, vectors: Vectors, count: i64) -> c_int {
             vectors.operands(count, comm).map(Exscan)
         })
     }
-}
-
-unsafe fn scatter_blocks(vectors: Vectors, counts: &[usize], comm: &Comm) -> Result<ReduceScatter> {
-    let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
-    let total = total.ok_or_else(|| error!(Count, "the sum of the counts overflows"))?;
-    // SAFETY: passed on from the caller.
-    unsafe {
-        let recv = vectors.recv(counts[comm.rank().index()] as i64).buffer()?;
-        let send = match vectors.send(total).optional(comm)? {
-            Some(send) => check_distinct(&send, &recv).map(|()| send)?,
-            None => vectors.recv(total).buffer()?,
-        };
-        Ok(ReduceScatter {
-            op: vectors.reduction(&send)?,
-            send,
-            recv,
-            starts: tutti::coll::starts(counts.iter().copied()),
-        })
-    }
-}
-
-unsafe fn reduce_scatter(call: Call, vectors: Vectors, counts: Numbers) -> c_int {
-    // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| scatter_blocks(vectors, &counts.counts(comm.size())?, comm)) }
-}
-
-unsafe fn reduce_scatter_block(call: Call, vectors: Vectors, count: i64) -> c_int {
-    // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| scatter_blocks(vectors, &vec![convert::count(count)?; comm.size()], comm)) }
 }
 
 #[unsafe(no_mangle)]
@@ -272,185 +242,6 @@ pub unsafe extern "C" fn PMPI_Allreduce_init_c(
             Call("MPI_Allreduce_init_c", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count,
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter(
-            Call("MPI_Reduce_scatter", comm, Blocking),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            Ints(recvcounts),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_c(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter(
-            Call("MPI_Reduce_scatter_c", comm, Blocking),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            Counts(recvcounts),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter(
-            Call("MPI_Ireduce_scatter", comm, Nonblocking(request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            Ints(recvcounts),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter_c(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter(
-            Call("MPI_Ireduce_scatter_c", comm, Nonblocking(request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            Counts(recvcounts),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_init(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter(
-            Call("MPI_Reduce_scatter_init", comm, Persistent(info, request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            Ints(recvcounts),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_init_c(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter(
-            Call("MPI_Reduce_scatter_init_c", comm, Persistent(info, request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            Counts(recvcounts),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block", comm, Blocking),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            recvcount.into(),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block_c(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block_c", comm, Blocking),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            recvcount,
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter_block(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
-    request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter_block(
-            Call("MPI_Ireduce_scatter_block", comm, Nonblocking(request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            recvcount.into(),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter_block_c(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter_block(
-            Call("MPI_Ireduce_scatter_block_c", comm, Nonblocking(request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            recvcount,
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
-    info: MPI_Info, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block_init", comm, Persistent(info, request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            recvcount.into(),
-        )
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init_c(
-    sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
-    comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe {
-        reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block_init_c", comm, Persistent(info, request)),
-            Vectors(sendbuf, recvbuf, datatype, op),
-            recvcount,
         )
     }
 }

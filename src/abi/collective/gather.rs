@@ -1,39 +1,14 @@
-//! Barrier, broadcast, gather and scatter.
+//! Gather and scatter.
 
+use super::Call;
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{self, One, Role, check_own_block, peers};
-use super::{Call, express};
 use crate::abi::prelude::*;
-use tutti::coll::{Barrier, Bcast, Blocks, Gather, Scatter};
+use tutti::coll::{Blocks, Gather, Scatter};
 use tutti::comm::Comm;
 use tutti::datatype::Buffer;
-
-unsafe fn barrier(call: Call) -> c_int {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        call.make_unless(
-            #[inline(always)]
-            |team| team.barrier(),
-            |_| Ok(Barrier),
-        )
-    }
-}
-
-unsafe fn bcast(call: Call, data: One, root: c_int) -> c_int {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        call.make_unless(
-            #[inline(always)]
-            |team| express::bcast(team, data, root),
-            move |comm| {
-                let (root, role) = arguments::root(root, comm)?;
-                Ok(Bcast { data: if role == Role::Idle { Buffer::empty() } else { data.buffer()? }, root })
-            },
-        )
-    }
-}
 
 /// A rank's own buffer and the root's blocks, as far as they count on this rank.
 unsafe fn sides(own: One, all: Many, role: Role, comm: &Comm) -> Result<(Option<Buffer>, Option<Blocks>)> {
@@ -69,75 +44,6 @@ unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
             sides(recv, send, role, comm).map(|(recv, send)| Scatter { send, recv, root, even })
         })
     }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Barrier(comm: MPI_Comm) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { barrier(Call("MPI_Barrier", comm, Blocking)) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibarrier(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { barrier(Call("MPI_Ibarrier", comm, Nonblocking(request))) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Barrier_init(comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { barrier(Call("MPI_Barrier_init", comm, Persistent(info, request))) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast(
-    buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast", comm, Blocking), One(buffer, count.into(), datatype), root) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast_c(
-    buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast_c", comm, Blocking), One(buffer, count, datatype), root) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibcast(
-    buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Ibcast", comm, Nonblocking(request)), One(buffer, count.into(), datatype), root) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibcast_c(
-    buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
-    request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Ibcast_c", comm, Nonblocking(request)), One(buffer, count, datatype), root) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast_init(
-    buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
-    request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast_init", comm, Persistent(info, request)), One(buffer, count.into(), datatype), root) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast_init_c(
-    buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
-    request: *mut MPI_Request,
-) -> c_int {
-    // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast_init_c", comm, Persistent(info, request)), One(buffer, count, datatype), root) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,0 +1,206 @@
+//! Allgather, of even or varied blocks.
+
+use super::Form::*;
+use super::arguments::Many::{self, *};
+use super::arguments::Numbers::*;
+use super::arguments::{One, check_own_block, peers};
+use super::{Call, express};
+use crate::abi::prelude::*;
+use tutti::coll::Allgather;
+
+unsafe fn allgather(call: Call, send: One, recv: Many) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        call.make_unless(
+            #[inline(always)]
+            |team| express::allgather(team, send, recv),
+            |comm| {
+                let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
+                check_own_block(send.as_ref(), &recv, comm)?;
+                Ok(Allgather { send, recv })
+            },
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather", comm, Blocking),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather_c", comm, Blocking),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgather(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgather", comm, Nonblocking(request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgather_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgather_c", comm, Nonblocking(request)),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
+    recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather_init", comm, Persistent(info, request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Even(One(recvbuf, recvcount.into(), recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgather_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
+    recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgather_init_c", comm, Persistent(info, request)),
+            One(sendbuf, sendcount, sendtype),
+            Even(One(recvbuf, recvcount, recvtype)),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv", comm, Blocking),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv_c", comm, Blocking),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgatherv(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgatherv", comm, Nonblocking(request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Iallgatherv_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Iallgatherv_c", comm, Nonblocking(request)),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv_init(
+    sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
+    displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv_init", comm, Persistent(info, request)),
+            One(sendbuf, sendcount.into(), sendtype),
+            Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PMPI_Allgatherv_init_c(
+    sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
+    recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info,
+    request: *mut MPI_Request,
+) -> c_int {
+    // SAFETY: the caller keeps to the standard.
+    unsafe {
+        allgather(
+            Call("MPI_Allgatherv_init_c", comm, Persistent(info, request)),
+            One(sendbuf, sendcount, sendtype),
+            Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
+        )
+    }
+}
