@@ -77,6 +77,16 @@ def test_connected_jobs_survive_a_death(
     assert client.stdout.splitlines() == connecting
 
 
+def test_the_death_of_a_whole_job_on_another_host_is_noticed(tutti: Tutti) -> None:
+    need_debian(["iproute2", "libfabric1"])
+    program = tutti.compile(PROGRAMS / "connected.c")
+    mpiexec = f"{tutti.prefix}/bin/mpiexec --ft"
+    client = f"{mpiexec} -hosts h2 -n 3 {program} connect port 7"
+    server = f"{mpiexec} -hosts h1 -n 2 {program} accept port 0 2"
+    outcome = tutti.run(TESTS / "testbed", "bash", "-c", f"{client} & {server}")
+    assert outcome.check().stdout.splitlines() == ["2 here, 0 there, votes 0"] * 2
+
+
 def test_a_host_that_is_cut_off_is_left_behind(tutti: Tutti) -> None:
     need_debian(["iproute2", "libfabric1"])
     job: Command = [

@@ -1,6 +1,8 @@
 /* Two jobs that were started apart lose a rank while connected, and go on.
  *
- *   connected accept|connect PORT_FILE VICTIMS     VICTIMS is a bit mask of this job's ranks */
+ *   connected accept|connect PORT_FILE VICTIMS [SENDER]
+ *
+ * VICTIMS is a bit mask of this job's ranks. SENDER is a victim in the other job, to wait for first. */
 #include "ft.h"
 
 static MPI_Comm meet_other_job(int accepts, const char *path) {
@@ -22,6 +24,7 @@ int main(int argc, char **argv) {
     int flag = ~(1 << rank), near, far = 0;
     meet(inter);
     if (arg(argc, argv, 3, 0) >> rank & 1) raise(SIGKILL);
+    if (argc > 4) FAILS(MPIX_ERR_PROC_FAILED, MPI_Recv(&far, 1, MPI_INT, atoi(argv[4]), 0, inter, MPI_STATUS_IGNORE));
     FAILS(MPIX_ERR_PROC_FAILED, MPIX_Comm_agree(inter, &flag));
     OK(MPIX_Comm_revoke(inter));
     OK(MPIX_Comm_shrink(inter, &rest));

@@ -47,7 +47,7 @@ macro_rules! predefined {
             }
 
             /// The bytes of data, without a pair's padding.
-            #[inline]
+            #[inline(always)]
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => $size,)* }
             }

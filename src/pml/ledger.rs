@@ -209,14 +209,14 @@ impl Ledger {
 impl std::ops::Index<Id> for Ledger {
     type Output = Record;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: Id) -> &Record {
         self.records[id.slot()].as_ref().expect("the transfer is open")
     }
 }
 
 impl std::ops::IndexMut<Id> for Ledger {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut Record {
         self.records[id.slot()].as_mut().expect("the transfer is open")
     }

@@ -5,7 +5,7 @@
 
 use super::Peer;
 use super::directory::Directory;
-use super::engine::{self, State};
+use super::engine::{self, Engine, State};
 pub use super::fabric::Sleep;
 use super::fabric::{Counters, Events, Fabric, Offers, Options, Reach};
 use super::ledger::Id;
@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::runtime::protocol::Traffic;
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::{Job, ProcessId};
+use rustc_hash::FxHashSet;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -25,11 +26,13 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long a closing process waits for its peers to confirm what it has sent.
 const LINGER: Duration = Duration::from_secs(3);
 const LINGER_NAP: Duration = Duration::from_micros(200);
+const KNOCK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Remote {
     job: &'static Job,
     fabric: Fabric,
     suspects: Vec<Suspect>,
+    knocked: Instant,
 }
 
 /// A rank of this job that cannot be reached. Only the launcher may call it dead, or survivors would disagree.
@@ -87,6 +90,7 @@ impl Remote {
             job,
             fabric: Fabric::open(offer, job.id(), job.secret(), options)?,
             suspects: Vec::new(),
+            knocked: Instant::now(),
         }))
     }
 
@@ -173,6 +177,38 @@ impl Remote {
             .traffic()
             .map(|(peer, sent, received)| Traffic { peer: directory.process_id(peer), sent, received })
             .collect()
+    }
+}
+
+impl Engine {
+    /// Looks for the deaths that no launcher announces. Slow waits call it as often as they like.
+    pub fn look_for_deaths(&mut self) {
+        self.job.look_for_deaths();
+        if let Some(remote) = self.wires.remote.as_mut().filter(|remote| remote.knocked.elapsed() >= KNOCK_EVERY) {
+            remote.knocked = Instant::now();
+            self.knock_on_other_jobs();
+        }
+    }
+
+    /// Only a send shows that a whole job on other hosts is gone. A process that has had nothing to do with this one
+    /// is left alone: it may have finalized, and would have said no goodbye.
+    fn knock_on_other_jobs(&mut self) {
+        let (directory, State { ledger, failures, .. }) = (&self.wires.directory, &self.state);
+        let far = directory.adopted_peers().filter(|&peer| !self.wires.shares_memory(peer));
+        let (dead, living): (Vec<Peer>, Vec<Peer>) = far.partition(|&peer| failures.is_dead(peer));
+        let Some(Remote { job, fabric, .. }) = self.wires.remote.as_deref_mut().filter(|_| !living.is_empty()) else {
+            return;
+        };
+        let awaited: FxHashSet<Peer> = ledger.unfinished().filter_map(|(_, record)| record.peer).collect();
+        let stricken: FxHashSet<_> = dead.iter().map(|&peer| directory.process_id(peer).job).collect();
+        for peer in living {
+            let has_address = directory.card(peer).is_some_and(|card| !card.fabric.is_empty());
+            let matters =
+                fabric.has_link(peer) || awaited.contains(&peer) || stricken.contains(&directory.process_id(peer).job);
+            if has_address && matters {
+                fabric.knock(peer, || address_of(job, directory, peer));
+            }
+        }
     }
 }
 

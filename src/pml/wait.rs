@@ -165,7 +165,7 @@ pub fn progress_once() {
     HABITS.idle_tests.update(|tests| tests + 1);
     if HABITS.idle_tests.get() > spins().max(SPINS_AMONG_THREADS) {
         HABITS.idle_tests.set(0);
-        HABITS.job.get().inspect(|job| job.look_for_deaths());
+        engine::with(Engine::look_for_deaths);
         if !fetch::fetch_overdue() && (!has_own_core() || lock::is_threaded()) {
             lock::released(std::thread::yield_now);
         }
@@ -291,7 +291,7 @@ fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
     engine::with(|engine: &mut Engine| {
         let epoch = engine.wires.packets_sent + engine.state.packets_received + HABITS.long_waits.get();
         let outside = (HABITS.outside.get() > 0).then_some("a file or a port");
-        engine.job.look_for_deaths();
+        engine.look_for_deaths();
         let stall = Stall { epoch, outside, thread_multiple: lock::is_threaded() };
         engine.job.stalled(stall, || engine.picture(call, awaited));
     });

@@ -38,7 +38,7 @@ settings! {
         "The network interface or device that libfabric uses. Unset, Tutti picks one that the other hosts can reach.";
     fabric_register "FABRIC_REGISTER": bool = "off", "Registers memory with libfabric even if the provider can do without.";
     single_copy "SINGLE_COPY": Choice = "auto",
-        "Whether large messages on one host are read straight from the sender's memory.";
+        "Whether large messages on one host are copied straight from the sender's memory to the receiver's.";
     unexpected_mib "UNEXPECTED_MIB": u64 = "256",
         "MiB of unreceived messages that a rank holds before each further send to it waits for its receive.";
     slots_after "SLOTS_AFTER": u64 = "256",

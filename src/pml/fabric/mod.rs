@@ -43,7 +43,8 @@ const HARDWARE_PAYLOAD: usize = 16 << 10;
 const PACKET_HEADER: usize = 64;
 const INBOXES: usize = 32;
 /// Inboxes are filled in turn, so few long ones stay in the cache. Each peer adds one, as it may stall in a frame.
-const FIRST_SOFTWARE_INBOXES: usize = 3;
+/// Only TCP holds frames back safely while there is none: `udp;ofi_rxd` stalls with so few.
+const FIRST_TCP_INBOXES: usize = 3;
 
 /// What a poll reports. None of these may call back into the fabric.
 pub trait Events {
@@ -135,8 +136,8 @@ impl Fabric {
             library::keeping_signal_handlers(|| Endpoint::open(Domain::open(info, options.always_register)?))
                 .map_err(|error| error.context(format_args!("opening {} on {}", route.provider, route.interface)))?;
         let (limits, password) = (endpoint.limits(), Password::of(me, secret));
-        let (payload, inboxes) =
-            if route.is_software() { (SOFTWARE_PAYLOAD, FIRST_SOFTWARE_INBOXES) } else { (HARDWARE_PAYLOAD, INBOXES) };
+        let payload = if route.is_software() { SOFTWARE_PAYLOAD } else { HARDWARE_PAYLOAD };
+        let inboxes = if route.listens_on_tcp() { FIRST_TCP_INBOXES } else { INBOXES };
         let mut fabric = Fabric {
             address: Address { password, provider: &route.provider, name: &endpoint.name()? }.to_bytes(),
             max_packet: (PACKET_HEADER + payload).min(limits.message_bytes - Header::BYTES),
@@ -193,6 +194,17 @@ impl Fabric {
     /// waiting for the connection would not leave before this process's next call.
     pub fn connect(&mut self, peer: Peer, address: impl FnOnce() -> Result<Vec<u8>>) {
         self.send_control(peer, Kind::Credit, address);
+    }
+
+    /// Sends an empty frame, unless others are still on their way. If the peer has died, that ends in an error.
+    pub fn knock(&mut self, peer: Peer, address: impl FnOnce() -> Result<Vec<u8>>) {
+        if self.links.get(peer).is_none_or(|link| link.posted == 0 && link.outbox.is_empty()) {
+            self.send_control(peer, Kind::Credit, address);
+        }
+    }
+
+    pub fn has_link(&self, peer: Peer) -> bool {
+        self.links.get(peer).is_some()
     }
 
     /// Sends a frame without a body, to a peer whose address may not have been needed before.
