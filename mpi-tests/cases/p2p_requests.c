@@ -130,12 +130,28 @@ static void partitioned(void) {
     OK(MPI_Request_free(&request));
 }
 
+/* A pool of receives that are posted again as they finish gives its messages in order. */
+static void pool_of_receives(void) {
+    enum { POOL = 4, MESSAGES = 40 };
+    MPI_Request pool[POOL];
+    int got[POOL], index;
+    for (int i = 0; i < MESSAGES; i++) OK(MPI_Send(&i, 1, MPI_INT, !rank, 77, WORLD));
+    OK(MPI_Barrier(WORLD));
+    for (int i = 0; i < POOL; i++) OK(MPI_Irecv(&got[i], 1, MPI_INT, MPI_ANY_SOURCE, 77, WORLD, &pool[i]));
+    for (int i = 0; i < MESSAGES; i++) {
+        OK(MPI_Waitany(POOL, pool, &index, MPI_STATUS_IGNORE));
+        CHECK(got[index] == i, "message %d came as number %d", got[index], i);
+        if (i + POOL < MESSAGES) OK(MPI_Irecv(&got[index], 1, MPI_INT, MPI_ANY_SOURCE, 77, WORLD, &pool[index]));
+    }
+}
+
 int main(void) {
     start();
     for (int i = 0; i < LONG; i++) numbers[i] = i;
     OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, !rank, 0, NULL, 0, MPI_DATATYPE_NULL, !rank, 0, WORLD, MPI_STATUS_IGNORE));
     cancelling();
     matched_probe();
+    pool_of_receives();
     to_self();
     truncation(3);
     truncation(LONG);

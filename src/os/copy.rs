@@ -1,5 +1,7 @@
 //! Copies that control what happens to the cache.
 
+use std::ops::Range;
+
 /// Whether a buffer this large pushes its own start out of the cache before its end is written.
 pub fn outgrows_cache(bytes: usize) -> bool {
     bytes >= 1 << 20 && bytes >= super::cpu::caches().last_level / 4
@@ -43,6 +45,22 @@ pub fn read_ahead(line: *const u8) {
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
     if bytes <= 16 << 10 {
         (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
+    }
+}
+
+/// Runs `copy` on consecutive parts of the `bytes` at `start`, each time after giving the next part's lines to
+/// `prefetch`. Loops of short moves keep too few misses in flight by themselves.
+#[inline(always)]
+pub fn in_prefetched_parts(
+    start: *const u8, bytes: usize, prefetch: impl Fn(*const u8), mut copy: impl FnMut(Range<usize>),
+) {
+    const PART: usize = 1 << 10;
+    let fetch =
+        |from: usize| (from..bytes.min(from + PART)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+    fetch(0);
+    for from in (0..bytes).step_by(PART) {
+        fetch(from + PART);
+        copy(from..bytes.min(from + PART));
     }
 }
 

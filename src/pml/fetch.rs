@@ -3,7 +3,7 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
-use super::shm::{Load, Source};
+use super::shm::{LONG_PIECE, Load, Source};
 use super::{Peer, wait};
 use crate::datatype::Buffer;
 use crate::error;
@@ -167,6 +167,9 @@ impl State {
 /// Unpacks a piece of what may be a long message. A buffer too large for the cache is written past it.
 #[inline(always)]
 pub fn unpack_long(piece: &[u8], to: &Buffer, offset: usize) {
+    if piece.len() >= LONG_PIECE && to.contiguous().is_none() {
+        return unpack_with_gaps(piece, to, offset);
+    }
     let is_long =
         piece.len() >= WORTH_PULLING && copy::outgrows_cache(to.bytes()) && offset + piece.len() <= to.bytes();
     match to.contiguous().filter(|_| is_long) {
@@ -176,4 +179,11 @@ pub fn unpack_long(piece: &[u8], to: &Buffer, offset: usize) {
         }
         None => to.unpack(offset, piece),
     }
+}
+
+#[inline(never)]
+fn unpack_with_gaps(piece: &[u8], to: &Buffer, offset: usize) {
+    copy::in_prefetched_parts(piece.as_ptr(), piece.len(), copy::prepare_to_read, |part| {
+        to.unpack(offset + part.start, &piece[part])
+    });
 }

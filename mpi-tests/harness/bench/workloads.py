@@ -124,5 +124,9 @@ class Hpcc:
         write_hpcc_input(folder, self.ranks, order=2000, block=80)
         (folder / "hpccoutf.txt").unlink(missing_ok=True)
         if outcome := library.run(self.ranks, ["hpcc"], folder, LONG_PATIENCE_SECONDS):
-            check_hpcc_output(folder, self.ranks)
+            # HPC Challenge lets RandomAccess lose a few updates, and on Open MPI it does.
+            if library.name == TUTTI:
+                check_hpcc_output(folder, self.ranks)
+            else:
+                Report((folder / "hpccoutf.txt").read_text()).expect(r"^Success=(\d)", 1)
             yield f"hpcc n={self.ranks}", Sample(outcome.seconds * 1e6)

@@ -180,7 +180,7 @@ pub unsafe fn any(
         // SAFETY: the caller provides these places.
         let (handles, index, set_flag, status) =
             unsafe { (handles(count, array)?, out(index, "index")?, optional_flag(flag)?, status::wanted(status)?) };
-        let found = manner.look(|| first_reportable(handles))?;
+        let found = manner.look(|| oldest_reportable(handles))?;
         index.set(found.flatten().map_or(MPI_UNDEFINED, |position| position as c_int));
         let mut none_active = MPI_REQUEST_NULL;
         let result = found
@@ -191,16 +191,19 @@ pub unsafe fn any(
 }
 
 /// `Some(None)` if no request is active, and `None` if the active ones are all pending.
-fn first_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
-    let mut any_pending = false;
-    for (position, &handle) in handles.iter().enumerate() {
-        match standing(handle)? {
-            Standing::Inactive => {}
-            Standing::Pending => any_pending = true,
-            _ => return Ok(Some(Some(position))),
+///
+/// Of several, the one that started first is taken. Like receives match in that order, so a program that keeps a pool
+/// of them sees a sender's messages in the order of sending, and none of them starves.
+fn oldest_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
+    let (mut any_pending, mut oldest) = (false, None);
+    for (position, &handle) in handles.iter().enumerate().filter(|&(_, &handle)| handle != MPI_REQUEST_NULL) {
+        match REQUESTS.with(handle, |entry| (entry.standing(), entry.started))? {
+            (Standing::Inactive, _) => {}
+            (Standing::Pending, _) => any_pending = true,
+            (_, started) => oldest = Some(oldest.unwrap_or((started, position)).min((started, position))),
         }
     }
-    Ok((!any_pending).then_some(None))
+    Ok((oldest.is_some() || !any_pending).then_some(oldest.map(|(_, position)| position)))
 }
 
 pub unsafe fn all(
@@ -265,7 +268,7 @@ pub unsafe fn some(
         if pml::is_started() {
             pml::progress();
         }
-        let found = manner.look(|| first_reportable(handles))?;
+        let found = manner.look(|| oldest_reportable(handles))?;
         for position in found.flatten().unwrap_or(handles.len())..handles.len() {
             if standing(handles[position])?.is_reportable() {
                 indices[report.length] = position as c_int;

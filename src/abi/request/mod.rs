@@ -7,6 +7,8 @@ mod wait;
 use super::errhandler::Raise;
 use super::prelude::*;
 use generalized::Generalized;
+use std::cell::Cell;
+use tutti::os::lock::Guarded;
 use tutti::pml::{self, PartitionedReceive, PartitionedSend, Request, Status};
 
 pub static REQUESTS: Table<MPI_Request, Entry> = Table::new(|_| None);
@@ -16,12 +18,20 @@ pub struct Entry {
     /// The object whose error handler gets the operation's errors.
     owner: Blamed,
     special: Option<Special>,
+    /// Rises with each start of an operation.
+    started: u64,
+}
+
+#[inline(always)]
+fn next_start() -> u64 {
+    static STARTS: Guarded<Cell<u64>> = Guarded::new(Cell::new(0));
+    STARTS.replace(STARTS.get() + 1)
 }
 
 impl Entry {
     #[inline(always)]
     pub fn new(request: Request, owner: Rc<dyn Raise>) -> Entry {
-        Entry { request, owner: Some(owner), special: None }
+        Entry { request, owner: Some(owner), special: None, started: next_start() }
     }
 }
 
@@ -41,7 +51,7 @@ pub fn create(request: Request, owner: Rc<dyn Raise>) -> Result<MPI_Request> {
 
 #[inline(always)]
 pub fn create_special(request: Request, owner: Blamed, special: Option<Special>) -> Result<MPI_Request> {
-    REQUESTS.insert(Entry { request, owner, special })
+    REQUESTS.insert(Entry { request, owner, special, started: next_start() })
 }
 
 /// Also blames the request's owner for what follows.
@@ -67,7 +77,7 @@ fn start(handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
         REQUESTS.with(handle, |entry| std::mem::replace(&mut entry.request, Request::done(Ok(Status::EMPTY))))?;
     let started = request.start();
     REQUESTS.with(handle, |entry| {
-        entry.request = request;
+        (entry.request, entry.started) = (request, next_start());
         started.inspect_err(|_| blamed.clone_from(&entry.owner))
     })?
 }

@@ -15,11 +15,11 @@ use rustc_hash::FxHashMap;
 
 /// Shorter messages are never copied just once.
 pub const SHORTEST: usize = 32 << 10;
-/// The calls of a trial that go each way. The best of them counts.
-const HEATS: usize = 4;
+/// The calls of a trial that go each way. The best of them counts, as the first find their memory cold.
+const HEATS: usize = 8;
 /// The calls between trials, if both ways are about as fast. Early trials also pay for memory that is new.
 const FIRST_REST: u32 = 8;
-const LONGEST_REST: u32 = 256;
+const LONGEST_REST: u32 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -48,7 +48,8 @@ impl Race {
     /// Takes the ticks that each heat cost all ranks together. The further a way is behind, the later it is tried again.
     fn judge(&mut self, ticks: [u64; 2 * HEATS]) {
         let [slots, messages] = [0, 1].map(|way| ticks.as_chunks::<HEATS>().0[way].into_iter().min().unwrap_or(0));
-        self.winner = if messages < slots { Way::Messages } else { Way::Slots };
+        // Messages also pay for a barrier, which is not timed.
+        self.winner = if messages.saturating_add(messages / 16) < slots { Way::Messages } else { Way::Slots };
         self.rest = (4 * self.rest).min(LONGEST_REST);
         let times_slower = slots.max(messages).checked_div(slots.min(messages)).unwrap_or(1).min(64) as u32;
         (self.resting, self.heats) = (self.rest * times_slower, 0);
@@ -123,8 +124,8 @@ mod tests {
     #[test]
     fn the_faster_way_wins_despite_slow_samples_and_can_lose_again() {
         let race = &mut { Race::NEW };
-        assert!(by_messages(race, [150, 100]) > 1950);
-        assert!(by_messages(race, [100, 150]) < 300);
+        assert!(by_messages(race, [150, 100]) > 1900);
+        assert!(by_messages(race, [100, 150]) < 600);
         assert!(by_messages(race, [100, 900]) <= 2 * HEATS);
     }
 }

@@ -60,7 +60,10 @@ impl Writing {
     pub fn write(&mut self, route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
         let began = clock::ticks();
         match route {
-            Route::Cached => from.pack(offset, out),
+            Route::Cached if from.contiguous().is_some() => from.pack(offset, out),
+            Route::Cached => copy::in_prefetched_parts(out.as_ptr(), out.len(), copy::prepare_to_write, |part| {
+                from.pack(offset + part.start, &mut out[part])
+            }),
             Route::Bypassed => pack_past_cache(from, offset, out),
         }
         if out.len() >= LONG_PIECE {
