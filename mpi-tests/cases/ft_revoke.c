@@ -63,10 +63,23 @@ static void pending_and_later_operations(void) {
     OK(MPI_Comm_free(&child));
 }
 
+static void alone(void) {
+    MPI_Comm comm;
+    MPI_Request request;
+    OK(MPI_Comm_dup(MPI_COMM_SELF, &comm));
+    OK(MPIX_Comm_revoke(comm));
+    FAILS(MPIX_ERR_REVOKED, MPI_Barrier(comm));
+    FAILS(MPIX_ERR_REVOKED, MPI_Allreduce(MPI_IN_PLACE, &(int){1}, 1, MPI_INT, MPI_SUM, comm));
+    OK(MPI_Ibcast(&rank, 1, MPI_INT, 0, comm, &request));
+    FAILS(MPIX_ERR_REVOKED, MPI_Wait(&request, MPI_STATUS_IGNORE));
+    OK(MPI_Comm_free(&comm));
+}
+
 int main(void) {
     start();
     before_creation();
     after_freeing();
+    alone();
     pending_and_later_operations();
     FAILS(MPI_ERR_COMM, MPIX_Comm_revoke(MPI_COMM_NULL));
     FAILS(MPI_ERR_ARG, MPIX_Comm_is_revoked(WORLD, NULL));

@@ -131,7 +131,11 @@ def imb_threads(job: Job) -> None:
 
 
 def scalapack(variant: str, job: Job) -> None:
-    """Fortran over C."""
+    """Fortran over C.
+
+    The input leaves out iterative refinement. There ScaLAPACK 2.2.1 branches on an uninitialised
+    variable of PDGERFS, and fails one run in four on any MPI.
+    """
     need_debian(["scalapack-mpi-test"])
     shutil.copy(INPUTS / "LU.dat", job.folder)
     report = job.run(f"/usr/lib/x86_64-linux-gnu/scalapack/{variant}-tests/xdlu")

@@ -65,7 +65,9 @@ class Suite:
     def run(self, abi: str, ranks: int, module: Path) -> Result:
         is_standard = abi == "standard"
         python = compiled_python(self.launcher.prefix) if is_standard else wheel_python()
-        env = {"OPENBLAS_NUM_THREADS": "1"} | ({} if is_standard else {"MPI4PY_MPIABI": abi})
+        # Spawned workers import the module too.
+        env = {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(module.parent)}
+        env |= {} if is_standard else {"MPI4PY_MPIABI": abi}
         with scratch_folder() as folder:
             command: Command = ["-n", ranks, python, DRIVER, module, *self.failing(abi, module)]
             outcome = self.launcher.run(command, folder, TIME_LIMIT, env)

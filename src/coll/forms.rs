@@ -19,6 +19,8 @@ pub trait Collective {
 
 fn block_on_messages(collective: &(impl Perform + Shortcut), team: &Team) -> Result<()> {
     let call = Call::new(team.next_tag(true), true);
+    // A lone rank sends no message that would show it.
+    team.channel().require_unrevoked()?;
     collective.in_plain_loop(call.on(team)).unwrap_or_else(|| pml::block_on(collective.perform(call.on(team))))?;
     call.outcome()
 }
@@ -29,6 +31,7 @@ pub(super) fn detached<C: Perform>(
     collective: impl std::borrow::Borrow<C>, team: Rc<Team>, tag: Tag,
 ) -> impl Future<Output = Result<Status>> {
     async move {
+        team.channel().require_unrevoked()?;
         let call = Call::new(tag, false);
         collective.borrow().perform(call.on(&*team)).await?;
         call.outcome().map(|()| Status::EMPTY)
