@@ -29,18 +29,21 @@ impl Transfer {
     }
 
     /// The outcome, if there is one yet. Makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&mut self) -> Option<&mut Outcome> {
         if let Some(id) = self.id {
-            self.outcome = engine::with(|Engine { state, .. }| {
-                let record = &mut state.ledger[id];
-                let outcome = matches!(record.phase, Phase::Finished).then(|| record.outcome.take())?;
-                state.ledger.close(id);
-                Some(outcome)
-            })?;
-            self.id = None;
+            engine::with(|engine| matches!(engine.state.ledger[id].phase, Phase::Finished))
+                .then(|| self.collect(id))?;
         }
         Some(&mut self.outcome)
+    }
+
+    #[inline(never)]
+    fn collect(&mut self, id: Id) {
+        engine::with(|Engine { state, .. }| {
+            (self.id, self.outcome) = (None, state.ledger[id].outcome.take());
+            state.ledger.close(id);
+        });
     }
 
     /// True after showing a success to `report`, where it lies; the transfer is then spent. False, with nothing

@@ -157,10 +157,12 @@ fn spin(spins: u32, mut ready: impl FnMut() -> bool) -> bool {
     ready()
 }
 
-/// Progress for a call that does not wait. A program that spins on such calls gives way like one that waits.
-pub fn progress_once() {
+/// Progress for a call that does not wait. A program that spins on such calls gives way like one that waits. False
+/// if nothing has changed.
+pub fn progress_once() -> bool {
     if progress() {
-        return HABITS.idle_tests.set(0);
+        HABITS.idle_tests.set(0);
+        return true;
     }
     HABITS.idle_tests.update(|tests| tests + 1);
     if HABITS.idle_tests.get() > spins().max(SPINS_AMONG_THREADS) {
@@ -169,7 +171,9 @@ pub fn progress_once() {
         if !fetch::fetch_overdue() && (!has_own_core() || lock::is_threaded()) {
             lock::released(std::thread::yield_now);
         }
+        return true;
     }
+    false
 }
 
 /// Makes the other threads of this process look at their conditions again.

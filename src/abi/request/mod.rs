@@ -62,13 +62,10 @@ pub fn special(handle: MPI_Request, blamed: &mut Blamed) -> Result<Option<Specia
     })
 }
 
-/// Looks, and if that finds nothing, looks again after a step of progress.
+/// Looks, and if that finds nothing, makes a step of progress, and looks again if it changed anything.
 #[inline]
 pub fn test<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    look().or_else(|| {
-        pml::progress_once();
-        look()
-    })
+    look().or_else(|| pml::progress_once().then(look).flatten())
 }
 
 fn start(handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
