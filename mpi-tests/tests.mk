@@ -68,10 +68,12 @@ suite-mpich: all
 
 # Over TCP, with the system's libfabric and with the 2.x that comes with MPICH 5.
 OVER_TCP := -genv TUTTI_TRANSPORT fabric -genv FI_PROVIDER tcp
+# One excepted line passes there, as its send still waits for the connection when it is cancelled.
+FABRIC_LINES := --without pt2pt/scancel_unmatch pt2pt coll comm
 suite-fabric: all
 	$(RUN) install libfabric1
-	$(RUN) mpich --launch="$(OVER_TCP)" pt2pt coll comm
-	$(RUN) mpich --launch="$(OVER_TCP) -genv TUTTI_LIBFABRIC $$($(RUN) install mpich5)/lib/libfabric.so.1" pt2pt coll comm
+	$(RUN) mpich --launch="$(OVER_TCP)" $(FABRIC_LINES)
+	$(RUN) mpich --launch="$(OVER_TCP) -genv TUTTI_LIBFABRIC $$($(RUN) install mpich5)/lib/libfabric.so.1" $(FABRIC_LINES)
 
 suite-mpi4py: all
 	$(RUN) mpi4py
