@@ -155,7 +155,7 @@ fn every_provider_carries_packets_and_bulk_in_every_mode() {
             exchange_packets(&mut nodes);
             exchange_bulk(&mut nodes);
             let counters = nodes[0].fabric.counters();
-            assert_eq!(counters.registrations > FIRST_TCP_INBOXES as u64, always_register);
+            assert_eq!(counters.registrations > nodes[0].fabric.inboxes as u64, always_register);
             assert_eq!(counters.direct_transfers == 0, outlives_peers);
             let Node { fabric, log } = &mut nodes[0];
             fabric.say_goodbye(log);
