@@ -3,16 +3,19 @@
 use super::communicator::{CommObject, adopt};
 use super::prelude::*;
 use super::{group, request};
+use tutti::comm::Agreed;
 use tutti::pml::{self, Status};
 
-/// Votes at once. The future writes the agreed flag, even when it ends in an error.
+/// The agreed flag is written even when the agreement ends in an error.
+fn report(agreed: Agreed, flag: Out<c_int>) -> Result<()> {
+    flag.set(agreed.flag);
+    agreed.verdict
+}
+
+/// Votes at once.
 fn agree(comm: &CommObject, flag: Out<c_int>) -> impl Future<Output = Result<Status>> + use<> {
-    let agreement = comm.agree(flag.get());
-    async move {
-        let agreed = agreement.await;
-        flag.set(agreed.flag);
-        agreed.verdict.map(|()| Status::EMPTY)
-    }
+    let agreement = comm.start_agreeing(flag.get());
+    async move { report(agreement.await, flag).map(|()| Status::EMPTY) }
 }
 
 /// Votes at once. The future writes the new handle.
@@ -52,8 +55,11 @@ pub unsafe extern "C" fn PMPIX_Comm_is_revoked(comm: MPI_Comm, flag: *mut c_int)
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PMPIX_Comm_agree(comm: MPI_Comm, flag: *mut c_int) -> c_int {
-    // SAFETY: the caller provides a flag to read and overwrite.
-    on("MPIX_Comm_agree", comm, |comm| pml::block_on(agree(comm, unsafe { out(flag, "flag") }?)).map(drop))
+    on("MPIX_Comm_agree", comm, |comm| {
+        // SAFETY: the caller provides a flag to read and overwrite.
+        let flag = unsafe { out(flag, "flag") }?;
+        report(comm.agree(flag.get()), flag)
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -30,3 +30,4 @@ pub use lifecycle::{
 pub use locality::{Locality, RESOURCE_KEY, hardware_resources};
 pub use session::{PROCESS_SETS, Session, SessionId};
 pub use topology::Topology;
+pub use ulfm::Agreed;

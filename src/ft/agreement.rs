@@ -58,12 +58,34 @@ impl Agreement {
         self.has_voted
     }
 
+    /// Makes this a new agreement, in the memory of the old one.
+    #[inline]
+    pub fn restart(&mut self) {
+        let Self { combined, has_voted, heard, waiting, asked, reported_to, to_twin, from_twin, adopted } = self;
+        (*has_voted, *reported_to) = (false, None);
+        for ballot in [combined, to_twin, from_twin, adopted] {
+            *ballot = None;
+        }
+        for seats in [heard, waiting, asked] {
+            seats.clear();
+        }
+    }
+
+    /// Whose message this member needs next, if nobody dies.
+    #[inline]
+    pub fn awaited(&self, view: &View) -> Option<Seat> {
+        let child = view.children().iter().find(|&child| !self.heard.contains(child));
+        child.or(self.reported_to)
+    }
+
+    #[inline]
     pub fn vote(&mut self, ballot: &Ballot) {
         self.has_voted = true;
         self.count(ballot);
     }
 
     /// Takes in a message from a member that is not known to be dead.
+    #[inline(always)]
     pub fn receive(&mut self, view: &View, from: Seat, step: Step) {
         match step {
             Step::Report(ballot) if view.twin() == Some(from) => self.from_twin = Some(ballot),
@@ -78,7 +100,8 @@ impl Agreement {
     }
 
     /// Sends what the events so far call for. Once this returns the decision, the agreement is over.
-    pub fn advance(&mut self, view: &View, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
+    #[inline(always)]
+    pub fn advance(&mut self, view: &View, send: &mut impl FnMut(Seat, Step)) -> Option<Ballot> {
         if !self.has_voted {
             return None;
         }
@@ -99,6 +122,7 @@ impl Agreement {
         Some(decision)
     }
 
+    #[inline(always)]
     fn count(&mut self, ballot: &Ballot) {
         match &mut self.combined {
             Some(combined) => combined.combine(ballot),
@@ -107,6 +131,7 @@ impl Agreement {
     }
 
     /// The ballots so far, once all children have reported. The dead are added, since their votes may be missing.
+    #[inline(always)]
     fn tally(&self, view: &View) -> Option<Ballot> {
         let mut ballot = self.combined.as_ref().filter(|_| view.children().is_subset(&self.heard))?.clone();
         ballot.failed.unite(view.dead());
@@ -114,7 +139,8 @@ impl Agreement {
     }
 
     /// Reports to `parent` if that is due, and returns what was sent.
-    fn report(&mut self, view: &View, parent: Seat, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
+    #[inline(always)]
+    fn report(&mut self, view: &View, parent: Seat, send: &mut impl FnMut(Seat, Step)) -> Option<Ballot> {
         if self.reported_to == Some(parent) {
             return None;
         }
@@ -124,7 +150,8 @@ impl Agreement {
         Some(ballot)
     }
 
-    fn swap_with_twin(&mut self, view: &View, twin: Seat, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
+    #[inline(always)]
+    fn swap_with_twin(&mut self, view: &View, twin: Seat, send: &mut impl FnMut(Seat, Step)) -> Option<Ballot> {
         if self.to_twin.is_none() {
             self.to_twin = self.report(view, twin, send);
         }
@@ -134,7 +161,8 @@ impl Agreement {
         Some(decision)
     }
 
-    fn decide_as_root(&mut self, view: &View, send: &mut dyn FnMut(Seat, Step)) -> Option<Ballot> {
+    #[cold]
+    fn decide_as_root(&mut self, view: &View, send: &mut impl FnMut(Seat, Step)) -> Option<Ballot> {
         let orphans = view.orphans();
         for orphan in orphans.iter().filter(|&orphan| !self.heard.contains(orphan)) {
             if self.asked.insert(orphan) {

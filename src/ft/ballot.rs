@@ -14,6 +14,7 @@ pub struct Ballot {
 }
 
 impl Ballot {
+    #[inline(always)]
     pub(super) fn combine(&mut self, other: &Ballot) {
         self.vetoes |= other.vetoes;
         self.failed.unite(&other.failed);

@@ -7,6 +7,7 @@
 mod agreement;
 mod ballot;
 mod revocation;
+mod seats;
 mod series;
 mod view;
 pub mod wire;
@@ -17,5 +18,6 @@ mod simulator;
 pub use agreement::Step;
 pub use ballot::Ballot;
 pub use revocation::{Notice, Revocation};
+pub use seats::{Seat, Seats};
 pub use series::{Actions, Ending, Message, Series, Unknown};
-pub use view::{Seat, Seats, View};
+pub use view::View;

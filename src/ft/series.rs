@@ -101,27 +101,38 @@ impl Series {
         self.phase == Phase::Over
     }
 
+    /// Whose message the current agreement needs next, if nobody dies.
+    #[inline]
+    pub fn awaited(&self) -> Option<Seat> {
+        self.current.awaited(&self.view)
+    }
+
     /// Votes in the first agreement that lacks this member's vote, and returns its number.
-    pub fn vote(&mut self, ballot: Ballot, actions: &mut dyn Actions) -> u64 {
+    pub fn vote(&mut self, ballot: Ballot, actions: &mut impl Actions) -> u64 {
         let number = self.number + u64::from(self.current.has_voted()) + self.queued.len() as u64;
-        self.queued.push_back(ballot);
+        if number == self.number {
+            self.current.vote(&ballot);
+        } else {
+            self.queued.push_back(ballot);
+        }
         self.advance(actions);
         number
     }
 
     /// This member will vote no more. [`Ending::Stay`] needs an earlier vote.
-    pub fn end(&mut self, ending: Ending, actions: &mut dyn Actions) {
+    pub fn end(&mut self, ending: Ending, actions: &mut impl Actions) {
         self.ending = Some(ending);
         self.advance(actions);
     }
 
-    pub fn bury(&mut self, seat: Seat, actions: &mut dyn Actions) {
+    pub fn bury(&mut self, seat: Seat, actions: &mut impl Actions) {
         if self.view.bury(seat) {
             self.advance(actions);
         }
     }
 
-    pub fn receive(&mut self, from: Seat, message: Message, actions: &mut dyn Actions) {
+    #[inline(always)]
+    pub fn receive(&mut self, from: Seat, message: Message, actions: &mut impl Actions) {
         if !self.view.is_alive(from) {
             return;
         }
@@ -135,13 +146,14 @@ impl Series {
         self.advance(actions);
     }
 
-    fn answer_late(&self, asker: Seat, number: u64, step: &Step, actions: &mut dyn Actions) {
+    #[cold]
+    fn answer_late(&self, asker: Seat, number: u64, step: &Step, actions: &mut impl Actions) {
         if let Some(latest) = self.latest.as_ref().filter(|_| step.is_question() && number + 1 == self.number) {
             actions.send(asker, &Message::Numbered(number, Step::Decision(latest.clone())));
         }
     }
 
-    fn advance(&mut self, actions: &mut dyn Actions) {
+    fn advance(&mut self, actions: &mut impl Actions) {
         while !self.is_over() && (self.current.has_voted() || self.cast_next_vote()) {
             let (number, is_farewell) = (self.number, self.phase == Phase::Farewell);
             if is_farewell && self.is_departure_disturbed() {
@@ -156,6 +168,7 @@ impl Series {
     }
 
     /// Returns whether there was a vote to cast.
+    #[inline]
     fn cast_next_vote(&mut self) -> bool {
         if let Some(ballot) = self.queued.pop_front() {
             self.current.vote(&ballot);
@@ -173,7 +186,7 @@ impl Series {
         true
     }
 
-    fn conclude(&mut self, decision: Ballot, actions: &mut dyn Actions) {
+    fn conclude(&mut self, decision: Ballot, actions: &mut impl Actions) {
         match self.phase {
             Phase::Voting => actions.decide(self.number, &decision),
             Phase::Closing => {}
@@ -181,11 +194,15 @@ impl Series {
         }
         self.latest = Some(decision);
         self.number += 1;
-        self.current = Agreement::default();
+        self.current.restart();
         Self::replay(&mut self.next, &mut self.current, &self.view);
     }
 
+    #[inline]
     fn replay(held: &mut Vec<(Seat, Step)>, agreement: &mut Agreement, view: &View) {
+        if held.is_empty() {
+            return;
+        }
         for (from, step) in held.drain(..).filter(|(from, _)| view.is_alive(*from)) {
             agreement.receive(view, from, step);
         }
@@ -197,7 +214,8 @@ impl Series {
             && self.latest.as_ref().is_some_and(|closing| !self.view.dead().is_subset(&closing.failed))
     }
 
-    fn dismiss(&mut self, actions: &mut dyn Actions) {
+    #[cold]
+    fn dismiss(&mut self, actions: &mut impl Actions) {
         self.view.others().for_each(|seat| actions.send(seat, &Message::Dismissal));
         self.phase = Phase::Over;
     }

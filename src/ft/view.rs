@@ -1,73 +1,6 @@
 //! What one member knows of a group, and the tree that it derives from that.
 
-use smallvec::SmallVec;
-
-/// A position in the list of everybody who takes part. An intercommunicator seats both of its groups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Seat(pub u32);
-
-/// A small set of seats, kept sorted.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub struct Seats(SmallVec<[Seat; 4]>);
-
-/// The derived form goes through an iterator, which costs a sixth of an agreement.
-impl Clone for Seats {
-    #[inline]
-    fn clone(&self) -> Self {
-        if self.is_empty() { Self::default() } else { Self(SmallVec::from_slice(&self.0)) }
-    }
-}
-
-impl Seats {
-    /// Returns whether the seat is new.
-    pub fn insert(&mut self, seat: Seat) -> bool {
-        self.0.binary_search(&seat).map_err(|place| self.0.insert(place, seat)).is_err()
-    }
-
-    pub fn contains(&self, seat: Seat) -> bool {
-        self.0.binary_search(&seat).is_ok()
-    }
-
-    pub fn is_subset(&self, other: &Seats) -> bool {
-        self.iter().all(|seat| other.contains(seat))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Seat> + '_ {
-        self.0.iter().copied()
-    }
-
-    #[inline]
-    pub fn unite(&mut self, other: &Seats) {
-        for seat in other.iter() {
-            self.insert(seat);
-        }
-    }
-
-    #[inline]
-    pub fn intersect(&mut self, other: &Seats) {
-        if !self.is_empty() {
-            self.0.retain(|seat| other.contains(*seat));
-        }
-    }
-}
-
-impl FromIterator<Seat> for Seats {
-    fn from_iter<I: IntoIterator<Item = Seat>>(seats: I) -> Self {
-        let mut set = Self::default();
-        for seat in seats {
-            set.insert(seat);
-        }
-        set
-    }
-}
+use super::{Seat, Seats};
 
 /// One member's knowledge: its own seat, the size of the group, and the deaths it has heard of.
 ///
@@ -85,13 +18,17 @@ pub struct View {
     me: Seat,
     size: u32,
     dead: Seats,
+    /// The nearest live descendants.
+    children: Seats,
 }
 
 const TWINS: [Seat; 2] = [Seat(0), Seat(1)];
 
 impl View {
     pub fn new(me: Seat, size: u32) -> Self {
-        Self { me, size, dead: Seats::default() }
+        let mut view = Self { me, size, dead: Seats::default(), children: Seats::default() };
+        view.find_children();
+        view
     }
 
     pub fn me(&self) -> Seat {
@@ -108,9 +45,14 @@ impl View {
 
     /// Returns whether this is news.
     pub fn bury(&mut self, seat: Seat) -> bool {
-        self.dead.insert(seat)
+        let is_news = self.dead.insert(seat);
+        if self.children.contains(seat) {
+            self.find_children();
+        }
+        is_news
     }
 
+    #[inline]
     pub fn is_alive(&self, seat: Seat) -> bool {
         seat.0 < self.size && !self.dead.contains(seat)
     }
@@ -121,6 +63,7 @@ impl View {
     }
 
     /// The other twin, if this member is one and both live.
+    #[inline]
     pub(super) fn twin(&self) -> Option<Seat> {
         Some(Seat(self.me.0 ^ 1)).filter(|&twin| TWINS.contains(&twin) && self.is_alive(twin))
     }
@@ -131,11 +74,14 @@ impl View {
         ancestors.chain(0..self.me.0).map(Seat).find(|&seat| self.is_alive(seat))
     }
 
-    /// The nearest live descendants.
-    pub(super) fn children(&self) -> Seats {
+    pub(super) fn children(&self) -> &Seats {
+        &self.children
+    }
+
+    fn find_children(&mut self) {
         let mut found = Seats::default();
         self.collect_live(self.below(self.me), &mut found);
-        found
+        self.children = found;
     }
 
     /// The other members that have no live ancestor.

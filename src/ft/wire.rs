@@ -12,6 +12,7 @@ pub trait Wire: Sized {
 }
 
 impl Wire for u64 {
+    #[inline(always)]
     fn put(&self, out: &mut Bytes) {
         let mut rest = *self;
         while rest >= 0x80 {
@@ -21,6 +22,7 @@ impl Wire for u64 {
         out.push(rest as u8);
     }
 
+    #[inline(always)]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         let mut value = 0;
         for shift in (0..u64::BITS).step_by(7) {
@@ -35,39 +37,53 @@ impl Wire for u64 {
 }
 
 impl Wire for Seat {
+    #[inline(always)]
     fn put(&self, out: &mut Bytes) {
         u64::from(self.0).put(out);
     }
 
+    #[inline(always)]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         u32::try_from(u64::take(bytes)?).ok().map(Seat)
     }
 }
 
 impl Wire for Seats {
+    #[inline(always)]
     fn put(&self, out: &mut Bytes) {
         (self.len() as u64).put(out);
         self.iter().for_each(|seat| seat.put(out));
     }
 
+    #[inline(always)]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        (0..u64::take(bytes)?).map(|_| Seat::take(bytes)).collect()
+        #[cold]
+        fn take_seats(count: u64, bytes: &mut &[u8]) -> Option<Seats> {
+            (0..count).map(|_| Seat::take(bytes)).collect()
+        }
+        match u64::take(bytes)? {
+            0 => Some(Self::default()),
+            count => take_seats(count, bytes),
+        }
     }
 }
 
 impl Wire for Ballot {
+    #[inline(always)]
     fn put(&self, out: &mut Bytes) {
         self.vetoes.put(out);
         self.failed.put(out);
         self.acknowledged.put(out);
     }
 
+    #[inline(always)]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         Some(Self { vetoes: u64::take(bytes)?, failed: Seats::take(bytes)?, acknowledged: Seats::take(bytes)? })
     }
 }
 
 impl Wire for Step {
+    #[inline(always)]
     fn put(&self, out: &mut Bytes) {
         match self {
             Self::Report(ballot) => put_variant(0, ballot, out),
@@ -76,6 +92,7 @@ impl Wire for Step {
         }
     }
 
+    #[inline(always)]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         match bytes.split_off_first()? {
             0 => Ballot::take(bytes).map(Self::Report),
@@ -87,6 +104,7 @@ impl Wire for Step {
 }
 
 impl Wire for Message {
+    #[inline(always)]
     fn put(&self, out: &mut Bytes) {
         match self {
             Self::Numbered(number, step) => {
@@ -98,6 +116,7 @@ impl Wire for Message {
         }
     }
 
+    #[inline(always)]
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         match bytes.split_off_first()? {
             0 => Some(Self::Numbered(u64::take(bytes)?, Step::take(bytes)?)),
@@ -125,6 +144,7 @@ impl Wire for Notice {
     }
 }
 
+#[inline(always)]
 fn put_variant(tag: u8, value: &impl Wire, out: &mut Bytes) {
     out.push(tag);
     value.put(out);

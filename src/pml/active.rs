@@ -38,6 +38,12 @@ impl Mail {
         !self.due.is_empty()
     }
 
+    /// Whether the next packet of any peer begins a message that may be handled at once.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.due.is_empty() && self.partial.is_empty()
+    }
+
     /// Takes the next piece of a message of `bytes` in all.
     pub fn collect(&mut self, from: Peer, service: u32, bytes: usize, piece: &[u8]) {
         let mut message = self.partial.remove(&from).unwrap_or_default();

@@ -4,7 +4,7 @@
 use super::engine::{self, Engine};
 use super::packet::{Envelope, Header, Kind};
 use super::shm::Shm;
-use super::{Channel, Peer, Rank, Status, Tag, Transfer, wait, watch};
+use super::{Channel, Peer, Rank, Service, Status, Tag, Transfer, wait, watch};
 use crate::datatype::{Buffer, Datatype};
 use crate::os::copy;
 use std::rc::Rc;
@@ -145,6 +145,49 @@ pub fn receive(channel: &Channel, from: Rank, tag: Tag, mut data: impl Data) -> 
                     data.receive(payload);
                     state.packets_received += 1;
                     Some(envelope.status(payload.len()))
+                },
+            )
+        },
+    )
+}
+
+/// Like [`super::post`]. True if the message has gone.
+#[inline(always)]
+pub fn post_active(to: Peer, service: Service, message: &[u8]) -> bool {
+    let header = Header::control(Kind::Active, service as u32, message.len() as i64);
+    let data = Plain { start: message.as_ptr().cast_mut(), bytes: message.len() };
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            let sent = state.outboxes.is_empty() && state.failures.are_none() && data.send(&mut wires.shm, to, header);
+            wires.packets_sent += u64::from(sent);
+            sent
+        },
+    )
+}
+
+/// Shows `read` an active message in its ring, if it is the next packet there and comes within microseconds. If that
+/// gives a value, the service's handler never sees the message.
+#[inline(always)]
+pub fn intercept<T>(from: Peer, service: Service, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            let is_clear = state.ledger.is_idle() && state.mail.is_empty() && state.failures.are_none();
+            let inlet = wires.shm.inlet(from).filter(|_| is_clear)?;
+            if !wait::spin_until(
+                #[inline(always)]
+                || inlet.is_ready(),
+            ) {
+                return None;
+            }
+            inlet.offer(
+                #[inline(always)]
+                |header, payload| {
+                    if header != Header::control(Kind::Active, service as u32, payload.len() as i64) {
+                        return None;
+                    }
+                    read(payload).inspect(|_| state.packets_received += 1)
                 },
             )
         },

@@ -20,6 +20,7 @@ pub(super) struct Assembly {
     series: RefCell<Series>,
     /// This process's undecided votes, oldest first.
     open: RefCell<VecDeque<Rc<Outcome>>>,
+    spare: Cell<Option<Rc<Outcome>>>,
 }
 
 #[derive(Default)]
@@ -38,7 +39,8 @@ pub(super) struct Vote {
 impl Assembly {
     pub fn begin(context: Context, roster: Roster, ending: Ending, session: Option<SessionId>) -> Rc<Self> {
         let series = RefCell::new(Series::new(roster.view()));
-        let assembly = Rc::new(Self { context, roster, ending, session, series, open: RefCell::default() });
+        let (open, spare) = Default::default();
+        let assembly = Rc::new(Self { context, roster, ending, session, series, open, spare });
         ASSEMBLIES.borrow_mut().insert(context, assembly.clone());
         EARLY.replay(context, receive);
         assembly
@@ -48,8 +50,9 @@ impl Assembly {
         &self.roster
     }
 
+    #[inline]
     pub fn vote(self: &Rc<Self>, ballot: Ballot) -> Vote {
-        let outcome = Rc::<Outcome>::default();
+        let outcome = self.spare.take().unwrap_or_default();
         self.open.borrow_mut().push_back(outcome.clone());
         let number = self.drive(|series, actions| series.vote(ballot, actions));
         Vote { assembly: self.clone(), number, outcome }
@@ -64,7 +67,17 @@ impl Assembly {
         self.series.borrow().is_over()
     }
 
-    fn drive<T>(mut self: &Self, event: impl FnOnce(&mut Series, &mut dyn Actions) -> T) -> T {
+    /// Takes the message that the series needs next straight from its ring. False if that was not to be had.
+    #[inline]
+    fn take_awaited(&self) -> bool {
+        let Some(seat) = self.series.borrow().awaited() else { return false };
+        let read = |bytes: &[u8]| letters::open(bytes).filter(|it| it.0 == self.context).map(|it| it.1);
+        let message = pml::express::intercept(self.roster.peer(seat), Service::Agreement, read);
+        message.map(|message| self.drive(|series, actions| series.receive(seat, message, actions))).is_some()
+    }
+
+    #[inline(always)]
+    fn drive<T>(mut self: &Self, event: impl FnOnce(&mut Series, &mut &Self) -> T) -> T {
         let result = event(&mut self.series.borrow_mut(), &mut self);
         if self.is_over() {
             ASSEMBLIES.borrow_mut().remove(&self.context);
@@ -94,7 +107,27 @@ impl Vote {
 
     /// Waits for the decision. The deaths that it names are known here from then on, even if their news is late.
     pub async fn decision(&self) -> Ballot {
-        let decision = self.outcome.signal.until(|| self.outcome.decision.take()).await;
+        self.accept(self.outcome.signal.until(|| self.outcome.decision.take()).await)
+    }
+
+    /// [`Vote::decision`] for a blocking call.
+    #[inline]
+    pub fn wait(self) -> Ballot {
+        let decision = loop {
+            if let Some(decision) = self.outcome.decision.take() {
+                break decision;
+            }
+            if !self.assembly.take_awaited() {
+                break pml::wait_until(|| self.outcome.decision.take());
+            }
+        };
+        let decision = self.accept(decision);
+        self.assembly.spare.set(Some(self.outcome));
+        decision
+    }
+
+    #[inline]
+    fn accept(&self, decision: Ballot) -> Ballot {
         decision.failed.iter().for_each(|seat| pml::declare_dead(self.assembly.roster.peer(seat)));
         decision
     }

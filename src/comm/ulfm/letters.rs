@@ -15,10 +15,13 @@ pub(super) const fn by_context<T>() -> ByContext<T> {
 pub(super) fn post(to: Peer, service: Service, context: Context, message: &impl Wire, enclosure: &[u8]) {
     let mut bytes = Bytes::from_slice(&context.0.to_le_bytes());
     message.put(&mut bytes);
-    pml::post(to, service, &[&bytes, enclosure]);
+    if !(enclosure.is_empty() && pml::express::post_active(to, service, &bytes)) {
+        pml::post(to, service, &[&bytes, enclosure]);
+    }
 }
 
 /// The parts that [`post`] was given. `None` if the bytes are malformed.
+#[inline(always)]
 pub(super) fn open<M: Wire>(bytes: &[u8]) -> Option<(Context, M, &[u8])> {
     let (context, mut rest) = bytes.split_first_chunk()?;
     let message = M::take(&mut rest)?;

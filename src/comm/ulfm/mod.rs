@@ -44,29 +44,43 @@ pub struct Agreed {
     pub verdict: Result<()>,
 }
 
+impl Agreed {
+    #[inline]
+    fn of(decision: &Ballot, roster: &Roster) -> Self {
+        let unacknowledged = decision.failed.iter().find(|&seat| !decision.acknowledged.contains(seat));
+        let verdict = unacknowledged.map_or(Ok(()), |seat| {
+            Err(error!(ProcFailed, "{} has failed, and not every rank has acknowledged that", roster.describe(seat)))
+        });
+        Self { flag: !((decision.vetoes >> (32 * roster.sides().1)) as i32), verdict }
+    }
+}
+
 impl Comm {
     /// Makes pending and later operations fail on every member, except agree and shrink.
     pub fn revoke(&self) {
         revocations::revoke(self.channel());
     }
 
+    pub fn agree(&self, flag: i32) -> Agreed {
+        let assembly = self.assembly();
+        Agreed::of(&assembly.vote(self.ballot(assembly.roster(), flag)).wait(), assembly.roster())
+    }
+
     /// Votes at once; the future gives the outcome.
-    pub fn agree(&self, flag: i32) -> impl Future<Output = Agreed> + use<> {
+    pub fn start_agreeing(&self, flag: i32) -> impl Future<Output = Agreed> + use<> {
         let assembly = self.assembly().clone();
-        // Each group of an intercommunicator has its own half of the vetoes.
-        let (ours, theirs) = assembly.roster().sides();
-        let acknowledged = self.acknowledged_peers().filter_map(|peer| assembly.roster().seat(peer)).collect();
-        let vetoes = u64::from(!flag as u32) << (32 * ours);
-        let vote = assembly.vote(Ballot { vetoes, acknowledged, ..Ballot::default() });
-        async move {
-            let decision = vote.decision().await;
-            let unacknowledged = decision.failed.iter().find(|&seat| !decision.acknowledged.contains(seat));
-            let verdict = unacknowledged.map_or(Ok(()), |seat| {
-                let victim = assembly.roster().describe(seat);
-                Err(error!(ProcFailed, "{victim} has failed, and not every rank has acknowledged that"))
-            });
-            Agreed { flag: !((decision.vetoes >> (32 * theirs)) as i32), verdict }
+        let vote = assembly.vote(self.ballot(assembly.roster(), flag));
+        async move { Agreed::of(&vote.decision().await, assembly.roster()) }
+    }
+
+    /// Each group of an intercommunicator has its own half of the vetoes.
+    #[inline]
+    fn ballot(&self, roster: &Roster, flag: i32) -> Ballot {
+        let mut ballot = Ballot { vetoes: u64::from(!flag as u32) << (32 * roster.sides().0), ..Ballot::default() };
+        if self.ulfm.acknowledged.get() > 0 {
+            ballot.acknowledged = self.acknowledged_peers().filter_map(|peer| roster.seat(peer)).collect();
         }
+        ballot
     }
 
     /// Votes at once; the future gives a communicator without the members that anybody knew to be dead. There is none

@@ -27,12 +27,14 @@ impl Roster {
         self.first.rank_of(peer).map(|rank| Seat(rank.0)).or_else(in_second)
     }
 
+    #[inline]
     pub fn peer(&self, seat: Seat) -> Peer {
         let (members, rank) = self.place(seat);
         members.peer(rank)
     }
 
     /// The numbers, 0 or 1, of this process's group and of the group that its ranks address.
+    #[inline]
     pub fn sides(&self) -> (u32, u32) {
         match &self.second {
             None => (0, 0),

@@ -53,7 +53,7 @@ impl Voter {
         Self { view, agreements, ending, flaw, calls_made: 0, series: None, held: Vec::new(), decisions: Vec::new() }
     }
 
-    fn drive(&mut self, outbox: &mut Outbox<Message>, event: impl FnOnce(&mut Series, &mut dyn Actions)) {
+    fn drive(&mut self, outbox: &mut Outbox<Message>, event: impl FnOnce(&mut Series, &mut Recorder<'_>)) {
         if let Some(series) = &mut self.series {
             event(series, &mut Recorder { outbox, decisions: &mut self.decisions });
             self.series.take_if(|series| series.is_over());
