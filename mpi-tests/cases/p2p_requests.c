@@ -145,6 +145,36 @@ static void pool_of_receives(void) {
     }
 }
 
+/* Every finished request is reported, wherever the oldest stands in the array. */
+static void some_is_all_finished(void) {
+    enum { COUNT = 3 };
+    MPI_Request requests[COUNT];
+    int got[COUNT], indices[COUNT], finished;
+    for (int i = COUNT; i-- > 0;) OK(MPI_Irecv(&got[i], 1, MPI_INT, 0, i, MPI_COMM_SELF, &requests[i]));
+    for (int i = 0; i < COUNT; i++) OK(MPI_Ssend(&i, 1, MPI_INT, 0, i, MPI_COMM_SELF));
+    OK(MPI_Waitsome(COUNT, requests, &finished, indices, MPI_STATUSES_IGNORE));
+    CHECK(finished == COUNT, "%d requests were reported", finished);
+}
+
+/* A new receive that finds messages on their way leaves each to the oldest receive that takes it. */
+static void receives_posted_during_arrival(void) {
+    enum { WINDOW = 48 };
+    for (int round = 0; round < 500; round++) {
+        MPI_Request requests[WINDOW];
+        MPI_Status statuses[WINDOW];
+        int got[WINDOW];
+        OK(MPI_Barrier(WORLD));
+        for (int i = 0; i < WINDOW; i++) {
+            int tag = (i + round) % 3 ? i : MPI_ANY_TAG, source = (i + round) % 7 ? !rank : MPI_ANY_SOURCE;
+            OK(MPI_Send(&i, 1, MPI_INT, !rank, i, WORLD));
+            OK(MPI_Irecv(&got[i], 1, MPI_INT, source, tag, WORLD, &requests[i]));
+        }
+        OK(MPI_Waitall(WINDOW, requests, statuses));
+        for (int i = 0; i < WINDOW; i++)
+            CHECK(got[i] == i && statuses[i].MPI_TAG == i && statuses[i].MPI_SOURCE == !rank, "receive %d got %d", i, got[i]);
+    }
+}
+
 int main(void) {
     start();
     for (int i = 0; i < LONG; i++) numbers[i] = i;
@@ -152,6 +182,8 @@ int main(void) {
     cancelling();
     matched_probe();
     pool_of_receives();
+    some_is_all_finished();
+    receives_posted_during_arrival();
     to_self();
     truncation(3);
     truncation(LONG);

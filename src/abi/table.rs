@@ -145,16 +145,20 @@ impl<H: Handle, T> Table<H, T> {
         Ok(value)
     }
 
-    /// Ends an issued handle's life, and drops its value where it lies. That must not use this table.
+    /// If `is_spent` gives true, ends an issued handle's life and drops its value where it lies. Neither may use this
+    /// table. Returns what `is_spent` gave, or false for any other handle.
     #[inline(always)]
-    pub fn discard(&self, handle: H) {
+    pub fn discard_if(&self, handle: H, is_spent: impl FnOnce(&mut T) -> Option<bool>) -> Option<bool> {
         let mut slots = self.slots.borrow_mut();
-        if let Some(int) = handle.issued()
-            && let Some(Slot { value: value @ Some(_), .. }) = slots.slot(handle)
-        {
+        let (Some(int), Some(Slot { value: value @ Some(_), .. })) = (handle.issued(), slots.slot(handle)) else {
+            return Some(false);
+        };
+        let is_spent = value.as_mut().and_then(is_spent)?;
+        if is_spent {
             *value = None;
             Self::vacate(&mut slots, int);
         }
+        Some(is_spent)
     }
 
     #[inline(always)]

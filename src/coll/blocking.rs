@@ -13,7 +13,7 @@ pub trait Shortcut {
         None
     }
 
-    /// The call's kind and length, if it has a shortcut that gives the very same result as messages.
+    /// The call's kind and length, if it is long and has a shortcut that gives the very same result as messages.
     #[inline]
     fn either_way(&self, _team: &Team) -> Option<(Kind, usize)> {
         None
@@ -24,6 +24,11 @@ pub trait Shortcut {
     fn in_plain_loop(&self, _step: Step<'_, Team>) -> Option<Result<()>> {
         None
     }
+}
+
+#[inline]
+fn if_long(kind: Kind, bytes: usize) -> Option<(Kind, usize)> {
+    (bytes >= direct::race::SHORTEST).then_some((kind, bytes))
 }
 
 /// A team of two groups names its roots otherwise, and has no slots.
@@ -42,7 +47,7 @@ impl Shortcut for Barrier {
 impl Shortcut for Bcast {
     #[inline]
     fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        Some((Kind::Bcast, self.data.bytes()))
+        if_long(Kind::Bcast, self.data.bytes())
     }
 
     #[inline]
@@ -54,7 +59,7 @@ impl Shortcut for Bcast {
 impl Shortcut for Reduce {
     #[inline]
     fn either_way(&self, team: &Team) -> Option<(Kind, usize)> {
-        (!direct::may_round(team, &self.send, &self.op)).then_some((Kind::Reduce, self.send.bytes()))
+        if_long(Kind::Reduce, self.send.bytes()).filter(|_| !direct::may_round(team, &self.send, &self.op))
     }
 
     #[inline]
@@ -68,7 +73,7 @@ impl Shortcut for Reduce {
 impl Shortcut for Allreduce {
     #[inline]
     fn either_way(&self, team: &Team) -> Option<(Kind, usize)> {
-        (!direct::may_round(team, &self.0.recv, &self.0.op)).then_some((Kind::Allreduce, self.0.recv.bytes()))
+        if_long(Kind::Allreduce, self.0.recv.bytes()).filter(|_| !direct::may_round(team, &self.0.recv, &self.0.op))
     }
 
     #[inline]
@@ -85,7 +90,7 @@ impl Shortcut for Allreduce {
 impl Shortcut for Allgather {
     #[inline]
     fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        self.recv.whole().map(|_| (Kind::Allgather, self.recv.block_bytes(0)))
+        self.recv.whole().and_then(|_| if_long(Kind::Allgather, self.recv.block_bytes(0)))
     }
 
     #[inline]
@@ -97,7 +102,7 @@ impl Shortcut for Allgather {
 impl Shortcut for Alltoall {
     #[inline]
     fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        self.recv.whole().map(|_| (Kind::Alltoall, self.recv.block_bytes(0)))
+        self.recv.whole().and_then(|_| if_long(Kind::Alltoall, self.recv.block_bytes(0)))
     }
 
     #[inline]

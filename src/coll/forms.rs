@@ -64,7 +64,7 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline]
             fn run(&self, team: &Team) -> Result<()> {
-                match self.either_way(team).filter(|&(_, bytes)| bytes >= race::SHORTEST) {
+                match self.either_way(team) {
                     Some((kind, bytes)) => race::race(team, kind, bytes, &|way| self.run_by(way, team)),
                     None => self.run_by(Way::Slots, team),
                 }

@@ -1,5 +1,6 @@
 //! The copy kernels between a layout's memory and its packed form.
 
+use super::dense;
 use super::layout::{Form, Layout, Part, part_at, step};
 use crate::os::skew;
 use std::mem::MaybeUninit;
@@ -95,7 +96,14 @@ impl<const PACK: bool> Copier<PACK> {
         // SAFETY: the caller's promise covers every part of these items.
         unsafe {
             match &item.form {
-                Form::Run => Self::blocks(item.size, count, place),
+                Form::Run => {
+                    let done =
+                        if pitch == item.size { dense::copy::<PACK>(pitch, count, first, stride, packed) } else { 0 };
+                    let (first, packed) = place(done);
+                    Self::blocks(item.size, count - done, |index| {
+                        (first.wrapping_offset(step(index, stride)), packed.wrapping_add(index * pitch))
+                    })
+                }
                 Form::Mixed(parts) if count > 1 && pitch <= RECORD_BATCH_BYTES / 8 => {
                     let batch = RECORD_BATCH_BYTES / pitch;
                     for done in (0..count).step_by(batch) {

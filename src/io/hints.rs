@@ -2,7 +2,7 @@
 
 use super::party::Party;
 use crate::comm::{Info, MEMORY_KINDS};
-use crate::os::cpu;
+use crate::os::processor;
 use crate::pml::{self, Rank};
 use crate::{wire_enum, wire_struct};
 use rustc_hash::FxHashMap;
@@ -63,7 +63,7 @@ impl Hints {
         Self {
             aggregators: spread(&hosts, hosts.len() * AGGREGATORS_PER_HOST),
             // The data of a cycle is copied twice, and should stay in the cache in between.
-            buffer_size: if is_local { cpu::caches().l2 as u64 } else { REMOTE_BUFFER },
+            buffer_size: if is_local { processor::caches().l2 as u64 } else { REMOTE_BUFFER },
             stripe: None,
             collective_read: Switch::Automatic,
             collective_write: Switch::Automatic,

@@ -8,7 +8,7 @@ use crate::datatype::{Buffer, Datatype, Layout, Progression, Run};
 use crate::error::Result;
 use crate::os::disk::{self, Disk};
 use crate::os::memory::PAGE;
-use crate::os::{cpu, lock, skew};
+use crate::os::{lock, processor, skew};
 use crate::pml;
 use crate::runtime::wire::Wire;
 use std::io;
@@ -123,7 +123,7 @@ struct Mover<'a> {
 
 impl Mover<'_> {
     fn staging_size(&self) -> usize {
-        if self.disk.is_local() { cpu::caches().l2 / 2 } else { REMOTE_STAGING }
+        if self.disk.is_local() { processor::caches().l2 / 2 } else { REMOTE_STAGING }
     }
 
     /// Memory for the `length` bytes at a file offset, placed so that neither copy takes the slow string move.

@@ -7,7 +7,7 @@ use super::numbers::{Complex, Located, Ring};
 use super::wide::{Extended, Half, Quad};
 use super::{Builtin, Kernel};
 use crate::datatype::{Format, Predefined};
-use crate::os::copy::{AHEAD, read_ahead};
+use crate::os::copy::{self, AHEAD, read_ahead};
 use std::ops::{BitAnd, BitOr, BitXor};
 
 /// The bytes of each operand that one turn of a vector loop takes.
@@ -85,12 +85,17 @@ unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result:
     #[repr(C)]
     struct Block([u8; BLOCK_BYTES]);
     let lanes = BLOCK_BYTES / size_of::<T>();
-    let blocked_bytes = count / lanes * BLOCK_BYTES;
-    let mut at = 0;
-    // SAFETY: the blocks and the remainder make up the `count` elements of each operand.
+    let is_long = count * size_of::<T>() > AHEAD;
+    // Stores that straddle two lines are slow.
+    let lead = if is_long { result.addr().wrapping_neg() % BLOCK_BYTES / size_of::<T>() } else { 0 };
+    let mut at = lead * size_of::<T>();
+    let blocked_bytes = at + (count - lead) / lanes * BLOCK_BYTES;
+    let read_ahead_until = if is_long && copy::gains_by_reading_ahead() { blocked_bytes } else { 0 };
+    // SAFETY: the lead, the blocks and the remainder make up the `count` elements of each operand.
     unsafe {
+        scalar::<T, O>(left, right, result, lead);
         while at < blocked_bytes {
-            if at + AHEAD < blocked_bytes {
+            if at + AHEAD < read_ahead_until {
                 read_ahead(left.add(at + AHEAD));
                 read_ahead(right.add(at + AHEAD));
             }
@@ -100,7 +105,7 @@ unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result:
             result.add(at).cast::<Block>().write(b);
             at += BLOCK_BYTES;
         }
-        scalar::<T, O>(left.add(at), right.add(at), result.add(at), count % lanes);
+        scalar::<T, O>(left.add(at), right.add(at), result.add(at), (count - lead) % lanes);
     }
 }
 

@@ -1,10 +1,23 @@
 //! Copies that control what happens to the cache.
 
+use super::processor::{self, Design};
 use std::ops::Range;
 
 /// Whether a buffer this large pushes its own start out of the cache before its end is written.
 pub fn outgrows_cache(bytes: usize) -> bool {
-    bytes >= 1 << 20 && bytes >= super::cpu::caches().last_level / 4
+    bytes >= 1 << 20 && bytes >= processor::caches().last_level / 4
+}
+
+/// How much shared memory a stream of long copies should go round before it overwrites any.
+pub fn best_circuit() -> usize {
+    let l2 = processor::caches().l2;
+    if processor::design() == Design::LateZen { l2 / 2 } else { 4 * l2 }
+}
+
+/// The best length of pieces that a core in turn writes for its neighbours and reads from them.
+#[inline]
+pub fn best_exchange() -> usize {
+    if processor::design() == Design::LateZen { 64 << 10 } else { 32 << 10 }
 }
 
 /// Starts taking a line from other cores' caches, so that a later store to it need not wait.
@@ -30,6 +43,12 @@ pub fn prepare_to_read(line: *const u8) {
 /// How far ahead of a loop over long data [`read_ahead`] should be given lines.
 pub const AHEAD: usize = 2 << 10;
 
+/// Whether [`read_ahead`] speeds up a loop over lines that a neighbour has just written.
+#[inline]
+pub fn gains_by_reading_ahead() -> bool {
+    processor::design() != Design::LateZen
+}
+
 /// Starts fetching a line into the second-level cache. The processor's own prefetcher stops at every page.
 #[inline(always)]
 pub fn read_ahead(line: *const u8) {
@@ -43,7 +62,7 @@ pub fn read_ahead(line: *const u8) {
 /// [`prepare_to_write`] for a short payload. A long one's stores overlap their misses anyway.
 #[inline]
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
-    if bytes <= 16 << 10 {
+    if bytes < super::skew::SHORTEST_STRING_MOVE || bytes <= 16 << 10 && processor::design() != Design::LateZen {
         (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
     }
 }
@@ -54,13 +73,13 @@ pub fn prepare_to_fill(start: *const u8, bytes: usize) {
 pub fn in_prefetched_parts(
     start: *const u8, bytes: usize, prefetch: impl Fn(*const u8), mut copy: impl FnMut(Range<usize>),
 ) {
-    const PART: usize = 1 << 10;
+    let part: usize = if gains_by_reading_ahead() { 2 << 10 } else { 4 << 10 };
     let fetch =
-        |from: usize| (from..bytes.min(from + PART)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+        |from: usize| (from..bytes.min(from + part)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
     fetch(0);
-    for from in (0..bytes).step_by(PART) {
-        fetch(from + PART);
-        copy(from..bytes.min(from + PART));
+    for from in (0..bytes).step_by(part) {
+        fetch(from + part);
+        copy(from..bytes.min(from + part));
     }
 }
 

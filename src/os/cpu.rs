@@ -1,4 +1,4 @@
-//! The processors that this process may use: cpuset, cores, quota and caches.
+//! The processors that this process may use: cpuset, cores and quota.
 
 use std::fs;
 use std::path::Path;
@@ -130,26 +130,6 @@ fn quota_under(root: &Path, membership: &str) -> Option<f64> {
 /// Whether the control group lets `processes` run all the time.
 pub fn quota_allows(processes: usize) -> bool {
     processes <= 1 || quota().is_none_or(|limit| limit >= processes as f64)
-}
-
-/// Sizes of the data caches, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Caches {
-    pub l1: usize,
-    pub l2: usize,
-    pub last_level: usize,
-}
-
-/// Costs no system call: the C library has asked the processor already. Unknown sizes get common values.
-pub fn caches() -> Caches {
-    // SAFETY: sysconf takes no pointer.
-    let size = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok().filter(|&bytes| bytes > 0);
-    let l2 = size(libc::_SC_LEVEL2_CACHE_SIZE);
-    Caches {
-        l1: size(libc::_SC_LEVEL1_DCACHE_SIZE).unwrap_or(32 << 10),
-        l2: l2.unwrap_or(512 << 10),
-        last_level: size(libc::_SC_LEVEL3_CACHE_SIZE).or(l2).unwrap_or(8 << 20),
-    }
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ pub mod pmix;
 pub mod poll;
 pub mod process;
 pub mod process_memory;
-pub mod scattered;
+pub mod processor;
 pub mod signals;
 pub mod skew;
 pub mod sockets;

@@ -1,20 +1,20 @@
 //! Copies that avoid a slow case of AMD's string move.
 //!
-//! `rep movsb`, which the C library and the kernel use for long copies, runs at a third of its speed on Zen when the
-//! destination lies a few bytes past the source within a page. That case is common: `malloc` puts large blocks 16
-//! bytes into a page, while shared memory and the page cache start at 0.
+//! `rep movsb`, which the C library and the kernel use for long copies, runs at a third of its speed before Zen 5 when
+//! the destination lies a few bytes past the source within a page. That case is common: `malloc` puts large blocks
+//! 16 bytes into a page, while shared memory and the page cache start at 0.
 
 use super::memory::PAGE;
+use super::processor::{self, Design};
 use std::mem::MaybeUninit;
 
 /// The C library copies shorter blocks with vector moves.
-const SHORTEST_STRING_MOVE: usize = 2048;
+pub const SHORTEST_STRING_MOVE: usize = 2048;
 
 /// Whether a string move between these addresses takes the slow path.
 #[inline]
 pub fn is_slow(from: usize, to: usize) -> bool {
-    // Only AMD's processors have SSE4a.
-    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && is_x86_feature_detected!("sse4a")
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && processor::design() == Design::EarlyZen
 }
 
 /// # Safety

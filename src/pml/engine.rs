@@ -2,6 +2,7 @@
 
 use super::active::{self, Mail};
 use super::failure::{self, Failures};
+use super::head::Heads;
 use super::ledger::{Id, Ledger};
 use super::matching::{Posted, Unexpected};
 use super::outbox::Outboxes;
@@ -38,6 +39,7 @@ pub struct State {
     /// Sends that the fabric is to carry in one piece: the send, its length and the key.
     pub bulk: Vec<(Id, usize, u64)>,
     pub calls_for_help: Vec<(Peer, Help)>,
+    pub heads: Heads,
     pub outboxes: Outboxes,
     pub throttle: Throttle,
     pub mail: Mail,

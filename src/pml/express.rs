@@ -1,9 +1,9 @@
 //! The common case of a message, with no record and no queue: it is short, its peer is on this host, and nothing is
 //! in its way. Whatever does not qualify is left untouched, for the general path.
 
-use super::engine::{self, Engine};
+use super::engine::{self, Engine, State};
 use super::packet::{Envelope, Header, Kind};
-use super::shm::Shm;
+use super::shm::{Inlet, Shm};
 use super::{Channel, Peer, Rank, Service, Status, Tag, Transfer, wait, watch};
 use crate::datatype::{Buffer, Datatype};
 use crate::os::copy;
@@ -110,7 +110,7 @@ pub fn can_post() -> bool {
 
 /// Starts a receive, where [`can_post`] holds.
 #[inline(always)]
-pub fn post(channel: &Rc<Channel>, from: Rank, tag: Tag, buffer: &Buffer) -> Transfer {
+pub fn post(channel: &Rc<Channel>, from: Rank, tag: Tag, buffer: impl FnOnce() -> Buffer) -> Transfer {
     let (peer, pattern) = (channel.peers().peer(from), Envelope::pattern(channel, Some(from), tag));
     engine::with(
         #[inline(always)]
@@ -120,7 +120,7 @@ pub fn post(channel: &Rc<Channel>, from: Rank, tag: Tag, buffer: &Buffer) -> Tra
 
 /// Takes the message straight from its ring, if it is the next packet there and comes within microseconds.
 #[inline(always)]
-pub fn receive(channel: &Channel, from: Rank, tag: Tag, mut data: impl Data) -> Option<Status> {
+pub fn receive(channel: &Channel, from: Rank, tag: Tag, data: impl Data) -> Option<Status> {
     let (peer, pattern) = (channel.peers().peer(from), Envelope::pattern(channel, Some(from), tag));
     engine::with(
         #[inline(always)]
@@ -136,17 +136,56 @@ pub fn receive(channel: &Channel, from: Rank, tag: Tag, mut data: impl Data) -> 
             ) {
                 return None;
             }
-            inlet.offer(
-                #[inline(always)]
-                |Header { kind, envelope }, payload| {
-                    if kind != Kind::Eager || !pattern.matches(&envelope) || payload.len() > data.bytes() {
-                        return None;
-                    }
-                    data.receive(payload);
-                    state.packets_received += 1;
-                    Some(envelope.status(payload.len()))
-                },
-            )
+            take(inlet, pattern, data).inspect(|_| state.packets_received += 1)
+        },
+    )
+}
+
+/// Takes a message that is already in its ring, where [`can_post`] holds. Earlier receives get theirs first.
+#[inline(always)]
+pub fn receive_arrived(channel: &Channel, from: Rank, tag: Tag, data: impl Data) -> Option<Status> {
+    let (peer, pattern) = (channel.peers().peer(from), Envelope::pattern(channel, Some(from), tag));
+    engine::with(
+        #[inline(always)]
+        |Engine { wires, state, .. }| {
+            let inlet = wires.shm.inlet(peer).filter(|inlet| inlet.is_ready())?;
+            if !state.posted.is_empty() && !serve_posted(inlet, peer, state) {
+                return None;
+            }
+            take(inlet, pattern, data).inspect(|_| state.packets_received += 1)
+        },
+    )
+}
+
+/// Delivers whole messages for as long as they go to the oldest receive. True if none is left, but a packet is.
+#[inline(never)]
+fn serve_posted(inlet: &mut Inlet, peer: Peer, state: &mut State) -> bool {
+    while inlet.is_ready() {
+        if state.posted.is_empty() {
+            return true;
+        }
+        let deliver = |header: Header, payload: &[u8]| {
+            let is_awaited = header.kind == Kind::Eager && state.posted.oldest_takes(&header.envelope);
+            is_awaited.then(|| state.deliver(peer, header, payload))
+        };
+        if inlet.offer(deliver).is_none() {
+            break;
+        }
+    }
+    false
+}
+
+/// Consumes the ready packet, if it is a whole message that matches and fits.
+#[inline(always)]
+fn take(inlet: &mut Inlet, pattern: Envelope, mut data: impl Data) -> Option<Status> {
+    inlet.offer(
+        #[inline(always)]
+        |Header { kind, envelope }, payload| {
+            if kind != Kind::Eager || !pattern.matches(&envelope) || payload.len() > data.bytes() {
+                return None;
+            }
+            data.receive(payload);
+            Some(envelope.status(payload.len()))
         },
     )
 }

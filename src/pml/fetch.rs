@@ -31,7 +31,7 @@ impl Engine {
             record.outcome.error = Some(error);
             return self.release_sender(receive, peer, offer);
         }
-        let wanted = record.outcome.status.bytes;
+        let (wanted, head) = (record.outcome.status.bytes, record.head);
         if peer == engine::me() {
             return self.state.copy_own(receive, Id(offer.send), wanted);
         }
@@ -61,25 +61,28 @@ impl Engine {
                 self.state.note_fetchable(receive);
             }
         }
-        self.send_control(peer, Header::control(Kind::Accept, 0, 0), &[offer.send, receive.0, wanted as u64, key]);
+        let header = Header::control(Kind::Accept, 0, head.is_some().into());
+        self.send_control(peer, header, &[offer.send, receive.0, wanted as u64, key]);
     }
 
     /// Tries a single copy, if that is likely to be faster than the pool.
     fn pull_if_faster(&mut self, receive: Id, peer: Peer, offer: Offer, bytes: usize) -> bool {
-        let load = match (wait::has_own_core(), self.state.ledger.is_sending()) {
+        let load = match (wait::has_own_core(), self.state.ledger.unfinished_sends() > 0) {
             (false, _) => Load::Crowded,
             (true, true) => Load::BothWays,
             (true, false) => Load::OneWay,
         };
         // Waiting for the sender's half would keep other threads out.
         let with_help = load == Load::OneWay && bytes >= 2 * WORTH_PULLING && !lock::is_threaded();
-        (settings::get().single_copy == Choice::On || self.wires.shm.prefers_pull(peer, bytes, load))
+        let missing = self.state.ledger[receive].missing();
+        (settings::get().single_copy == Choice::On || self.wires.shm.prefers_pull(peer, missing, load))
             && self.pull(receive, peer, offer, with_help)
     }
 
+    /// Leaves a head that has arrived alone: if this copy turns out to be stale, no piece would mend that part.
     fn pull(&mut self, receive: Id, peer: Peer, offer: Offer, with_help: bool) -> bool {
         let (record, asked) = (&self.state.ledger[receive], with_help.then_some(&mut self.wires.packets_sent));
-        self.wires.shm.pull(peer, offer, &record.buffer, record.outcome.status.bytes, asked)
+        self.wires.shm.pull(peer, offer, &record.buffer, record.missing(), asked)
     }
 
     /// Ends a receive that needs nothing more from its sender.
@@ -126,8 +129,8 @@ impl State {
 
     fn unbegun(&mut self, receive: Id) -> Option<(Peer, Offer)> {
         let record = self.ledger.get(receive)?;
-        let Phase::Receiving { offer, received: 0 } = record.phase else { return None };
-        Some((record.peer?, offer))
+        let Phase::Receiving { offer, received } = record.phase else { return None };
+        (received == record.missing().start).then_some((record.peer?, offer))
     }
 
     fn note_fetchable(&mut self, receive: Id) {

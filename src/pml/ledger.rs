@@ -4,6 +4,7 @@ use super::packet::{Envelope, Offer};
 use super::{Channel, Peer, Status};
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
+use std::ops::Range;
 use std::rc::Rc;
 use std::task::Waker;
 
@@ -100,10 +101,19 @@ pub struct Record {
     pub peer: Option<Peer>,
     /// Filled in as it becomes known.
     pub outcome: Outcome,
+    /// The length of the [`super::head`] that has been sent or received. Zero while a receive is ready to take one.
+    pub head: Option<u32>,
     pub waker: Option<Waker>,
     /// Nobody will ask for the outcome.
     pub detached: bool,
     serial: u32,
+}
+
+impl Record {
+    /// The bytes of a matched message that its head has not brought.
+    pub fn missing(&self) -> Range<usize> {
+        self.head.unwrap_or(0) as usize..self.outcome.status.bytes
+    }
 }
 
 #[derive(Default)]
@@ -119,7 +129,8 @@ pub struct Ledger {
 impl Ledger {
     #[inline(always)]
     pub fn open(
-        &mut self, phase: Phase, channel: &Rc<Channel>, envelope: Envelope, peer: Option<Peer>, buffer: &Buffer,
+        &mut self, phase: Phase, channel: &Rc<Channel>, envelope: Envelope, peer: Option<Peer>,
+        buffer: impl FnOnce() -> Buffer,
     ) -> Id {
         self.serial = self.serial.wrapping_add(1);
         let is_send = !matches!(phase, Phase::Posted);
@@ -127,7 +138,7 @@ impl Ledger {
         self.unfinished_sends += usize::from(is_send);
         let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
         let place = &mut self.records[slot as usize];
-        let (channel, buffer) = (channel.clone(), buffer.clone());
+        let (channel, buffer) = (channel.clone(), buffer());
         // A vacant slot holds nothing, so there is nothing to drop.
         std::mem::forget(place.replace(Record {
             phase,
@@ -137,6 +148,7 @@ impl Ledger {
             envelope,
             peer,
             outcome: Status::EMPTY.into(),
+            head: None,
             waker: None,
             detached: false,
             serial: self.serial,
@@ -186,7 +198,12 @@ impl Ledger {
     /// Forgets a finished transfer.
     #[inline(always)]
     pub fn close(&mut self, id: Id) {
-        self.records[id.slot()] = None;
+        let place = &mut self.records[id.slot()];
+        // SAFETY: the place is overwritten at once. Plain assignment would copy a whole empty record over it.
+        unsafe {
+            std::ptr::drop_in_place(place);
+            std::ptr::write(place, None);
+        }
         self.vacant.push(id.slot() as u32);
     }
 
@@ -195,8 +212,8 @@ impl Ledger {
         self.unfinished == 0
     }
 
-    pub fn is_sending(&self) -> bool {
-        self.unfinished_sends > 0
+    pub fn unfinished_sends(&self) -> usize {
+        self.unfinished_sends
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = (Id, &Record)> {

@@ -52,10 +52,16 @@ impl<T> Posted<T> {
     /// Removes the oldest receive that takes `message`.
     #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<T> {
-        if self.nodes.is_empty() && self.fresh.front()?.0.matches(message) {
+        if self.oldest_takes(message) {
             return self.fresh.pop_front().map(|entry| entry.1);
         }
-        self.search(*message)
+        if self.is_empty() { None } else { self.search(*message) }
+    }
+
+    /// May be false in doubt.
+    #[inline(always)]
+    pub fn oldest_takes(&self, message: &Envelope) -> bool {
+        self.nodes.is_empty() && self.fresh.front().is_some_and(|(pattern, _)| pattern.matches(message))
     }
 
     #[inline(never)]

@@ -12,6 +12,7 @@ pub mod express;
 pub mod fabric;
 mod failure;
 mod fetch;
+mod head;
 mod ids;
 mod ledger;
 mod matching;

@@ -132,7 +132,7 @@ impl Outbox {
             self.ordered.pop_front();
         }
         while let Some(&send) = self.streams.front() {
-            if !stream(send, if self.streams.len() > 1 { 1 } else { PIECES }, peer, wires, ledger)? {
+            if !stream(send, self.streams.len() == 1, peer, wires, ledger)? {
                 return Ok(false);
             }
             self.streams.pop_front();
@@ -173,12 +173,16 @@ impl Outgoing {
     }
 }
 
+pub fn piece_of(bytes: usize) -> usize {
+    (bytes / PIECES).next_power_of_two().max(SHORTEST_PIECE)
+}
+
 /// Sends the pieces of an accepted message. True once none is left.
-fn stream(send: Id, pieces: usize, peer: Peer, wires: &mut Wires, ledger: &mut Ledger) -> Result<bool> {
+fn stream(send: Id, is_last: bool, peer: Peer, wires: &mut Wires, ledger: &mut Ledger) -> Result<bool> {
     let Some(record) = ledger.get(send) else { return Ok(true) };
     let Phase::Sending { receive, sent, wanted } = &mut record.phase else { return Ok(true) };
     let header = Header::control(Kind::Data, 0, receive.0 as i64);
-    let longest = (*wanted / pieces).next_power_of_two().max(SHORTEST_PIECE).min(wires.max_payload(peer));
+    let longest = if is_last { piece_of(*wanted) } else { *wanted }.min(wires.max_payload(peer));
     while sent < wanted {
         let bytes = longest.min(*wanted - *sent);
         if !wires.try_send_from(peer, header, &record.buffer, *sent, bytes)? {

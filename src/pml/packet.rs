@@ -12,7 +12,7 @@ pub enum Kind {
     /// A message that stays with its sender until it is matched. Words: the fields of [`Offer`].
     Offer,
     /// Asks for an offered message. Words: the send's id, the receive's id, the length wanted, and a bulk key plus
-    /// one if the fabric is to carry it in one piece.
+    /// one if the fabric is to carry it in one piece. The tag is 1 if the receive takes a head.
     Accept,
     /// The next piece of an accepted message. The tag is the receive's id.
     Data,
@@ -30,13 +30,21 @@ pub enum Kind {
     Label,
     /// Asks the sender of an offered message to write a part of it to the receiver. Words: the fields of [`Help`].
     Help,
+    /// The start of the message that was just offered. The tag is the send's id.
+    Head,
 }
 
 impl Kind {
+    /// Whether the payload is a piece of a long message.
+    #[inline]
+    pub fn is_piece(self) -> bool {
+        matches!(self, Kind::Data | Kind::Head)
+    }
+
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle, Label, Help]
+        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle, Label, Help, Head]
             .get(usize::from(byte))
             .copied()
     }

@@ -91,7 +91,7 @@ pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffe
             if let Some(error) = engine.state.failures.dooming(channel, peer, tag) {
                 return Transfer::finished(error);
             }
-            engine.state.post(channel, pattern, peer, buffer)
+            engine.state.post(channel, pattern, peer, || buffer.clone())
         },
     )
 }
@@ -139,7 +139,7 @@ impl Engine {
         match arrival.body {
             Body::Whole(payload) => Transfer::finished(unpack(&envelope, &payload, buffer)),
             Body::Offered(offer) => {
-                let receive = self.state.ledger.open(Phase::Posted, channel, envelope, None, buffer);
+                let receive = self.state.ledger.open(Phase::Posted, channel, envelope, None, || buffer.clone());
                 self.state.match_offer(receive, arrival.peer, envelope, *offer);
                 self.accept_matched();
                 Transfer::pending(receive)
@@ -150,7 +150,9 @@ impl Engine {
 
 impl State {
     #[inline(always)]
-    pub fn post(&mut self, channel: &Rc<Channel>, pattern: Envelope, peer: Option<Peer>, buffer: &Buffer) -> Transfer {
+    pub fn post(
+        &mut self, channel: &Rc<Channel>, pattern: Envelope, peer: Option<Peer>, buffer: impl FnOnce() -> Buffer,
+    ) -> Transfer {
         let receive = self.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
         self.posted.push(pattern, receive);
         Transfer::pending(receive)
@@ -196,13 +198,15 @@ impl State {
                     Some(receive) => {
                         label.inspect(|label| label.show(&self.ledger[receive].channel, &self.ledger[receive].buffer));
                         self.match_offer(receive, peer, envelope, offer);
+                        self.expect_head(peer, receive);
                     }
                     None => {
                         self.unexpected.push(envelope, Arrival { peer, body: Body::Offered(Box::new(offer)), label })
                     }
                 }
             }
-            Kind::Accept => self.on_accept(peer, read_words(payload)?),
+            Kind::Accept => self.on_accept(peer, read_words(payload)?, envelope.tag.0 != 0),
+            Kind::Head => self.on_head(peer, Id(envelope.tag.0 as u64), payload)?,
             Kind::Data => self.on_data(peer, Id(envelope.tag.0 as u64), payload),
             Kind::Taken => self.on_taken(peer, named_send()?),
             Kind::Withdraw => {

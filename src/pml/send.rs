@@ -40,10 +40,11 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         }
         engine.announce(peer, envelope, buffer);
         if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
-            let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), buffer);
+            let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), || buffer.clone());
             let source = engine.wires.shm.source_of(buffer);
             let offer = Offer { bytes, send: send.0, source, abandoned: engine.wires.shm.abandoned_offers() };
             engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
+            engine.send_head(peer, send);
             return Transfer::pending(send);
         }
         let header = Header { kind: Kind::Eager, envelope };
@@ -51,7 +52,7 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         {
             return Transfer::finished(Status::EMPTY);
         }
-        let send = engine.state.ledger.open(Phase::Queued, channel, envelope, Some(peer), buffer);
+        let send = engine.state.ledger.open(Phase::Queued, channel, envelope, Some(peer), || buffer.clone());
         engine.state.outboxes.push(peer, Outgoing::Eager(send));
         Transfer::pending(send)
     })
@@ -105,14 +106,16 @@ impl Engine {
 }
 
 impl State {
-    pub fn on_accept(&mut self, peer: Peer, [send, receive, wanted, key]: [u64; 4]) {
+    pub fn on_accept(&mut self, peer: Peer, [send, receive, wanted, key]: [u64; 4], takes_head: bool) {
         let (send, receive, wanted) = (Id(send), Id(receive), wanted as usize);
         let Some(record) = self.ledger.get_with(peer, send) else { return };
         if !matches!(record.phase, Phase::Offered | Phase::Withdrawing) || wanted > record.buffer.bytes() {
             return;
         }
         if key == 0 {
-            record.phase = Phase::Sending { receive, sent: 0, wanted };
+            let sent = record.head.filter(|_| takes_head).unwrap_or(0) as usize;
+            record.phase = Phase::Sending { receive, sent, wanted };
+            self.heads.set_welcome(peer, takes_head);
             self.outboxes.push_stream(peer, send);
         } else if record.buffer.contiguous().is_some() {
             record.phase = Phase::InBulk;
@@ -123,6 +126,7 @@ impl State {
     pub fn on_taken(&mut self, peer: Peer, send: Id) {
         let phase = self.ledger.get_with(peer, send).map(|record| record.phase);
         if let Some(Phase::Offered | Phase::Withdrawing | Phase::Sending { .. }) = phase {
+            self.heads.set_welcome(peer, false);
             self.ledger.finish(send);
         }
     }

@@ -3,7 +3,7 @@
 use super::control::Control;
 use crate::datatype::{Buffer, Predefined};
 use crate::op::{Builtin, Reduction};
-use crate::os::scattered::{self, Extent};
+use crate::os::process_memory::{self, Extent};
 use crate::runtime::settings::{self, Choice};
 use crate::wire_enum;
 use std::io;
@@ -70,7 +70,7 @@ fn reduction(op: u8, element: u8) -> Option<Reduction> {
 impl Memory {
     /// The memory of another process, if the settings and the kernel allow this one in.
     pub fn of_process(pid: u32, base: u64) -> Option<Self> {
-        let allowed = settings::get().single_copy != Choice::Off && scattered::is_open(pid);
+        let allowed = settings::get().single_copy != Choice::Off && process_memory::is_open(pid);
         allowed.then_some(Self::Process { pid, base })
     }
 
@@ -92,7 +92,7 @@ impl Memory {
 
     pub fn read(self, extents: &[Extent], out: &mut [u8]) -> io::Result<()> {
         match self {
-            Self::Process { pid, base } => return scattered::read(pid, base, extents, out),
+            Self::Process { pid, base } => return process_memory::read(pid, base, extents, out),
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
                 let out = &mut out[packed];
                 // SAFETY: the extent lies in the window.
@@ -104,7 +104,7 @@ impl Memory {
 
     fn write(self, extents: &[Extent], data: &[u8]) -> io::Result<()> {
         match self {
-            Self::Process { pid, base } => return scattered::write(pid, base, extents, data),
+            Self::Process { pid, base } => return process_memory::write(pid, base, extents, data),
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
                 let data = &data[packed];
                 // SAFETY: the extent lies in the window.

@@ -8,7 +8,7 @@ use super::memory::{Action, Memory, total_length};
 use super::window::{Target, Window};
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
-use crate::os::scattered::Extent;
+use crate::os::process_memory::Extent;
 use crate::pml::{self, Peer, Rank, Service};
 use crate::runtime::wire::Wire;
 use crate::{error, wire_enum};

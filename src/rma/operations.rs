@@ -9,7 +9,7 @@ use super::window::{Flavour, Path, Target, Window, failed};
 use crate::datatype::{Buffer, Datatype, Format, Predefined};
 use crate::error::{Error, Result};
 use crate::op::{Builtin, Reduction};
-use crate::os::scattered::Extent;
+use crate::os::process_memory::Extent;
 use crate::pml::{self, Rank, Request, Status};
 use crate::{bail, ensure, error};
 use smallvec::SmallVec;

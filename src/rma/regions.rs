@@ -6,7 +6,7 @@
 use super::memory::Memory;
 use super::window::{Flavour, Target, Window};
 use crate::error::Result;
-use crate::os::scattered::Extent;
+use crate::os::process_memory::Extent;
 use crate::{ensure, error};
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -12,7 +12,7 @@ use crate::abi::status::Place;
 use tutti::datatype::Buffer;
 use tutti::os::lock;
 use tutti::pml::express::{self, Plain};
-use tutti::pml::{Rank, Request, Status, Tag};
+use tutti::pml::{Rank, Status, Tag};
 
 /// Runs `work` if the call qualifies.
 #[inline(always)]
@@ -70,7 +70,12 @@ pub unsafe fn isend(half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> bo
                 #[inline(always)]
                 |comm, to, tag, data| {
                     // The handle comes first, as a message cannot be taken back.
-                    let handle = request::create_special(Request::done(Ok(Status::EMPTY)), None, None).ok()?;
+                    let handle = request::REQUESTS
+                        .insert_with(
+                            #[inline(always)]
+                            |_| Entry::done(Status::EMPTY),
+                        )
+                        .ok()?;
                     if !express::send(comm.channel(), to, tag, data) {
                         return request::REQUESTS.remove(handle).ok().and(None);
                     }
@@ -111,13 +116,16 @@ pub unsafe fn irecv(half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> bo
                 half,
                 comm,
                 #[inline(always)]
-                |comm, from, tag, _| {
-                    let datatype = datatype::gapless(half.datatype)?.into();
-                    let buffer = Buffer::from_raw(half.buf.cast(), half.count as usize, datatype);
+                |comm, from, tag, data| {
+                    let named = datatype::gapless(half.datatype)?;
+                    let buffer = move || Buffer::from_raw(half.buf.cast(), half.count as usize, named.into());
                     express::can_post().then_some(())?;
                     let handle = request::REQUESTS.insert_with(
                         #[inline(always)]
-                        |_| Entry::new(express::post(comm.channel(), from, tag, &buffer).into(), comm.clone()),
+                        |_| match express::receive_arrived(comm.channel(), from, tag, data) {
+                            Some(status) => Entry::done(status),
+                            None => Entry::new(express::post(comm.channel(), from, tag, buffer).into(), comm.clone()),
+                        },
                     );
                     request.write(handle.ok()?);
                     Some(())

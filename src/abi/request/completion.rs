@@ -99,34 +99,33 @@ impl Manner {
 /// Waits for an ordinary request, and ends it if it succeeds, in one step. False leaves it to the general path.
 #[inline(always)]
 fn wait_for_success(handle: &mut MPI_Request, status: Place) -> bool {
-    if *handle == MPI_REQUEST_NULL {
-        return false;
-    }
-    let succeeded = pml::wait_until(
+    take_success(handle, status).unwrap_or_else(|| pml::wait_until(|| take_success(handle, status)))
+}
+
+/// See [`pml::Request::take_success`]. On success the handle is spent.
+#[inline(always)]
+fn take_success(handle: &mut MPI_Request, status: Place) -> Option<bool> {
+    // The owner may end with its last request, and do anything as it does.
+    let mut _owner = None;
+    let succeeded = REQUESTS.discard_if(
+        *handle,
         #[inline(always)]
-        || {
-            let look = REQUESTS.with(
-                *handle,
-                #[inline(always)]
-                |entry| {
-                    if entry.special.is_some() {
-                        return Some(false);
-                    }
-                    entry.request.take_success(
-                        #[inline(always)]
-                        |success| status.report(success),
-                    )
-                },
-            );
-            look.unwrap_or(Some(false))
+        |entry| {
+            let succeeded = entry.special.is_none()
+                && entry.request.take_success(
+                    #[inline(always)]
+                    |success| status.report(success),
+                )?;
+            if succeeded {
+                _owner = entry.owner.take();
+            }
+            Some(succeeded)
         },
-    );
+    )?;
     if succeeded {
-        // The owner may end with its last request, and do anything as it does.
-        let _owner = REQUESTS.with(*handle, |entry| entry.owner.take());
-        REQUESTS.discard(std::mem::replace(handle, MPI_REQUEST_NULL));
+        *handle = MPI_REQUEST_NULL;
     }
-    succeeded
+    Some(succeeded)
 }
 
 unsafe fn handles<'a>(count: c_int, array: *mut MPI_Request) -> Result<&'a mut [MPI_Request]> {
@@ -206,6 +205,19 @@ fn oldest_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
     Ok((oldest.is_some() || !any_pending).then_some(oldest.map(|(_, position)| position)))
 }
 
+/// Like [`oldest_reportable`], for a call that goes on to report all others.
+fn first_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
+    let mut any_pending = false;
+    for (position, &handle) in handles.iter().enumerate() {
+        match standing(handle)? {
+            Standing::Inactive => {}
+            Standing::Pending => any_pending = true,
+            Standing::Finished | Standing::Struck => return Ok(Some(Some(position))),
+        }
+    }
+    Ok((!any_pending).then_some(None))
+}
+
 pub unsafe fn all(
     name: &'static str, manner: Manner, count: c_int, array: *mut MPI_Request, flag: Option<*mut c_int>,
     array_of_statuses: *mut MPI_Status,
@@ -268,7 +280,7 @@ pub unsafe fn some(
         if pml::is_started() {
             pml::progress();
         }
-        let found = manner.look(|| oldest_reportable(handles))?;
+        let found = manner.look(|| first_reportable(handles))?;
         for position in found.flatten().unwrap_or(handles.len())..handles.len() {
             if standing(handles[position])?.is_reportable() {
                 indices[report.length] = position as c_int;

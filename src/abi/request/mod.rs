@@ -33,6 +33,12 @@ impl Entry {
     pub fn new(request: Request, owner: Rc<dyn Raise>) -> Entry {
         Entry { request, owner: Some(owner), special: None, started: next_start() }
     }
+
+    /// For an operation that cannot fail any more.
+    #[inline(always)]
+    pub fn done(status: Status) -> Entry {
+        Entry { request: Request::done(Ok(status)), owner: None, special: None, started: next_start() }
+    }
 }
 
 /// What some kinds of request need beyond waiting.

@@ -71,9 +71,18 @@ impl<'a> Call<'a> {
         Call { region, channel, label, first, reached: 0 }
     }
 
+    #[inline(always)]
+    pub fn make(mut self, algorithm: impl FnOnce(&mut Self) -> Option<Result<()>>) -> Option<Result<()>> {
+        let result = algorithm(&mut self)?;
+        if result.is_err() {
+            self.abandon();
+        }
+        Some(result)
+    }
+
     /// After an error, passes the steps that were begun. If the ranks are then out of step, labels show it.
     #[cold]
-    pub fn abandon(&mut self) {
+    fn abandon(&mut self) {
         self.finish(self.reached);
     }
 
@@ -219,7 +228,8 @@ impl<'a> Call<'a> {
     /// Runs `work`, which reads `bytes` of `piece`, and learns from its speed.
     #[inline(always)]
     pub fn consume(&mut self, piece: Piece, bytes: usize, work: impl FnOnce()) {
-        let timed = piece.route.filter(|_| bytes >= LONG_PIECE).map(|route| (route, clock::ticks()));
+        let sampled = piece.route.filter(|&route| bytes >= LONG_PIECE && self.region.reading.wants_sample(route));
+        let timed = sampled.map(|route| (route, clock::ticks()));
         work();
         if let Some((route, began)) = timed {
             let advice = &self.region.desks.own.bypass_penalty.0;
@@ -323,12 +333,6 @@ pub struct Pieces {
 }
 
 impl Pieces {
-    /// Where the length is known to be short, this leaves the compiler no loop.
-    #[inline(always)]
-    pub fn new(bytes: usize, each: impl FnOnce() -> usize) -> Pieces {
-        Pieces { bytes, each: if bytes <= INLINE { INLINE } else { each() } }
-    }
-
     #[inline(always)]
     pub fn count(self) -> u64 {
         if self.bytes <= self.each { 1 } else { self.bytes.div_ceil(self.each) as u64 }

@@ -49,12 +49,10 @@ impl<'a> Express<'a> {
         if posted >= self.region.express_below {
             return None;
         }
-        let mut call = Call::new(&mut self.region, self.channel, kind, bytes);
-        let result = algorithm(&mut call);
-        if result.is_err() {
-            call.abandon();
-        }
-        Some(result)
+        Call::new(&mut self.region, self.channel, kind, bytes).make(
+            #[inline(always)]
+            |call| Some(algorithm(call)),
+        )
     }
 
     #[inline(always)]

@@ -63,12 +63,7 @@ fn run(
     if let Err(error) = pml::check_members(team.channel()) {
         return Some(Err(error));
     }
-    let mut call = Call::new(&mut region, team.channel(), kind, bytes);
-    let result = algorithm(&mut call)?;
-    if result.is_err() {
-        call.abandon();
-    }
-    Some(result)
+    Call::new(&mut region, team.channel(), kind, bytes).make(algorithm)
 }
 
 #[inline(never)]
@@ -96,7 +91,7 @@ pub fn bcast(team: &Team, data: &Buffer, root: Rank) -> Option<Result<()>> {
 /// `recv` holds all blocks, of `bytes` each. `send` is `None` in place.
 pub fn allgather(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize) -> Option<Result<()>> {
     run(team, Kind::Allgather, bytes, |call| {
-        let pieces = Pieces::new(bytes, || call.region.geometry.exchanged_piece());
+        let pieces = Pieces { bytes, each: call.region.geometry.exchanged_piece() };
         Some(match same_size(send, bytes) {
             Ok(()) => Allgather(Blocks { send, recv, bytes }).run(call, pieces),
             mismatch => mismatch,

@@ -5,6 +5,7 @@ use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
 use crate::error::Result;
+use crate::os::copy;
 use crate::pml;
 use std::ops::Range;
 use std::slice;
@@ -15,7 +16,7 @@ impl Geometry {
     /// For a piece that a rank writes and then, in turn, reads from others: both should stay in the nearest caches.
     #[inline(always)]
     pub fn exchanged_piece(&self) -> usize {
-        if self.crowded { self.slot_bytes } else { self.slot_bytes.min(32 << 10) }
+        if self.crowded { self.slot_bytes } else { self.slot_bytes.min(copy::best_exchange()) }
     }
 
     /// For pieces that flow one way: the reader should be at work for most of the time that the writer is.
@@ -83,7 +84,7 @@ fn barrier_by_tree(call: &mut Call<'_>, tree: Tree) -> Result<()> {
 #[inline(always)]
 pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
     let (bytes, agreed) = if call.me() == root { (data.bytes(), Ok(())) } else { call.follow(root)? };
-    let pieces = Pieces::new(bytes, || call.region.geometry.flowing_piece(bytes));
+    let pieces = Pieces { bytes, each: call.region.geometry.flowing_piece(bytes) };
     for step in 0..pieces.count() {
         let range = pieces.range(step);
         if call.me() == root {

@@ -12,11 +12,16 @@ use crate::error::Result;
 use crate::op::{Builtin, Reduction};
 use crate::os::clock;
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::rc::Rc;
 
 /// Shorter messages are never copied just once.
 pub const SHORTEST: usize = 32 << 10;
 /// The calls of a trial that go each way. The best of them counts, as the first find their memory cold.
 const HEATS: usize = 8;
+/// Long calls need fewer: about this many bytes warm the memory.
+const WARMING_BYTES: usize = 4 << 20;
+const FEWEST_HEATS: usize = 2;
 /// The calls between trials, if both ways are about as fast. Early trials also pay for memory that is new.
 const FIRST_REST: u32 = 8;
 const LONGEST_REST: u32 = 512;
@@ -29,7 +34,7 @@ pub enum Way {
 
 /// By collective and by power of two of the length.
 #[derive(Default)]
-pub struct Races(FxHashMap<(u8, u32), Race>);
+pub struct Races(FxHashMap<(u8, u32), Rc<Cell<Race>>>);
 
 #[derive(Clone, Copy)]
 struct Race {
@@ -39,15 +44,24 @@ struct Race {
     rest: u32,
     /// How many calls of the trial have been made, and the clock ticks that each took here. The slots come first.
     heats: usize,
+    heats_each_way: usize,
     ticks: [u64; 2 * HEATS],
 }
 
 impl Race {
-    const NEW: Race = Race { winner: Way::Slots, resting: FIRST_REST, rest: FIRST_REST, heats: 0, ticks: [0; _] };
+    fn new(bytes: usize) -> Race {
+        let heats_each_way = (WARMING_BYTES >> bytes.ilog2()).clamp(FEWEST_HEATS, HEATS);
+        Race { winner: Way::Slots, resting: FIRST_REST, rest: FIRST_REST, heats: 0, heats_each_way, ticks: [0; _] }
+    }
+
+    fn is_to_be_judged(&self) -> bool {
+        self.heats == 2 * self.heats_each_way
+    }
 
     /// Takes the ticks that each heat cost all ranks together. The further a way is behind, the later it is tried again.
     fn judge(&mut self, ticks: [u64; 2 * HEATS]) {
-        let [slots, messages] = [0, 1].map(|way| ticks.as_chunks::<HEATS>().0[way].into_iter().min().unwrap_or(0));
+        let best = |way: usize| ticks[way * self.heats_each_way..][..self.heats_each_way].iter().copied().min();
+        let [slots, messages] = [0, 1].map(|way| best(way).unwrap_or(0));
         // Messages also pay for a barrier, which is not timed.
         self.winner = if messages.saturating_add(messages / 16) < slots { Way::Messages } else { Way::Slots };
         self.rest = (4 * self.rest).min(LONGEST_REST);
@@ -62,38 +76,37 @@ impl Race {
             return (self.winner, None);
         }
         self.heats += 1;
-        (if self.heats <= HEATS { Way::Slots } else { Way::Messages }, Some(self.heats - 1))
+        (if self.heats <= self.heats_each_way { Way::Slots } else { Way::Messages }, Some(self.heats - 1))
     }
 }
 
 /// Makes a call of at least [`SHORTEST`] bytes, whose result is the same either way.
 #[inline(never)]
 pub fn race(team: &Team, kind: Kind, bytes: usize, make: &dyn Fn(Way) -> Result<()>) -> Result<()> {
-    let key = (kind as u8, bytes.ilog2());
-    // Ranks that share cores lose too much in the handshakes of messages.
-    let update = |change: &mut dyn FnMut(&mut Race)| {
-        let mut region = team.direct.region.get()?.try_borrow_mut().ok().filter(|region| !region.geometry.crowded)?;
-        let race = region.races.0.entry(key).or_insert(Race::NEW);
-        change(race);
-        Some(*race)
-    };
-    let Some(race) = update(&mut |_| ()).filter(|_| selection::get().allows_direct(kind)) else {
-        return make(Way::Slots);
-    };
-    let verdict = (race.heats == race.ticks.len()).then(|| total(team, race.ticks)).transpose()?;
-    let (mut way, mut heat) = (Way::Slots, None);
-    update(&mut |race| {
-        verdict.inspect(|&ticks| race.judge(ticks));
-        (way, heat) = race.next();
-    });
+    let Some(record) = record_of(team, kind, bytes) else { return make(Way::Slots) };
+    let mut race = record.get();
+    if race.is_to_be_judged() {
+        race.judge(total(team, race.ticks)?);
+    }
+    let (way, heat) = race.next();
+    record.set(race);
     // This starts the clocks together, and shows up ranks whose lengths differ and who may thus go another way.
     if heat.is_some() || way == Way::Messages {
         run(team, Kind::Barrier, bytes, |call| Some(movement::barrier(call))).transpose()?;
     }
     let Some(heat) = heat else { return make(way) };
     let (began, result) = (clock::ticks(), make(way));
-    update(&mut |race| race.ticks[heat] = clock::ticks().wrapping_sub(began));
+    race.ticks[heat] = clock::ticks().wrapping_sub(began);
+    record.set(race);
     result
+}
+
+/// `None` if there is to be no race. Ranks that share cores lose too much in the handshakes of messages.
+fn record_of(team: &Team, kind: Kind, bytes: usize) -> Option<Rc<Cell<Race>>> {
+    let mut region = team.direct.region.get()?.try_borrow_mut().ok()?;
+    let (key, new) = ((kind as u8, bytes.ilog2()), || Rc::new(Cell::new(Race::new(bytes))));
+    let may_race = !region.geometry.crowded && selection::get().allows_direct(kind);
+    may_race.then(|| region.races.0.entry(key).or_insert_with(new).clone())
 }
 
 fn total(team: &Team, ticks: [u64; 2 * HEATS]) -> Result<[u64; 2 * HEATS]> {
@@ -111,7 +124,7 @@ mod tests {
     /// How many of 2000 calls go by messages, at these costs of the two ways.
     fn by_messages(race: &mut Race, costs: [u64; 2]) -> usize {
         let one = |_: &usize| {
-            if race.heats == race.ticks.len() {
+            if race.is_to_be_judged() {
                 race.judge(race.ticks);
             }
             let (way, heat) = race.next();
@@ -123,7 +136,7 @@ mod tests {
 
     #[test]
     fn the_faster_way_wins_despite_slow_samples_and_can_lose_again() {
-        let race = &mut { Race::NEW };
+        let race = &mut Race::new(SHORTEST);
         assert!(by_messages(race, [150, 100]) > 1900);
         assert!(by_messages(race, [100, 150]) < 600);
         assert!(by_messages(race, [100, 900]) <= 2 * HEATS);

@@ -185,8 +185,8 @@ impl Vector<'_> {
     #[inline(always)]
     fn whole(&self, call: &mut Call<'_>) -> Result<()> {
         let (bytes, geometry) = (self.input.bytes(), call.region.geometry);
-        let each = || self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
-        let pieces = Pieces::new(bytes, || self.combiner.whole_items(each()));
+        let each = self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
+        let pieces = Pieces { bytes, each: self.combiner.whole_items(each) };
         let Some(root) = self.root else { return self.run(call, pieces) };
         for step in 0..pieces.count() {
             let range = pieces.range(step);

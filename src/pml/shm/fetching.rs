@@ -1,6 +1,7 @@
 //! Chooses between the pool and a single copy for a long message, by timing both for messages like it.
 
 use super::gauge::Cost;
+use std::ops::Range;
 
 /// Lengths are told apart in steps of four from here, as the cost of a system call and the caches' sizes matter.
 const SHORTEST: usize = 16 << 10;
@@ -47,9 +48,10 @@ pub struct Fetching {
 }
 
 impl Fetching {
-    /// `now` is in clock ticks, like all times here.
-    pub fn prefers_pull(&mut self, bytes: usize, load: Load, now: u64) -> bool {
-        self.flow = (load == Load::OneWay).then_some(Flow { since: now, bytes: 0, message: bytes });
+    /// For a message whose bytes `missing`, up to its end, are still to come. `now` is in clock ticks, like all times here.
+    pub fn prefers_pull(&mut self, missing: Range<usize>, load: Load, now: u64) -> bool {
+        let bytes = missing.end;
+        self.flow = (load == Load::OneWay).then_some(Flow { since: now, bytes: 0, message: missing.len() });
         let length = ((bytes / SHORTEST).max(1).ilog2() as usize / 2).min(LENGTHS - 1);
         self.latest = 2 * length + usize::from(load == Load::OneWay);
         let Record { pooled, pulled, messages } = &mut self.records[self.latest];
@@ -68,11 +70,13 @@ impl Fetching {
         (pulled < pooled) != (number % period >= period - TRIES)
     }
 
-    pub fn record_piece(&mut self, bytes: usize, began: u64, now: u64) {
+    /// `ticks` is how long the piece took to read, if that was timed.
+    pub fn record_piece(&mut self, bytes: usize, ticks: Option<u64>, clock: impl FnOnce() -> u64) {
         let pooled = &mut self.records[self.latest].pooled;
-        let Some(flow) = &mut self.flow else { return pooled.record(bytes, now.wrapping_sub(began)) };
+        let Some(flow) = &mut self.flow else { return ticks.into_iter().for_each(|ticks| pooled.record(bytes, ticks)) };
         flow.bytes += bytes;
         if flow.bytes >= flow.message {
+            let now = clock();
             pooled.record(flow.bytes, now.wrapping_sub(flow.since));
             (flow.since, flow.bytes) = (now, 0);
         }
@@ -90,11 +94,11 @@ mod tests {
     /// How many of 2000 messages are pulled, at these costs for each byte.
     fn pulls(fetching: &mut Fetching, bytes: usize, pooled: u64, pulled: u64) -> usize {
         let one = |_: &usize| {
-            let pull = fetching.prefers_pull(bytes, Load::OneWay, 0);
+            let pull = fetching.prefers_pull(0..bytes, Load::OneWay, 0);
             if pull {
                 fetching.record_pull(bytes, pulled * bytes as u64)
             } else {
-                fetching.record_piece(bytes, 0, pooled * bytes as u64)
+                fetching.record_piece(bytes, None, || pooled * bytes as u64)
             }
             pull
         };

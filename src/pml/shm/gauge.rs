@@ -13,6 +13,11 @@ use std::sync::atomic::Ordering::Relaxed;
 pub const LONG_PIECE: usize = 4 << 10;
 /// One use in this many tries a way that is thought to be slower.
 const PROBE_EVERY: u32 = 64;
+/// Prime to the number of pieces in a message, so that each has its turn.
+const SAMPLE_EVERY: u8 = 5;
+/// A reader that gets cached pieces this many times faster than bypassed ones shares a cache with the writer. The
+/// writer cannot tell: once it has bypassed the cache, its tries of the other route find their lines in main memory.
+const SHARED_CACHE: f32 = 1.5;
 /// Data with gaps is packed in parts this long, on its way past the cache.
 const STAGING: usize = 8 << 10;
 
@@ -40,9 +45,26 @@ impl Cost {
     }
 }
 
+/// Picks the pieces that are timed, as reading the clock for each would add a tenth to a short one.
+#[derive(Default)]
+struct Sampler {
+    latest: Option<Route>,
+    left: u8,
+}
+
+impl Sampler {
+    #[inline]
+    fn takes(&mut self, route: Route) -> bool {
+        let takes = self.latest.replace(route) != Some(route) || self.left == 0;
+        self.left = if takes { SAMPLE_EVERY } else { self.left } - 1;
+        takes
+    }
+}
+
 /// The writer's side. The reader tells it, through a word of advice, how much more a bypassed byte costs to read.
 #[derive(Default)]
 pub struct Writing {
+    sampler: Sampler,
     costs: [Cost; 2],
     pieces: u32,
 }
@@ -52,13 +74,15 @@ impl Writing {
         let [Cost(cached), Cost(bypassed)] = self.costs;
         let is_better = bypassed > 0.0 && 0.85 * cached > bypassed + f32::from_bits(advice.load(Relaxed) as u32);
         self.pieces = self.pieces.wrapping_add(1);
-        let probing = self.pieces.is_multiple_of(if self.pieces < 4 * PROBE_EVERY { 8 } else { PROBE_EVERY });
+        // If the cores move apart, the cached route shows it by itself.
+        let period = if is_better { PROBE_EVERY } else { 8 * PROBE_EVERY };
+        let probing = self.pieces.is_multiple_of(if self.pieces < 4 * PROBE_EVERY { 8 } else { period });
         if is_better == probing { Route::Cached } else { Route::Bypassed }
     }
 
     /// Fills `out` from the packed form of `from`, starting at `offset`.
     pub fn write(&mut self, route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
-        let began = clock::ticks();
+        let began = (out.len() >= LONG_PIECE && self.sampler.takes(route)).then(clock::ticks);
         match route {
             Route::Cached if from.contiguous().is_some() => from.pack(offset, out),
             Route::Cached => copy::in_prefetched_parts(out.as_ptr(), out.len(), copy::prepare_to_write, |part| {
@@ -66,7 +90,7 @@ impl Writing {
             }),
             Route::Bypassed => pack_past_cache(from, offset, out),
         }
-        if out.len() >= LONG_PIECE {
+        if let Some(began) = began {
             self.costs[route as usize].record(out.len(), clock::ticks().wrapping_sub(began));
         }
     }
@@ -92,18 +116,28 @@ fn pack_past_cache(from: &Buffer, offset: usize, out: &mut [u8]) {
 /// The reader's side.
 #[derive(Default)]
 pub struct Reading {
+    sampler: Sampler,
     costs: [Cost; 2],
-    pieces: u32,
+    samples: u32,
 }
 
 impl Reading {
+    /// Whether the next long piece is to be timed.
+    #[inline]
+    pub fn wants_sample(&mut self, route: Route) -> bool {
+        self.sampler.takes(route)
+    }
+
     pub fn record(&mut self, route: Route, bytes: usize, ticks: u64, advice: &AtomicU64) {
         self.costs[route as usize].record(bytes, ticks);
-        self.pieces = self.pieces.wrapping_add(1);
+        self.samples = self.samples.wrapping_add(1);
         // Each new advice costs the writer a cache miss.
-        if self.pieces.is_multiple_of(PROBE_EVERY / 4) {
+        if self.samples.is_multiple_of(8) {
             let [Cost(cached), Cost(bypassed)] = self.costs;
-            advice.store((bypassed - cached).max(0.0).to_bits().into(), Relaxed);
+            let penalty = if bypassed > SHARED_CACHE * cached { f32::INFINITY } else { (bypassed - cached).max(0.0) };
+            if advice.load(Relaxed) != penalty.to_bits().into() {
+                advice.store(penalty.to_bits().into(), Relaxed);
+            }
         }
     }
 }
@@ -130,6 +164,11 @@ mod tests {
         assert!(bypasses(sides, [150, 90], [100, 200]) < 70);
         assert!(bypasses(sides, [450, 90], [200, 200]) > 950);
         assert!(bypasses(sides, [150, 90], [100, 200]) < 250);
+    }
+
+    #[test]
+    fn a_reader_that_shares_the_cache_overrules_a_writer_whose_lines_have_left_it() {
+        assert!(bypasses(&mut Default::default(), [450, 90], [100, 200]) < 70);
     }
 
     #[test]

@@ -13,6 +13,7 @@ use crate::os::clock;
 use crate::pml::packet::{Header, Kind};
 use crate::pml::{Peer, engine};
 use crate::runtime::{ProcessId, Sleeper};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 pub const WATCHED: usize = 8;
@@ -44,20 +45,21 @@ impl Inlet {
     pub fn offer<T>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<T>) -> Option<T> {
         let (head, body) = self.ring.peek();
         let header = Header::from_words(head).expect("shared memory holds only valid headers");
-        let route = body[2];
-        let (payload, began) = match (head[0] >> LENGTH_SHIFT) as u8 as u64 {
+        let (payload, piece) = match (head[0] >> LENGTH_SHIFT) as u8 as u64 {
             POOLED => {
                 let (offset, bytes) = (body[0] as usize, body[1] as usize);
                 assert!(bytes <= BLOCK && offset <= self.pool_bytes - bytes);
-                let timed = bytes >= LONG_PIECE || header.kind == Kind::Data;
+                let route = if body[2] == Route::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
+                let is_sample = bytes >= LONG_PIECE && self.gauge.wants_sample(route);
+                let piece = (is_sample || header.kind.is_piece()).then(|| is_sample.then(|| (route, clock::ticks())));
                 // SAFETY: the range is in the sender's pool, which leaves it alone until we consume the cell.
-                (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, timed.then(clock::ticks))
+                (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, piece)
             }
             bytes => (&bytemuck::bytes_of(body)[..bytes as usize], None),
         };
         let taken = take(header, payload)?;
-        if let Some(began) = began {
-            self.time_piece(header.kind, route, payload.len(), began);
+        if let Some(sample) = piece {
+            self.time_piece(header.kind, payload.len(), sample);
         }
         self.ring.consume();
         if self.control.starved.load(Relaxed) != 0 {
@@ -68,14 +70,13 @@ impl Inlet {
     }
 
     #[inline(never)]
-    fn time_piece(&mut self, kind: Kind, route: u64, bytes: usize, began: u64) {
-        let route = if route == Route::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
-        let now = clock::ticks();
-        if bytes >= LONG_PIECE {
-            self.gauge.record(route, bytes, now.wrapping_sub(began), &self.control.advice.bypass_penalty);
+    fn time_piece(&mut self, kind: Kind, bytes: usize, sample: Option<(Route, u64)>) {
+        let sample = sample.map(|(route, began)| (route, clock::ticks().wrapping_sub(began)));
+        if let Some((route, ticks)) = sample {
+            self.gauge.record(route, bytes, ticks, &self.control.advice.bypass_penalty);
         }
-        if kind == Kind::Data {
-            self.fetching.record_piece(bytes, began, now);
+        if kind.is_piece() {
+            self.fetching.record_piece(bytes, sample.map(|(_, ticks)| ticks), clock::ticks);
         }
     }
 
@@ -205,8 +206,9 @@ impl Shm {
     }
 
     /// See [`Fetching::prefers_pull`].
-    pub fn prefers_pull(&mut self, peer: Peer, bytes: usize, load: Load) -> bool {
-        self.inlet(peer).is_some_and(|inlet| inlet.can_pull && inlet.fetching.prefers_pull(bytes, load, clock::ticks()))
+    pub fn prefers_pull(&mut self, peer: Peer, missing: Range<usize>, load: Load) -> bool {
+        self.inlet(peer)
+            .is_some_and(|inlet| inlet.can_pull && inlet.fetching.prefers_pull(missing, load, clock::ticks()))
     }
 }
 

@@ -16,6 +16,7 @@ mod single;
 pub use borrowed::Source;
 pub use fetching::Load;
 pub use gauge::{LONG_PIECE, Reading, Route, Writing};
+pub use inlet::Inlet;
 pub use pool::BLOCK as MAX_PAYLOAD;
 
 use super::Peer;
@@ -24,7 +25,6 @@ use crate::error;
 use crate::error::Result;
 use crate::os::memory::Ticket;
 use crate::runtime::{Job, ProcessId, Sleeper};
-use inlet::Inlet;
 use outlet::Outlet;
 use pool::Pool;
 use rustc_hash::FxHashMap;

@@ -8,7 +8,7 @@ use super::{INLINE, LENGTH_SHIFT, POOLED, Place, Shm, slot};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::os::copy;
-use crate::pml::packet::{Header, Kind};
+use crate::pml::packet::Header;
 use crate::pml::{Peer, wait};
 use crate::runtime::Sleeper;
 use crate::{error, pml};
@@ -104,7 +104,7 @@ impl Shm {
     fn send_pooled(
         &mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut Outlet, &mut [u8]) -> Route,
     ) -> bool {
-        let is_bulk = header.kind == Kind::Data;
+        let is_bulk = header.kind.is_piece();
         let Some(offset) = self.pool.place_for(bytes).or_else(|| self.make_room(bytes, is_bulk)) else { return false };
         let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
         if !outlet.ring.has_room() {

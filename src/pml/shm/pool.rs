@@ -5,6 +5,7 @@
 
 use super::segment::Segment;
 use crate::error::Result;
+use crate::os::copy;
 use crate::os::memory::PAGE;
 use std::collections::VecDeque;
 
@@ -81,7 +82,7 @@ impl Pool {
         let used = self.holders.len();
         if used == 1 {
             let among_ranks = (64 << 20) / segment.ranks();
-            self.working_set = (4 * crate::os::cpu::caches().l2).min(among_ranks).min(4 << 20) / BLOCK;
+            self.working_set = copy::best_circuit().min(among_ranks).min(4 << 20) / BLOCK;
         }
         if (used < if is_bulk { self.working_set } else { FEWEST_BLOCKS } || self.free.is_empty())
             && used < segment.pool_blocks()

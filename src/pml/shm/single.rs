@@ -6,6 +6,7 @@ use crate::os::memory::PAGE;
 use crate::os::{clock, process, process_memory};
 use crate::pml::packet::{Header, Help, Kind, Offer, write_words};
 use crate::pml::{Peer, unpack_long};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
@@ -14,21 +15,23 @@ const SPINS: u32 = 1 << 16;
 const NAP: Duration = Duration::from_micros(200);
 
 impl Shm {
-    /// Copies the first `bytes` of `peer`'s offer to `to`. False, with those undefined, if the kernel refuses or the
+    /// Copies the bytes `part` of `peer`'s offer to `to`. False, with those undefined, if the kernel refuses or the
     /// peer may since have reused the memory. Each packet that this sends is added to `asked`, which allows it.
-    pub fn pull(&mut self, peer: Peer, offer: Offer, to: &Buffer, bytes: usize, asked: Option<&mut u64>) -> bool {
+    pub fn pull(&mut self, peer: Peer, offer: Offer, to: &Buffer, part: Range<usize>, asked: Option<&mut u64>) -> bool {
         let Some(inlet) = self.inlet(peer) else { return false };
         let porch = inlet.sender.segment.porch(inlet.sender.rank);
         let has_copied = match (offer.source, to.contiguous()) {
             (Source::Arena(offset), _) => {
-                inlet.windows.read(&porch, offset, bytes, |at, part| unpack_long(part, to, at))
+                let store = |at, piece: &[u8]| unpack_long(piece, to, part.start + at);
+                inlet.windows.read(&porch, offset + part.start as u64, part.len(), store)
             }
-            (Source::Private(address), Some(start)) if inlet.can_pull && bytes <= to.bytes() => {
+            (Source::Private(address), Some(start)) if inlet.can_pull && part.end <= to.bytes() => {
                 let began = clock::ticks();
-                let help = Help { send: offer.send, address: start as u64, from: bytes / 2 / PAGE * PAGE, to: bytes };
+                let from = part.start + part.len() / 2 / PAGE * PAGE;
+                let help = Help { send: offer.send, address: start as u64, from, to: part.end };
                 let help = asked.is_some_and(|asked| self.ask_for(help, peer, asked)).then_some(help);
                 // SAFETY: the bytes are inside the buffer.
-                unsafe { self.read_private(peer, address, start, bytes, help, began) }
+                unsafe { self.read_private(peer, address, start, part, help, began) }
             }
             _ => false,
         };
@@ -46,23 +49,23 @@ impl Shm {
     }
 
     /// # Safety
-    /// `start` has room for `bytes`.
+    /// `start` has room up to the end of `part`.
     unsafe fn read_private(
-        &mut self, peer: Peer, address: u64, start: *mut u8, bytes: usize, help: Option<Help>, began: u64,
+        &mut self, peer: Peer, address: u64, start: *mut u8, part: Range<usize>, help: Option<Help>, began: u64,
     ) -> bool {
         let Some(inlet) = self.inlet(peer) else { return false };
         let pid = inlet.sender.pid();
         let read = |from: usize, to: usize| {
             // SAFETY: the caller's promise, and the sender is not writing this part.
             let out = unsafe { std::slice::from_raw_parts_mut(start.add(from), to - from) };
-            process_memory::read(pid, address + from as u64, out)
+            process_memory::read_run(pid, address + from as u64, out)
         };
-        let mut result = read(0, help.map_or(bytes, |help| help.from));
+        let mut result = read(part.start, help.map_or(part.end, |help| help.from));
         if let Some(help) = help.filter(|help| !has_helped(pid, || inlet.control.chore.take_back(help.send))) {
             result = result.and_then(|()| read(help.from, help.to));
         }
         match &result {
-            Ok(()) => inlet.fetching.record_pull(bytes, clock::ticks().wrapping_sub(began)),
+            Ok(()) => inlet.fetching.record_pull(part.len(), clock::ticks().wrapping_sub(began)),
             // Some memory, such as a device's, cannot be read this way although the rest can.
             Err(error) => inlet.can_pull = error.raw_os_error() == Some(libc::EFAULT),
         }
@@ -75,7 +78,10 @@ impl Shm {
             return;
         };
         let address = help.address.wrapping_add(help.from as u64);
-        outlet.control.chore.take_on(help.send, || process_memory::write(outlet.receiver.pid(), address, part).is_ok());
+        outlet
+            .control
+            .chore
+            .take_on(help.send, || process_memory::write_run(outlet.receiver.pid(), address, part).is_ok());
     }
 }
 

@@ -1,0 +1,81 @@
+//! What the processor says about its caches, and what is known about how it copies.
+
+use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::sync::LazyLock;
+
+const ZEN_5: u32 = 0x1a;
+/// AMD's list of the caches that this core uses.
+const CACHE_TOPOLOGY: u32 = 0x8000_001d;
+
+/// Sizes of the data caches, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caches {
+    pub l1: usize,
+    pub l2: usize,
+    pub last_level: usize,
+}
+
+/// Kinds of processor whose long copies want different treatment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Design {
+    /// See [`super::skew`].
+    EarlyZen,
+    /// A string move overwrites lines in a neighbour's cache as fast as its own. So nothing is gained by fetching them
+    /// ahead, or by going round so much memory that the neighbour has dropped them.
+    LateZen,
+    Other,
+}
+
+/// Asked once, and only when needed: in a virtual machine each question costs microseconds.
+#[inline]
+pub fn design() -> Design {
+    static DESIGN: LazyLock<Design> = LazyLock::new(|| {
+        // Only AMD's processors have SSE4a.
+        if !is_x86_feature_detected!("sse4a") {
+            return Design::Other;
+        }
+        let signature = __cpuid(1).eax;
+        if (signature >> 8 & 0xf) + (signature >> 20 & 0xff) < ZEN_5 { Design::EarlyZen } else { Design::LateZen }
+    });
+    *DESIGN
+}
+
+/// Unknown sizes get common values.
+#[inline]
+pub fn caches() -> Caches {
+    static CACHES: LazyLock<Caches> = LazyLock::new(|| {
+        // SAFETY: sysconf takes no pointer.
+        let size = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok().filter(|&bytes| bytes > 0);
+        let l2 = size(libc::_SC_LEVEL2_CACHE_SIZE);
+        Caches {
+            l1: size(libc::_SC_LEVEL1_DCACHE_SIZE).unwrap_or(32 << 10),
+            l2: l2.unwrap_or(512 << 10),
+            last_level: own_third_level().or(size(libc::_SC_LEVEL3_CACHE_SIZE)).or(l2).unwrap_or(8 << 20),
+        }
+    });
+    *CACHES
+}
+
+/// On AMD's processors the C library adds up the caches of all dies, of which a core can use only one.
+fn own_third_level() -> Option<usize> {
+    if design() == Design::Other || __cpuid(0x8000_0000).eax < CACHE_TOPOLOGY {
+        return None;
+    }
+    let cache = (0..8).map(|index| __cpuid_count(CACHE_TOPOLOGY, index)).find(|cache| cache.eax >> 5 & 7 == 3)?;
+    let [ways, partitions, line, sets] = [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
+    Some([ways, partitions, line, sets].iter().map(|&less_one| less_one as usize + 1).product())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_third_level_is_the_one_that_the_kernel_reports() {
+        let reported = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size");
+        let kibibytes = reported.ok().and_then(|text| text.trim().strip_suffix('K')?.parse::<usize>().ok());
+        let caches = super::caches();
+        assert!(caches.l1 <= caches.l2 && caches.l2 <= caches.last_level);
+        if let (Some(kibibytes), Some(_)) = (kibibytes, super::own_third_level()) {
+            assert_eq!(caches.last_level, kibibytes << 10);
+        }
+    }
+}
