@@ -11,6 +11,9 @@ use std::mem::MaybeUninit;
 /// The C library copies shorter blocks with vector moves.
 pub const SHORTEST_STRING_MOVE: usize = 2048;
 
+/// Shared memory for long copies starts this far into a page, well away from where large buffers do.
+pub const SAFE_START: usize = PAGE / 2;
+
 /// Whether a string move between these addresses takes the slow path.
 #[inline]
 pub fn is_slow(from: usize, to: usize) -> bool {

@@ -66,16 +66,22 @@ impl Data for Plain {
 
     #[inline(always)]
     fn send(&self, shm: &mut Shm, peer: Peer, header: Header) -> bool {
+        #[inline(never)]
+        fn send_long(data: Plain, shm: &mut Shm, peer: Peer, header: Header) -> bool {
+            (&Buffer::from(data)).send(shm, peer, header)
+        }
         let start = self.start;
+        if self.bytes >= super::LONG_PIECE {
+            return self.bytes <= super::send::EAGER_LIMIT && send_long(*self, shm, peer, header);
+        }
         // SAFETY: the packet is as long as this memory.
-        self.bytes < super::LONG_PIECE
-            && shm.try_send(
-                peer,
-                header,
-                self.bytes,
-                #[inline(always)]
-                move |out| unsafe { copy::short(start, out.as_mut_ptr(), out.len()) },
-            )
+        shm.try_send(
+            peer,
+            header,
+            self.bytes,
+            #[inline(always)]
+            move |out| unsafe { copy::short(start, out.as_mut_ptr(), out.len()) },
+        )
     }
 
     #[inline(always)]

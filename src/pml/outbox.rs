@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 /// others behind it needs no more pieces than packets, as the sender goes on to the next.
 const PIECES: usize = 8;
 const SHORTEST_PIECE: usize = 8 << 10;
+const LONGEST_PIECE: usize = 32 << 10;
 
 pub enum Outgoing {
     Eager(Id),
@@ -174,7 +175,7 @@ impl Outgoing {
 }
 
 pub fn piece_of(bytes: usize) -> usize {
-    (bytes / PIECES).next_power_of_two().max(SHORTEST_PIECE)
+    (bytes / PIECES).next_power_of_two().clamp(SHORTEST_PIECE, LONGEST_PIECE)
 }
 
 /// Sends the pieces of an accepted message. True once none is left.

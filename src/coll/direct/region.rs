@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::op::{Builtin, Reduction};
 use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::os::skew;
 use crate::pml::{self, Alarm, Rank, Reading, Writing};
 use std::cell::Cell;
 use std::fs::File;
@@ -49,7 +50,9 @@ impl Geometry {
 
     #[inline(always)]
     fn slot_offset(&self, rank: usize, slot: usize) -> usize {
-        Self::head_bytes(self.ranks).next_multiple_of(PAGE) + (rank * self.depth + slot) * self.slot_bytes
+        Self::head_bytes(self.ranks).next_multiple_of(PAGE)
+            + skew::SAFE_START
+            + (rank * self.depth + slot) * self.slot_bytes
     }
 }
 

@@ -8,8 +8,9 @@ const SHORTEST: usize = 16 << 10;
 const LENGTHS: usize = 6;
 /// A way is tried this many times in a row, as the first finds the caches as the other way left them.
 const TRIES: u32 = 3;
-/// The messages from one try of the slower way to the next, if it is not far behind.
-const PERIOD: u32 = 128;
+/// The messages from one try of the slower way to the next, for each eighth by which it is behind.
+const REST: u32 = 128;
+const LONGEST_REST: u32 = 2048;
 
 /// What else the two sides have to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,8 @@ struct Record {
     /// Of a whole single copy.
     pulled: Cost,
     messages: u32,
+    /// The number of the message at which the latest try began.
+    tried_at: u32,
 }
 
 struct Flow {
@@ -54,7 +57,7 @@ impl Fetching {
         self.flow = (load == Load::OneWay).then_some(Flow { since: now, bytes: 0, message: missing.len() });
         let length = ((bytes / SHORTEST).max(1).ilog2() as usize / 2).min(LENGTHS - 1);
         self.latest = 2 * length + usize::from(load == Load::OneWay);
-        let Record { pooled, pulled, messages } = &mut self.records[self.latest];
+        let Record { pooled, pulled, messages, tried_at } = &mut self.records[self.latest];
         // What the pool costs in all, as multiples of what was timed.
         let copies = match load {
             Load::OneWay => 1.0,
@@ -66,8 +69,14 @@ impl Fetching {
         if number < 2 * TRIES {
             return number < TRIES;
         }
-        let period = if pulled.max(pooled) < 2.0 * pulled.min(pooled) { PERIOD } else { 4 * PERIOD };
-        (pulled < pooled) != (number % period >= period - TRIES)
+        let eighths_behind = (8.0 * (pulled.max(pooled) / pulled.min(pooled) - 1.0)).clamp(1.0, 64.0) as u32;
+        let rest = (REST * eighths_behind).clamp(REST, LONGEST_REST);
+        // The pool's first tries pay for new pages, so it soon gets more.
+        let rest = if pulled < pooled { rest.min((*tried_at).max(4 * TRIES)) } else { rest };
+        if number.wrapping_sub(*tried_at) >= rest {
+            *tried_at = number;
+        }
+        (pulled < pooled) != (number.wrapping_sub(*tried_at) < TRIES)
     }
 
     /// `ticks` is how long the piece took to read, if that was timed.
@@ -91,18 +100,19 @@ impl Fetching {
 mod tests {
     use super::*;
 
-    /// How many of 2000 messages are pulled, at these costs for each byte.
+    /// Whether the next message is pulled, at these costs for each byte.
+    fn pull_once(fetching: &mut Fetching, bytes: usize, pooled: u64, pulled: u64) -> bool {
+        let pull = fetching.prefers_pull(0..bytes, Load::OneWay, 0);
+        if pull {
+            fetching.record_pull(bytes, pulled * bytes as u64)
+        } else {
+            fetching.record_piece(bytes, None, || pooled * bytes as u64)
+        }
+        pull
+    }
+
     fn pulls(fetching: &mut Fetching, bytes: usize, pooled: u64, pulled: u64) -> usize {
-        let one = |_: &usize| {
-            let pull = fetching.prefers_pull(0..bytes, Load::OneWay, 0);
-            if pull {
-                fetching.record_pull(bytes, pulled * bytes as u64)
-            } else {
-                fetching.record_piece(bytes, None, || pooled * bytes as u64)
-            }
-            pull
-        };
-        (0..2000).filter(one).count()
+        (0..2000).filter(|_| pull_once(fetching, bytes, pooled, pulled)).count()
     }
 
     #[test]
@@ -111,6 +121,13 @@ mod tests {
         assert!(pulls(fetching, 20_000, 100, 300) < 30);
         assert!(pulls(fetching, 1 << 30, 900, 300) > 1950);
         assert!(pulls(fetching, 20_000, 100, 300) < 30);
-        assert!(pulls(fetching, 1 << 30, 100, 300) < 150);
+        assert!(pulls(fetching, 1 << 30, 900, 2000) < 150);
+    }
+
+    #[test]
+    fn a_pool_that_began_cold_soon_wins() {
+        let fetching = &mut Fetching::default();
+        (0..2 * TRIES).for_each(|_| _ = pull_once(fetching, 20_000, 5000, 300));
+        assert!(pulls(fetching, 20_000, 100, 300) < 40);
     }
 }

@@ -12,6 +12,7 @@ use super::ring::Cell;
 use crate::error;
 use crate::error::Result;
 use crate::os::memory::{Mapping, PAGE};
+use crate::os::skew;
 use crate::runtime::{Board, Sleeper};
 use std::fs::File;
 use std::ops::Range;
@@ -92,7 +93,7 @@ impl Layout {
         let rings = (porches + ranks * porch_bytes).next_multiple_of(PAGE);
         // If every pair talks, a rank's rings take at most about half a megabyte.
         let ring_bytes = ((512 << 10) / ranks.next_power_of_two()).clamp(2 << 10, 16 << 10);
-        let pools = (rings + ranks * (seats * ring_bytes + 8 * GUEST_SEATS)).next_multiple_of(PAGE);
+        let pools = (rings + ranks * (seats * ring_bytes + 8 * GUEST_SEATS)).next_multiple_of(PAGE) + skew::SAFE_START;
         let pool_blocks = Segment::quota_among(ranks) * (ranks + 4) + 64;
         Self { ranks, porches, porch_bytes, rings, ring_bytes, pools, pool_blocks }
     }
