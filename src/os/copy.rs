@@ -43,7 +43,7 @@ pub fn prepare_to_read(line: *const u8) {
 /// How far ahead of a loop over long data [`read_ahead`] should be given lines.
 pub const AHEAD: usize = 2 << 10;
 
-/// Whether [`read_ahead`] speeds up a loop over lines that a neighbour has just written.
+/// Whether prefetching speeds up a loop over lines that a neighbour has just written.
 #[inline]
 pub fn gains_by_reading_ahead() -> bool {
     processor::design() != Design::LateZen
@@ -73,13 +73,13 @@ pub fn prepare_to_fill(start: *const u8, bytes: usize) {
 pub fn in_prefetched_parts(
     start: *const u8, bytes: usize, prefetch: impl Fn(*const u8), mut copy: impl FnMut(Range<usize>),
 ) {
-    let part: usize = if gains_by_reading_ahead() { 2 << 10 } else { 4 << 10 };
+    const PART: usize = 2 << 10;
     let fetch =
-        |from: usize| (from..bytes.min(from + part)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+        |from: usize| (from..bytes.min(from + PART)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
     fetch(0);
-    for from in (0..bytes).step_by(part) {
-        fetch(from + part);
-        copy(from..bytes.min(from + part));
+    for from in (0..bytes).step_by(PART) {
+        fetch(from + PART);
+        copy(from..bytes.min(from + PART));
     }
 }
 

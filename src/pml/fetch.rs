@@ -3,7 +3,7 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
-use super::shm::{LONG_PIECE, Load, Source};
+use super::shm::{LONG_PIECE, Load, Source, gaps};
 use super::{Peer, wait};
 use crate::datatype::Buffer;
 use crate::error;
@@ -171,7 +171,7 @@ impl State {
 #[inline(always)]
 pub fn unpack_long(piece: &[u8], to: &Buffer, offset: usize) {
     if piece.len() >= LONG_PIECE && to.contiguous().is_none() {
-        return unpack_with_gaps(piece, to, offset);
+        return gaps::unpack(piece, to, offset);
     }
     let is_long =
         piece.len() >= WORTH_PULLING && copy::outgrows_cache(to.bytes()) && offset + piece.len() <= to.bytes();
@@ -182,11 +182,4 @@ pub fn unpack_long(piece: &[u8], to: &Buffer, offset: usize) {
         }
         None => to.unpack(offset, piece),
     }
-}
-
-#[inline(never)]
-fn unpack_with_gaps(piece: &[u8], to: &Buffer, offset: usize) {
-    copy::in_prefetched_parts(piece.as_ptr(), piece.len(), copy::prepare_to_read, |part| {
-        to.unpack(offset + part.start, &piece[part])
-    });
 }

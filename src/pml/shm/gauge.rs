@@ -3,10 +3,10 @@
 //! Which is fastest depends on the kernel, on whether the two cores share a cache, and in a virtual machine on the
 //! minute. So no threshold is fixed: the best way is used, and the others are tried now and then.
 
+use super::gaps;
 use crate::datatype::Buffer;
 use crate::os::atomic::AtomicU64;
 use crate::os::{clock, copy};
-use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Shorter pieces are bound by latency: they always go through the cache, and are not timed.
@@ -18,8 +18,6 @@ const SAMPLE_EVERY: u8 = 5;
 /// A reader that gets cached pieces this many times faster than bypassed ones shares a cache with the writer. The
 /// writer cannot tell: once it has bypassed the cache, its tries of the other route find their lines in main memory.
 const SHARED_CACHE: f32 = 1.5;
-/// Data with gaps is packed in parts this long, on its way past the cache.
-const STAGING: usize = 8 << 10;
 
 /// How a piece of data gets from its writer's core to its reader's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,33 +81,18 @@ impl Writing {
     /// Fills `out` from the packed form of `from`, starting at `offset`.
     pub fn write(&mut self, route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
         let began = (out.len() >= LONG_PIECE && self.sampler.takes(route)).then(clock::ticks);
-        match route {
-            Route::Cached if from.contiguous().is_some() => from.pack(offset, out),
-            Route::Cached => copy::in_prefetched_parts(out.as_ptr(), out.len(), copy::prepare_to_write, |part| {
-                from.pack(offset + part.start, &mut out[part])
-            }),
-            Route::Bypassed => pack_past_cache(from, offset, out),
+        assert!(offset + out.len() <= from.bytes());
+        match (from.contiguous(), route) {
+            (None, _) => gaps::pack(route, from, offset, out),
+            (Some(_), Route::Cached) => from.pack(offset, out),
+            (Some(start), Route::Bypassed) => {
+                // SAFETY: the range is inside the buffer.
+                copy::past_cache(unsafe { std::slice::from_raw_parts(start.add(offset), out.len()) }, out)
+            }
         }
         if let Some(began) = began {
             self.costs[route as usize].record(out.len(), clock::ticks().wrapping_sub(began));
         }
-    }
-}
-
-fn pack_past_cache(from: &Buffer, offset: usize, out: &mut [u8]) {
-    assert!(offset + out.len() <= from.bytes());
-    if let Some(start) = from.contiguous() {
-        // SAFETY: the range is inside the buffer.
-        return copy::past_cache(unsafe { std::slice::from_raw_parts(start.add(offset), out.len()) }, out);
-    }
-    let mut staging = MaybeUninit::<[u8; STAGING]>::uninit();
-    for (offset, out) in (offset..).step_by(STAGING).zip(out.chunks_mut(STAGING)) {
-        // SAFETY: packing fills as much of the staging area as is then read.
-        let packed = unsafe {
-            from.pack_raw(offset, staging.as_mut_ptr().cast(), out.len());
-            std::slice::from_raw_parts(staging.as_ptr().cast(), out.len())
-        };
-        copy::past_cache(packed, out);
     }
 }
 

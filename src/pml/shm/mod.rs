@@ -5,6 +5,7 @@
 mod borrowed;
 mod chore;
 mod fetching;
+pub mod gaps;
 mod gauge;
 mod inlet;
 mod outlet;
