@@ -69,11 +69,16 @@ impl Transfer {
     }
 
     /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
-    #[inline]
+    #[inline(always)]
     pub fn stall(&self, class: Class) -> Option<Error> {
+        if super::has_anything_failed() { self.stall_after_failure(class) } else { None }
+    }
+
+    #[cold]
+    fn stall_after_failure(&self, class: Class) -> Option<Error> {
         let id = self.id?;
         engine::with(|Engine { state, .. }| {
-            let record = (!state.failures.are_none()).then(|| &state.ledger[id])?;
+            let record = &state.ledger[id];
             let unmatched = matches!(record.phase, Phase::Posted) && record.peer.is_none();
             unmatched.then(|| state.failures.stalling(&record.channel, class))?
         })

@@ -11,6 +11,7 @@ const TRIES: u32 = 3;
 /// The messages from one try of the slower way to the next, for each eighth by which it is behind.
 const REST: u32 = 128;
 const LONGEST_REST: u32 = 2048;
+const CLEAR_LOSS: f32 = 1.5;
 
 /// What else the two sides have to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,13 +58,20 @@ impl Fetching {
         self.flow = (load == Load::OneWay).then_some(Flow { since: now, bytes: 0, message: missing.len() });
         let length = ((bytes / SHORTEST).max(1).ilog2() as usize / 2).min(LENGTHS - 1);
         self.latest = 2 * length + usize::from(load == Load::OneWay);
-        let Record { pooled, pulled, messages, tried_at } = &mut self.records[self.latest];
         // What the pool costs in all, as multiples of what was timed.
         let copies = match load {
             Load::OneWay => 1.0,
             Load::BothWays => 2.0,
             Load::Crowded => 3.0,
         };
+        // A new length skips its first tries if pulling lost clearly at the one before, and not by the cost of the call.
+        if self.records[self.latest].messages == 0 && length > 1 {
+            let shorter = self.records[self.latest - 2];
+            if shorter.messages >= 2 * TRIES && shorter.pulled.0 > CLEAR_LOSS * copies * shorter.pooled.0 {
+                self.records[self.latest] = Record { messages: 2 * TRIES, tried_at: 0, ..shorter };
+            }
+        }
+        let Record { pooled, pulled, messages, tried_at } = &mut self.records[self.latest];
         let (pooled, pulled, number) = (copies * pooled.0, pulled.0, *messages);
         *messages = messages.wrapping_add(1);
         if number < 2 * TRIES {
@@ -122,6 +130,14 @@ mod tests {
         assert!(pulls(fetching, 1 << 30, 900, 300) > 1950);
         assert!(pulls(fetching, 20_000, 100, 300) < 30);
         assert!(pulls(fetching, 1 << 30, 900, 2000) < 150);
+    }
+
+    #[test]
+    fn a_clear_loss_carries_over_to_the_next_length_until_the_pool_slows() {
+        let fetching = &mut Fetching::default();
+        pulls(fetching, 100_000, 100, 300);
+        assert!(!pull_once(fetching, 400_000, 100, 300));
+        assert!(pulls(fetching, 400_000, 900, 300) > 1900);
     }
 
     #[test]
