@@ -3,7 +3,7 @@
 // gaps, and a sum of doubles must keep its bits.
 #include "check.h"
 
-enum { WORDS = 9001, ROUNDS = 120 };
+enum { WORDS = 9001, ROUNDS = 1150 };
 
 static unsigned value(int r, int round, long i) { return (r + 1) * 2654435761u + round * 977 + i * 40503; }
 

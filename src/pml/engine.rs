@@ -8,6 +8,7 @@ use super::matching::{Posted, Unexpected};
 use super::outbox::Outboxes;
 use super::packet::Help;
 use super::receive::Arrival;
+use super::stash::Stash;
 use super::throttle::Throttle;
 use super::watch::Labels;
 use super::wires::Wires;
@@ -32,6 +33,7 @@ pub struct State {
     pub ledger: Ledger,
     pub posted: Posted<Id>,
     pub unexpected: Unexpected<Arrival>,
+    pub stash: Stash,
     /// Receives that have matched an offer, and must now get its data.
     pub matched: Vec<Id>,
     /// Receives that have asked for data which they could also fetch themselves.

@@ -27,6 +27,7 @@ mod request;
 mod send;
 mod shm;
 mod sleep;
+mod stash;
 mod task;
 mod threads;
 mod throttle;

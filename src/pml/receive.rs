@@ -3,13 +3,13 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Outcome, Phase};
 use super::packet::{Envelope, Header, Help, Kind, Offer, read_words};
+use super::stash::Payload;
 use super::watch::Label;
 use super::{Channel, Peer, Rank, Status, Tag, Transfer, express, task};
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::os::copy;
-use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// A message that came before its receive.
@@ -20,7 +20,7 @@ pub struct Arrival {
 }
 
 pub enum Body {
-    Whole(SmallVec<[u8; 16]>),
+    Whole(Payload),
     Offered(Box<Offer>),
 }
 
@@ -137,7 +137,11 @@ impl Engine {
     fn receive(&mut self, channel: &Rc<Channel>, envelope: Envelope, arrival: Arrival, buffer: &Buffer) -> Transfer {
         arrival.label.inspect(|label| label.show(channel, buffer));
         match arrival.body {
-            Body::Whole(payload) => Transfer::finished(unpack(&envelope, &payload, buffer)),
+            Body::Whole(payload) => {
+                let outcome = unpack(&envelope, &payload, buffer);
+                self.state.stash.give_back(payload);
+                Transfer::finished(outcome)
+            }
             Body::Offered(offer) => {
                 let receive = self.state.ledger.open(Phase::Posted, channel, envelope, None, || buffer.clone());
                 self.state.match_offer(receive, arrival.peer, envelope, *offer);
@@ -181,7 +185,7 @@ impl State {
             self.ledger.finish(receive);
         } else {
             self.throttle.hold(peer, payload.len(), &mut self.outboxes);
-            let body = Body::Whole(SmallVec::from_slice(payload));
+            let body = Body::Whole(self.stash.store(payload));
             self.unexpected.push(header.envelope, Arrival { peer, body, label });
         }
     }

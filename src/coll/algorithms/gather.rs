@@ -5,17 +5,20 @@ use super::scatter::Subtree;
 
 impl Perform for Gather {
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
-        if let (Root::At(root), false) = (self.root, step.is_inter()) {
-            let own = self.send.as_ref().map_or(0, Buffer::bytes);
-            let each = self.recv.as_ref().map_or(own, |recv| recv.block_bytes(0));
-            if let (Some(send), Some(recv)) = (&self.send, &self.recv) {
-                step.copy_block(send, &recv.block(step.rank()), self.even)?;
-            }
-            if step.choose(Kind::Gather, each, self.even) == Algorithm::Binomial {
-                return Box::pin(binomial(step, self, root.index(), each)).await;
-            }
+        let (Root::At(root), false) = (self.root, step.is_inter()) else {
+            return linear(step, self).await;
+        };
+        let own = self.send.as_ref().map_or(0, Buffer::bytes);
+        let each = self.recv.as_ref().map_or(own, |recv| recv.block_bytes(0));
+        match step.choose(Kind::Gather, each, self.even) {
+            Algorithm::Binomial => Box::pin(binomial(step, self, root.index(), each)).await?,
+            _ => linear(step, self).await?,
         }
-        linear(step, self).await
+        // Last, as the others cannot return before their blocks are taken.
+        match (&self.send, &self.recv) {
+            (Some(send), Some(recv)) => step.copy_block(send, &recv.block(step.rank()), self.even),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -25,6 +25,8 @@ const FEWEST_HEATS: usize = 2;
 /// The calls between trials, if both ways are about as fast. Early trials also pay for memory that is new.
 const FIRST_REST: u32 = 8;
 const LONGEST_REST: u32 = 512;
+/// That memory costs most of a millisecond, so the first trial waits until the calls have moved this much.
+const BYTES_BEFORE_TRIAL: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -51,7 +53,8 @@ struct Race {
 impl Race {
     fn new(bytes: usize) -> Race {
         let heats_each_way = (WARMING_BYTES >> bytes.ilog2()).clamp(FEWEST_HEATS, HEATS);
-        Race { winner: Way::Slots, resting: FIRST_REST, rest: FIRST_REST, heats: 0, heats_each_way, ticks: [0; _] }
+        let resting = FIRST_REST.max((BYTES_BEFORE_TRIAL >> bytes.ilog2()) as u32);
+        Race { winner: Way::Slots, resting, rest: FIRST_REST, heats: 0, heats_each_way, ticks: [0; _] }
     }
 
     fn is_to_be_judged(&self) -> bool {
@@ -137,6 +140,7 @@ mod tests {
     #[test]
     fn the_faster_way_wins_despite_slow_samples_and_can_lose_again() {
         let race = &mut Race::new(SHORTEST);
+        assert!(by_messages(race, [150, 100]) < 1000, "the first trial is late");
         assert!(by_messages(race, [150, 100]) > 1900);
         assert!(by_messages(race, [100, 150]) < 600);
         assert!(by_messages(race, [100, 900]) <= 2 * HEATS);

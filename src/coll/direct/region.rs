@@ -136,11 +136,17 @@ impl Region {
     #[cold]
     fn reserve(&mut self, slot: usize, bytes: usize) -> Result<()> {
         assert!(bytes <= self.geometry.slot_bytes);
-        let (start, bytes) = (self.geometry.slot_offset(self.desks.me, slot), bytes.next_multiple_of(PAGE));
-        self.mapping
-            .reserve(start..start + bytes)
-            .map_err(|cause| error!(NoMem, "cannot get shared memory: {cause}"))?;
-        self.reserved[slot] = bytes;
+        // A length that has come twice is likely to come to every slot, and one pause is better than many.
+        let has_come_before = self.reserved.iter().any(|&reserved| reserved >= bytes);
+        let bytes = bytes.next_multiple_of(PAGE);
+        for slot in if has_come_before { 0..self.geometry.depth } else { slot..slot + 1 } {
+            let start = self.geometry.slot_offset(self.desks.me, slot);
+            if self.reserved[slot] < bytes {
+                let missing = start + self.reserved[slot]..start + bytes;
+                self.mapping.reserve(missing).map_err(|cause| error!(NoMem, "cannot get shared memory: {cause}"))?;
+                self.reserved[slot] = bytes;
+            }
+        }
         Ok(())
     }
 }

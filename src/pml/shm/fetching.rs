@@ -101,6 +101,10 @@ impl Fetching {
 
     pub fn record_pull(&mut self, bytes: usize, ticks: u64) {
         self.records[self.latest].pulled.record(bytes, ticks);
+        // Pieces of earlier messages may have waited meanwhile, through no fault of the pool.
+        if let Some(flow) = &mut self.flow {
+            flow.since = flow.since.wrapping_add(ticks);
+        }
     }
 }
 
@@ -138,6 +142,15 @@ mod tests {
         pulls(fetching, 100_000, 100, 300);
         assert!(!pull_once(fetching, 400_000, 100, 300));
         assert!(pulls(fetching, 400_000, 900, 300) > 1900);
+    }
+
+    #[test]
+    fn a_piece_is_not_charged_for_a_pull_that_came_between() {
+        let mut fetching = Fetching::default();
+        fetching.prefers_pull(0..SHORTEST, Load::OneWay, 0);
+        fetching.record_pull(SHORTEST, 3 * SHORTEST as u64);
+        fetching.record_piece(SHORTEST, None, || 4 * SHORTEST as u64);
+        assert_eq!(fetching.records[fetching.latest].pooled.0, 1.0);
     }
 
     #[test]

@@ -13,6 +13,7 @@ pub const BLOCK: usize = 64 << 10;
 const LINE: usize = 64;
 /// Short payloads go round this many blocks. They are prefetched, and new pages would cost them more than they gain.
 const FEWEST_BLOCKS: usize = 2;
+const BULK_BATCH: usize = 8 * BLOCK;
 
 pub struct Pool {
     rank: usize,
@@ -70,8 +71,9 @@ impl Pool {
             (self.next, self.end) = (block * BLOCK, (block + 1) * BLOCK);
         }
         if self.next + bytes > self.reserved {
-            // A job that sends little pays for few pages.
+            // A job that sends little pays for few pages, and one that streams pays for many at a time.
             let wanted = (self.next + bytes).max(2 * self.reserved).next_multiple_of(PAGE).min(self.end);
+            let wanted = if is_bulk { wanted.max(BULK_BATCH.min(self.working_set * BLOCK)) } else { wanted };
             segment.reserve_pool(self.rank, self.reserved..wanted)?;
             self.reserved = wanted;
         }
