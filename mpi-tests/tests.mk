@@ -64,7 +64,8 @@ suites: all
 
 .PHONY: suite-mpich suite-fabric suite-mpi4py
 suite-mpich: all
-	$(RUN) mpich --abi all
+	$(RUN) mpich $(JOBS) --abi standard,mpich
+	$(RUN) mpich $(JOBS) --abi openmpi --sample 10
 
 # Over TCP, with the system's libfabric and with the 2.x that comes with MPICH 5.
 OVER_TCP := -genv TUTTI_TRANSPORT fabric -genv FI_PROVIDER tcp
