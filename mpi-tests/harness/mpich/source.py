@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zlib
 from pathlib import Path
 
 from ..cache import CACHE, cached_folder
@@ -50,10 +51,23 @@ F90_EDITS = {
     r".*implicit *none.*\n": "",
 }
 
+# Mistakes that MPICH happens to forgive. No repair changes what a program checks.
+REPAIRS = [
+    # They take a datatype's handle for an int.
+    ("coll/nonblocking2.c", r"\bint (\*(send|recv)types)", r"MPI_Datatype \1"),
+    ("coll/nonblocking3.c", r"\bint (\*(send|recv)types)", r"MPI_Datatype \1"),
+    ("datatype/pack_external.c", r"(switch \(|case )(dt\.mpi_type|MPI_)", r"\1(long) \2"),
+    # It takes two kinds of null handle for equal.
+    ("threads/pt2pt/mt_probe_impl.c", r"(\*message != )MPI_REQUEST_NULL", r"\1MPI_MESSAGE_NULL"),
+    # It reads the MPI_ERROR fields, which a successful MPI_Waitall leaves alone.
+    ("part/multipart.c", r"MPI_Status stats\[3\];", "MPI_Status stats[3] = {0};"),
+]
+
 
 def suite_root() -> Path:
     """MPICH's `test/mpi`, with ROMIO's tests as its directory `romio`."""
-    return cached_folder(CACHE / f"mpich-{VERSION}" / "source", unpack)
+    edition = zlib.crc32(repr(REPAIRS).encode())
+    return cached_folder(CACHE / f"mpich-{VERSION}-{edition:08x}" / "source", unpack)
 
 
 def unpack(root: Path) -> None:
@@ -63,6 +77,7 @@ def unpack(root: Path) -> None:
             member = f"mpich-{VERSION}/{part}"
             prepare(["tar", "xf", archive, member], cwd=folder)
             shutil.copytree(folder / member, target, dirs_exist_ok=True)
+    repair(root)
     generate(root)
 
 
@@ -87,6 +102,14 @@ def download(folder: Path) -> Path:
     prepare([*apt, "update"])
     prepare([*apt, "source", "--download-only", "mpich"], cwd=folder)
     return folder / f"mpich_{VERSION}.orig.tar.xz"
+
+
+def repair(root: Path) -> None:
+    for name, pattern, replacement in REPAIRS:
+        text, count = re.subn(pattern, replacement, (root / name).read_text())
+        if not count:
+            raise CommandFailed(f"{name} has no {pattern} to repair")
+        (root / name).write_text(text)
 
 
 def generate(root: Path) -> None:
