@@ -11,7 +11,7 @@ pub fn outgrows_cache(bytes: usize) -> bool {
 /// How much shared memory a stream of long copies should go round before it overwrites any.
 pub fn best_circuit() -> usize {
     let l2 = processor::caches().l2;
-    if processor::design() == Design::LateZen { l2 / 2 } else { 4 * l2 }
+    if matches!(processor::design(), Design::LateZen | Design::Skylake) { l2 / 2 } else { 4 * l2 }
 }
 
 /// The best length of pieces that a core in turn writes for its neighbours and reads from them.
@@ -43,7 +43,7 @@ pub fn prepare_to_read(line: *const u8) {
 /// How far ahead of a loop over long data [`read_ahead`] should be given lines.
 pub const AHEAD: usize = 2 << 10;
 
-/// Whether prefetching speeds up a loop over lines that a neighbour has just written.
+/// Whether prefetching a line at a time speeds up a loop over lines that a neighbour has just written.
 #[inline]
 pub fn gains_by_reading_ahead() -> bool {
     processor::design() != Design::LateZen

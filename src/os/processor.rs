@@ -4,6 +4,8 @@ use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::sync::LazyLock;
 
 const ZEN_5: u32 = 0x1a;
+/// Family and model of the Skylake, Cascade Lake and Cooper Lake Xeons.
+const SKYLAKE_XEON: (u32, u32) = (6, 0x55);
 /// AMD's list of the caches that this core uses.
 const CACHE_TOPOLOGY: u32 = 0x8000_001d;
 
@@ -23,21 +25,33 @@ pub enum Design {
     /// A string move overwrites lines in a neighbour's cache as fast as its own. So nothing is gained by fetching them
     /// ahead, or by going round so much memory that the neighbour has dropped them.
     LateZen,
+    /// A neighbour's lines come no sooner for a burst of prefetches, and overwriting them costs less than going round
+    /// more memory. Vectors of 512 bits lower the clock, for the program too.
+    Skylake,
     Other,
 }
 
 /// Asked once, and only when needed: in a virtual machine each question costs microseconds.
 #[inline]
 pub fn design() -> Design {
-    static DESIGN: LazyLock<Design> = LazyLock::new(|| {
-        // Only AMD's processors have SSE4a.
-        if !is_x86_feature_detected!("sse4a") {
-            return Design::Other;
-        }
-        let signature = __cpuid(1).eax;
-        if (signature >> 8 & 0xf) + (signature >> 20 & 0xff) < ZEN_5 { Design::EarlyZen } else { Design::LateZen }
-    });
+    static DESIGN: LazyLock<Design> = LazyLock::new(|| design_of(is_amd(), __cpuid(1).eax));
     *DESIGN
+}
+
+/// Only AMD's processors have SSE4a.
+fn is_amd() -> bool {
+    is_x86_feature_detected!("sse4a")
+}
+
+fn design_of(is_amd: bool, signature: u32) -> Design {
+    let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+    let model = signature >> 4 & 0xf | signature >> 12 & 0xf0;
+    match is_amd {
+        true if family < ZEN_5 => Design::EarlyZen,
+        true => Design::LateZen,
+        false if (family, model) == SKYLAKE_XEON => Design::Skylake,
+        false => Design::Other,
+    }
 }
 
 /// Unknown sizes get common values.
@@ -58,7 +72,7 @@ pub fn caches() -> Caches {
 
 /// On AMD's processors the C library adds up the caches of all dies, of which a core can use only one.
 fn own_third_level() -> Option<usize> {
-    if design() == Design::Other || __cpuid(0x8000_0000).eax < CACHE_TOPOLOGY {
+    if !is_amd() || __cpuid(0x8000_0000).eax < CACHE_TOPOLOGY {
         return None;
     }
     let cache = (0..8).map(|index| __cpuid_count(CACHE_TOPOLOGY, index)).find(|cache| cache.eax >> 5 & 7 == 3)?;
@@ -68,6 +82,15 @@ fn own_third_level() -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use super::Design::*;
+
+    #[test]
+    fn signatures_tell_the_designs_apart() {
+        let intel = [0x5_0654, 0x5_0657, 0x6_06a6, 0x5_06e3].map(|signature| super::design_of(false, signature));
+        assert_eq!(intel, [Skylake, Skylake, Other, Other]);
+        assert_eq!([0xa0_0f11, 0xb0_0f21].map(|signature| super::design_of(true, signature)), [EarlyZen, LateZen]);
+    }
+
     #[test]
     fn the_third_level_is_the_one_that_the_kernel_reports() {
         let reported = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size");

@@ -3,6 +3,7 @@
 use super::gauge::Route;
 use crate::datatype::Buffer;
 use crate::os::copy;
+use crate::os::processor::{self, Design};
 use std::mem::MaybeUninit;
 
 /// What is packed at a time in the first-level cache, to be moved as a whole.
@@ -14,11 +15,16 @@ struct Staging(MaybeUninit<[u8; STAGING]>);
 /// Fills `out` from the packed form of `from`, starting at `offset`.
 #[inline(never)]
 pub fn pack(route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
-    if route == Route::Cached && copy::gains_by_reading_ahead() {
-        return copy::in_prefetched_parts(out.as_ptr(), out.len(), copy::prepare_to_write, |part| {
+    match (route, processor::design()) {
+        (Route::Bypassed, _) | (_, Design::LateZen) => pack_staged(route, from, offset, out),
+        (_, Design::Skylake) => from.pack(offset, out),
+        _ => copy::in_prefetched_parts(out.as_ptr(), out.len(), copy::prepare_to_write, |part| {
             from.pack(offset + part.start, &mut out[part])
-        });
+        }),
     }
+}
+
+fn pack_staged(route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
     let mut staging = Staging(MaybeUninit::uninit());
     for (offset, out) in (offset..).step_by(STAGING).zip(out.chunks_mut(STAGING)) {
         // SAFETY: packing fills as much of the staging area as is then read.
@@ -36,7 +42,7 @@ pub fn pack(route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
 /// The reverse of [`pack`].
 #[inline(never)]
 pub fn unpack(piece: &[u8], to: &Buffer, offset: usize) {
-    if !copy::gains_by_reading_ahead() {
+    if matches!(processor::design(), Design::LateZen | Design::Skylake) {
         return to.unpack(offset, piece);
     }
     copy::in_prefetched_parts(piece.as_ptr(), piece.len(), copy::prepare_to_read, |part| {
