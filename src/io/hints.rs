@@ -63,7 +63,7 @@ impl Hints {
         Self {
             aggregators: spread(&hosts, hosts.len() * AGGREGATORS_PER_HOST),
             // The data of a cycle is copied twice, and should stay in the cache in between.
-            buffer_size: if is_local { processor::caches().l2 as u64 } else { REMOTE_BUFFER },
+            buffer_size: if is_local { processor::caches().l2 as u64 / 2 } else { REMOTE_BUFFER },
             stripe: None,
             collective_read: Switch::Automatic,
             collective_write: Switch::Automatic,

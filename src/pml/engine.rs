@@ -38,6 +38,8 @@ pub struct State {
     pub matched: Vec<Id>,
     /// Receives that have asked for data which they could also fetch themselves.
     pub fetchable: Vec<Id>,
+    /// Calls under way that want single copies, whatever the timings of messages say.
+    pub pulling_calls: usize,
     /// Sends that the fabric is to carry in one piece: the send, its length and the key.
     pub bulk: Vec<(Id, usize, u64)>,
     pub calls_for_help: Vec<(Peer, Help)>,

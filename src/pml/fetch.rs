@@ -75,8 +75,8 @@ impl Engine {
         // Waiting for the sender's half would keep other threads out.
         let with_help = load == Load::OneWay && bytes >= 2 * WORTH_PULLING && !lock::is_threaded();
         let missing = self.state.ledger[receive].missing();
-        (settings::get().single_copy == Choice::On || self.wires.shm.prefers_pull(peer, missing, load))
-            && self.pull(receive, peer, offer, with_help)
+        let is_forced = settings::get().single_copy == Choice::On || self.state.pulling_calls > 0;
+        (is_forced || self.wires.shm.prefers_pull(peer, missing, load)) && self.pull(receive, peer, offer, with_help)
     }
 
     /// Leaves a head that has arrived alone: if this copy turns out to be stale, no piece would mend that part.
@@ -108,6 +108,14 @@ impl Engine {
         }
         false
     }
+}
+
+/// Runs `call`, and meanwhile copies long messages just once where that can be done. For a caller that times them itself.
+pub fn with_single_copies<T>(call: impl FnOnce() -> T) -> T {
+    engine::with(|engine| engine.state.pulling_calls += 1);
+    let result = call();
+    engine::with(|engine| engine.state.pulling_calls -= 1);
+    result
 }
 
 /// For a process with nothing else to do. True if it found something.

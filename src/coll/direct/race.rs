@@ -1,6 +1,6 @@
 //! Chooses between the slots and messages for long calls, by timing both now and then.
 //!
-//! The slots copy each byte in and out, and messages may copy it once, through the kernel. Which is faster depends on
+//! The slots copy each byte in and out, and messages here copy it once, through the kernel. Which is faster depends on
 //! the processor, the kernel, the number of ranks and what the program has left in the caches. The ranks count their
 //! calls alike and compare their timings, so they always take the same way.
 
@@ -11,6 +11,7 @@ use crate::datatype::{Buffer, Datatype, Predefined};
 use crate::error::Result;
 use crate::op::{Builtin, Reduction};
 use crate::os::clock;
+use crate::pml;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -18,13 +19,13 @@ use std::rc::Rc;
 /// Shorter messages are never copied just once.
 pub const SHORTEST: usize = 32 << 10;
 /// The calls of a trial that go each way. The best of them counts, as the first find their memory cold.
-const HEATS: usize = 8;
+const HEATS: usize = 12;
 /// Long calls need fewer: about this many bytes warm the memory.
-const WARMING_BYTES: usize = 4 << 20;
+const WARMING_BYTES: usize = 12 << 20;
 const FEWEST_HEATS: usize = 2;
 /// The calls between trials, if both ways are about as fast. Early trials also pay for memory that is new.
 const FIRST_REST: u32 = 8;
-const LONGEST_REST: u32 = 512;
+const LONGEST_REST: u32 = 1024;
 /// That memory costs most of a millisecond, so the first trial waits until the calls have moved this much.
 const BYTES_BEFORE_TRIAL: usize = 32 << 20;
 
@@ -61,13 +62,13 @@ impl Race {
         self.heats == 2 * self.heats_each_way
     }
 
-    /// Takes the ticks that each heat cost all ranks together. The further a way is behind, the later it is tried again.
+    /// Takes the ticks that each heat cost its slowest rank. The further a way is behind, the later it is tried again.
     fn judge(&mut self, ticks: [u64; 2 * HEATS]) {
         let best = |way: usize| ticks[way * self.heats_each_way..][..self.heats_each_way].iter().copied().min();
         let [slots, messages] = [0, 1].map(|way| best(way).unwrap_or(0));
         // Messages also pay for a barrier, which is not timed.
-        self.winner = if messages.saturating_add(messages / 16) < slots { Way::Messages } else { Way::Slots };
-        self.rest = (4 * self.rest).min(LONGEST_REST);
+        self.winner = if messages.saturating_add(messages / 32) < slots { Way::Messages } else { Way::Slots };
+        self.rest = (8 * self.rest).min(LONGEST_REST);
         let times_slower = slots.max(messages).checked_div(slots.min(messages)).unwrap_or(1).min(64) as u32;
         (self.resting, self.heats) = (self.rest * times_slower, 0);
     }
@@ -89,7 +90,7 @@ pub fn race(team: &Team, kind: Kind, bytes: usize, make: &dyn Fn(Way) -> Result<
     let Some(record) = record_of(team, kind, bytes) else { return make(Way::Slots) };
     let mut race = record.get();
     if race.is_to_be_judged() {
-        race.judge(total(team, race.ticks)?);
+        race.judge(slowest(team, race.ticks)?);
     }
     let (way, heat) = race.next();
     record.set(race);
@@ -97,8 +98,10 @@ pub fn race(team: &Team, kind: Kind, bytes: usize, make: &dyn Fn(Way) -> Result<
     if heat.is_some() || way == Way::Messages {
         run(team, Kind::Barrier, bytes, |call| Some(movement::barrier(call))).transpose()?;
     }
-    let Some(heat) = heat else { return make(way) };
-    let (began, result) = (clock::ticks(), make(way));
+    // Left to themselves, messages would try the pool too, and so spoil their heats.
+    let make = || if way == Way::Messages { pml::with_single_copies(|| make(way)) } else { make(way) };
+    let Some(heat) = heat else { return make() };
+    let (began, result) = (clock::ticks(), make());
     race.ticks[heat] = clock::ticks().wrapping_sub(began);
     record.set(race);
     result
@@ -112,9 +115,9 @@ fn record_of(team: &Team, kind: Kind, bytes: usize) -> Option<Rc<Cell<Race>>> {
     may_race.then(|| region.races.0.entry(key).or_insert_with(new).clone())
 }
 
-fn total(team: &Team, ticks: [u64; 2 * HEATS]) -> Result<[u64; 2 * HEATS]> {
+fn slowest(team: &Team, ticks: [u64; 2 * HEATS]) -> Result<[u64; 2 * HEATS]> {
     let (mut ticks, datatype) = (ticks, Datatype::predefined(Predefined::Uint64));
-    let op = Reduction::builtin(Builtin::Sum, &datatype)?;
+    let op = Reduction::builtin(Builtin::Max, &datatype)?;
     // SAFETY: the array outlives the buffer, and is not touched otherwise meanwhile.
     team.allreduce(None, &unsafe { Buffer::from_raw(ticks.as_mut_ptr().cast(), ticks.len(), datatype) }, &op)?;
     Ok(ticks)
