@@ -145,7 +145,7 @@ mod tests {
         let race = &mut Race::new(SHORTEST);
         assert!(by_messages(race, [150, 100]) < 1000, "the first trial is late");
         assert!(by_messages(race, [150, 100]) > 1900);
-        assert!(by_messages(race, [100, 150]) < 600);
+        assert!(by_messages(race, [100, 150]) <= LONGEST_REST as usize + 2 * HEATS, "the next trial finds the change");
         assert!(by_messages(race, [100, 900]) <= 2 * HEATS);
     }
 }
