@@ -32,6 +32,7 @@ pub(super) fn detached<C: Perform>(
 ) -> impl Future<Output = Result<Status>> {
     async move {
         team.channel().require_unrevoked()?;
+        let _underway = C::IS_BARRIER.then(|| team.channel().barriers.begin());
         let call = Call::new(tag, false);
         collective.borrow().perform(call.on(&*team)).await?;
         call.outcome().map(|()| Status::EMPTY)

@@ -1,5 +1,6 @@
 //! All that messages need to know of a communicator.
 
+use super::overtaking::Barriers;
 use super::{Context, Members, Peer, Rank, Status, Tag, engine, failure};
 use crate::ensure;
 use crate::error::Result;
@@ -25,6 +26,7 @@ pub struct Channel {
     revoked: Cell<bool>,
     /// How many of the dead among `peers`, in order of discovery, no longer disturb wildcard receives.
     pub acknowledged: Cell<usize>,
+    pub barriers: Barriers,
     /// For reports.
     pub name: RefCell<String>,
 }
@@ -48,7 +50,7 @@ impl Channel {
             Some(remote) => (remote, Some(local)),
             None => (local, None),
         };
-        let (pairings, revoked, acknowledged, name) = Default::default();
+        let (pairings, revoked, acknowledged, barriers, name) = Default::default();
         let mut live = LIVE.borrow_mut();
         let entry = live.vacant_entry();
         let channel = Rc::new(Channel {
@@ -61,6 +63,7 @@ impl Channel {
             pairings,
             revoked,
             acknowledged,
+            barriers,
             name,
         });
         entry.insert(Rc::downgrade(&channel));

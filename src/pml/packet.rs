@@ -155,17 +155,21 @@ pub struct Offer {
     pub bytes: usize,
     pub send: u64,
     pub source: Source,
-    /// How many offers the sender had given up before this one.
-    pub abandoned: u64,
+    /// How many offers the sender had given up before this one, wrapping.
+    pub abandoned: u32,
+    /// How many nonblocking barriers of the channel had ended for the sender, wrapping.
+    pub barriers: u32,
 }
 
 impl Offer {
     pub fn to_words(self) -> [u64; 4] {
-        [self.bytes as u64, self.send, self.source.to_word(), self.abandoned]
+        let counts = u64::from(self.barriers) << 32 | u64::from(self.abandoned);
+        [self.bytes as u64, self.send, self.source.to_word(), counts]
     }
 
-    pub fn from_words([bytes, send, source, abandoned]: [u64; 4]) -> Offer {
-        Offer { bytes: bytes as usize, send, source: Source::from_word(source), abandoned }
+    pub fn from_words([bytes, send, source, counts]: [u64; 4]) -> Offer {
+        let (abandoned, barriers) = (counts as u32, (counts >> 32) as u32);
+        Offer { bytes: bytes as usize, send, source: Source::from_word(source), abandoned, barriers }
     }
 }
 

@@ -42,7 +42,8 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
             let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), || buffer.clone());
             let source = engine.wires.shm.source_of(buffer);
-            let offer = Offer { bytes, send: send.0, source, abandoned: engine.wires.shm.abandoned_offers() };
+            let (abandoned, barriers) = (engine.wires.shm.abandoned_offers(), channel.barriers.ended());
+            let offer = Offer { bytes, send: send.0, source, abandoned, barriers };
             engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
             engine.send_head(peer, send);
             return Transfer::pending(send);

@@ -29,7 +29,12 @@ unsafe fn probe(
                 };
                 let look = || look().transpose();
                 match flag {
-                    Some(_) => request::test(look).transpose()?,
+                    Some(_) => {
+                        let found =
+                            request::test(|| if pml::has_overtaken(channel, from, tag) { None } else { look() });
+                        channel.barriers.show();
+                        found.transpose()?
+                    }
                     None => Some(pml::wait_for(Awaited { channel, from, tag }, look)?),
                 }
             }

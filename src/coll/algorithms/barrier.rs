@@ -3,6 +3,8 @@
 use super::prelude::*;
 
 impl Perform for Barrier {
+    const IS_BARRIER: bool = true;
+
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
         if step.is_inter() {
             return Box::pin(inter::barrier(step)).await;

@@ -194,8 +194,8 @@ impl Shm {
     }
 
     /// Goes into each offer, for [`Shm::pull`] to compare.
-    pub fn abandoned_offers(&self) -> u64 {
-        self.porch.abandoned.load(Relaxed)
+    pub fn abandoned_offers(&self) -> u32 {
+        self.porch.abandoned.load(Relaxed) as u32
     }
 
     /// Must be called before the memory of an offer that is still open may change.

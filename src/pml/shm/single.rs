@@ -36,7 +36,7 @@ impl Shm {
             _ => false,
         };
         std::sync::atomic::fence(SeqCst);
-        has_copied && porch.abandoned.load(Relaxed) == offer.abandoned
+        has_copied && porch.abandoned.load(Relaxed) as u32 == offer.abandoned
     }
 
     /// The request names no message, so it may overtake any packet.
