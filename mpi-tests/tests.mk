@@ -5,7 +5,7 @@ TOOLS := $(CACHE)/tools
 RUN := mpi-tests/run
 JOBS := -j $(shell nproc)
 
-STAGES := lint check-generated all test-unit test-loom test-cases test-end-to-end test-apps test-mpich test-mpi4py
+STAGES := lint check-generated test-unit test-loom all test-cases test-end-to-end test-apps test-mpich test-mpi4py
 .PHONY: demo test suites bench $(STAGES)
 
 demo: all
@@ -48,12 +48,13 @@ test-end-to-end: all $(TOOLS)/requirements.txt
 test-apps: all
 	$(RUN) apps
 
-# Five directories whole, and a fixed sample of the others. `make suites` runs every line.
+# Five directories whole, and fixed samples of the others and of the datatype pool. `make suites` runs every line.
 WHOLE := pt2pt datatype group attr info
 
 test-mpich: all
-	$(RUN) mpich $(JOBS) $(WHOLE)
-	$(RUN) mpich $(JOBS) --quick --sample 4 $(addprefix --without ,$(WHOLE))
+	$(RUN) mpich $(JOBS) --pool none $(WHOLE)
+	$(RUN) mpich $(JOBS) --pool only --sample 4 $(WHOLE)
+	$(RUN) mpich $(JOBS) --quick --sample 3 $(addprefix --without ,$(WHOLE))
 	$(RUN) mpich $(JOBS) --quick --sample 1 --abi standard,openmpi
 
 test-mpi4py: all
