@@ -151,12 +151,18 @@ impl<'a, N: Network> Step<'a, N> {
         Pending { transfer: self.network.recv(from, self.call.tag, data), least, call: self.call }
     }
 
+    /// [`Self::recv_block`] where no send is to follow before the message has come.
+    pub fn recv_next(self, from: usize, data: &Buffer, exact: bool) -> Pending<'a, N> {
+        if !self.call.blocking {
+            return self.recv_block(from, data, exact);
+        }
+        let least = if exact { data.bytes() } else { 0 };
+        Pending { transfer: self.network.recv_awaited(from, self.call.tag, data), least, call: self.call }
+    }
+
     /// Sends and receives at once. The result is to be awaited next.
     pub fn exchange(self, to: usize, send: &Buffer, from: usize, recv: &Buffer) -> Exchange<'a, N> {
-        let (send, Call { tag, blocking, .. }) = (self.send(to, send), self.call);
-        let transfer =
-            if *blocking { self.network.recv_awaited(from, *tag, recv) } else { self.network.recv(from, *tag, recv) };
-        Exchange { send: Some(send), recv: Some(Pending { transfer, least: recv.bytes(), call: self.call }) }
+        Exchange { send: Some(self.send(to, send)), recv: Some(self.recv_next(from, recv, true)) }
     }
 
     /// Makes one transfer with every rank that is not this process, a few at a time.

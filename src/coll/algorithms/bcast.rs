@@ -22,7 +22,7 @@ impl Perform for Bcast {
 async fn binomial<N: Network>(step: Step<'_, N>, data: &Buffer, root: usize) -> Result<()> {
     let tree = Binomial::new(step.rank(), step.size(), root);
     if let Some(parent) = tree.parent() {
-        step.recv(parent, data).await?;
+        step.recv_next(parent, data, true).await?;
     }
     InFlight::from_iter(tree.children().map(|(child, _)| step.send(child, data))).finish().await
 }

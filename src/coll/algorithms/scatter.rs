@@ -24,7 +24,7 @@ impl Perform for Scatter {
 async fn linear<N: Network>(step: Step<'_, N>, call: &Scatter) -> Result<()> {
     match (&call.send, &call.recv, call.root) {
         (Some(send), ..) => step.with_each_other_rank(|rank| step.send(rank, &send.block(rank))).await,
-        (None, Some(recv), Root::At(root)) => step.recv_block(root.index(), recv, call.even).await,
+        (None, Some(recv), Root::At(root)) => step.recv_next(root.index(), recv, call.even).await,
         _ => Ok(()),
     }
 }
@@ -50,7 +50,7 @@ pub async fn down_tree<N: Network>(
     step: Step<'_, N>, tree: Binomial, blocks: impl Fn(Range<usize>) -> Buffer,
 ) -> Result<()> {
     if let Some(parent) = tree.parent() {
-        step.recv(parent, &blocks(tree.subtree())).await?;
+        step.recv_next(parent, &blocks(tree.subtree()), true).await?;
     }
     InFlight::from_iter(tree.children().map(|(child, below)| step.send(child, &blocks(below)))).finish().await
 }
