@@ -13,7 +13,10 @@ pub const BLOCK: usize = 64 << 10;
 const LINE: usize = 64;
 /// Short payloads go round this many blocks. They are prefetched, and new pages would cost them more than they gain.
 const FEWEST_BLOCKS: usize = 2;
-const BULK_BATCH: usize = 8 * BLOCK;
+/// Long messages start with this many blocks, whose pages are allocated in one go.
+const FIRST_CIRCUIT: usize = 8;
+/// New pages cost about ten times what sending their bytes does, so each further block is earned by this many uses.
+const USES_PER_BLOCK: usize = 32;
 
 pub struct Pool {
     rank: usize,
@@ -21,8 +24,9 @@ pub struct Pool {
     holders: Vec<u32>,
     /// Oldest first. Overwriting lines that have left the reader's cache is cheaper than taking them back from it.
     free: VecDeque<usize>,
-    /// Blocks that long messages go round before any is reused.
+    /// Blocks that long messages go round before any is reused, once they have earned them all.
     working_set: usize,
+    bulk_uses: usize,
     /// The offsets of the next payload and of the current block's end.
     next: usize,
     end: usize,
@@ -32,7 +36,16 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(rank: usize) -> Pool {
-        Pool { rank, holders: Vec::new(), free: VecDeque::new(), working_set: 0, next: 0, end: 0, reserved: 0 }
+        Pool {
+            rank,
+            holders: Vec::new(),
+            free: VecDeque::new(),
+            working_set: 0,
+            bulk_uses: 0,
+            next: 0,
+            end: 0,
+            reserved: 0,
+        }
     }
 
     /// Where a payload of this size would go, if the current block has room for it.
@@ -73,7 +86,7 @@ impl Pool {
         if self.next + bytes > self.reserved {
             // A job that sends little pays for few pages, and one that streams pays for many at a time.
             let wanted = (self.next + bytes).max(2 * self.reserved).next_multiple_of(PAGE).min(self.end);
-            let wanted = if is_bulk { wanted.max(BULK_BATCH.min(self.working_set * BLOCK)) } else { wanted };
+            let wanted = if is_bulk { wanted.max(FIRST_CIRCUIT.min(self.working_set) * BLOCK) } else { wanted };
             segment.reserve_pool(self.rank, self.reserved..wanted)?;
             self.reserved = wanted;
         }
@@ -86,8 +99,9 @@ impl Pool {
             let among_ranks = (64 << 20) / segment.ranks();
             self.working_set = copy::best_circuit().min(among_ranks).min(4 << 20) / BLOCK;
         }
-        if (used < if is_bulk { self.working_set } else { FEWEST_BLOCKS } || self.free.is_empty())
-            && used < segment.pool_blocks()
+        self.bulk_uses += usize::from(is_bulk);
+        let earned = self.working_set.min(FIRST_CIRCUIT + self.bulk_uses / USES_PER_BLOCK);
+        if (used < if is_bulk { earned } else { FEWEST_BLOCKS } || self.free.is_empty()) && used < segment.pool_blocks()
         {
             self.holders.push(0);
             return Some(used);
