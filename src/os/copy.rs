@@ -1,7 +1,11 @@
 //! Copies that control what happens to the cache.
 
 use super::processor::{self, Design};
+use super::streams;
 use std::ops::Range;
+
+/// The bytes of a cache line.
+pub const LINE: usize = 64;
 
 /// Whether a buffer this large pushes its own start out of the cache before its end is written.
 pub fn outgrows_cache(bytes: usize) -> bool {
@@ -14,10 +18,18 @@ pub fn best_circuit() -> usize {
     if matches!(processor::design(), Design::LateZen | Design::Skylake) { l2 / 2 } else { 4 * l2 }
 }
 
+/// The best length of pieces for `bytes` that flow one way. Shorter ones let the reader begin sooner, but its prefetcher
+/// starts anew with each.
+#[inline]
+pub fn best_piece(bytes: usize) -> usize {
+    let least = if processor::design() == Design::EarlyZen { bytes.div_ceil(2).min(32 << 10) } else { 0 };
+    bytes.div_ceil(8).max(least)
+}
+
 /// The best length of pieces that a core in turn writes for its neighbours and reads from them.
 #[inline]
 pub fn best_exchange() -> usize {
-    if processor::design() == Design::LateZen { 64 << 10 } else { 32 << 10 }
+    if matches!(processor::design(), Design::EarlyZen | Design::LateZen) { 64 << 10 } else { 32 << 10 }
 }
 
 /// Starts taking a line from other cores' caches, so that a later store to it need not wait.
@@ -112,45 +124,12 @@ pub unsafe fn short(from: *const u8, to: *mut u8, bytes: usize) {
 }
 
 /// Copies with non-temporal stores, which neither fetch nor keep the destination's lines.
-#[cfg(target_arch = "x86_64")]
 pub fn past_cache(from: &[u8], to: &mut [u8]) {
-    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-
-    #[repr(C, align(64))]
-    struct Line([__m256i; 2]);
-
-    #[target_feature(enable = "avx")]
-    fn stream(from: &[u8], to: &mut [Line]) {
-        let last = from.as_ptr_range().end.wrapping_sub(1);
-        for (from, Line([low, high])) in from.chunks_exact(size_of::<Line>()).zip(to) {
-            read_ahead(from.as_ptr().wrapping_add(AHEAD).min(last));
-            let from = from.as_ptr().cast::<__m256i>();
-            // SAFETY: `from` has a whole line, the halves are aligned, and the fence below precedes any other access.
-            unsafe {
-                let halves = (_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1)));
-                _mm256_stream_si256(low, halves.0);
-                _mm256_stream_si256(high, halves.1);
-            }
-        }
-        _mm_sfence();
-    }
-
-    if !is_x86_feature_detected!("avx") {
+    if from.len() < streams::SHORTEST || from.len() != to.len() || !is_x86_feature_detected!("avx") {
         return to.copy_from_slice(from);
     }
-    // SAFETY: any bytes are a valid `Line`.
-    let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
-    let (from_head, rest) = from.split_at(head.len());
-    let (from_lines, from_tail) = rest.split_at(size_of_val(lines));
-    head.copy_from_slice(from_head);
-    tail.copy_from_slice(from_tail);
-    // SAFETY: the processor has AVX.
-    unsafe { stream(from_lines, lines) }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub fn past_cache(from: &[u8], to: &mut [u8]) {
-    to.copy_from_slice(from);
+    // SAFETY: both are long enough and of one length, and the processor has AVX.
+    unsafe { streams::past_cache(from.as_ptr(), to.as_mut_ptr(), to.len()) }
 }
 
 #[cfg(test)]

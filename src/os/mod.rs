@@ -20,6 +20,7 @@ pub mod signals;
 pub mod skew;
 pub mod sockets;
 pub mod spawn;
+pub mod streams;
 pub mod threads;
 
 // The unwinder is linked in, which spares every rank the loading of libgcc_s.

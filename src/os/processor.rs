@@ -20,7 +20,7 @@ pub struct Caches {
 /// Kinds of processor whose long copies want different treatment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Design {
-    /// See [`super::skew`].
+    /// See [`super::skew`] and [`super::streams`].
     EarlyZen,
     /// A string move overwrites lines in a neighbour's cache as fast as its own. So nothing is gained by fetching them
     /// ahead, or by going round so much memory that the neighbour has dropped them.

@@ -6,7 +6,7 @@
 
 use super::memory::PAGE;
 use super::processor::{self, Design};
-use std::mem::MaybeUninit;
+use super::{copy, streams};
 
 /// The C library copies shorter blocks with vector moves.
 pub const SHORTEST_STRING_MOVE: usize = 2048;
@@ -31,29 +31,16 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, bytes: usize) {
     let is_apart = from.addr().abs_diff(to.addr()) >= bytes;
+    // The C library writes the longest blocks past the cache.
+    let suits = streams::halves_are_faster() && (!copy::outgrows_cache(bytes) || is_slow(from.addr(), to.addr()));
     // SAFETY: passed on from the caller; the loop runs only where it can.
     unsafe {
-        if is_apart && is_slow(from.addr(), to.addr()) && is_x86_feature_detected!("avx") {
-            copy_by_vectors(from, to, bytes)
+        if is_apart && suits && is_x86_feature_detected!("avx") {
+            streams::in_halves(from, to, bytes)
         } else {
             std::ptr::copy(from, to, bytes)
         }
     }
-}
-
-#[target_feature(enable = "avx")]
-unsafe fn copy_by_vectors(from: *const u8, to: *mut u8, bytes: usize) {
-    type Block = MaybeUninit<[u8; 128]>;
-    // SAFETY: every block lies within `bytes`, which is more than two blocks.
-    let block = |at: usize| unsafe { to.add(at).cast::<Block>().write(from.add(at).cast::<Block>().read()) };
-    let last = bytes - size_of::<Block>();
-    block(0);
-    let mut at = to.addr().wrapping_neg() % 64;
-    while at < last {
-        block(at);
-        at += size_of::<Block>();
-    }
-    block(last);
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ impl Engine {
         let is_alone = state.ledger.unfinished_sends() == 1 && state.outboxes.is_empty();
         let record = &mut state.ledger[send];
         let (length, header) = (record.buffer.bytes(), Header::control(Kind::Head, 0, send.0 as i64));
-        let bytes = super::outbox::piece_of(length).min(EAGER_LIMIT);
+        let bytes = super::outbox::piece_of(length);
         if is_alone
             && length > EAGER_LIMIT
             && wait::has_own_core()

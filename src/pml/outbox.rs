@@ -7,13 +7,11 @@ use super::packet::{Header, Kind, write_words};
 use super::wires::Wires;
 use crate::datatype::Buffer;
 use crate::error::Result;
+use crate::os::copy;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 
-/// A long message goes in about this many pieces, so that both sides copy at once for most of the time. One with
-/// others behind it needs no more pieces than packets, as the sender goes on to the next.
-const PIECES: usize = 8;
 const SHORTEST_PIECE: usize = 8 << 10;
 const LONGEST_PIECE: usize = 32 << 10;
 
@@ -174,8 +172,11 @@ impl Outgoing {
     }
 }
 
+/// A long message goes in equal pieces, so that both sides copy at once. One with others behind it needs no more pieces than
+/// packets, as the sender goes on to the next.
 pub fn piece_of(bytes: usize) -> usize {
-    (bytes / PIECES).next_power_of_two().clamp(SHORTEST_PIECE, LONGEST_PIECE)
+    let pieces = bytes.div_ceil(copy::best_piece(bytes).clamp(SHORTEST_PIECE, LONGEST_PIECE));
+    bytes.div_ceil(pieces.max(1)).next_multiple_of(copy::LINE)
 }
 
 /// Sends the pieces of an accepted message. True once none is left.
@@ -185,7 +186,7 @@ fn stream(send: Id, is_last: bool, peer: Peer, wires: &mut Wires, ledger: &mut L
     let header = Header::control(Kind::Data, 0, receive.0 as i64);
     let longest = if is_last { piece_of(*wanted) } else { *wanted }.min(wires.max_payload(peer));
     while sent < wanted {
-        let bytes = longest.min(*wanted - *sent);
+        let bytes = longest.min(*wanted - *sent).min(wires.shm.longest_on_tray(peer, *wanted).unwrap_or(longest));
         if !wires.try_send_from(peer, header, &record.buffer, *sent, bytes)? {
             return Ok(false);
         }

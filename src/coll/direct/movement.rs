@@ -5,12 +5,10 @@ use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
 use crate::error::Result;
-use crate::os::copy;
+use crate::os::copy::{self, LINE};
 use crate::pml;
 use std::ops::Range;
 use std::slice;
-
-const LINE: usize = 64;
 
 impl Geometry {
     /// For a piece that a rank writes and then, in turn, reads from others: both should stay in the nearest caches.
@@ -25,7 +23,7 @@ impl Geometry {
         if self.crowded {
             self.slot_bytes
         } else {
-            (bytes / 8).next_power_of_two().max(pml::LONG_PIECE).min(self.slot_bytes)
+            copy::best_piece(bytes).next_power_of_two().max(pml::LONG_PIECE).min(self.slot_bytes)
         }
     }
 

@@ -8,14 +8,13 @@ use super::tree::Tree;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::op::{Kernel, Reduction};
-use crate::os::copy;
+use crate::os::copy::{self, LINE};
 use crate::pml::{self, LONG_PIECE};
 use smallvec::SmallVec;
 use std::ops::Range;
 
 /// What waiting for one more step costs, as bytes that could be reduced in that time.
 const STEP_AS_BYTES: usize = 4 << 10;
-const LINE: usize = 64;
 
 impl Geometry {
     /// Reading all posts whole costs (p - 1) * n. Reading a slice of each, and then the results, costs at most

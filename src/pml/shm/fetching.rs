@@ -52,27 +52,31 @@ pub struct Fetching {
 }
 
 impl Fetching {
-    /// For a message whose bytes `missing`, up to its end, are still to come. `now` is in clock ticks, like all times here.
-    pub fn prefers_pull(&mut self, missing: Range<usize>, load: Load, now: u64) -> bool {
+    /// For a message whose bytes `missing`, up to its end, are still to come. `writing` is what our own pieces for that
+    /// peer cost, if any were timed. `now` is in clock ticks, like all times here.
+    pub fn prefers_pull(&mut self, missing: Range<usize>, load: Load, writing: Cost, now: u64) -> bool {
         let bytes = missing.end;
         self.flow = (load == Load::OneWay).then_some(Flow { since: now, bytes: 0, message: missing.len() });
         let length = ((bytes / SHORTEST).max(1).ilog2() as usize / 2).min(LENGTHS - 1);
         self.latest = 2 * length + usize::from(load == Load::OneWay);
-        // What the pool costs in all, as multiples of what was timed.
-        let copies = match load {
-            Load::OneWay => 1.0,
-            Load::BothWays => 2.0,
-            Load::Crowded => 3.0,
+        // What the pool costs in all, given what was timed.
+        let in_all = |Cost(timed)| {
+            let both_copies = timed + if writing.0 > 0.0 { writing.0 } else { timed };
+            match load {
+                Load::OneWay => timed,
+                Load::BothWays => both_copies,
+                Load::Crowded => 3.0 * timed,
+            }
         };
         // A new length skips its first tries if pulling lost clearly at the one before, and not by the cost of the call.
         if self.records[self.latest].messages == 0 && length > 1 {
             let shorter = self.records[self.latest - 2];
-            if shorter.messages >= 2 * TRIES && shorter.pulled.0 > CLEAR_LOSS * copies * shorter.pooled.0 {
+            if shorter.messages >= 2 * TRIES && shorter.pulled.0 > CLEAR_LOSS * in_all(shorter.pooled) {
                 self.records[self.latest] = Record { messages: 2 * TRIES, tried_at: 0, ..shorter };
             }
         }
         let Record { pooled, pulled, messages, tried_at } = &mut self.records[self.latest];
-        let (pooled, pulled, number) = (copies * pooled.0, pulled.0, *messages);
+        let (pooled, pulled, number) = (in_all(*pooled), pulled.0, *messages);
         *messages = messages.wrapping_add(1);
         if number < 2 * TRIES {
             return number < TRIES;
@@ -114,7 +118,7 @@ mod tests {
 
     /// Whether the next message is pulled, at these costs for each byte.
     fn pull_once(fetching: &mut Fetching, bytes: usize, pooled: u64, pulled: u64) -> bool {
-        let pull = fetching.prefers_pull(0..bytes, Load::OneWay, 0);
+        let pull = fetching.prefers_pull(0..bytes, Load::OneWay, Cost(0.0), 0);
         if pull {
             fetching.record_pull(bytes, pulled * bytes as u64)
         } else {
@@ -147,10 +151,25 @@ mod tests {
     #[test]
     fn a_piece_is_not_charged_for_a_pull_that_came_between() {
         let mut fetching = Fetching::default();
-        fetching.prefers_pull(0..SHORTEST, Load::OneWay, 0);
+        fetching.prefers_pull(0..SHORTEST, Load::OneWay, Cost(0.0), 0);
         fetching.record_pull(SHORTEST, 3 * SHORTEST as u64);
         fetching.record_piece(SHORTEST, None, || 4 * SHORTEST as u64);
         assert_eq!(fetching.records[fetching.latest].pooled.0, 1.0);
+    }
+
+    #[test]
+    fn an_exchange_is_charged_for_its_own_writes_at_their_cost() {
+        let pulls_at = |writing| {
+            let mut fetching = Fetching::default();
+            let is_pulled = |_: &usize| {
+                let pull = fetching.prefers_pull(0..SHORTEST, Load::BothWays, Cost(writing), 0);
+                fetching.record_pull(SHORTEST, 15 * SHORTEST as u64);
+                fetching.record_piece(SHORTEST, Some(10 * SHORTEST as u64), || 0);
+                pull
+            };
+            (0..1000).filter(is_pulled).count()
+        };
+        assert!(pulls_at(3.0) < 50 && pulls_at(7.0) > 950);
     }
 
     #[test]

@@ -42,7 +42,7 @@ fn pack_staged(route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
 /// The reverse of [`pack`].
 #[inline(never)]
 pub fn unpack(piece: &[u8], to: &Buffer, offset: usize) {
-    if matches!(processor::design(), Design::LateZen | Design::Skylake) {
+    if processor::design() != Design::Other {
         return to.unpack(offset, piece);
     }
     copy::in_prefetched_parts(piece.as_ptr(), piece.len(), copy::prepare_to_read, |part| {

@@ -64,6 +64,8 @@ impl Sampler {
 pub struct Writing {
     sampler: Sampler,
     costs: [Cost; 2],
+    /// Of the latest pieces, whichever way they went.
+    pub recent: Cost,
     pieces: u32,
 }
 
@@ -80,19 +82,29 @@ impl Writing {
 
     /// Fills `out` from the packed form of `from`, starting at `offset`.
     pub fn write(&mut self, route: Route, from: &Buffer, offset: usize, out: &mut [u8]) {
-        let began = (out.len() >= LONG_PIECE && self.sampler.takes(route)).then(clock::ticks);
         assert!(offset + out.len() <= from.bytes());
-        match (from.contiguous(), route) {
+        let ticks = self.sample(route, out.len(), || match (from.contiguous(), route) {
             (None, _) => gaps::pack(route, from, offset, out),
             (Some(_), Route::Cached) => from.pack(offset, out),
             (Some(start), Route::Bypassed) => {
                 // SAFETY: the range is inside the buffer.
                 copy::past_cache(unsafe { std::slice::from_raw_parts(start.add(offset), out.len()) }, out)
             }
-        }
-        if let Some(began) = began {
-            self.costs[route as usize].record(out.len(), clock::ticks().wrapping_sub(began));
-        }
+        });
+        ticks.inspect(|&ticks| self.costs[route as usize].record(out.len(), ticks));
+    }
+
+    /// [`Writing::write`] for lines that are in this core's cache, which says nothing about the routes.
+    pub fn write_in_cache(&mut self, from: &Buffer, offset: usize, out: &mut [u8]) {
+        self.sample(Route::Cached, out.len(), || from.pack(offset, out));
+    }
+
+    /// Runs `write`, and returns its clock ticks if it was its turn to be timed.
+    #[inline(always)]
+    fn sample(&mut self, route: Route, bytes: usize, write: impl FnOnce()) -> Option<u64> {
+        let began = (bytes >= LONG_PIECE && self.sampler.takes(route)).then(clock::ticks);
+        write();
+        began.map(|began| clock::ticks().wrapping_sub(began)).inspect(|&ticks| self.recent.record(bytes, ticks))
     }
 }
 

@@ -4,16 +4,20 @@
 
 use super::borrowed::Windows;
 use super::fetching::{Fetching, Load};
-use super::gauge::{LONG_PIECE, Reading, Route};
+use super::gauge::{LONG_PIECE, Reading};
+use super::parcel::Parcel;
 use super::pool::BLOCK;
 use super::ring::Reader;
-use super::segment::Control;
-use super::{LENGTH_SHIFT, POOLED, Place, Shm, slot};
+use super::segment::{Control, TRAY_ROOM};
+use super::trays::Trays;
+use super::{LENGTH_SHIFT, PARCEL, Place, Shm, slot};
 use crate::os::clock;
 use crate::pml::packet::{Header, Kind};
 use crate::pml::{Peer, engine};
 use crate::runtime::{ProcessId, Sleeper};
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 pub const WATCHED: usize = 8;
@@ -26,6 +30,7 @@ pub struct Inlet {
     sleeper: &'static Sleeper,
     pool: *const u8,
     pool_bytes: usize,
+    trays: Rc<RefCell<Trays>>,
     rings: u32,
     gauge: Reading,
     pub fetching: Fetching,
@@ -45,21 +50,18 @@ impl Inlet {
     pub fn offer<T>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<T>) -> Option<T> {
         let (head, body) = self.ring.peek();
         let header = Header::from_words(head).expect("shared memory holds only valid headers");
-        let (payload, piece) = match (head[0] >> LENGTH_SHIFT) as u8 as u64 {
-            POOLED => {
-                let (offset, bytes) = (body[0] as usize, body[1] as usize);
-                assert!(bytes <= BLOCK && offset <= self.pool_bytes - bytes);
-                let route = if body[2] == Route::Bypassed as u64 { Route::Bypassed } else { Route::Cached };
-                let is_sample = bytes >= LONG_PIECE && self.gauge.wants_sample(route);
-                let piece = (is_sample || header.kind.is_piece()).then(|| is_sample.then(|| (route, clock::ticks())));
-                // SAFETY: the range is in the sender's pool, which leaves it alone until we consume the cell.
-                (unsafe { std::slice::from_raw_parts(self.pool.add(offset), bytes) }, piece)
+        let length = (head[0] >> LENGTH_SHIFT) as u8 as u64;
+        let parcel = (length == PARCEL).then(|| Parcel::from_words(body));
+        let (payload, began) = match parcel {
+            Some(parcel) => {
+                let is_sample = parcel.bytes >= LONG_PIECE && self.gauge.wants_sample(parcel.route);
+                (self.open(parcel), is_sample.then(clock::ticks))
             }
-            bytes => (&bytemuck::bytes_of(body)[..bytes as usize], None),
+            None => (&bytemuck::bytes_of(body)[..length as usize], None),
         };
         let taken = take(header, payload)?;
-        if let Some(sample) = piece {
-            self.time_piece(header.kind, payload.len(), sample);
+        if let Some(parcel) = parcel {
+            self.put_away(header.kind, parcel, began);
         }
         self.ring.consume();
         if self.control.starved.load(Relaxed) != 0 {
@@ -69,32 +71,56 @@ impl Inlet {
         Some(taken)
     }
 
+    /// The payload of the ready cell.
+    #[inline(always)]
+    fn open(&self, Parcel { tray, offset, bytes, .. }: Parcel) -> &[u8] {
+        let (start, room) =
+            tray.map_or((self.pool, self.pool_bytes), |tray| (self.sender.segment.tray(tray), TRAY_ROOM));
+        assert!(bytes <= room && offset <= room - bytes);
+        // SAFETY: the range is on a tray that is now ours, or in a pool that leaves it alone until we consume the cell.
+        unsafe { std::slice::from_raw_parts(start.add(offset), bytes) }
+    }
+
+    /// For a parcel that has been read, since the tick `began` if that is being timed.
     #[inline(never)]
-    fn time_piece(&mut self, kind: Kind, bytes: usize, sample: Option<(Route, u64)>) {
-        let sample = sample.map(|(route, began)| (route, clock::ticks().wrapping_sub(began)));
-        if let Some((route, ticks)) = sample {
+    fn put_away(&mut self, kind: Kind, Parcel { tray, bytes, route, .. }: Parcel, began: Option<u64>) {
+        let ticks = began.map(|began| clock::ticks().wrapping_sub(began));
+        if let Some(ticks) = ticks {
             self.gauge.record(route, bytes, ticks, &self.control.advice.bypass_penalty);
         }
         if kind.is_piece() {
-            self.fetching.record_piece(bytes, sample.map(|(_, ticks)| ticks), clock::ticks);
+            self.fetching.record_piece(bytes, ticks, clock::ticks);
         }
+        self.trays.borrow_mut().note_read(tray, bytes);
     }
 
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
-    #[inline]
-    fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
-        let mut left = self.ring.capacity();
+    ///
+    /// If it `may_pause`, it stops at a long piece that follows a handshake. Otherwise the sender would stand idle
+    /// while we copy, for want of our answer or of our own pieces.
+    #[inline(never)]
+    fn drain(&mut self, peer: Peer, may_pause: bool, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+        let (mut left, mut is_answer_due) = (self.ring.capacity(), false);
         while left > 0 && self.is_ready() {
             if left < self.ring.capacity() {
                 self.ring.read_ahead();
             }
-            self.offer(
+            let delivered = self.offer(
                 #[inline(always)]
                 |header, payload| {
+                    if header.kind != Kind::Eager {
+                        if is_answer_due && header.kind.is_piece() {
+                            return None;
+                        }
+                        is_answer_due |= may_pause && matches!(header.kind, Kind::Offer | Kind::Accept);
+                    }
                     deliver(peer, header, payload);
                     Some(())
                 },
             );
+            if delivered.is_none() {
+                break;
+            }
             left -= 1;
         }
         left < self.ring.capacity()
@@ -113,8 +139,8 @@ impl Shm {
         let mut any = false;
         for position in 0..self.watched.len() {
             let peer = self.watched[position];
-            if self.inlet(peer).is_some_and(|inlet| inlet.is_ready()) {
-                any |= self.drain(peer, deliver);
+            if let Some(inlet) = self.inlet(peer).filter(|inlet| inlet.is_ready()) {
+                any |= inlet.drain(peer, true, deliver);
             }
         }
         if self.porch.summary.load(Relaxed) != 0 {
@@ -131,7 +157,7 @@ impl Shm {
     /// Delivers all that `peer` had sent when this was called.
     #[inline(never)]
     pub fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
-        self.inlet(peer).is_some_and(|inlet| inlet.drain(peer, deliver))
+        self.inlet(peer).is_some_and(|inlet| inlet.drain(peer, false, deliver))
     }
 
     /// Whether a ring that we no longer watch holds a packet that rang no bell.
@@ -194,6 +220,7 @@ impl Shm {
                 sleeper: sender.segment.sleeper(sender.rank),
                 pool: sender.segment.pool(sender.rank),
                 pool_bytes: sender.segment.pool_blocks() * BLOCK,
+                trays: self.trays.clone(),
                 rings: 0,
                 gauge: Reading::default(),
                 fetching: Fetching::default(),
@@ -207,8 +234,10 @@ impl Shm {
 
     /// See [`Fetching::prefers_pull`].
     pub fn prefers_pull(&mut self, peer: Peer, missing: Range<usize>, load: Load) -> bool {
-        self.inlet(peer)
-            .is_some_and(|inlet| inlet.can_pull && inlet.fetching.prefers_pull(missing, load, clock::ticks()))
+        let writing = self.outlets.get(peer.index()).and_then(|outlet| Some(outlet.as_ref()?.gauge.recent));
+        self.inlet(peer).is_some_and(|inlet| {
+            inlet.can_pull && inlet.fetching.prefers_pull(missing, load, writing.unwrap_or_default(), clock::ticks())
+        })
     }
 }
 

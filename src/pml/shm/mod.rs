@@ -9,10 +9,12 @@ pub mod gaps;
 mod gauge;
 mod inlet;
 mod outlet;
+mod parcel;
 mod pool;
 mod ring;
 mod segment;
 mod single;
+mod trays;
 
 pub use borrowed::Source;
 pub use fetching::Load;
@@ -31,16 +33,17 @@ use pool::Pool;
 use rustc_hash::FxHashMap;
 use segment::{Porch, Segment};
 use smallvec::SmallVec;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use trays::Trays;
 
 /// The longest payload that travels in the cell itself.
 const INLINE: usize = 32;
-/// The second byte of a cell is the length of its inline payload, or this: its body is then the payload's offset in
-/// the sender's pool, its length and its [`Route`].
-const POOLED: u64 = 0xff;
+/// The second byte of a cell is the length of its inline payload, or this: its body is then a [`parcel::Parcel`].
+const PARCEL: u64 = 0xff;
 const LENGTH_SHIFT: u32 = 8;
 
 /// Where a process lives: its job's segment, and its index among that job's ranks on this host.
@@ -74,6 +77,7 @@ pub struct Shm {
     porch: Porch,
     pool: Pool,
     pool_base: *mut u8,
+    trays: Rc<RefCell<Trays>>,
     /// The peers that may hold blocks of the pool.
     holders: Vec<Peer>,
     job: &'static Job,
@@ -96,6 +100,7 @@ impl Shm {
             porch,
             pool: Pool::new(rank),
             pool_base: segment.pool(rank),
+            trays: Rc::new(Trays::new(segment.clone(), rank).into()),
             holders: Vec::new(),
             job,
             guests: FxHashMap::default(),

@@ -1,10 +1,12 @@
 //! Sending: the ring into each peer, and the pool blocks that the peer still has to read.
 
 use super::gauge::{LONG_PIECE, Route, Writing};
+use super::parcel::Parcel;
 use super::pool::BLOCK;
 use super::ring::Writer;
 use super::segment::{Control, Porch, Segment};
-use super::{INLINE, LENGTH_SHIFT, POOLED, Place, Shm, slot};
+use super::trays::{TRAY, Tray};
+use super::{INLINE, LENGTH_SHIFT, PARCEL, Place, Shm, slot};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::os::copy;
@@ -13,6 +15,8 @@ use crate::pml::{Peer, wait};
 use crate::runtime::Sleeper;
 use crate::{error, pml};
 use std::collections::VecDeque;
+use std::rc::Rc;
+use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::compiler_fence;
 
@@ -25,7 +29,7 @@ pub struct Outlet {
     /// Each block that the peer holds, and how many cells it must consume to be done with it.
     held: VecDeque<(usize, u64)>,
     quota: usize,
-    gauge: Writing,
+    pub gauge: Writing,
     /// Keeps the mapping that the references above point into.
     pub(super) receiver: Place,
 }
@@ -45,6 +49,11 @@ impl Outlet {
         self.sleeper.wake();
     }
 
+    #[inline(always)]
+    fn write_parcel(&mut self, header: Header, parcel: Parcel) {
+        self.write(header, PARCEL, |body| *body = parcel.to_words());
+    }
+
     /// The blocks that the peer no longer needs.
     fn finished_blocks(&mut self) -> impl Iterator<Item = usize> {
         let consumed = self.ring.consumed();
@@ -58,10 +67,7 @@ impl Shm {
     #[inline(always)]
     pub fn try_send(&mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         if bytes > INLINE {
-            return self.send_pooled(peer, header, bytes, |_, out| {
-                fill(out);
-                Route::Cached
-            });
+            return self.send_short(peer, header, bytes, fill);
         }
         let Some(Some(outlet)) = self.outlets.get_mut(peer.index()) else { return false };
         if !outlet.ring.has_room() {
@@ -93,6 +99,16 @@ impl Shm {
 
     #[inline(never)]
     fn send_long(&mut self, peer: Peer, header: Header, from: &Buffer, offset: usize, bytes: usize) -> bool {
+        if self.trays.borrow().can_carry(from.bytes())
+            && let Some((outlet, tray, start)) = self.tray_for(peer, bytes)
+        {
+            // A copy is fastest if both its ends lie alike in their lines, and a receiver's buffer often lies as ours does.
+            let skip = from.contiguous().map_or(0, |first| (first.addr() + offset) % copy::LINE);
+            // SAFETY: we hold the tray, which its maker has allocated, and it has room for the payload after a line.
+            outlet.gauge.write_in_cache(from, offset, unsafe { slice::from_raw_parts_mut(start.add(skip), bytes) });
+            outlet.write_parcel(header, Parcel { tray: Some(tray), offset: skip, bytes, route: Route::Cached });
+            return true;
+        }
         self.send_pooled(peer, header, bytes, |outlet, out| {
             let route = outlet.gauge.choose(&outlet.control.advice.bypass_penalty);
             outlet.gauge.write(route, from, offset, out);
@@ -101,6 +117,35 @@ impl Shm {
     }
 
     #[inline(never)]
+    fn send_short(&mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let Some((outlet, tray, start)) = self.tray_for(peer, bytes) else {
+            return self.send_pooled(peer, header, bytes, |_, out| {
+                fill(out);
+                Route::Cached
+            });
+        };
+        // SAFETY: we hold the tray, which its maker has allocated, and it has room for the payload.
+        fill(unsafe { slice::from_raw_parts_mut(start, bytes) });
+        outlet.write_parcel(header, Parcel { tray: Some(tray), offset: 0, bytes, route: Route::Cached });
+        true
+    }
+
+    /// Takes a tray, which must then be sent. The ring has room for that.
+    #[inline(always)]
+    fn tray_for(&mut self, peer: Peer, bytes: usize) -> Option<(&mut Outlet, Tray, *mut u8)> {
+        let outlet = self.outlets.get_mut(peer.index())?.as_deref_mut()?;
+        let suits = Rc::ptr_eq(&outlet.receiver.segment, &self.home.segment) && outlet.ring.has_room();
+        let tray = suits.then(|| self.trays.borrow_mut().take(bytes))??;
+        Some((outlet, tray, self.home.segment.tray(tray)))
+    }
+
+    /// The longest piece of a message that need not go through the pool, if there is a tray for it.
+    pub fn longest_on_tray(&self, peer: Peer, message: usize) -> Option<usize> {
+        let trays = self.trays.borrow();
+        (trays.has_one_for(TRAY) && self.has_outlet(peer) && trays.can_carry(message)).then_some(TRAY)
+    }
+
+    #[inline(always)]
     fn send_pooled(
         &mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut Outlet, &mut [u8]) -> Route,
     ) -> bool {
@@ -127,8 +172,8 @@ impl Shm {
             }
         }
         // SAFETY: the pool has allocated this range, and no receiver reads it before the cell below is written.
-        let route = fill(outlet, unsafe { std::slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
-        outlet.write(header, POOLED, |body| *body = [offset as u64, bytes as u64, route as u64, 0]);
+        let route = fill(outlet, unsafe { slice::from_raw_parts_mut(self.pool_base.add(offset), bytes) });
+        outlet.write_parcel(header, Parcel { tray: None, offset, bytes, route });
         self.pool.take(bytes);
         let may_repeat = !is_bulk && route == Route::Cached && wait::has_own_core();
         if let Some(next) = self.pool.place_for(bytes).or_else(|| self.pool.next_block()).filter(|_| may_repeat) {

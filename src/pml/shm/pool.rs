@@ -5,12 +5,11 @@
 
 use super::segment::Segment;
 use crate::error::Result;
-use crate::os::copy;
+use crate::os::copy::{self, LINE};
 use crate::os::memory::PAGE;
 use std::collections::VecDeque;
 
 pub const BLOCK: usize = 64 << 10;
-const LINE: usize = 64;
 /// Short payloads go round this many blocks. They are prefetched, and new pages would cost them more than they gain.
 const FEWEST_BLOCKS: usize = 2;
 /// Long messages start with this many blocks, whose pages are allocated in one go.

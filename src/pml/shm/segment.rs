@@ -1,7 +1,7 @@
 //! The layout of the memory that one job's ranks on one host share.
 //!
 //! ```text
-//! board | porches, one per rank | rings into rank 0 | rings into rank 1 | ... | pool of rank 0 | pool of rank 1 | ...
+//! board | porches, one per rank | rings into rank 0 | rings into rank 1 | ... | trays | pool of rank 0 | pool of rank 1 | ...
 //! ```
 //! A sender's ring into a rank is its *seat* there. The job's own ranks have fixed seats, and processes of other jobs
 //! claim one of the rest. Pages exist only once they are used.
@@ -9,6 +9,7 @@
 use super::chore::Chore;
 use super::pool::BLOCK;
 use super::ring::Cell;
+use super::trays::{TRAY, TRAYS_PER_RANK, Tray};
 use crate::error;
 use crate::error::Result;
 use crate::os::memory::{Mapping, PAGE};
@@ -24,6 +25,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 pub const GUEST_SEATS: usize = 1024;
 /// Keeps words with different writers out of reach of the adjacent-line prefetcher.
 const APART: usize = 128;
+/// A tray has its pages to itself, as the prefetcher of its reader would take lines from the writer of the next.
+pub const TRAY_ROOM: usize = TRAY + PAGE;
 
 /// The words through which senders get a rank's attention.
 pub struct Porch {
@@ -33,6 +36,8 @@ pub struct Porch {
     pub abandoned: &'static AtomicU64,
     /// Written by the rank: the ticket of its arena. Relaxed, as the packet that names the arena orders it.
     pub arena: &'static [AtomicU64; 2],
+    /// One bit for each of the rank's trays that its holder has given up. Holders release; the rank swaps with acquire.
+    pub returned_trays: &'static AtomicU64,
     /// Bit `w % 64` is set after `bells[w]` is. Senders release; the rank swaps with acquire.
     pub summary: &'static AtomicU64,
     /// One bit for each seat whose ring has news, ordered like `summary`.
@@ -81,6 +86,7 @@ struct Layout {
     porch_bytes: usize,
     rings: usize,
     ring_bytes: usize,
+    trays: usize,
     pools: usize,
     pool_blocks: usize,
 }
@@ -89,13 +95,14 @@ impl Layout {
     fn new(ranks: usize) -> Self {
         let seats = ranks + GUEST_SEATS;
         let porches = Board::bytes(ranks);
-        let porch_bytes = (APART + 8 * (1 + seats.div_ceil(64))).next_multiple_of(APART);
+        let porch_bytes = (2 * APART + 8 * (1 + seats.div_ceil(64))).next_multiple_of(APART);
         let rings = (porches + ranks * porch_bytes).next_multiple_of(PAGE);
         // If every pair talks, a rank's rings take at most about half a megabyte.
         let ring_bytes = ((512 << 10) / ranks.next_power_of_two()).clamp(2 << 10, 16 << 10);
-        let pools = (rings + ranks * (seats * ring_bytes + 8 * GUEST_SEATS)).next_multiple_of(PAGE) + skew::SAFE_START;
+        let trays = (rings + ranks * (seats * ring_bytes + 8 * GUEST_SEATS)).next_multiple_of(PAGE);
+        let pools = trays + ranks * TRAYS_PER_RANK * TRAY_ROOM + skew::SAFE_START;
         let pool_blocks = Segment::quota_among(ranks) * (ranks + 4) + 64;
-        Self { ranks, porches, porch_bytes, rings, ring_bytes, pools, pool_blocks }
+        Self { ranks, porches, porch_bytes, rings, ring_bytes, trays, pools, pool_blocks }
     }
 
     fn seats(&self) -> usize {
@@ -161,9 +168,10 @@ impl Segment {
 
     pub fn porch(&self, rank: usize) -> Porch {
         let start = self.layout.porches + rank * self.layout.porch_bytes;
-        let (own, rung) = (self.words(start, 4), self.words(start + APART, 1 + self.seats().div_ceil(64)));
+        let (own, rung) = (self.words(start, 4), self.words(start + 2 * APART, 1 + self.seats().div_ceil(64)));
         let arena = own.last_chunk().expect("there are four words");
-        Porch { closed: &own[0], abandoned: &own[1], arena, summary: &rung[0], bells: &rung[1..] }
+        let returned_trays = &self.words(start + APART, 1)[0];
+        Porch { closed: &own[0], abandoned: &own[1], arena, returned_trays, summary: &rung[0], bells: &rung[1..] }
     }
 
     /// The process that holds each guest seat of `rank`, or 0. Guests claim by compare-and-swap with acquire; the
@@ -204,6 +212,22 @@ impl Segment {
     pub fn reserve_pool(&self, rank: usize, range: Range<usize>) -> Result<()> {
         let start = self.layout.pool(rank);
         self.mapping.reserve(start + range.start..start + range.end).map_err(no_memory)
+    }
+
+    #[inline(always)]
+    pub fn tray(&self, tray: Tray) -> *mut u8 {
+        self.mapping.base().wrapping_add(self.tray_range(tray).start)
+    }
+
+    pub fn reserve_tray(&self, tray: Tray) -> Result<()> {
+        self.mapping.reserve(self.tray_range(tray)).map_err(no_memory)
+    }
+
+    #[inline(always)]
+    fn tray_range(&self, Tray(number): Tray) -> Range<usize> {
+        assert!(number < self.ranks() * TRAYS_PER_RANK);
+        let start = self.layout.trays + number * TRAY_ROOM;
+        start..start + TRAY_ROOM
     }
 
     fn ring_range(&self, rank: usize, seat: usize) -> Range<usize> {
