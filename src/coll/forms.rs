@@ -1,12 +1,13 @@
 //! The blocking, nonblocking and persistent forms of every collective.
 
 use super::algorithms::Perform;
-use super::blocking::Shortcut;
 use super::direct::race::{self, Way};
+use super::shortcuts::Shortcut;
 use super::step::Call;
 use super::*;
 use crate::error::Result;
 use crate::pml::{self, Request, Status, Tag};
+use std::borrow::Borrow;
 use std::rc::Rc;
 
 /// A collective call, ready to be made in any form. All ranks must use the same form.
@@ -21,15 +22,27 @@ fn block_on_messages(collective: &(impl Perform + Shortcut), team: &Team) -> Res
     let call = Call::new(team.next_tag(true), true);
     // A lone rank sends no message that would show it.
     team.channel().require_unrevoked()?;
-    collective.in_plain_loop(call.on(team)).unwrap_or_else(|| pml::block_on(collective.perform(call.on(team))))?;
+    // SAFETY: the call ends before we return.
+    match unsafe { collective.compact(team) } {
+        Some(compact) => pml::block_on(compact.perform(call.on(team)))?,
+        None => pml::block_on(collective.perform(call.on(team)))?,
+    }
     call.outcome()
+}
+
+/// Starts a nonblocking call. The two futures are spawned apart, as the general one is many times larger.
+#[inline(always)]
+fn start<C: Perform + Shortcut + 'static>(collective: impl Borrow<C> + 'static, team: Rc<Team>, tag: Tag) -> Request {
+    // SAFETY: the call holds the collective.
+    match unsafe { collective.borrow().compact(&team) } {
+        Some(compact) => compact.start_holding(collective, team, tag),
+        None => pml::spawn(detached::<C>(collective, team, tag)).into(),
+    }
 }
 
 /// A future that owns all it needs. An `async fn` would hold its arguments twice.
 #[expect(clippy::manual_async_fn)]
-pub(super) fn detached<C: Perform>(
-    collective: impl std::borrow::Borrow<C>, team: Rc<Team>, tag: Tag,
-) -> impl Future<Output = Result<Status>> {
+fn detached<C: Perform>(collective: impl Borrow<C>, team: Rc<Team>, tag: Tag) -> impl Future<Output = Result<Status>> {
     async move {
         team.channel().require_unrevoked()?;
         let _underway = C::IS_BARRIER.then(|| team.channel().barriers.begin());
@@ -41,9 +54,9 @@ pub(super) fn detached<C: Perform>(
 
 /// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation. Its successive
 /// runs stay apart because messages between two ranks keep their order.
-fn persistent<C: Perform + 'static>(collective: C, team: &Rc<Team>) -> Request {
+fn persistent<C: Perform + Shortcut + 'static>(collective: C, team: &Rc<Team>) -> Request {
     let (collective, team, tag) = (Rc::new(collective), team.clone(), team.next_tag(false));
-    Request::persistent(move || Ok(pml::spawn(detached::<C>(collective.clone(), team.clone(), tag)).into()))
+    Request::persistent(move || Ok(start::<C>(collective.clone(), team.clone(), tag)))
 }
 
 // A blanket implementation would be generic, and so be compiled again for each ABI.
@@ -72,7 +85,7 @@ macro_rules! collectives {
             }
 
             fn start(self, team: &Rc<Team>) -> Request {
-                pml::spawn(detached::<Self>(self, team.clone(), team.next_tag(false))).into()
+                start::<Self>(self, team.clone(), team.next_tag(false))
             }
 
             fn persistent(self, team: &Rc<Team>) -> Request {

@@ -5,7 +5,6 @@
 //! the simulator runs the same code as a job does. [`selection`] holds the table that picks the algorithm.
 
 mod algorithms;
-mod blocking;
 mod blocks;
 mod bytes;
 mod calls;
@@ -15,6 +14,7 @@ mod forms;
 mod hosts;
 mod patterns;
 mod selection;
+mod shortcuts;
 #[cfg(test)]
 mod simulation;
 mod step;
@@ -23,6 +23,7 @@ mod team;
 pub use blocks::{Blocks, starts};
 pub use calls::*;
 pub use direct::Express;
+pub use express::ShortAllreduce;
 pub use forms::Collective;
 pub use selection::check_settings;
 pub use team::Team;

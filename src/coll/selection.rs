@@ -199,18 +199,28 @@ pub fn get() -> &'static Selection {
     &SELECTION
 }
 
+/// The algorithm for a call that moves data. `even` says that all blocks are known to be of one size.
+#[inline]
+fn choose(network: &impl Network, kind: Kind, bytes: usize, even: bool) -> Algorithm {
+    let flat = network.is_level();
+    let shape = Shape { ranks: network.size(), bytes, clustered: !flat && network.is_clustered(), regular: even };
+    network.selection().choose(kind, &shape, flat)
+}
+
+#[inline]
+pub fn choose_reduction(network: &impl Network, kind: Kind, bytes: usize, commutes: bool) -> Algorithm {
+    choose(network, kind, bytes, commutes && !network.selection().reproducible)
+}
+
 impl<N: Network> Step<'_, N> {
-    /// The algorithm for a call that moves data. `even` says that all blocks are known to be of one size.
     #[inline]
     pub fn choose(self, kind: Kind, bytes: usize, even: bool) -> Algorithm {
-        let flat = self.network.is_level();
-        let shape = Shape { ranks: self.size(), bytes, clustered: !flat && self.network.is_clustered(), regular: even };
-        self.network.selection().choose(kind, &shape, flat)
+        choose(self.network, kind, bytes, even)
     }
 
     #[inline]
     pub fn choose_reduction(self, kind: Kind, bytes: usize, op: &crate::op::Reduction) -> Algorithm {
-        self.choose(kind, bytes, op.is_commutative() && !self.network.selection().reproducible)
+        choose_reduction(self.network, kind, bytes, op.is_commutative())
     }
 }
 

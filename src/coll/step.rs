@@ -7,7 +7,7 @@ use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
 use crate::pml::express::{self, Plain};
-use crate::pml::{self, Rank, Status, Tag};
+use crate::pml::{Rank, Status, Tag};
 use smallvec::SmallVec;
 use std::cell::OnceCell;
 use std::pin::Pin;
@@ -147,8 +147,7 @@ impl<'a, N: Network> Step<'a, N> {
 
     /// Unless `exact`, also accepts a shorter message, as programs expect of the calls that take arrays of counts.
     pub fn recv_block(self, from: usize, data: &Buffer, exact: bool) -> Pending<'a, N> {
-        let least = if exact { data.bytes() } else { 0 };
-        Pending { transfer: self.network.recv(from, self.call.tag, data), least, call: self.call }
+        self.expect(self.network.recv(from, self.call.tag, data), data, exact)
     }
 
     /// [`Self::recv_block`] where no send is to follow before the message has come.
@@ -156,8 +155,11 @@ impl<'a, N: Network> Step<'a, N> {
         if !self.call.blocking {
             return self.recv_block(from, data, exact);
         }
-        let least = if exact { data.bytes() } else { 0 };
-        Pending { transfer: self.network.recv_awaited(from, self.call.tag, data), least, call: self.call }
+        self.expect(self.network.recv_awaited(from, self.call.tag, data), data, exact)
+    }
+
+    fn expect(self, transfer: N::Transfer, data: &Buffer, exact: bool) -> Pending<'a, N> {
+        Pending { transfer, least: if exact { data.bytes() } else { 0 }, call: self.call }
     }
 
     /// Sends and receives at once. The result is to be awaited next.
@@ -187,44 +189,32 @@ impl<'a, N: Network> Step<'a, N> {
     }
 }
 
-/// Transfers that have ended when they return, and need no future if nothing is in their way.
-impl Step<'_, Team> {
+impl<'a> Step<'a, Team> {
+    /// [`Step::exchange`] of short contiguous data with one partner, or either half of that. `None` if nothing was in
+    /// the way, and it is done.
     #[inline(always)]
-    fn try_send(self, to: usize, data: Plain) -> bool {
-        self.call.mismatch.get().is_none()
-            && express::send(self.network.channel(), Rank(to as u32), self.call.tag, data)
-    }
-
-    pub fn send_now(self, to: usize, data: Plain) -> Result<()> {
-        if self.try_send(to, data) { Ok(()) } else { pml::block_on(self.send(to, &data.into())) }
-    }
-
-    #[inline(always)]
-    pub fn recv_now(self, from: usize, data: Plain) -> Result<()> {
-        match express::receive(self.network.channel(), Rank(from as u32), self.call.tag, data) {
-            Some(status) if status.bytes == data.bytes => Ok(()),
-            Some(status) => self.call.defer(check_length(status.bytes, data.bytes)),
-            None => self.wait_for_message(from, data),
+    pub fn trade_plain(self, partner: usize, send: Option<Plain>, recv: Option<Plain>) -> Option<Exchange<'a, Team>> {
+        let (channel, rank, tag) = (self.network.channel(), Rank(partner as u32), self.call.tag);
+        if let Some(data) = send
+            && (self.call.mismatch.get().is_some() || !express::send(channel, rank, tag, data))
+        {
+            return Some(self.start_trade(partner, send, recv));
         }
-    }
-
-    #[inline(always)]
-    pub fn trade_now(self, partner: usize, send: Plain, recv: Plain) -> Result<()> {
-        if self.try_send(partner, send) {
-            self.recv_now(partner, recv)
-        } else {
-            self.wait_for_trade(partner, send, recv)
-        }
+        let data = recv?;
+        let status = match self.call.blocking {
+            true => express::receive(channel, rank, tag, data),
+            false if express::can_post() => express::receive_arrived(channel, rank, tag, data),
+            false => None,
+        };
+        let Some(status) = status else { return Some(self.start_trade(partner, None, recv)) };
+        // The only error is one that is held back.
+        self.call.defer(check_length(status.bytes, data.bytes)).ok().and(None)
     }
 
     #[inline(never)]
-    fn wait_for_message(self, from: usize, data: Plain) -> Result<()> {
-        pml::block_on(self.recv(from, &data.into()))
-    }
-
-    #[inline(never)]
-    fn wait_for_trade(self, partner: usize, send: Plain, recv: Plain) -> Result<()> {
-        pml::block_on(self.exchange(partner, &send.into(), partner, &recv.into()))
+    fn start_trade(self, partner: usize, send: Option<Plain>, recv: Option<Plain>) -> Exchange<'a, Team> {
+        let send = send.map(|data| self.send(partner, &data.into()));
+        Exchange { send, recv: recv.map(|data| self.recv(partner, &data.into())) }
     }
 }
 

@@ -1,10 +1,11 @@
-//! The commonest blocking collectives, recognised before anything is built for them: short data of a named type without
+//! The commonest collectives, recognised before anything is built for them: short data of a named type without
 //! gaps, and arguments that are all valid. Any doubt gives `None`, and leaves the call to the general path.
 
 use super::arguments::{Many, One};
 use crate::abi::prelude::*;
 use crate::abi::{datatype, op};
-use tutti::coll::Express;
+use tutti::coll::{Express, ShortAllreduce, Team};
+use tutti::pml::Request;
 use tutti::pml::express::Plain;
 
 impl One {
@@ -58,6 +59,17 @@ pub unsafe fn reduce(team: Express<'_>, send: One, recv: One, op: MPI_Op, root: 
             }
         };
         team.reduce(input, output, recv.1 as usize, kernel, root)
+    }
+}
+
+/// Starts a nonblocking allreduce.
+#[inline(always)]
+pub unsafe fn start_allreduce(team: &Rc<Team>, send: One, recv: One, op: MPI_Op) -> Option<Request> {
+    let kernel = op::kernel(op, datatype::gapless(recv.2)?)?;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let output = recv.plain()?;
+        Some(ShortAllreduce::new(team, source(send, output)?.start, output, recv.1 as usize, kernel)?.start(team))
     }
 }
 

@@ -17,9 +17,10 @@ pub mod reduction;
 use super::communicator::CommObject;
 use super::prelude::*;
 use super::{info, request};
-use tutti::coll::{Collective, Express};
+use tutti::coll::{Collective, Express, Team};
 use tutti::comm::Comm;
 use tutti::inspect::{self, Outlined};
+use tutti::pml::Request;
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -63,6 +64,27 @@ impl Call {
                 unsafe { form.make(comm, describe) }
             },
         )
+    }
+
+    /// [`Call::make`] for a nonblocking call, unless `express` starts it.
+    #[inline(always)]
+    unsafe fn start_unless<C: Collective + Outlined>(
+        self, express: impl FnOnce(&Rc<Team>) -> Option<Request>, describe: impl FnOnce(&Comm) -> Result<C>,
+    ) -> c_int {
+        let Self(name, comm, form) = self;
+        on(name, comm, |comm| {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                if let Form::Nonblocking(place) = form
+                    && inspect::is_off()
+                    && let Ok(place) = out(place, "request")
+                    && let Some(started) = express(comm.team())
+                {
+                    return request::create(started, comm.clone()).map(|handle| place.set(handle));
+                }
+                form.make(comm, describe)
+            }
+        })
     }
 }
 

@@ -70,10 +70,15 @@ unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int
 unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
+        let (send, recv) = (vectors.send(count), vectors.recv(count));
+        let describe = |comm: &Comm| vectors.operands(count, comm).map(Allreduce);
+        if let Nonblocking(_) = call.2 {
+            return call.start_unless(|team| express::start_allreduce(team, send, recv, vectors.3), describe);
+        }
         call.make_unless(
             #[inline(always)]
-            |team| express::reduce(team, vectors.send(count), vectors.recv(count), vectors.3, None),
-            |comm| vectors.operands(count, comm).map(Allreduce),
+            |team| express::reduce(team, send, recv, vectors.3, None),
+            describe,
         )
     }
 }

@@ -3,7 +3,7 @@
 //! Each costs the sum of its stages, which choose their own algorithms. Only leaders send between hosts.
 
 use super::prelude::*;
-use crate::coll::blocking::Shortcut;
+use crate::coll::shortcuts::Shortcut;
 
 /// Makes a call among the ranks of this host, through shared memory if it can.
 async fn on_host<N: Network>(step: Step<'_, N>, call: impl Perform + Shortcut) -> Result<()> {

@@ -1,13 +1,13 @@
-//! The paths that a blocking collective tries before its general algorithm.
+//! The paths that a collective tries before its general algorithm.
 
+use super::express::ShortAllreduce;
 use super::selection::Kind;
-use super::step::Step;
 use super::*;
 use crate::error::Result;
 use crate::pml::Rank;
 
 pub trait Shortcut {
-    /// Makes the whole call, or returns `None`, on all ranks alike, to have it made over messages.
+    /// Makes the whole of a blocking call, or returns `None`, on all ranks alike, to have it made over messages.
     #[inline]
     fn shortcut(&self, _team: &Team) -> Option<Result<()>> {
         None
@@ -19,9 +19,12 @@ pub trait Shortcut {
         None
     }
 
-    /// Sends the call's messages without a future, or returns `None` before any is sent.
+    /// The call in a compact form that sends the same messages, if it has one.
+    ///
+    /// # Safety
+    /// This outlives the call.
     #[inline]
-    fn in_plain_loop(&self, _step: Step<'_, Team>) -> Option<Result<()>> {
+    unsafe fn compact(&self, _team: &Team) -> Option<ShortAllreduce> {
         None
     }
 }
@@ -82,8 +85,9 @@ impl Shortcut for Allreduce {
     }
 
     #[inline]
-    fn in_plain_loop(&self, step: Step<'_, Team>) -> Option<Result<()>> {
-        express::allreduce(step, &self.0)
+    unsafe fn compact(&self, team: &Team) -> Option<ShortAllreduce> {
+        // SAFETY: the caller's promise.
+        unsafe { ShortAllreduce::of(team, &self.0) }
     }
 }
 
