@@ -91,7 +91,8 @@ impl Access {
     fn new(file: &Rc<File>, Call { direction, pace, .. }: Call) -> Result<Self> {
         let (storage, hints) = (file.storage()?, file.hints.borrow().clone());
         let sieving = if direction == Direction::Read { hints.sieve_read } else { hints.sieve_write };
-        let method = Method { direction, is_atomic: file.is_atomic(), sieves: sieving != Switch::Disable };
+        let method =
+            Method { direction, is_atomic: file.is_atomic(), sieves: sieving != Switch::Disable, is_contended: false };
         file.pending.set(file.pending.get() + 1);
         Ok(Self { file: file.clone(), storage, hints, method, pace, view: file.view() })
     }
@@ -151,7 +152,7 @@ impl Access {
         Box::pin(collective::perform(self, places, memory))
     }
 
-    pub async fn directly(&self, places: Layout, memory: Buffer) -> Result<usize> {
+    async fn directly(&self, places: Layout, memory: Buffer) -> Result<usize> {
         Transfer { method: self.method, places, memory }.perform(&self.storage, self.pace).await
     }
 

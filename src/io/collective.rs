@@ -3,13 +3,14 @@
 use super::access::Access;
 use super::hints::{Hints, Switch};
 use super::party::decode;
+use super::transfer::{Method, Transfer};
 use super::{Direction, two_phase};
 use crate::datatype::{Buffer, Layout, Progression};
 use crate::error::Result;
 use crate::os::call;
 use crate::runtime::settings;
 use crate::runtime::wire::Wire;
-use crate::wire_struct;
+use crate::{pml, wire_struct};
 use std::cell::Cell;
 use std::io::Write;
 use std::ops::Range;
@@ -90,13 +91,18 @@ impl Stopwatch {
 pub async fn perform(access: &Access, places: Layout, memory: Buffer) -> Result<usize> {
     let (name, began, timing, party) = (call::current(), Instant::now(), Timing::default(), &access.file.party);
     let mine = Footprint::of(&places).encode();
-    let all = party.team.iallgather_bytes(&mine).await?.chunks(mine.len()).map(decode).collect::<Result<_>>()?;
+    let all: Vec<Footprint> =
+        party.team.iallgather_bytes(&mine).await?.chunks(mine.len()).map(decode).collect::<Result<_>>()?;
+    let is_contended = all.iter().filter(|footprint| footprint.bytes > 0).count() > 1 && pml::has_own_core();
     // Only a rank's own lock makes its access atomic.
     let span = two_phase_span(all, access.method.direction, &access.hints).filter(|_| !access.method.is_atomic);
     let way = if span.is_some() { "two-phase" } else { "direct" };
     let moved = match span {
         Some(span) => two_phase::perform(access, span, places, memory, &timing).await,
-        None => timing.disk.time(access.directly(places, memory)).await,
+        None => {
+            let transfer = Transfer { method: Method { is_contended, ..access.method }, places, memory };
+            timing.disk.time(transfer.perform(&access.storage, access.pace)).await
+        }
     }?;
     if settings::get().io_timing {
         let (exchange, disk) = (timing.exchange.0.get(), timing.disk.0.get());

@@ -8,7 +8,7 @@ use crate::datatype::{Buffer, Datatype, Layout, Progression, Run};
 use crate::error::Result;
 use crate::os::disk::{self, Disk};
 use crate::os::memory::PAGE;
-use crate::os::{lock, processor, skew};
+use crate::os::{copy, lock, processor, skew};
 use crate::pml;
 use crate::runtime::wire::Wire;
 use std::io;
@@ -53,6 +53,8 @@ pub struct Method {
     pub is_atomic: bool,
     /// Whether short runs may be merged.
     pub sieves: bool,
+    /// Whether ranks on other cores are known to use the file at the same time.
+    pub is_contended: bool,
 }
 
 /// The packed form of `memory`, and the file offsets of its bytes.
@@ -214,9 +216,22 @@ impl Mover<'_> {
             }
             Direction::Write => {
                 // SAFETY: the run's bytes lie in the buffer.
-                self.disk.write(offset, unsafe { std::slice::from_raw_parts(data, run.length) }).map(|()| run.length)
+                self.write(offset, unsafe { std::slice::from_raw_parts(data, run.length) }).map(|()| run.length)
             }
         }
+    }
+
+    /// Writers take turns at a local file's lock. One that fetches its data while it waits has a shorter turn.
+    fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        if !(self.transfer.method.is_contended && self.disk.is_local()) {
+            return self.disk.write(offset, data);
+        }
+        let piece = self.staging_size();
+        for (offset, data) in (offset..).step_by(piece).zip(data.chunks(piece)) {
+            copy::fetch(data);
+            self.disk.write(offset, data)?;
+        }
+        Ok(())
     }
 
     fn staged(&mut self, position: usize, run: Run) -> io::Result<usize> {

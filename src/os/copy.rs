@@ -71,6 +71,12 @@ pub fn read_ahead(line: *const u8) {
     }
 }
 
+/// Reads `data` into the cache. Prefetches alone would be dropped once too many are in flight.
+pub fn fetch(data: &[u8]) {
+    let (first, second) = data.split_at(data.len() / 2);
+    std::hint::black_box(first.iter().zip(second).step_by(LINE).fold(0, |sum, (a, b)| sum ^ a ^ b));
+}
+
 /// [`prepare_to_write`] for a short payload. A long one's stores overlap their misses anyway.
 #[inline]
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
