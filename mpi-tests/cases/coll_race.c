@@ -25,6 +25,12 @@ int main(void) {
             wrong += out[i * stride] != value(i / WORDS, round, rank * WORDS + i % WORDS);
         OK(MPI_Allgather(in, WORDS, type, out, WORDS, type, WORLD));
         for (long i = 0; i < WORDS * size; i++) wrong += out[i * stride] != value(i / WORDS, round, i % WORDS);
+        memset(out, 0, 2 * WORDS * size * sizeof *out);
+        OK(MPI_Gather(in, WORDS, type, out, WORDS, type, root, WORLD));
+        for (long i = 0; rank == root && i < WORDS * size; i++)
+            wrong += out[i * stride] != value(i / WORDS, round, i % WORDS);
+        OK(MPI_Scatter(in, WORDS, type, out, WORDS, type, root, WORLD));
+        for (long i = 0; i < WORDS; i++) wrong += out[i * stride] != value(root, round, rank * WORDS + i);
         OK(MPI_Bcast(in, WORDS, type, root, WORLD));
         for (long i = 0; i < WORDS; i++) wrong += in[i * stride] != value(root, round, i);
 

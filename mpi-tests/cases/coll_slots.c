@@ -63,10 +63,32 @@ static void exchanges(int n, int in_place) {
     free(in), free(out);
 }
 
+static void gather_and_scatter(int n, int root, int in_place) {
+    long total = (long)n * size;
+    int is_in_place = in_place && rank == root;
+    uint32_t *own = vector(n, rank), *all = rank == root ? vector(total, -1) : NULL, *back = vector(n, -1);
+    for (long i = 0; is_in_place && i < n; i++) all[((long)rank * n + i) * stride] = value(rank, i);
+    OK(MPI_Gather(is_in_place ? MPI_IN_PLACE : own, n, type, all, n, type, root, WORLD));
+    OK(MPI_Scatter(all, n, type, is_in_place ? MPI_IN_PLACE : back, n, type, root, WORLD));
+    if (all) EXPECT("gather", all, total, value(i / n, i % n));
+    EXPECT("scatter", back, n, is_in_place ? HOLE : value(rank, i));
+    free(own), free(all), free(back);
+}
+
 /* A wrong length is an error on the ranks that have it, and the next call is not disturbed. */
 static void disagreement(void) {
     int data[3] = {rank, rank, -1}, class = class_of(MPI_Bcast(data, rank == 1 ? 1 : 2, MPI_INT, 0, WORLD));
     CHECK(class == (rank == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS) && data[1] == (rank == 1), "class %d", class);
+    int all[2 * size];
+    for (int culprit = 0; culprit < 2; culprit++) {
+        class = class_of(MPI_Gather(data, rank == culprit ? 3 : 2, MPI_INT, all, 2, MPI_INT, 0, WORLD));
+        CHECK(class == (rank == 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS), "gather: class %d", class);
+        for (int i = 0; i < 2 * size; i++) all[i] = i;
+        data[1] = -1;
+        class = class_of(MPI_Scatter(all, 2, MPI_INT, data, rank == culprit ? 1 : 2, MPI_INT, 0, WORLD));
+        CHECK(rank == culprit ? class == MPI_ERR_TRUNCATE && data[1] == -1 : !class && data[1] == 2 * rank + 1,
+              "scatter: class %d", class);
+    }
 }
 
 int main(void) {
@@ -86,6 +108,7 @@ int main(void) {
             reductions(lengths[k], root, variant % 2, composition);
             if (stride == 1) reductions(lengths[k], size - 1 - root, variant % 2, MPI_SUM);
             if ((long)lengths[k] * size < 700000) exchanges(lengths[k], variant % 2);
+            if ((long)lengths[k] * size < 700000) gather_and_scatter(lengths[k], root, variant % 2);
             OK(MPI_Barrier(WORLD));
         }
     disagreement();

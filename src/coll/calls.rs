@@ -33,7 +33,7 @@ pub struct Gather {
     pub send: Option<Buffer>,
     pub recv: Option<Blocks>,
     pub root: Root,
-    /// Whether every rank knows that all blocks are of one size.
+    /// Whether every rank knows that all blocks are of one size. The root's are then [`Blocks::Even`].
     pub even: bool,
 }
 
@@ -41,7 +41,7 @@ pub struct Scatter {
     pub send: Option<Blocks>,
     pub recv: Option<Buffer>,
     pub root: Root,
-    /// Whether every rank knows that all blocks are of one size.
+    /// Whether every rank knows that all blocks are of one size. The root's are then [`Blocks::Even`].
     pub even: bool,
 }
 

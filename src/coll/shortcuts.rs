@@ -1,8 +1,10 @@
 //! The paths that a collective tries before its general algorithm.
 
+use super::direct::Role;
 use super::express::ShortAllreduce;
 use super::selection::Kind;
 use super::*;
+use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::pml::Rank;
 
@@ -119,8 +121,45 @@ impl Shortcut for Alltoall {
     }
 }
 
-impl Shortcut for Gather {}
-impl Shortcut for Scatter {}
+/// This rank's role in a gather or scatter of even blocks, and their length.
+#[inline]
+fn rooted<'a>(own: &'a Option<Buffer>, all: &'a Option<Blocks>, root: Root, even: bool) -> Option<(Role<'a>, usize)> {
+    let root = rank_of(root).filter(|_| even)?.index();
+    match (all, own.as_ref()) {
+        (Some(all), own) => Some((
+            Role::Root { all: all.whole().expect("the blocks of an even call lie side by side"), own },
+            all.block_bytes(0),
+        )),
+        (None, own) => own.map(|own| (Role::Member { own, root }, own.bytes())),
+    }
+}
+
+impl Shortcut for Gather {
+    #[inline]
+    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
+        if_long(Kind::Gather, rooted(&self.send, &self.recv, self.root, self.even)?.1)
+    }
+
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        let (role, bytes) = rooted(&self.send, &self.recv, self.root, self.even)?;
+        direct::gather(team, role, bytes)
+    }
+}
+
+impl Shortcut for Scatter {
+    #[inline]
+    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
+        if_long(Kind::Scatter, rooted(&self.recv, &self.send, self.root, self.even)?.1)
+    }
+
+    #[inline]
+    fn shortcut(&self, team: &Team) -> Option<Result<()>> {
+        let (role, bytes) = rooted(&self.recv, &self.send, self.root, self.even)?;
+        direct::scatter(team, role, bytes)
+    }
+}
+
 impl Shortcut for ReduceScatter {}
 impl Shortcut for Scan {}
 impl Shortcut for Exscan {}

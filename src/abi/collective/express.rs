@@ -25,12 +25,53 @@ pub unsafe fn bcast(team: Express<'_>, data: One, root: c_int) -> Option<Result<
 
 #[inline(always)]
 pub unsafe fn allgather(team: Express<'_>, send: One, recv: Many) -> Option<Result<()>> {
-    let Many::Even(recv) = recv else { return None };
     // SAFETY: passed on from the caller.
     unsafe {
-        let first = recv.plain()?;
-        let own = Plain::new(first.start.wrapping_add(team.rank() * first.bytes), first.bytes);
-        team.allgather(source(send, own)?, first.start)
+        let (own, all) = own_and_all(send, recv, team.rank())?;
+        team.allgather(own, all)
+    }
+}
+
+#[inline(always)]
+pub unsafe fn gather(team: Express<'_>, send: One, recv: Many, root: c_int) -> Option<Result<()>> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let (own, all) = rooted(&team, send, recv, root)?;
+        team.gather(own, all, root as usize)
+    }
+}
+
+#[inline(always)]
+pub unsafe fn scatter(team: Express<'_>, send: Many, recv: One, root: c_int) -> Option<Result<()>> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let (own, all) = rooted(&team, recv, send, root)?;
+        team.scatter(all, own, root as usize)
+    }
+}
+
+/// [`own_and_all`], where only the root has all blocks.
+#[inline(always)]
+unsafe fn rooted(team: &Express<'_>, own: One, all: Many, root: c_int) -> Option<(Plain, *mut u8)> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match root as usize {
+            root if root >= team.ranks() || !all.is_even() => None,
+            root if root == team.rank() => own_and_all(own, all, root),
+            _ => Some((own.plain()?, std::ptr::null_mut())),
+        }
+    }
+}
+
+/// The memory of this rank's block, and the start of all ranks' blocks.
+#[inline(always)]
+unsafe fn own_and_all(own: One, all: Many, rank: usize) -> Option<(Plain, *mut u8)> {
+    let Many::Even(all) = all else { return None };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let first = all.plain()?;
+        let among_all = Plain::new(first.start.wrapping_add(rank * first.bytes), first.bytes);
+        Some((source(own, among_all)?, first.start))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Gather and scatter.
 
-use super::Call;
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{self, One, Role, check_own_block, peers};
+use super::{Call, express};
 use crate::abi::prelude::*;
 use tutti::coll::{Blocks, Gather, Scatter};
 use tutti::comm::Comm;
@@ -29,20 +29,28 @@ unsafe fn sides(own: One, all: Many, role: Role, comm: &Comm) -> Result<(Option<
 unsafe fn gather(call: Call, send: One, recv: Many, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let ((root, role), even) = (arguments::root(root, comm)?, recv.is_even());
-            sides(send, recv, role, comm).map(|(send, recv)| Gather { send, recv, root, even })
-        })
+        call.make_unless(
+            #[inline(always)]
+            |team| express::gather(team, send, recv, root),
+            |comm| {
+                let ((root, role), even) = (arguments::root(root, comm)?, recv.is_even());
+                sides(send, recv, role, comm).map(|(send, recv)| Gather { send, recv, root, even })
+            },
+        )
     }
 }
 
 unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let ((root, role), even) = (arguments::root(root, comm)?, send.is_even());
-            sides(recv, send, role, comm).map(|(recv, send)| Scatter { send, recv, root, even })
-        })
+        call.make_unless(
+            #[inline(always)]
+            |team| express::scatter(team, send, recv, root),
+            |comm| {
+                let ((root, role), even) = (arguments::root(root, comm)?, send.is_even());
+                sides(recv, send, role, comm).map(|(recv, send)| Scatter { send, recv, root, even })
+            },
+        )
     }
 }
 

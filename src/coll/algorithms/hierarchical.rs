@@ -87,9 +87,11 @@ pub async fn allgather<N: Network>(step: Step<'_, N>, recv: &Blocks) -> Result<(
     let by_host = split(&packed, placement.by_host().map(bytes_of));
     let blocks_in = |host: &Buffer, ranks: &[usize]| split(host, ranks.iter().map(|&rank| recv.block_bytes(rank)));
 
-    let here = || blocks_in(&by_host[placement.host_of(step.rank())], placement.around(step.rank()));
-    let gathered = is_leader(step).then(|| Blocks::Varied(here()));
-    let even = recv.whole().is_some();
+    let (here, even) = (&by_host[placement.host_of(step.rank())], recv.whole().is_some());
+    let gathered = is_leader(step).then(|| match even {
+        true => Blocks::Even { all: here.clone(), each: recv.block_bytes(0) },
+        false => Blocks::Varied(blocks_in(here, placement.around(step.rank()))),
+    });
     on_host(step, Gather { send: Some(recv.block(step.rank())), recv: gathered, root, even }).await?;
     between_hosts(step, Allgather { send: None, recv: Blocks::Varied(by_host.clone()) }).await?;
     on_host(step, Bcast { data: packed, root }).await?;

@@ -112,14 +112,57 @@ impl<'a> Express<'a> {
             posted,
             #[inline(always)]
             |call| {
-                let (room, before) = (call.room(0, posted, None)?, me * bytes);
                 // SAFETY: the caller's promise, and each rank posts all blocks but its own.
                 unsafe {
-                    copy::short(send, room.at, before);
-                    copy::short(send.add(before + bytes), room.at.add(before), posted - before);
-                    call.publish(room);
-                    collect(call, Plain::new(send.add(before), bytes), recv, posted, |rank| place_of(me, rank) * bytes)
+                    let own = post_to_each(call, send, bytes)?;
+                    collect(call, own, recv, posted, |rank| place_of(me, rank) * bytes)
                 }
+            },
+        )
+    }
+
+    /// # Safety
+    /// On the root, as for [`Express::allgather`].
+    #[inline(always)]
+    pub unsafe fn gather(self, send: Plain, recv: *mut u8, root: usize) -> Option<Result<()>> {
+        self.run(
+            Kind::Gather,
+            send.bytes,
+            send.bytes,
+            #[inline(always)]
+            |call| {
+                if call.me() == root {
+                    // SAFETY: the caller's promise, and each rank posts one block.
+                    return unsafe { collect(call, send, recv, send.bytes, |_| 0) };
+                }
+                post(call, send).map(|()| call.finish(0))
+            },
+        )
+    }
+
+    /// # Safety
+    /// On the root, `send` has a block like `recv` for each rank. Its own is `recv` itself, or lies apart from it.
+    #[inline(always)]
+    pub unsafe fn scatter(self, send: *mut u8, recv: Plain, root: usize) -> Option<Result<()>> {
+        let (me, bytes, posted) = (self.rank(), recv.bytes, recv.bytes.saturating_mul(self.ranks() - 1));
+        self.run(
+            Kind::Scatter,
+            bytes,
+            posted,
+            #[inline(always)]
+            |call| {
+                // SAFETY: the caller's promise, and the root posts all blocks but its own.
+                unsafe {
+                    let own = match me == root {
+                        true => post_to_each(call, send, bytes)?.start.cast_const(),
+                        false => call.read(root, 0, posted)?.at.add(place_of(me, root) * bytes),
+                    };
+                    if own != recv.start {
+                        copy::short(own, recv.start, bytes);
+                    }
+                }
+                call.finish(0);
+                Ok(())
             },
         )
     }
@@ -173,6 +216,20 @@ fn post(call: &mut Call<'_>, data: Plain) -> Result<()> {
     unsafe { copy::short(data.start, room.at, data.bytes) };
     call.publish(room);
     Ok(())
+}
+
+/// Posts all blocks of `send` but this rank's, which it returns. `send` must have one of `bytes` for each rank.
+#[inline(always)]
+unsafe fn post_to_each(call: &mut Call<'_>, send: *mut u8, bytes: usize) -> Result<Plain> {
+    let (posted, before) = ((call.ranks() - 1) * bytes, call.me() * bytes);
+    let room = call.room(0, posted, None)?;
+    // SAFETY: the caller's promise, and the room takes all blocks but one.
+    unsafe {
+        copy::short(send, room.at, before);
+        copy::short(send.add(before + bytes), room.at.add(before), posted - before);
+        call.publish(room);
+        Ok(Plain::new(send.add(before), bytes))
+    }
 }
 
 /// Puts `own` and a block like it from each other rank into `recv`. `place` says where a rank's post has the block.

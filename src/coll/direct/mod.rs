@@ -13,6 +13,7 @@ mod region;
 mod tree;
 
 pub use express::Express;
+pub use movement::Role;
 
 use super::Team;
 use super::selection::{self, Kind};
@@ -110,6 +111,34 @@ pub fn alltoall(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize)
     })
 }
 
+/// Every block is `bytes` long.
+pub fn gather(team: &Team, role: Role<'_>, bytes: usize) -> Option<Result<()>> {
+    run(team, Kind::Gather, bytes, |call| {
+        let (role, agreed) = without_wrong_block(role, |own| same_size(own, bytes));
+        Some(movement::gather(call, role, bytes).and(agreed))
+    })
+}
+
+/// Every block is `bytes` long.
+pub fn scatter(team: &Team, role: Role<'_>, bytes: usize) -> Option<Result<()>> {
+    run(team, Kind::Scatter, bytes, |call| {
+        let geometry = call.region.geometry;
+        let pieces = Pieces { bytes, each: geometry.alltoall_piece(bytes)?.min(geometry.flowing_piece(bytes)) };
+        let (role, agreed) = without_wrong_block(role, |own| same_length(bytes, own.map_or(bytes, Buffer::bytes)));
+        Some(movement::scatter(call, role, pieces).and(agreed))
+    })
+}
+
+/// A root whose own block fails `check` still serves the others.
+#[inline(always)]
+fn without_wrong_block<'a>(
+    role: Role<'a>, check: impl FnOnce(Option<&Buffer>) -> Result<()>,
+) -> (Role<'a>, Result<()>) {
+    let Role::Root { all, own } = role else { return (role, Ok(())) };
+    let agreed = check(own);
+    (Role::Root { all, own: own.filter(|_| agreed.is_ok()) }, agreed)
+}
+
 /// An allreduce if there is no `root`. `output` is `None` on ranks that get no result.
 pub fn reduce(
     team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
@@ -129,7 +158,12 @@ pub fn reduce(
 
 #[inline(always)]
 fn same_size(send: Option<&Buffer>, expected: usize) -> Result<()> {
-    match send.map_or(expected, Buffer::bytes) {
+    same_length(send.map_or(expected, Buffer::bytes), expected)
+}
+
+#[inline(always)]
+fn same_length(sent: usize, expected: usize) -> Result<()> {
+    match sent {
         sent if sent == expected => Ok(()),
         sent if sent > expected => {
             Err(error!(Truncate, "{sent} bytes are sent, but only {expected} are to be received"))

@@ -127,11 +127,16 @@ pub struct Blocks<'a> {
     pub bytes: usize,
 }
 
+/// Where the bytes `range` of a rank's block lie, among blocks of `bytes`.
+#[inline(always)]
+fn in_block(rank: usize, bytes: usize, range: &Range<usize>) -> Range<usize> {
+    rank * bytes + range.start..rank * bytes + range.end
+}
+
 impl Blocks<'_> {
-    /// Where the bytes `range` of a rank's block lie.
     #[inline(always)]
     fn of(&self, rank: usize, range: &Range<usize>) -> Range<usize> {
-        rank * self.bytes + range.start..rank * self.bytes + range.end
+        in_block(rank, self.bytes, range)
     }
 
     /// Copies this rank's own data, the bytes `range` of `send`.
@@ -183,28 +188,84 @@ pub fn place_of(reader: usize, writer: usize) -> usize {
     reader - usize::from(reader > writer)
 }
 
+/// Posts the bytes `range` of each other rank's block of `from`.
+#[inline(always)]
+fn post_to_each(call: &mut Call<'_>, step: u64, from: &Buffer, bytes: usize, range: &Range<usize>) -> Result<()> {
+    let room = call.room(step, (call.ranks() - 1) * range.len(), Some(call.neighbour()))?;
+    for rank in call.others() {
+        call.fill(&room, place_of(rank, call.me()) * range.len(), from, in_block(rank, bytes, range));
+    }
+    call.publish(room);
+    Ok(())
+}
+
+/// Stores our part of such a post of `rank` as the bytes `range` of `to`.
+#[inline(always)]
+fn take_own_part(call: &mut Call<'_>, step: u64, rank: usize, to: &Buffer, range: Range<usize>) -> Result<()> {
+    let post = call.read(rank, step, (call.ranks() - 1) * range.len())?;
+    // SAFETY: the post has a piece of this length for each rank but its writer.
+    unsafe { call.store(post.skip(place_of(call.me(), rank) * range.len()), to, range) };
+    Ok(())
+}
+
 impl Exchange for Alltoall<'_> {
     #[inline(always)]
     fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
-        let (me, from) = (call.me(), self.0.send.unwrap_or(self.0.recv));
-        let room = call.room(step, (call.ranks() - 1) * range.len(), Some(call.neighbour()))?;
-        for rank in call.others() {
-            call.fill(&room, place_of(rank, me) * range.len(), from, self.0.of(rank, &range));
-        }
-        call.publish(room);
-        self.0.keep(self.0.of(me, &range), self.0.of(me, &range).start);
+        post_to_each(call, step, self.0.send.unwrap_or(self.0.recv), self.0.bytes, &range)?;
+        let own = self.0.of(call.me(), &range);
+        self.0.keep(own.clone(), own.start);
         Ok(())
     }
 
     #[inline(always)]
     fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
-        for rank in call.others() {
-            let post = call.read(rank, step, (call.ranks() - 1) * range.len())?;
-            // SAFETY: the post has a piece of this length for each rank but its writer.
-            unsafe {
-                call.store(post.skip(place_of(call.me(), rank) * range.len()), self.0.recv, self.0.of(rank, &range))
-            };
-        }
-        Ok(())
+        call.others().try_for_each(|rank| take_own_part(call, step, rank, self.0.recv, self.0.of(rank, &range)))
     }
+}
+
+/// A rank's part in a gather or scatter.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    /// `own` is `None` in place.
+    Root {
+        all: &'a Buffer,
+        own: Option<&'a Buffer>,
+    },
+    Member {
+        own: &'a Buffer,
+        root: usize,
+    },
+}
+
+/// The root's side of an allgather: alpha + p * n * beta. The others need not wait for it.
+pub fn gather(call: &mut Call<'_>, role: Role<'_>, bytes: usize) -> Result<()> {
+    let pieces = Pieces { bytes, each: call.region.geometry.flowing_piece(bytes) };
+    for step in 0..pieces.count() {
+        let range = pieces.range(step);
+        match role {
+            Role::Member { own, root } => call.post(step, own, range, root)?,
+            Role::Root { all, own } => {
+                let blocks = Blocks { send: own, recv: all, bytes };
+                blocks.keep(range.clone(), blocks.of(call.me(), &range).start);
+                Allgather(blocks).collect(call, step, range)?;
+            }
+        }
+        call.finish(step);
+    }
+    Ok(())
+}
+
+/// The root's side of an alltoall: alpha + p * n * beta.
+pub fn scatter(call: &mut Call<'_>, role: Role<'_>, pieces: Pieces) -> Result<()> {
+    for step in 0..pieces.count() {
+        match role {
+            Role::Member { own, root } => take_own_part(call, step, root, own, pieces.range(step))?,
+            Role::Root { all, .. } => post_to_each(call, step, all, pieces.bytes, &pieces.range(step))?,
+        }
+        call.finish(step);
+    }
+    if let Role::Root { all, own: Some(own) } = role {
+        own.copy_range(0, all, call.me() * pieces.bytes, pieces.bytes);
+    }
+    Ok(())
 }
