@@ -4,9 +4,11 @@ A case's ratio is the fastest peer's time over Tutti's: above 1, Tutti wins. A g
 geometric mean of its ratios.
 
 A virtual machine's cores move: one cache line's hop between them takes 0.045 us one minute and
-0.2 us the next. So a case of the probe uses only samples with a like hop, and rounds are added
-until every library has one. A case still without is marked "~" and uses them all. The groups imb,
-osu, rma and apps cannot see the hop, and take the median of their rounds.
+0.2 us the next. So a case uses only samples with a like hop, and rounds are added until every
+library has one. A case still without is marked "~" and uses them all. The group apps cannot see
+the hop, and takes the median of its rounds.
+
+A cliff is a step to twice the length that more than triples the time, in most rounds.
 """
 
 import argparse
@@ -18,7 +20,7 @@ from typing import NamedTuple
 from ..process import CommandFailed
 from ..runner import add_prefix_option, scratch_folder
 from .libraries import CORES, Library, contenders
-from .table import Row, Table, print_rows, score
+from .table import Row, Table, print_cliffs, print_rows, score
 from .workloads import Hpcc, Imb, Lammps, Osu, Probe, Workload
 
 
@@ -32,6 +34,11 @@ def osu(folder: str, names: str, ranks: int) -> list[Workload]:
     return [Osu(f"{folder}/osu_{name}", ranks) for name in names.split()]
 
 
+IMB = """PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_local Reduce_scatter
+    Reduce_scatter_block Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv
+    Bcast Barrier"""
+"""What IMB-MPI1 runs by default."""
+
 GROUPS = {
     "p2p": Group("openmpi5 openmpi5-ucx intel", [Probe("p2p", 2)]),
     "coll": Group("openmpi5 openmpi5-ucx intel", [Probe("coll", CORES)]),
@@ -42,7 +49,7 @@ GROUPS = {
     "fabric": Group(
         "openmpi5 intel mpich5", [Probe(name, 2, over_tcp=True) for name in ("p2p", "comm")]
     ),
-    "imb": Group("intel", [Imb(CORES)]),
+    "imb": Group("intel", [Imb(name, CORES) for name in IMB.split()]),
     "osu": Group(
         "intel",
         osu("pt2pt", "latency bw bibw", 2)
@@ -64,16 +71,14 @@ GROUPS = {
 
 
 def measure(group: Group, libraries: list[Library], rounds: int) -> list[Row]:
-    table = Table()
+    tables = [Table([library.name for library in libraries]) for _ in group.workloads]
     with scratch_folder() as folder:
         for done in range(3 * rounds):
-            if done >= rounds and table.is_comparable():
-                break
-            for workload in group.workloads:
-                for library in libraries:
+            for workload, table in zip(group.workloads, tables, strict=True):
+                for library in libraries if done < rounds or not table.is_comparable() else []:
                     for case, sample in workload.time(library, folder):
                         table.add(case, library.name, sample)
-    return table.rows()
+    return [row for table in tables for row in table.rows()]
 
 
 def write_csv(path: Path, results: dict[str, list[Row]]) -> None:
@@ -110,6 +115,7 @@ def main(options: argparse.Namespace) -> int:
     for name, rows in results.items():
         if result := score(rows):
             print(f"{name} {result.mean:.2f}x (worst {result.worst_case}: {result.worst:.2f}x)")
+            print_cliffs(rows)
             falls_short |= result.mean < options.at_least or result.worst < options.none_below
         else:
             print(f"{name} not measured")

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from .libraries import TUTTI
 
 NO_HOP = 1e-3
-"""What the probe reports when ranks share cores, and what other programs are given."""
+"""What the probe reports when ranks share cores, and what applications are given."""
 LIKE_HOPS = 1.7
+CLIFF = 3
+"""A step to twice the length is a cliff if the time grows more than this."""
 
 
 class Sample(NamedTuple):
@@ -27,6 +29,8 @@ class Row:
     hop: float | None
     """None if no hop time was seen by every library."""
     micros: dict[str, float]
+    growth: dict[str, float] = field(default_factory=dict)
+    """By library, the time over that at half the length, if that was timed too."""
 
     @property
     def ratio(self) -> float | None:
@@ -51,6 +55,7 @@ def alike(samples: Samples) -> Samples | None:
 
 @dataclass(frozen=True)
 class Table:
+    libraries: list[str]
     cases: dict[str, Samples] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(list))
     )
@@ -59,7 +64,20 @@ class Table:
         self.cases[case][library].append(sample)
 
     def is_comparable(self) -> bool:
-        return all(map(alike, self.cases.values()))
+        rows = self.cases.values()
+        return bool(rows) and all(len(row) == len(self.libraries) and alike(row) for row in rows)
+
+    def growth(self, case: str) -> dict[str, float]:
+        """Compares within each run, whose neighbouring lengths find the cores alike."""
+        name, _, length = case.rpartition(" ")
+        half = f"{name} {int(length) // 2}" if length.isdigit() and int(length) > 1 else ""
+        return {
+            library: median(
+                longer.micros / shorter.micros
+                for shorter, longer in zip(taken, self.cases[case][library], strict=True)
+            )
+            for library, taken in self.cases.get(half, {}).items()
+        }
 
     def rows(self) -> list[Row]:
         rows = []
@@ -68,7 +86,7 @@ class Table:
             used = matched or samples
             hop = median(sample.hop for taken in used.values() for sample in taken)
             micros = {name: median(s.micros for s in taken) for name, taken in used.items()}
-            rows.append(Row(case, hop if matched else None, micros))
+            rows.append(Row(case, hop if matched else None, micros, self.growth(case)))
         return rows
 
 
@@ -79,6 +97,13 @@ def print_rows(group: str, names: list[str], rows: list[Row]) -> None:
         times = (f"{row.micros[name]:.3f}" if name in row.micros else "-" for name in names)
         ratio = f"{row.ratio:8.2f}x" if row.ratio else ""
         print(f"{row.case:34}{hop:>7}{''.join(f'{time:>14}' for time in times)}{ratio}", flush=True)
+
+
+def print_cliffs(rows: list[Row]) -> None:
+    for name in dict.fromkeys(name for row in rows for name in row.growth):
+        steps = [(row.growth[name], row.case) for row in rows if name in row.growth]
+        cliffs, (steepest, case) = sum(growth > CLIFF for growth, _ in steps), max(steps)
+        print(f"  {name}: {cliffs} cliffs in {len(steps)} steps (steepest {case}: {steepest:.1f}x)")
 
 
 class Score(NamedTuple):

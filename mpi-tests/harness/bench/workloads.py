@@ -9,9 +9,9 @@ from typing import Protocol
 from .. import TESTS
 from ..apps import INPUTS, Report, check_hpcc_output, osu_program, write_hpcc_input
 from ..packages import need_debian, peer
-from ..process import Command
+from ..process import Command, prepare
 from .libraries import TUTTI, Library
-from .table import Sample
+from .table import LIKE_HOPS, NO_HOP, Sample
 
 Timings = Iterator[tuple[str, Sample]]
 PATIENCE_SECONDS = 60
@@ -24,11 +24,24 @@ class Workload(Protocol):
     def time(self, library: Library, folder: Path) -> Timings: ...
 
 
-def on(library: Library, *command: str | Path | int) -> Command:
-    """Puts a program of MPICH's ABI on `library`. Tutti's launcher does that by itself."""
-    if library.name == TUTTI:
-        return command
-    return ["env", f"LD_PRELOAD={peer(library.toolchain.name)}/lib/libmpi.so.12", *command]
+def run_binary(library: Library, ranks: int, command: Command, folder: Path) -> tuple[str, float]:
+    """Runs a benchmark of MPICH's ABI on `library`. Gives its output, and the hop meanwhile.
+
+    The output is empty if the run failed, or if the cores have moved between its start and end.
+    """
+    preloads = [folder / "hops.so"]
+    if not preloads[0].exists():
+        flags = ["-O2", "-shared", "-fPIC", f"-I{peer('mpich5')}/include"]
+        prepare(["gcc", *flags, TESTS / "bench/hops.c", "-o", preloads[0]], cwd=folder)
+    # Tutti's launcher puts the program on its library by itself.
+    if library.name != TUTTI:
+        preloads.append(peer(library.toolchain.name) / "lib/libmpi.so.12")
+    command = ["env", f"LD_PRELOAD={':'.join(map(str, preloads))}", *command]
+    if not (outcome := library.run(ranks, command, folder, LONG_PATIENCE_SECONDS)):
+        return "", NO_HOP
+    [hops] = re.findall(r"^# hops (\S+) (\S+)$", outcome.stdout, re.M)
+    shorter, longer = sorted(map(float, hops))
+    return outcome.stdout if longer <= LIKE_HOPS * shorter else "", shorter
 
 
 @dataclass(frozen=True)
@@ -56,24 +69,22 @@ class Probe:
 
 @dataclass(frozen=True)
 class Imb:
-    """Intel's IMB-MPI1: the same binary on every library."""
+    """One benchmark of Intel's IMB-MPI1: the same binary on every library."""
 
+    name: str
     ranks: int
 
     def time(self, library: Library, folder: Path) -> Timings:
-        command = on(library, peer("impi") / "bin/IMB-MPI1", "-npmin", self.ranks)
-        if not (outcome := library.run(self.ranks, command, folder, LONG_PATIENCE_SECONDS)):
-            return
-        for section in outcome.stdout.split("# Benchmarking ")[1:]:
-            name = section.split()[0]
-            columns: list[str] = []
-            for words in map(str.split, section.splitlines()):
-                if "#repetitions" in words:
-                    columns = words
-                elif columns and words and words[0].isdigit():
-                    row = dict(zip(columns, words, strict=True))
-                    micros = float(row.get("t_max[usec]") or row["t[usec]"])
-                    yield f"{name} {row.get('#bytes', '')}", Sample(max(micros, RESOLUTION))
+        command: Command = [peer("impi") / "bin/IMB-MPI1", "-npmin", self.ranks, self.name]
+        output, hop = run_binary(library, self.ranks, command, folder)
+        columns: list[str] = []
+        for words in map(str.split, output.splitlines()):
+            if "#repetitions" in words:
+                columns = words
+            elif columns and words and words[0].isdigit():
+                row = dict(zip(columns, words, strict=True))
+                micros = max(float(row.get("t_max[usec]") or row["t[usec]"]), RESOLUTION)
+                yield f"{self.name} {row.get('#bytes', '')}", Sample(micros, hop)
 
 
 @dataclass(frozen=True)
@@ -84,14 +95,13 @@ class Osu:
     ranks: int
 
     def time(self, library: Library, folder: Path) -> Timings:
-        command = on(library, osu_program(self.program))
-        if not (outcome := library.run(self.ranks, command, folder, LONG_PATIENCE_SECONDS)):
-            return
+        output, hop = run_binary(library, self.ranks, [osu_program(self.program)], folder)
         name = self.program.partition("osu_")[2]
-        for size, figure in re.findall(r"^(\d*) +([\d.]+) *$", outcome.stdout, re.M):
+        for size, figure in re.findall(r"^(\d*) +([\d.]+) *$", output, re.M):
             value = max(float(figure), RESOLUTION)
             # Bytes over megabytes per second is microseconds per message.
-            yield f"{name} {size}", Sample(int(size) / value if name.endswith("bw") else value)
+            micros = int(size) / value if name.endswith("bw") else value
+            yield f"{name} {size}", Sample(micros, hop)
 
 
 @dataclass(frozen=True)
