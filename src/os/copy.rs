@@ -9,7 +9,7 @@ pub const LINE: usize = 64;
 
 /// Whether a buffer this large pushes its own start out of the cache before its end is written.
 pub fn outgrows_cache(bytes: usize) -> bool {
-    bytes >= 1 << 20 && bytes >= processor::caches().last_level / 4
+    bytes >= 1 << 20 && bytes >= processor::caches().longest_kept
 }
 
 /// How much shared memory a stream of long copies should go round before it overwrites any.

@@ -14,7 +14,8 @@ const CACHE_TOPOLOGY: u32 = 0x8000_001d;
 pub struct Caches {
     pub l1: usize,
     pub l2: usize,
-    pub last_level: usize,
+    /// The longest buffer that is worth keeping in the last level, which other cores use too.
+    pub longest_kept: usize,
 }
 
 /// Kinds of processor whose long copies want different treatment.
@@ -61,23 +62,27 @@ pub fn caches() -> Caches {
         // SAFETY: sysconf takes no pointer.
         let size = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok().filter(|&bytes| bytes > 0);
         let l2 = size(libc::_SC_LEVEL2_CACHE_SIZE);
-        Caches {
-            l1: size(libc::_SC_LEVEL1_DCACHE_SIZE).unwrap_or(32 << 10),
-            l2: l2.unwrap_or(512 << 10),
-            last_level: own_third_level().or(size(libc::_SC_LEVEL3_CACHE_SIZE)).or(l2).unwrap_or(8 << 20),
-        }
+        let longest_kept = match own_third_level() {
+            // Where few cores share it, a buffer that fits only in part still gains more than its stores cost.
+            Some((bytes, sharers)) if design() == Design::EarlyZen => (3 * bytes / 2 / sharers.max(2)).max(bytes / 4),
+            Some((bytes, _)) => bytes / 4,
+            None => size(libc::_SC_LEVEL3_CACHE_SIZE).or(l2).unwrap_or(8 << 20) / 4,
+        };
+        Caches { l1: size(libc::_SC_LEVEL1_DCACHE_SIZE).unwrap_or(32 << 10), l2: l2.unwrap_or(512 << 10), longest_kept }
     });
     *CACHES
 }
 
-/// On AMD's processors the C library adds up the caches of all dies, of which a core can use only one.
-fn own_third_level() -> Option<usize> {
+/// Its bytes, and how many processors share it. On AMD's processors the C library adds up the caches of all dies, of
+/// which a core can use only one.
+fn own_third_level() -> Option<(usize, usize)> {
     if !is_amd() || __cpuid(0x8000_0000).eax < CACHE_TOPOLOGY {
         return None;
     }
     let cache = (0..8).map(|index| __cpuid_count(CACHE_TOPOLOGY, index)).find(|cache| cache.eax >> 5 & 7 == 3)?;
     let [ways, partitions, line, sets] = [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
-    Some([ways, partitions, line, sets].iter().map(|&less_one| less_one as usize + 1).product())
+    let count = |less_one: u32| less_one as usize + 1;
+    Some(([ways, partitions, line, sets].map(count).iter().product(), count(cache.eax >> 14 & 0xfff)))
 }
 
 #[cfg(test)]
@@ -96,9 +101,9 @@ mod tests {
         let reported = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size");
         let kibibytes = reported.ok().and_then(|text| text.trim().strip_suffix('K')?.parse::<usize>().ok());
         let caches = super::caches();
-        assert!(caches.l1 <= caches.l2 && caches.l2 <= caches.last_level);
-        if let (Some(kibibytes), Some(_)) = (kibibytes, super::own_third_level()) {
-            assert_eq!(caches.last_level, kibibytes << 10);
+        assert!(caches.l1 <= caches.l2 && caches.l2 <= 4 * caches.longest_kept);
+        if let (Some(kibibytes), Some((bytes, _))) = (kibibytes, super::own_third_level()) {
+            assert_eq!(bytes, kibibytes << 10);
         }
     }
 }
