@@ -12,3 +12,11 @@ pub fn ticks() -> u64 {
         START.elapsed().as_nanos() as u64
     }
 }
+
+/// This process's time on processors. It takes a system call.
+pub fn worked() -> std::time::Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

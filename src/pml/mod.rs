@@ -36,6 +36,7 @@ mod transfer;
 mod wait;
 mod watch;
 mod wires;
+mod yielding;
 
 pub use active::{Service, is_congested, on_message, post};
 pub use buffered::Allowance;

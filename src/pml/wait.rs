@@ -1,6 +1,7 @@
 //! The one way to wait: drive progress, and go from spinning to yielding to sleeping while nothing happens.
 
 use super::engine::{self, Engine, progress};
+use super::yielding::{SLOW_YIELD, Yields};
 use super::{Awaited, fetch, sleep};
 use crate::os::lock::{self, Guarded};
 use crate::os::{call, clock};
@@ -19,10 +20,6 @@ const QUICK_SPINS: u32 = 200;
 const QUICK_TURNS: u32 = 3;
 /// Waking from sleep takes tens of microseconds, which is little after this long.
 const YIELD_FOR: Duration = Duration::from_millis(2);
-/// A yield of this many clock ticks, about a millisecond, gave a whole time slice to a process that is computing.
-/// A sleeper would have been let back in.
-const SLOW_YIELD: u64 = 2_500_000;
-const SLEEPS_AFTER_SLOW_YIELDS: u32 = 32;
 /// The first nap is short, because a waker uses no fence and may miss the instant at which we fall asleep.
 const FIRST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(100);
@@ -33,9 +30,7 @@ struct Habits {
     spins: Cell<u32>,
     /// Test calls in a row that found nothing.
     idle_tests: Cell<u32>,
-    slow_yields: Cell<u32>,
-    /// Waits that are still to go straight to sleep.
-    shunned_yields: Cell<u32>,
+    yields: Cell<Yields>,
     staying_awake: Cell<bool>,
     /// Waits and work that something outside the job will end.
     outside: Cell<u32>,
@@ -48,8 +43,7 @@ static HABITS: Guarded<Habits> = Guarded::new(Habits {
     sleeper: Cell::new(None),
     spins: Cell::new(SPINS),
     idle_tests: Cell::new(0),
-    slow_yields: Cell::new(0),
-    shunned_yields: Cell::new(0),
+    yields: Cell::new(Yields::NONE),
     staying_awake: Cell::new(false),
     outside: Cell::new(0),
     long_waits: Cell::new(0),
@@ -132,7 +126,7 @@ fn take_turns_until(ready: &mut dyn FnMut() -> bool) -> bool {
         if ready() {
             return true;
         }
-        if lock::is_threaded() || HABITS.shunned_yields.get() > 0 {
+        if lock::is_threaded() || HABITS.yields.get().shunned > 0 {
             return false;
         }
         yield_core();
@@ -269,8 +263,8 @@ impl Patience<'_> {
 
 /// Lets other processes run. False if it is time to sleep instead.
 fn give_way(since: Instant) -> bool {
-    if since.elapsed() > YIELD_FOR || HABITS.shunned_yields.get() > 0 {
-        HABITS.shunned_yields.update(|waits| waits.saturating_sub(1));
+    if since.elapsed() > YIELD_FOR || HABITS.yields.get().shunned > 0 {
+        HABITS.yields.update(Yields::after_sleep);
         return false;
     }
     yield_core();
@@ -282,11 +276,7 @@ fn yield_core() {
     let began = clock::ticks();
     lock::released(std::thread::yield_now);
     let was_slow = clock::ticks().wrapping_sub(began) > SLOW_YIELD;
-    HABITS.slow_yields.update(|slow| if was_slow { slow + 4 } else { slow.saturating_sub(1) });
-    if HABITS.slow_yields.get() > 8 {
-        HABITS.slow_yields.set(8);
-        HABITS.shunned_yields.set(SLEEPS_AFTER_SLOW_YIELDS);
-    }
+    HABITS.yields.update(|yields| if was_slow { yields.after_slow(clock::worked()) } else { yields.after_quick() });
 }
 
 /// After a nap and a look for work that found none.
