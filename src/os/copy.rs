@@ -32,6 +32,13 @@ pub fn best_exchange() -> usize {
     if matches!(processor::design(), Design::EarlyZen | Design::LateZen) { 64 << 10 } else { 32 << 10 }
 }
 
+/// Whether a core that has read a neighbour's new lines owns them, as on AMD's processors, so that its own
+/// stores need not wait.
+#[inline]
+pub fn reader_owns_lines() -> bool {
+    matches!(processor::design(), Design::EarlyZen | Design::LateZen)
+}
+
 /// Starts taking a line from other cores' caches, so that a later store to it need not wait.
 #[inline(always)]
 pub fn prepare_to_write(line: *const u8) {

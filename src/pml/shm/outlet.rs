@@ -100,7 +100,7 @@ impl Shm {
     #[inline(never)]
     fn send_long(&mut self, peer: Peer, header: Header, from: &Buffer, offset: usize, bytes: usize) -> bool {
         if self.trays.borrow().can_carry(from.bytes())
-            && let Some((outlet, tray, start)) = self.tray_for(peer, bytes)
+            && let Some((outlet, tray, start)) = self.tray_for(peer, header, bytes)
         {
             // A copy is fastest if both its ends lie alike in their lines, and a receiver's buffer often lies as ours does.
             let skip = from.contiguous().map_or(0, |first| (first.addr() + offset) % copy::LINE);
@@ -118,7 +118,7 @@ impl Shm {
 
     #[inline(never)]
     fn send_short(&mut self, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let Some((outlet, tray, start)) = self.tray_for(peer, bytes) else {
+        let Some((outlet, tray, start)) = self.tray_for(peer, header, bytes) else {
             return self.send_pooled(peer, header, bytes, |_, out| {
                 fill(out);
                 Route::Cached
@@ -132,9 +132,12 @@ impl Shm {
 
     /// Takes a tray, which must then be sent. The ring has room for that.
     #[inline(always)]
-    fn tray_for(&mut self, peer: Peer, bytes: usize) -> Option<(&mut Outlet, Tray, *mut u8)> {
+    fn tray_for(&mut self, peer: Peer, header: Header, bytes: usize) -> Option<(&mut Outlet, Tray, *mut u8)> {
         let outlet = self.outlets.get_mut(peer.index())?.as_deref_mut()?;
-        let suits = Rc::ptr_eq(&outlet.receiver.segment, &self.home.segment) && outlet.ring.has_room();
+        // The pool's lines for a whole message are taken ahead of time, which only lines that are ours already beat.
+        let suits = (header.kind.is_piece() || copy::reader_owns_lines())
+            && Rc::ptr_eq(&outlet.receiver.segment, &self.home.segment)
+            && outlet.ring.has_room();
         let tray = suits.then(|| self.trays.borrow_mut().take(bytes))??;
         Some((outlet, tray, self.home.segment.tray(tray)))
     }
