@@ -124,7 +124,8 @@ pub fn post(channel: &Rc<Channel>, from: Rank, tag: Tag, buffer: impl FnOnce() -
     )
 }
 
-/// Takes the message straight from its ring, if it is the next packet there and comes within microseconds.
+/// Takes the message straight from its ring, if it is the next packet there and comes within microseconds. It prefetches
+/// for what a program is likely to do next: answer, if it has sent to that rank since its last receive, or else receive.
 #[inline(always)]
 pub fn receive(channel: &Channel, from: Rank, tag: Tag, data: impl Data) -> Option<Status> {
     let (peer, pattern) = (channel.peers().peer(from), Envelope::pattern(channel, Some(from), tag));
@@ -135,14 +136,23 @@ pub fn receive(channel: &Channel, from: Rank, tag: Tag, data: impl Data) -> Opti
             {
                 return None;
             }
+            let may_be_answered = tag.is_user() && wait::has_own_core();
+            let answer = may_be_answered.then(|| wires.shm.line_of_likely_answer(peer)).flatten();
             let inlet = wires.shm.inlet(peer)?;
+            if may_be_answered && answer.is_none() && inlet.is_ready() {
+                inlet.read_ahead();
+            }
             if !wait::spin_until(
                 #[inline(always)]
                 || inlet.is_ready(),
             ) {
                 return None;
             }
-            take(inlet, pattern, data).inspect(|_| state.packets_received += 1)
+            let status = take(inlet, pattern, data).inspect(|_| state.packets_received += 1);
+            // The line of an answer then crosses over while the program gets to its send. Any sooner, and the peer's
+            // polling would take it back first.
+            answer.inspect(|&line| copy::prepare_to_write(line));
+            status
         },
     )
 }

@@ -77,6 +77,10 @@ impl<'a> Call<'a> {
         if result.is_err() {
             self.abandon();
         }
+        if !self.region.geometry.crowded {
+            // The line of our next post then crosses over while the program gets to its next call.
+            copy::prepare_to_write(self.region.desks.inline(self.me(), self.region.next_step));
+        }
         Some(result)
     }
 

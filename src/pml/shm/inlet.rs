@@ -45,6 +45,12 @@ impl Inlet {
         self.ring.is_ready()
     }
 
+    /// For a receiver that finds packets waiting.
+    #[inline(always)]
+    pub fn read_ahead(&self) {
+        self.ring.read_ahead();
+    }
+
     /// Shows the ready packet to `take`, and consumes it unless that returns `None`.
     #[inline(always)]
     pub fn offer<T>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<T>) -> Option<T> {

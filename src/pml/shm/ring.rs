@@ -92,6 +92,12 @@ impl<'a> Writer<'a> {
         self.cursor.advance();
     }
 
+    /// Only for prefetching.
+    #[inline(always)]
+    pub fn next_cell(&self) -> *const u8 {
+        self.cursor.ahead(0)
+    }
+
     #[inline]
     pub fn written(&self) -> u64 {
         self.cursor.passed
