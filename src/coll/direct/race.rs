@@ -18,7 +18,7 @@ use std::rc::Rc;
 
 /// Shorter messages are never copied just once.
 pub const SHORTEST: usize = 32 << 10;
-/// The calls of a trial that go each way. The best of them counts, as the first find their memory cold.
+/// The calls of a trial that go each way. The first find their memory cold, so the median of the later half counts.
 const HEATS: usize = 12;
 /// Long calls need fewer: about this many bytes warm the memory.
 const WARMING_BYTES: usize = 12 << 20;
@@ -63,9 +63,12 @@ impl Race {
     }
 
     /// Takes the ticks that each heat cost its slowest rank. The further a way is behind, the later it is tried again.
-    fn judge(&mut self, ticks: [u64; 2 * HEATS]) {
-        let best = |way: usize| ticks[way * self.heats_each_way..][..self.heats_each_way].iter().copied().min();
-        let [slots, messages] = [0, 1].map(|way| best(way).unwrap_or(0));
+    fn judge(&mut self, mut ticks: [u64; 2 * HEATS]) {
+        let [slots, messages] = [0, 1].map(|way| {
+            let warm = &mut ticks[way * self.heats_each_way..][self.heats_each_way / 2..self.heats_each_way];
+            warm.sort_unstable();
+            warm[(warm.len() - 1) / 2]
+        });
         // Messages also pay for a barrier, which is not timed.
         self.winner = if messages.saturating_add(messages / 32) < slots { Way::Messages } else { Way::Slots };
         self.rest = (8 * self.rest).min(LONGEST_REST);
@@ -138,6 +141,16 @@ mod tests {
             way == Way::Messages
         };
         (0..2000).filter(one).count()
+    }
+
+    #[test]
+    fn neither_a_cold_start_nor_one_lucky_call_decides() {
+        let (mut race, mut ticks) = (Race::new(SHORTEST), [150; 2 * HEATS]);
+        ticks[HEATS - 1] = 100;
+        ticks[HEATS..].fill(130);
+        ticks[HEATS..][..HEATS / 2].fill(400);
+        race.judge(ticks);
+        assert_eq!(race.winner, Way::Messages);
     }
 
     #[test]

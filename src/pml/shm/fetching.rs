@@ -12,6 +12,9 @@ const TRIES: u32 = 3;
 const REST: u32 = 128;
 const LONGEST_REST: u32 = 2048;
 const CLEAR_LOSS: f32 = 1.5;
+/// A copy that both sides share leaves half of the data in the sender's cache. Its own time does not show that, and the
+/// pool's tries that follow it pay for it.
+const POOL_AGAINST_SHARED_COPY: f32 = 0.75;
 
 /// What else the two sides have to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +66,7 @@ impl Fetching {
         let in_all = |Cost(timed)| {
             let both_copies = timed + if writing.0 > 0.0 { writing.0 } else { timed };
             match load {
-                Load::OneWay => timed,
+                Load::OneWay => POOL_AGAINST_SHARED_COPY * timed,
                 Load::BothWays => both_copies,
                 Load::Crowded => 3.0 * timed,
             }
@@ -138,6 +141,12 @@ mod tests {
         assert!(pulls(fetching, 1 << 30, 900, 300) > 1950);
         assert!(pulls(fetching, 20_000, 100, 300) < 30);
         assert!(pulls(fetching, 1 << 30, 900, 2000) < 150);
+    }
+
+    #[test]
+    fn a_shared_copy_must_win_clearly() {
+        assert!(pulls(&mut Fetching::default(), 1 << 20, 100, 90) < 60);
+        assert!(pulls(&mut Fetching::default(), 1 << 20, 100, 60) > 1900);
     }
 
     #[test]
