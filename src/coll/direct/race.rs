@@ -19,9 +19,9 @@ use std::rc::Rc;
 /// Shorter messages are never copied just once.
 pub const SHORTEST: usize = 32 << 10;
 /// The calls of a trial that go each way. The first find their memory cold, so the median of the later half counts.
-const HEATS: usize = 12;
+const HEATS: usize = 24;
 /// Long calls need fewer: about this many bytes warm the memory.
-const WARMING_BYTES: usize = 12 << 20;
+const WARMING_BYTES: usize = 24 << 20;
 const FEWEST_HEATS: usize = 2;
 /// The calls between trials, if both ways are about as fast. Early trials also pay for memory that is new.
 const FIRST_REST: u32 = 8;
