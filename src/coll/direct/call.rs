@@ -13,7 +13,8 @@ use std::slice;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
-/// A post's label is the call's length in bytes, then the low bits of its number, then its kind, then whether the data bypassed the cache.
+/// A post's label is the call's length in bytes, then the low bits of its number, then its kind, then whether the
+/// data for other cores bypassed the cache.
 const BYPASSED: u64 = 1;
 const KIND_SHIFT: u32 = 1;
 const NUMBER_SHIFT: u32 = 8;
@@ -40,6 +41,13 @@ pub struct Piece {
     route: Option<Route>,
 }
 
+/// Whom data in our own slot is for.
+#[derive(Clone, Copy)]
+pub enum Readers {
+    All,
+    One(usize),
+}
+
 /// Room in our own slot.
 pub struct Room {
     pub at: *mut u8,
@@ -53,6 +61,11 @@ impl Piece {
     #[inline(always)]
     pub fn own(at: *const u8) -> Piece {
         Piece { at, route: None }
+    }
+
+    #[inline(always)]
+    pub fn untimed(self) -> Piece {
+        Piece { route: None, ..self }
     }
 
     #[inline(always)]
@@ -107,15 +120,20 @@ impl<'a> Call<'a> {
         (self.me() + 1..self.me() + ranks).map(move |rank| if rank < ranks { rank } else { rank - ranks })
     }
 
-    /// The next rank, which stands for all readers of a post.
+    /// The next of `readers` on another core, who stands for all such. Data for a rank that takes turns with us stays in
+    /// this core's cache, and its speed would say nothing about the routes between cores.
     #[inline(always)]
-    pub fn neighbour(&self) -> usize {
-        if self.me() + 1 < self.ranks() { self.me() + 1 } else { 0 }
+    fn on_another_core(&self, readers: Readers) -> Option<usize> {
+        let is_elsewhere = |&rank: &usize| !self.region.desks.shares_processor(rank);
+        match readers {
+            Readers::All => self.others().find(is_elsewhere),
+            Readers::One(rank) => Some(rank).filter(is_elsewhere),
+        }
     }
 
-    /// Waits until we may post `bytes` in `step`. A long copy takes the route that `reader` prefers.
+    /// Waits until we may post `bytes` in `step`. A long copy takes the route that `readers` prefer.
     #[inline(always)]
-    pub fn room(&mut self, step: u64, bytes: usize, reader: Option<usize>) -> Result<Room> {
+    pub fn room(&mut self, step: u64, bytes: usize, readers: Option<Readers>) -> Result<Room> {
         self.reached = self.reached.max(step);
         let step = self.first + step;
         while let Some(laggard) = self.region.desks.laggard(step) {
@@ -124,19 +142,20 @@ impl<'a> Call<'a> {
         if bytes <= INLINE {
             return Ok(Room { at: self.region.desks.inline(self.me(), step), bytes, step, route: None });
         }
-        let route = reader
+        let route = readers
             .filter(|_| bytes >= LONG_PIECE)
-            .map(|reader| self.region.writing.choose(&self.region.desks.all[reader].bypass_penalty.0));
+            .and_then(|readers| self.on_another_core(readers))
+            .map(|reader| self.region.writing.choose(&self.region.desks.all[reader].hints.bypass_penalty));
         Ok(Room { at: self.region.own_slot(step, bytes)?, bytes, step, route })
     }
 
     /// Copies the bytes `range` of a buffer's packed form to `offset` in `room`.
     #[inline(always)]
-    pub fn fill(&mut self, room: &Room, offset: usize, from: &Buffer, range: Range<usize>) {
+    pub fn fill(&mut self, room: &Room, offset: usize, from: &Buffer, range: Range<usize>, readers: Readers) {
         assert!(offset + range.len() <= room.bytes);
         // SAFETY: the range is inside the room, which nobody else touches before it is published.
         let out = unsafe { slice::from_raw_parts_mut(room.at.add(offset), range.len()) };
-        match room.route {
+        match room.route.filter(|_| range.len() >= LONG_PIECE && self.on_another_core(readers).is_some()) {
             Some(route) => self.region.writing.write(route, from, range.start, out),
             None => from.pack(range.start, out),
         }
@@ -154,9 +173,9 @@ impl<'a> Call<'a> {
 
     /// Posts the bytes `range` of a buffer's packed form.
     #[inline(always)]
-    pub fn post(&mut self, step: u64, from: &Buffer, range: Range<usize>, reader: usize) -> Result<()> {
-        let room = self.room(step, range.len(), Some(reader))?;
-        self.fill(&room, 0, from, range);
+    pub fn post(&mut self, step: u64, from: &Buffer, range: Range<usize>, readers: Readers) -> Result<()> {
+        let room = self.room(step, range.len(), Some(readers))?;
+        self.fill(&room, 0, from, range, readers);
         self.publish(room);
         Ok(())
     }
@@ -174,9 +193,10 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn piece(&self, rank: usize, step: u64, bytes: usize, label: u64) -> Piece {
         let route = if label & BYPASSED == 0 { Route::Cached } else { Route::Bypassed };
+        let is_telling = || bytes >= LONG_PIECE && !self.region.desks.shares_processor(rank);
         match bytes {
             ..=INLINE => Piece::own(self.region.desks.inline(rank, self.first + step)),
-            _ => Piece { at: self.region.slot(rank, self.first + step), route: Some(route) },
+            _ => Piece { at: self.region.slot(rank, self.first + step), route: is_telling().then_some(route) },
         }
     }
 
@@ -236,7 +256,7 @@ impl<'a> Call<'a> {
         let timed = sampled.map(|route| (route, clock::ticks()));
         work();
         if let Some((route, began)) = timed {
-            let advice = &self.region.desks.own.bypass_penalty.0;
+            let advice = &self.region.desks.own.hints.bypass_penalty;
             self.region.reading.record(route, bytes, clock::ticks().wrapping_sub(began), advice);
         }
     }

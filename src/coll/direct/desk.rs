@@ -24,6 +24,16 @@ pub struct Post {
 #[repr(C, align(128))]
 pub struct Lone(pub AtomicU64);
 
+/// What a rank tells those who write long pieces for it. Written by it, and seldom; relaxed.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Hints {
+    /// See [`crate::pml::Writing`].
+    pub bypass_penalty: AtomicU64,
+    /// Where the rank last ran, plus one. Zero if it has a core of its own, or has not said yet.
+    processor: AtomicU64,
+}
+
 /// One rank's words. All zeros is the state at the start.
 #[derive(Default)]
 #[repr(C)]
@@ -32,8 +42,7 @@ pub struct Desk {
     finished: Lone,
     /// Bit `r % 64` asks the rank to wake rank `r` at its next move. Set by sleepers and swapped out by the rank.
     pub sleepers: Lone,
-    /// See [`crate::pml::Writing`]. Written by it; relaxed.
-    pub bypass_penalty: Lone,
+    pub hints: Hints,
     /// The latest step in which the rank had to wait, plus one, above 16 bits of its processor. A hint; relaxed.
     waiting: Lone,
 }
@@ -122,10 +131,50 @@ impl<'a> Desks<'a> {
             .all(|theirs| theirs as u16 != processor || theirs >= ours)
     }
 
+    pub fn note_processor(&self, processor: Option<usize>) {
+        let ours = processor.map_or(0, |processor| processor as u64 + 1);
+        if self.own.hints.processor.load(Relaxed) != ours {
+            self.own.hints.processor.store(ours, Relaxed);
+        }
+    }
+
+    /// Whether `rank` and we last noted the same processor.
+    #[inline(always)]
+    pub fn shares_processor(&self, rank: usize) -> bool {
+        let ours = self.own.hints.processor.load(Relaxed);
+        ours != 0 && ours == self.all[rank].hints.processor.load(Relaxed)
+    }
+
     /// We are done with the posts of `step` and all before it.
     #[inline(always)]
     pub fn finish(&self, step: u64) {
         self.own.finished.0.store(step + 1, Release);
+    }
+}
+
+#[cfg(test)]
+impl Post {
+    fn blank() -> Post {
+        Post { stamp: AtomicU64::new(0), label: AtomicU64::new(0), inline: UnsafeCell::new([0; INLINE]) }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_share_a_processor_only_while_both_have_noted_the_same() {
+        let (all, posts) = ([(); 3].map(|()| Desk::default()), [(); 3].map(|()| Post::blank()));
+        let desks = [0, 1, 2].map(|me| Desks::new(&all, &posts, me, true));
+        let sharers = || [1, 2].map(|rank| desks[0].shares_processor(rank));
+        assert_eq!(sharers(), [false, false]);
+        desks[0].note_processor(Some(0));
+        desks[1].note_processor(Some(0));
+        assert_eq!(sharers(), [true, false]);
+        desks[2].note_processor(Some(7));
+        desks[0].note_processor(Some(7));
+        assert_eq!(sharers(), [false, true]);
     }
 }
 
@@ -144,8 +193,7 @@ mod loom_tests {
     unsafe impl Sync for Shared {}
 
     fn shared() -> Shared {
-        let post =
-            |_| Post { stamp: AtomicU64::new(0), label: AtomicU64::new(0), inline: UnsafeCell::new([0; INLINE]) };
+        let post = |_| Post::blank();
         Shared(vec![Desk::default(), Desk::default()], Default::default(), (0..2 * DEPTH).map(post).collect())
     }
 

@@ -21,6 +21,7 @@ use crate::datatype::{Buffer, Format};
 use crate::error;
 use crate::error::Result;
 use crate::op::Reduction;
+use crate::os::cpu;
 use crate::pml::{self, Rank};
 use crate::runtime::settings;
 use call::{Call, Pieces};
@@ -63,6 +64,9 @@ fn run(
     };
     if let Err(error) = pml::check_members(team.channel()) {
         return Some(Err(error));
+    }
+    if region.geometry.crowded {
+        region.desks.note_processor(cpu::current());
     }
     Call::new(&mut region, team.channel(), kind, bytes).make(algorithm)
 }

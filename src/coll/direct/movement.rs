@@ -1,6 +1,6 @@
 //! The collectives that only move data. `n` is the bytes of one rank's block, and `p` the number of ranks.
 
-use super::call::{Call, Pieces};
+use super::call::{Call, Pieces, Readers};
 use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
@@ -86,7 +86,7 @@ pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
     for step in 0..pieces.count() {
         let range = pieces.range(step);
         if call.me() == root {
-            call.post(step, data, range, if root == 0 { 1 } else { 0 })?;
+            call.post(step, data, range, Readers::All)?;
         } else {
             let piece = call.read(root, step, range.len())?;
             // SAFETY: the piece is at least as long as this part of its range.
@@ -163,7 +163,7 @@ impl Exchange for Allgather<'_> {
     fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
         let own = self.0.of(call.me(), &range);
         let (from, part) = self.0.send.map_or((self.0.recv, own.clone()), |send| (send, range.clone()));
-        call.post(step, from, part, call.neighbour())?;
+        call.post(step, from, part, Readers::All)?;
         self.0.keep(range, own.start);
         Ok(())
     }
@@ -191,9 +191,10 @@ pub fn place_of(reader: usize, writer: usize) -> usize {
 /// Posts the bytes `range` of each other rank's block of `from`.
 #[inline(always)]
 fn post_to_each(call: &mut Call<'_>, step: u64, from: &Buffer, bytes: usize, range: &Range<usize>) -> Result<()> {
-    let room = call.room(step, (call.ranks() - 1) * range.len(), Some(call.neighbour()))?;
+    let room = call.room(step, (call.ranks() - 1) * range.len(), Some(Readers::All))?;
     for rank in call.others() {
-        call.fill(&room, place_of(rank, call.me()) * range.len(), from, in_block(rank, bytes, range));
+        let offset = place_of(rank, call.me()) * range.len();
+        call.fill(&room, offset, from, in_block(rank, bytes, range), Readers::One(rank));
     }
     call.publish(room);
     Ok(())
@@ -243,7 +244,7 @@ pub fn gather(call: &mut Call<'_>, role: Role<'_>, bytes: usize) -> Result<()> {
     for step in 0..pieces.count() {
         let range = pieces.range(step);
         match role {
-            Role::Member { own, root } => call.post(step, own, range, root)?,
+            Role::Member { own, root } => call.post(step, own, range, Readers::One(root))?,
             Role::Root { all, own } => {
                 let blocks = Blocks { send: own, recv: all, bytes };
                 blocks.keep(range.clone(), blocks.of(call.me(), &range).start);

@@ -1,7 +1,7 @@
 //! Reduce and allreduce, straight from the other ranks' slots and always in rank order. `n` is the bytes of the
 //! vector, and `p` the number of ranks.
 
-use super::call::{Call, Piece, Pieces};
+use super::call::{Call, Piece, Pieces, Readers};
 use super::movement::Exchange;
 use super::region::Geometry;
 use super::tree::Tree;
@@ -145,7 +145,7 @@ fn reduce_packed(
 impl Exchange for Vector<'_> {
     #[inline(always)]
     fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
-        call.post(step, self.input, range, call.neighbour())
+        call.post(step, self.input, range, Readers::All)
     }
 
     #[inline(always)]
@@ -189,7 +189,11 @@ impl Vector<'_> {
         let Some(root) = self.root else { return self.run(call, pieces) };
         for step in 0..pieces.count() {
             let range = pieces.range(step);
-            if call.me() == root { self.collect(call, step, range) } else { call.post(step, self.input, range, root) }?;
+            if call.me() == root {
+                self.collect(call, step, range)?;
+            } else {
+                call.post(step, self.input, range, Readers::One(root))?;
+            }
             call.finish(step);
         }
         Ok(())
@@ -210,7 +214,7 @@ impl Vector<'_> {
             // SAFETY: the post is the whole vector.
             unsafe { call.store(total, output, 0..bytes) };
             if self.root.is_none() && family.len() > 1 {
-                call.post(1, output, 0..bytes, 0)?;
+                call.post(1, output, 0..bytes, Readers::All)?;
             }
         } else if let Some(output) = self.output {
             // SAFETY: our own post is the whole vector.
@@ -223,55 +227,73 @@ impl Vector<'_> {
     /// For each piece, every rank reduces one slice, and the results are gathered: 2 * alpha + n * (2 * beta + gamma).
     #[inline(never)]
     fn by_slices(&self, call: &mut Call<'_>) -> Result<()> {
-        let (me, ranks, item) = (call.me(), call.ranks(), self.combiner.item);
         let each = self.combiner.whole_items(call.region.geometry.slot_bytes);
         let pieces = Pieces { bytes: self.input.bytes(), each };
-        let reader = call.neighbour();
-        // Where the slice of `rank` lies in the vector. Slices of less than a line would only add cache misses.
-        let slice = |piece: &Range<usize>, rank: usize| {
-            let each = piece.len().div_ceil(ranks).next_multiple_of(LINE).next_multiple_of(item);
-            piece.end.min(piece.start + rank * each)..piece.end.min(piece.start + (rank + 1) * each)
-        };
-        let scatter = |call: &mut Call<'_>, piece: u64| {
-            let range = pieces.range(piece);
-            let (room, own) = (call.room(2 * piece, range.len(), Some(reader))?, slice(&range, me));
-            for part in [range.start..own.start, own.end..range.end] {
-                call.fill(&room, part.start - range.start, self.input, part);
-            }
-            call.publish(room);
-            Ok::<_, crate::error::Error>(())
-        };
-        scatter(call, 0)?;
+        self.post_operands(call, 0, pieces.range(0))?;
         for piece in 0..pieces.count() {
             let (range, step) = (pieces.range(piece), 2 * piece);
-            let own = slice(&range, me);
-            let room = call.room(step + 1, own.len(), None)?;
-            let reduced = Piece::own(room.at);
-            if !own.is_empty() {
-                self.fold(
-                    call,
-                    0..ranks,
-                    InPosts { step, bytes: range.len(), offset: own.start - range.start },
-                    own.clone(),
-                    room.at,
-                )?;
-                call.note_all_arrived();
-            }
-            call.publish(room);
+            let own = self.slice(&range, call.me(), call.ranks());
+            self.post_result(call, InPosts { step, bytes: range.len(), offset: own.start - range.start }, own)?;
             if piece + 1 < pieces.count() {
-                scatter(call, piece + 1)?;
+                self.post_operands(call, step + 2, pieces.range(piece + 1))?;
             }
-            for (output, rank) in
-                self.output.into_iter().flat_map(|output| (me..ranks).chain(0..me).map(move |rank| (output, rank)))
-            {
-                let part = slice(&range, rank);
-                if !part.is_empty() {
-                    let result = if rank == me { reduced } else { call.read(rank, step + 1, part.len())? };
+            for rank in call.others() {
+                let part = self.slice(&range, rank, call.ranks());
+                if let Some(output) = self.output.filter(|_| !part.is_empty()) {
+                    // Its speed would mislead, as another rank may have fetched it into our cache.
+                    let result = call.read(rank, step + 1, part.len())?.untimed();
                     // SAFETY: each rank posts its whole slice.
                     unsafe { call.store(result, output, part) };
                 }
             }
             call.finish(step + 1);
+        }
+        Ok(())
+    }
+
+    /// Where the slice of `rank` lies in the vector. Slices of less than a line would only add cache misses.
+    #[inline(always)]
+    fn slice(&self, piece: &Range<usize>, rank: usize, ranks: usize) -> Range<usize> {
+        let each = piece.len().div_ceil(ranks).next_multiple_of(LINE).next_multiple_of(self.combiner.item);
+        piece.end.min(piece.start + rank * each)..piece.end.min(piece.start + (rank + 1) * each)
+    }
+
+    /// Posts the other ranks' slices of `piece`. Long ones each take the route that suits their reader's core.
+    fn post_operands(&self, call: &mut Call<'_>, step: u64, piece: Range<usize>) -> Result<()> {
+        let (me, ranks, others) = (call.me(), call.ranks(), call.others());
+        let routes_differ = call.region.geometry.crowded && piece.len() >= ranks * LONG_PIECE;
+        let room = call.room(step, piece.len(), Some(Readers::All))?;
+        let mut fill = |part: Range<usize>, to| call.fill(&room, part.start - piece.start, self.input, part, to);
+        if routes_differ {
+            others.for_each(|rank| fill(self.slice(&piece, rank, ranks), Readers::One(rank)));
+        } else {
+            let own = self.slice(&piece, me, ranks);
+            fill(piece.start..own.start, Readers::All);
+            fill(own.end..piece.end, Readers::All);
+        }
+        call.publish(room);
+        Ok(())
+    }
+
+    /// Reduces the bytes `own` of all vectors, and posts the result in the next step, for the ranks that want it.
+    #[inline(always)]
+    fn post_result(&self, call: &mut Call<'_>, place: InPosts, own: Range<usize>) -> Result<()> {
+        let fold_into = |call: &mut Call<'_>, out| match own.is_empty() {
+            true => Ok(()),
+            false => self.fold(call, 0..call.ranks(), place, own.clone(), out).map(|()| call.note_all_arrived()),
+        };
+        if let Some(output) = self.output.filter(|_| own.len() >= LONG_PIECE) {
+            // The output's lines are our own, and from there the result can take the better route.
+            fold_into(call, self.result.wrapping_add(own.start))?;
+            return if self.root.is_none() { call.post(place.step + 1, output, own, Readers::All) } else { Ok(()) };
+        }
+        let room = call.room(place.step + 1, own.len(), None)?;
+        let reduced = Piece::own(room.at);
+        fold_into(call, room.at)?;
+        call.publish(room);
+        if let Some(output) = self.output.filter(|_| !own.is_empty()) {
+            // SAFETY: our post is the whole slice.
+            unsafe { call.store(reduced, output, own) };
         }
         Ok(())
     }
