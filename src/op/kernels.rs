@@ -8,10 +8,11 @@ use super::wide::{Extended, Half, Quad};
 use super::{Builtin, Kernel};
 use crate::datatype::{Format, Predefined};
 use crate::os::copy::{self, AHEAD, read_ahead};
+use crate::os::streams;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 /// The bytes of each operand that one turn of a vector loop takes.
-const BLOCK_BYTES: usize = 64;
+const BLOCK_BYTES: usize = copy::LINE;
 
 /// The kernel of `op` on the packed form of `element`, if the operation is defined for it.
 #[inline]
@@ -80,29 +81,46 @@ unsafe fn scalar<T, O: Operation<T>>(left: *const u8, right: *const u8, result: 
 
 /// A block is loaded whole before it is stored, so the loop vectorises even though `result` may be an operand.
 #[inline(always)]
-unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result: *mut u8, count: usize) {
+unsafe fn block<T, O: Operation<T>>(left: *const u8, right: *const u8, result: *mut u8) {
     #[derive(Clone, Copy)]
     #[repr(C)]
     struct Block([u8; BLOCK_BYTES]);
+    // SAFETY: each operand has a block's bytes.
+    unsafe {
+        let (a, mut b) = (left.cast::<Block>().read(), right.cast::<Block>().read());
+        let b_lanes = b.0.as_mut_ptr();
+        scalar::<T, O>(a.0.as_ptr(), b_lanes, b_lanes, BLOCK_BYTES / size_of::<T>());
+        result.cast::<Block>().write(b);
+    }
+}
+
+#[inline(always)]
+unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result: *mut u8, count: usize) {
     let lanes = BLOCK_BYTES / size_of::<T>();
     let is_long = count * size_of::<T>() > AHEAD;
     // Stores that straddle two lines are slow.
     let lead = if is_long { result.addr().wrapping_neg() % BLOCK_BYTES / size_of::<T>() } else { 0 };
     let mut at = lead * size_of::<T>();
     let blocked_bytes = at + (count - lead) / lanes * BLOCK_BYTES;
-    let read_ahead_until = if is_long && copy::gains_by_reading_ahead() { blocked_bytes } else { 0 };
+    let in_halves = is_long && streams::halves_are_faster();
+    let read_ahead_until = if is_long && !in_halves && copy::gains_by_reading_ahead() { blocked_bytes } else { 0 };
     // SAFETY: the lead, the blocks and the remainder make up the `count` elements of each operand.
     unsafe {
         scalar::<T, O>(left, right, result, lead);
+        if in_halves {
+            at = streams::side_by_side(
+                at,
+                blocked_bytes,
+                #[inline(always)]
+                |at| block::<T, O>(left.add(at), right.add(at), result.add(at)),
+            );
+        }
         while at < blocked_bytes {
             if at + AHEAD < read_ahead_until {
                 read_ahead(left.add(at + AHEAD));
                 read_ahead(right.add(at + AHEAD));
             }
-            let (a, mut b) = (left.add(at).cast::<Block>().read(), right.add(at).cast::<Block>().read());
-            let b_lanes = b.0.as_mut_ptr();
-            scalar::<T, O>(a.0.as_ptr(), b_lanes, b_lanes, lanes);
-            result.add(at).cast::<Block>().write(b);
+            block::<T, O>(left.add(at), right.add(at), result.add(at));
             at += BLOCK_BYTES;
         }
         scalar::<T, O>(left.add(at), right.add(at), result.add(at), (count - lead) % lanes);

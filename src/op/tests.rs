@@ -29,9 +29,10 @@ fn awkward_bytes(rng: &mut fastrand::Rng, length: usize) -> Vec<u8> {
 #[test]
 fn a_vector_gives_the_bits_of_its_elements_one_by_one() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for (op, named) in defined() {
+    for ((op, named), is_long) in defined().flat_map(|pair| [(pair, false), (pair, true)]) {
         let (size, skew) = (named.size(), rng.usize(0..8));
-        let [left, right] = [0; 2].map(|_| awkward_bytes(&mut rng, skew + 203 * size));
+        let count = if is_long { (crate::os::copy::AHEAD + rng.usize(64..256)) / size } else { 203 };
+        let [left, right] = [0; 2].map(|_| awkward_bytes(&mut rng, skew + count * size));
         let (left, right) = (&left[skew..], &right[skew..]);
         let singly = left.chunks(size).zip(right.chunks(size)).flat_map(|(left, right)| reduce(op, named, left, right));
         assert!(singly.eq(reduce(op, named, left, right)), "{op:?} on {named:?}");

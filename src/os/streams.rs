@@ -7,7 +7,7 @@ use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_s
 /// The shortest copy that is made here.
 pub const SHORTEST: usize = 4 * LINE;
 
-/// Whether copying two halves side by side beats the string move. The prefetcher then keeps more misses in flight, which
+/// Whether going through two halves side by side beats one stream. The prefetcher then keeps more misses in flight, which
 /// gains a sixth from a distant cache or main memory, and costs nothing from a near cache.
 #[inline]
 pub fn halves_are_faster() -> bool {
@@ -63,7 +63,7 @@ pub unsafe fn past_cache(from: *const u8, to: *mut u8, bytes: usize) {
 /// Gives `line` the offsets of an even number of lines from `start` on. Returns their end, less than two lines short of
 /// `bytes`.
 #[inline(always)]
-fn side_by_side(start: usize, bytes: usize, line: impl Fn(usize)) -> usize {
+pub fn side_by_side(start: usize, bytes: usize, line: impl Fn(usize)) -> usize {
     let half = (bytes - start) / (2 * LINE) * LINE;
     for at in (start..start + half).step_by(LINE) {
         line(at);
