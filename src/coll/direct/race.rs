@@ -23,6 +23,9 @@ const HEATS: usize = 24;
 /// Long calls need fewer: about this many bytes warm the memory.
 const WARMING_BYTES: usize = 24 << 20;
 const FEWEST_HEATS: usize = 2;
+/// A trial ends after this many calls by messages, if even the best took this many times as long as the slots do.
+const EARLY_HEATS: usize = 3;
+const HOPELESS: u64 = 2;
 /// The calls between trials, if both ways are about as fast. Early trials also pay for memory that is new.
 const FIRST_REST: u32 = 8;
 const LONGEST_REST: u32 = 1024;
@@ -58,17 +61,27 @@ impl Race {
         Race { winner: Way::Slots, resting, rest: FIRST_REST, heats: 0, heats_each_way, ticks: [0; _] }
     }
 
-    fn is_to_be_judged(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.heats == 2 * self.heats_each_way
+    }
+
+    fn is_to_be_judged(&self) -> bool {
+        self.is_complete() || self.heats == self.heats_each_way + EARLY_HEATS
     }
 
     /// Takes the ticks that each heat cost its slowest rank. The further a way is behind, the later it is tried again.
     fn judge(&mut self, mut ticks: [u64; 2 * HEATS]) {
-        let [slots, messages] = [0, 1].map(|way| {
-            let warm = &mut ticks[way * self.heats_each_way..][self.heats_each_way / 2..self.heats_each_way];
+        let warm_median = |heats: &mut [u64]| {
+            let (_, warm) = heats.split_at_mut(heats.len() / 2);
             warm.sort_unstable();
             warm[(warm.len() - 1) / 2]
-        });
+        };
+        let (slots, messages) = ticks[..self.heats].split_at_mut(self.heats_each_way);
+        let slots = warm_median(slots);
+        if !self.is_complete() && messages.iter().any(|&ticks| ticks / HOPELESS <= slots) {
+            return;
+        }
+        let messages = warm_median(messages);
         // Messages also pay for a barrier, which is not timed.
         self.winner = if messages.saturating_add(messages / 32) < slots { Way::Messages } else { Way::Slots };
         self.rest = (8 * self.rest).min(LONGEST_REST);
@@ -146,11 +159,18 @@ mod tests {
     #[test]
     fn neither_a_cold_start_nor_one_lucky_call_decides() {
         let (mut race, mut ticks) = (Race::new(SHORTEST), [150; 2 * HEATS]);
+        race.heats = 2 * HEATS;
         ticks[HEATS - 1] = 100;
         ticks[HEATS..].fill(130);
         ticks[HEATS..][..HEATS / 2].fill(400);
         race.judge(ticks);
         assert_eq!(race.winner, Way::Messages);
+    }
+
+    #[test]
+    fn only_a_hopeless_trial_ends_early() {
+        assert_eq!(by_messages(&mut Race::new(2 * SHORTEST), [100, 6400]), EARLY_HEATS, "one trial");
+        assert_eq!(by_messages(&mut Race::new(2 * SHORTEST), [100, 190]), 3 * HEATS, "three trials");
     }
 
     #[test]
