@@ -15,7 +15,11 @@ pub fn outgrows_cache(bytes: usize) -> bool {
 /// How much shared memory a stream of long copies should go round before it overwrites any.
 pub fn best_circuit() -> usize {
     let l2 = processor::caches().l2;
-    if matches!(processor::design(), Design::LateZen | Design::Skylake) { l2 / 2 } else { 4 * l2 }
+    match processor::design() {
+        Design::LateZen | Design::Skylake => l2 / 2,
+        Design::IceLake => l2,
+        Design::EarlyZen | Design::Other => 4 * l2,
+    }
 }
 
 /// The best length of pieces for `bytes` that flow one way. Shorter ones let the reader begin sooner, but its prefetcher
@@ -32,11 +36,10 @@ pub fn best_exchange() -> usize {
     if matches!(processor::design(), Design::EarlyZen | Design::LateZen) { 64 << 10 } else { 32 << 10 }
 }
 
-/// Whether a core that has read a neighbour's new lines owns them, as on AMD's processors, so that its own
-/// stores need not wait.
+/// Whether a core that has read a neighbour's new lines owns them, so that its own stores need not wait.
 #[inline]
 pub fn reader_owns_lines() -> bool {
-    matches!(processor::design(), Design::EarlyZen | Design::LateZen)
+    matches!(processor::design(), Design::EarlyZen | Design::LateZen | Design::IceLake)
 }
 
 /// Starts taking a line from other cores' caches, so that a later store to it need not wait.
@@ -87,7 +90,12 @@ pub fn fetch(data: &[u8]) {
 /// [`prepare_to_write`] for a short payload. A long one's stores overlap their misses anyway.
 #[inline]
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
-    if bytes < super::skew::SHORTEST_STRING_MOVE || bytes <= 16 << 10 && processor::design() != Design::LateZen {
+    let longest = || match processor::design() {
+        Design::LateZen => 0,
+        Design::IceLake => 8 << 10,
+        _ => 16 << 10,
+    };
+    if bytes < super::skew::SHORTEST_STRING_MOVE || bytes <= longest() {
         (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
     }
 }

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 const ZEN_5: u32 = 0x1a;
 /// Family and model of the Skylake, Cascade Lake and Cooper Lake Xeons.
 const SKYLAKE_XEON: (u32, u32) = (6, 0x55);
+/// Those of the Ice Lake Xeons.
+const ICE_LAKE_XEON: (u32, u32) = (6, 0x6a);
 /// AMD's list of the caches that this core uses.
 const CACHE_TOPOLOGY: u32 = 0x8000_001d;
 
@@ -29,6 +31,9 @@ pub enum Design {
     /// A neighbour's lines come no sooner for a burst of prefetches, and overwriting them costs less than going round
     /// more memory. Vectors of 512 bits lower the clock, for the program too.
     Skylake,
+    /// A line that a neighbour has changed passes wholly to its reader. Overwriting it there costs less than fetching it
+    /// from the third level.
+    IceLake,
     Other,
 }
 
@@ -51,6 +56,7 @@ fn design_of(is_amd: bool, signature: u32) -> Design {
         true if family < ZEN_5 => Design::EarlyZen,
         true => Design::LateZen,
         false if (family, model) == SKYLAKE_XEON => Design::Skylake,
+        false if (family, model) == ICE_LAKE_XEON => Design::IceLake,
         false => Design::Other,
     }
 }
@@ -92,7 +98,7 @@ mod tests {
     #[test]
     fn signatures_tell_the_designs_apart() {
         let intel = [0x5_0654, 0x5_0657, 0x6_06a6, 0x5_06e3].map(|signature| super::design_of(false, signature));
-        assert_eq!(intel, [Skylake, Skylake, Other, Other]);
+        assert_eq!(intel, [Skylake, Skylake, IceLake, Other]);
         assert_eq!([0xa0_0f11, 0xb0_0f21].map(|signature| super::design_of(true, signature)), [EarlyZen, LateZen]);
     }
 
