@@ -88,7 +88,8 @@ impl Fetching {
         let rest = (REST * eighths_behind).clamp(REST, LONGEST_REST);
         // The pool's first tries pay for new pages, so it soon gets more.
         let rest = if pulled < pooled { rest.min((*tried_at).max(4 * TRIES)) } else { rest };
-        if number.wrapping_sub(*tried_at) >= rest {
+        // Trays come back only while both sides of a dialogue use the pool, so they try it at the same round numbers.
+        if number.is_multiple_of(rest.next_power_of_two()) {
             *tried_at = number;
         }
         (pulled < pooled) != (number.wrapping_sub(*tried_at) < TRIES)
@@ -141,6 +142,16 @@ mod tests {
         assert!(pulls(fetching, 1 << 30, 900, 300) > 1950);
         assert!(pulls(fetching, 20_000, 100, 300) < 30);
         assert!(pulls(fetching, 1 << 30, 900, 2000) < 150);
+    }
+
+    #[test]
+    fn the_side_that_tries_the_pool_less_often_does_so_together_with_the_other() {
+        let [often, seldom] = [170, 230].map(|pooled| {
+            let fetching = &mut Fetching::default();
+            (0..5000).filter(|_| !pull_once(fetching, 1 << 17, pooled, 100)).collect::<Vec<_>>()
+        });
+        assert!(seldom.len() < often.len() && seldom.last() > Some(&LONGEST_REST));
+        assert!(seldom.iter().all(|number| often.contains(number)));
     }
 
     #[test]
