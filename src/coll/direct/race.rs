@@ -10,7 +10,7 @@ use crate::coll::selection::{self, Kind};
 use crate::datatype::{Buffer, Datatype, Predefined};
 use crate::error::Result;
 use crate::op::{Builtin, Reduction};
-use crate::os::clock;
+use crate::os::{clock, processor};
 use crate::pml;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
@@ -114,8 +114,10 @@ pub fn race(team: &Team, kind: Kind, bytes: usize, make: &dyn Fn(Way) -> Result<
     if heat.is_some() || way == Way::Messages {
         run(team, Kind::Barrier, bytes, |call| Some(movement::barrier(call))).transpose()?;
     }
-    // Left to themselves, messages would try the pool too, and so spoil their heats.
-    let make = || if way == Way::Messages { pml::with_single_copies(|| make(way)) } else { make(way) };
+    // Left to themselves, messages would try the pool too, and so spoil their heats. Only a broadcast that fits the cache
+    // can gain by that: once its root moves, it goes on trays.
+    let suits_trays = matches!(kind, Kind::Bcast) && bytes <= processor::caches().l2 / 2;
+    let make = || if way == Way::Messages && !suits_trays { pml::with_single_copies(|| make(way)) } else { make(way) };
     let Some(heat) = heat else { return make() };
     let (began, result) = (clock::ticks(), make());
     race.ticks[heat] = clock::ticks().wrapping_sub(began);
