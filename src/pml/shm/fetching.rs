@@ -8,7 +8,8 @@ const SHORTEST: usize = 16 << 10;
 const LENGTHS: usize = 6;
 /// A way is tried this many times in a row, as the first finds the caches as the other way left them.
 const TRIES: u32 = 3;
-/// The messages from one try of the slower way to the next, for each eighth by which it is behind.
+/// The messages from one try of the slower way to the next, for each eighth by which it is behind. The total is
+/// rounded up to a power of two.
 const REST: u32 = 128;
 const LONGEST_REST: u32 = 2048;
 const CLEAR_LOSS: f32 = 1.5;
