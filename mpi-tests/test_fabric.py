@@ -20,6 +20,27 @@ BARRIER = """
 int main(void) { return MPI_Init(0, 0) || MPI_Barrier(MPI_COMM_WORLD) || MPI_Finalize(); }
 """
 
+# Rank 0 starts a send to every rank before it looks at the network again. The environment ends as it began.
+FAN_OUT = """
+#include "check.h"
+int main(void) {
+    enum { COUNT = 48000 };
+    static int data[COUNT];
+    start();
+    MPI_Request sends[size];
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < COUNT; i++) data[i] = rank ? -1 : i + round;
+        for (int to = 1; !rank && to < size; to++) OK(MPI_Isend(data, COUNT, MPI_INT, to, 0, WORLD, &sends[to]));
+        if (rank) OK(MPI_Recv(data, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        else OK(MPI_Waitall(size - 1, sends + 1, MPI_STATUSES_IGNORE));
+        for (int i = 0; i < COUNT; i++) CHECK(data[i] == i + round, "item %d of round %d", i, round);
+        OK(MPI_Barrier(WORLD));
+    }
+    CHECK(!getenv("FI_OFI_RXD_MAX_UNACKED"), "a variable was left behind");
+    return finish(WORLD, "fan_out");
+}
+"""
+
 # The last rank runs a shell command while long messages go both ways between it and rank 0.
 INTERRUPTED = """
 #include "ft.h"
@@ -83,6 +104,11 @@ def test_provider(tutti: Tutti, provider: str) -> None:
         launch += ["-genv", "TUTTI_LIBFABRIC", str(peer("mpich5") / "lib/libfabric.so.1")]
     cases = ["--abi", "mpich", "--ranks", "3", "fabric_traffic", "bcast_ragged"]
     tutti.run(*suite(tutti, "cases", launch, *cases), timeout=SUITE_SECONDS).check()
+
+
+def test_udp_carries_long_messages_to_many_ranks_at_once(tutti: Tutti) -> None:
+    launch = [*FABRIC, "-genv", "FI_PROVIDER", "udp", "-n", "24"]
+    assert "PASS fan_out" in tutti.mpiexec(*launch, tutti.compile(FAN_OUT)).check().stdout
 
 
 def test_some_of_mpichs_suite(tutti: Tutti) -> None:

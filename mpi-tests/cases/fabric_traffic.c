@@ -59,7 +59,9 @@ int main(void) {
     if (rank < 2) {
         swap_lengths(1);
         swap_lengths(2);
-        CHECK(counter(session, direct) > 0, "no message went directly");
+        const char *provider = getenv("FI_PROVIDER");
+        int is_udp = provider && !strcmp(provider, "udp");
+        CHECK(!counter(session, direct) == is_udp, "%llu messages went directly", counter(session, direct));
         CHECK(!counter(session, registrations) == !getenv("TUTTI_FABRIC_REGISTER"), "registration against the setting");
     }
     CHECK(counter(session, connections) == (rank < 2), "%llu connections", counter(session, connections));

@@ -8,6 +8,7 @@ pub mod clock;
 pub mod copy;
 pub mod cpu;
 pub mod disk;
+pub mod environment;
 pub mod futex;
 pub mod lock;
 pub mod memory;

@@ -67,7 +67,7 @@ fn address_of(job: &Job, directory: &Directory, peer: Peer) -> Result<Vec<u8>> {
 impl Remote {
     /// Opens the fabric and publishes its address to the job. All ranks call this together.
     pub fn open_for_job(job: &'static Job) -> Result<Box<Remote>> {
-        let offers = Offers::query()?;
+        let offers = Offers::query(job.size())?;
         let others = if is_on_one_host(job) { Vec::new() } else { exchange_networks(job, &offers.addresses())? };
         let remote = Self::open_best(job, offers, &others)?;
         job.put(ADDRESS_KEY, remote.fabric.address())?;
@@ -77,7 +77,7 @@ impl Remote {
 
     /// Opens the fabric, to reach processes of other jobs.
     pub fn open(job: &'static Job) -> Result<Box<Remote>> {
-        Self::open_best(job, Offers::query()?, &[])
+        Self::open_best(job, Offers::query(job.size())?, &[])
     }
 
     fn open_best(job: &'static Job, offers: Offers, others: &[IpAddr]) -> Result<Box<Remote>> {

@@ -31,7 +31,7 @@ fn version() -> String {
 }
 
 fn fabric_choice(reach: Reach) -> String {
-    match Offers::query().and_then(|offers| offers.chosen(reach)) {
+    match Offers::query(1).and_then(|offers| offers.chosen(reach)) {
         Ok(offer) => {
             let (version, route) = (offer.libfabric_version(), &offer.route);
             let address = route.address.map(|address| format!(" ({address})")).unwrap_or_default();

@@ -8,7 +8,7 @@ use super::endpoint::{Refusal, Verb};
 use super::frame::{KEY_BYTES, Kind};
 use super::link::{DIRECT_COST, Posted, Remainder, State};
 use super::sys::{FI_RECV, FI_SEND};
-use super::{Events, Fabric, Notice};
+use super::{Events, Fabric, Notice, datagrams};
 use crate::ensure;
 use crate::error::Result;
 use crate::pml::Peer;
@@ -39,7 +39,7 @@ impl Fabric {
         let may_die_alone = self.options.outlives_peers || self.links.get(from).is_none_or(|link| link.is_foreign);
         // Half of the provider's receive queue stays free for frames.
         let fits = bytes <= self.limits.message_bytes && self.direct_receives < self.limits.posted_receives / 2;
-        if may_die_alone || !fits {
+        if may_die_alone || !fits || datagrams::carry(&self.route.provider) {
             return None;
         }
         // A stranger cannot guess the tag, and so cannot write into the buffer.

@@ -4,6 +4,7 @@
 //! in frames that show the receiver's password and carry a sequence number and credit. Long transfers are in `bulk`.
 
 mod bulk;
+mod datagrams;
 mod domain;
 mod endpoint;
 mod frame;
@@ -43,7 +44,7 @@ const HARDWARE_PAYLOAD: usize = 16 << 10;
 const PACKET_HEADER: usize = 64;
 const INBOXES: usize = 32;
 /// Inboxes are filled in turn, so few long ones stay in the cache. Each peer adds one, as it may stall in a frame.
-/// Only TCP holds frames back safely while there is none: `udp;ofi_rxd` stalls with so few.
+/// Only TCP leaves frames with their sender while there is none. Other providers would copy them aside.
 const FIRST_TCP_INBOXES: usize = 3;
 
 /// What a poll reports. None of these may call back into the fabric.

@@ -1,8 +1,10 @@
 //! Asks libfabric what it offers, and chooses a provider and an interface.
 
+use super::datagrams;
 use super::library::{API_VERSION, Library, keeping_signal_handlers, text};
 use super::sys::*;
 use crate::error::Result;
+use crate::os::environment;
 use crate::runtime::settings;
 use crate::{ensure, error};
 use std::cmp::Reverse;
@@ -147,14 +149,14 @@ impl Offer {
 pub struct Offers(Vec<Offer>);
 
 impl Offers {
-    pub fn query() -> Result<Offers> {
+    /// `ranks` is the size of the job.
+    pub fn query(ranks: u32) -> Result<Offers> {
         let library = Library::load()?;
         let hints = Info::hints(library)?;
         let mut list = Info { library, raw: ptr::null_mut() };
         // SAFETY: the hints are valid, and `list` takes over the result.
-        let result = keeping_signal_handlers(|| unsafe {
-            (library.getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, hints.raw, &mut list.raw)
-        });
+        let ask = || unsafe { (library.getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, hints.raw, &mut list.raw) };
+        let result = environment::with_defaults(&datagrams::settings(ranks), || keeping_signal_handlers(ask));
         if result == -(FI_ENODATA as i32) {
             let filter = std::env::var("FI_PROVIDER").map(|name| format!(" under FI_PROVIDER={name}"));
             let (version, filter) = (library.version(), filter.unwrap_or_default());

@@ -77,7 +77,7 @@ impl Node {
 }
 
 fn offers() -> Offers {
-    Offers::query().unwrap()
+    Offers::query(3).unwrap()
 }
 
 fn network(offers: impl Fn() -> Offers, size: u32, options: Options) -> Vec<Node> {
@@ -156,12 +156,28 @@ fn every_provider_carries_packets_and_bulk_in_every_mode() {
             exchange_bulk(&mut nodes);
             let counters = nodes[0].fabric.counters();
             assert_eq!(counters.registrations > nodes[0].fabric.inboxes as u64, always_register);
-            assert_eq!(counters.direct_transfers == 0, outlives_peers);
+            assert_eq!(counters.direct_transfers == 0, outlives_peers || datagrams::carry(provider));
             let Node { fabric, log } = &mut nodes[0];
             fabric.say_goodbye(log);
             assert!(!fabric.is_settled());
             run(&mut nodes, |nodes| nodes.iter().all(|node| node.fabric.is_settled()));
         }
+    }
+}
+
+#[test]
+fn a_transfer_behind_more_frames_than_inboxes_arrives_whole() {
+    let best = offers().best(Reach::ThisHost, None).unwrap().route.provider;
+    for provider in [&best, "udp;ofi_rxd", "shm"] {
+        let mut nodes = network(|| offers().of_provider(provider), 2, Options::default());
+        deliver(&mut nodes, 0, 1, b"hello");
+        deliver(&mut nodes, 1, 0, b"hello");
+        let packets: Vec<_> = (0..INBOXES + 8).map(|i| (Peer(0), pattern(i, 100))).collect();
+        assert!(packets.iter().all(|(_, packet)| nodes[0].try_send(1, packet)));
+        let (data, mut room) = (pattern(0, 1 << 20), vec![0; 1 << 20]);
+        start_bulk(&mut nodes, (0, 1), &data, &mut room, 1);
+        run(&mut nodes, |nodes| nodes[1].log.done == [1] && nodes[1].log.packets.len() == packets.len());
+        assert!(room == data && nodes[1].log.packets == packets, "wrong bytes under {provider}");
     }
 }
 
