@@ -20,7 +20,7 @@ BARRIER = """
 int main(void) { return MPI_Init(0, 0) || MPI_Barrier(MPI_COMM_WORLD) || MPI_Finalize(); }
 """
 
-# Rank 0 starts a send to every rank before it looks at the network again. The environment ends as it began.
+# Rank 0 starts a send to every rank before it looks at the network again.
 FAN_OUT = """
 #include "check.h"
 int main(void) {
@@ -30,10 +30,11 @@ int main(void) {
     MPI_Request sends[size];
     for (int round = 0; round < 3; round++) {
         for (int i = 0; i < COUNT; i++) data[i] = rank ? -1 : i + round;
-        for (int to = 1; !rank && to < size; to++) OK(MPI_Isend(data, COUNT, MPI_INT, to, 0, WORLD, &sends[to]));
+        for (int to = 1; !rank && to < size; to++)
+            OK(MPI_Isend(data, COUNT, MPI_INT, to, 0, WORLD, &sends[to]));
         if (rank) OK(MPI_Recv(data, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
         else OK(MPI_Waitall(size - 1, sends + 1, MPI_STATUSES_IGNORE));
-        for (int i = 0; i < COUNT; i++) CHECK(data[i] == i + round, "item %d of round %d", i, round);
+        for (int i = 0; i < COUNT; i++) CHECK(data[i] == i + round, "item %d", i);
         OK(MPI_Barrier(WORLD));
     }
     CHECK(!getenv("FI_OFI_RXD_MAX_UNACKED"), "a variable was left behind");
