@@ -168,6 +168,7 @@ pub fn receive_arrived(channel: &Channel, from: Rank, tag: Tag, data: impl Data)
             if !state.posted.is_empty() && !serve_posted(inlet, peer, state) {
                 return None;
             }
+            inlet.read_on(wires.packets_sent);
             take(inlet, pattern, data).inspect(|_| state.packets_received += 1)
         },
     )

@@ -32,6 +32,8 @@ pub struct Inlet {
     pool_bytes: usize,
     trays: Rc<RefCell<Trays>>,
     rings: u32,
+    /// See [`Inlet::read_on`].
+    sent_when_read: u64,
     gauge: Reading,
     pub fetching: Fetching,
     pub can_pull: bool,
@@ -49,6 +51,14 @@ impl Inlet {
     #[inline(always)]
     pub fn read_ahead(&self) {
         self.ring.read_ahead();
+    }
+
+    /// [`Reader::read_on`], unless this rank has sent since the last call: in a dialogue those lines are not filled yet.
+    #[inline(always)]
+    pub fn read_on(&mut self, packets_sent: u64) {
+        if std::mem::replace(&mut self.sent_when_read, packets_sent) == packets_sent {
+            self.ring.read_on();
+        }
     }
 
     /// Shows the ready packet to `take`, and consumes it unless that returns `None`.
@@ -228,6 +238,7 @@ impl Shm {
                 pool_bytes: sender.segment.pool_blocks() * BLOCK,
                 trays: self.trays.clone(),
                 rings: 0,
+                sent_when_read: 0,
                 gauge: Reading::default(),
                 fetching: Fetching::default(),
                 can_pull: true,

@@ -142,6 +142,13 @@ impl<'a> Reader<'a> {
         (1..AHEAD).for_each(|cells| copy::prepare_to_read(self.cursor.ahead(cells)));
     }
 
+    /// For a reader that takes one ready cell in each call, and may be close behind the writer. The very next line would
+    /// come too late to help.
+    #[inline(always)]
+    pub fn read_on(&self) {
+        copy::prepare_to_read(self.cursor.ahead(2));
+    }
+
     /// Hands the cell back to the writer.
     #[inline(always)]
     pub fn consume(&mut self) {
