@@ -3,6 +3,7 @@
 use super::Peer;
 use super::engine::{self, Engine};
 use super::packet::{read_words, write_words};
+use super::receive::Reach;
 use super::remote::Remote;
 use super::shm::{self, Alarm};
 use crate::error::Result;
@@ -120,7 +121,7 @@ impl Engine {
     /// Keeps a program that spawns again and again from running out of seats and memory.
     fn dismiss_departed_guests(&mut self) {
         let departed = self.wires.shm.departed_guests();
-        self.wires.poll(&mut self.state);
+        self.wires.poll(Reach::All, &mut self.state);
         for peer in departed {
             self.wires.shm.dismiss(peer, self.wires.directory.process_id(peer));
         }

@@ -7,7 +7,7 @@ use super::ledger::{Id, Ledger};
 use super::matching::{Posted, Unexpected};
 use super::outbox::Outboxes;
 use super::packet::Help;
-use super::receive::Arrival;
+use super::receive::{Arrival, Reach};
 use super::stash::Stash;
 use super::throttle::Throttle;
 use super::watch::Labels;
@@ -109,9 +109,14 @@ pub fn packets_received() -> u64 {
 }
 
 /// Moves messages, runs handlers and polls woken tasks, without waiting. True if anything happened.
+#[inline]
 pub fn progress() -> bool {
+    progress_as_far_as(Reach::All)
+}
+
+pub fn progress_as_far_as(reach: Reach) -> bool {
     let (moved, has_news) =
-        with(|engine| (engine.advance(), engine.state.mail.is_due() || engine.state.failures.is_due()));
+        with(|engine| (engine.advance(reach), engine.state.mail.is_due() || engine.state.failures.is_due()));
     if has_news {
         active::dispatch();
         failure::dispatch();
@@ -125,8 +130,8 @@ pub fn progress() -> bool {
 
 impl Engine {
     #[inline]
-    pub fn advance(&mut self) -> bool {
-        let mut moved = self.wires.poll(&mut self.state);
+    pub fn advance(&mut self, reach: Reach) -> bool {
+        let mut moved = self.wires.poll(reach, &mut self.state);
         if !self.state.matched.is_empty() {
             self.accept_matched();
         }

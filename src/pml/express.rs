@@ -136,10 +136,9 @@ pub fn receive(channel: &Channel, from: Rank, tag: Tag, data: impl Data) -> Opti
             {
                 return None;
             }
-            let may_be_answered = tag.is_user() && wait::has_own_core();
-            let answer = may_be_answered.then(|| wires.shm.line_of_likely_answer(peer)).flatten();
-            let inlet = wires.shm.inlet(peer)?;
-            if may_be_answered && answer.is_none() && inlet.is_ready() {
+            let (inlet, back) = wires.shm.both_ways(peer)?;
+            let answer = inlet.line_of_likely_answer(back.filter(|_| tag.is_user()));
+            if tag.is_user() && wait::has_own_core() && answer.is_none() && inlet.is_ready() {
                 inlet.read_ahead();
             }
             if !wait::spin_until(
@@ -164,11 +163,10 @@ pub fn receive_arrived(channel: &Channel, from: Rank, tag: Tag, data: impl Data)
     engine::with(
         #[inline(always)]
         |Engine { wires, state, .. }| {
-            let inlet = wires.shm.inlet(peer).filter(|inlet| inlet.is_ready())?;
+            let inlet = wires.shm.inlet_with_packet(peer)?;
             if !state.posted.is_empty() && !serve_posted(inlet, peer, state) {
                 return None;
             }
-            inlet.read_on(wires.packets_sent);
             take(inlet, pattern, data).inspect(|_| state.packets_received += 1)
         },
     )

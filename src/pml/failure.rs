@@ -2,7 +2,7 @@
 
 use super::engine::{self, Engine};
 use super::ledger::{Id, Phase};
-use super::receive::Body;
+use super::receive::{Body, Reach};
 use super::{Channel, Context, Peer, Tag, wait};
 use crate::error::{Class, Error, Result};
 use crate::os::lock::Guarded;
@@ -107,7 +107,7 @@ impl Engine {
             .extend(posted.filter_map(|entry| Some((self.wires.directory.peer_of(board.death(entry))?, None))));
         let reported = std::mem::take(&mut failures.reported);
         // What a process on this host sent before it died is whole, and is still delivered.
-        self.wires.shm.poll(&mut |peer, header, payload| self.state.deliver(peer, header, payload));
+        self.wires.shm.poll(&mut self.state.deliverer(Reach::All));
         for (peer, cause) in reported {
             if !self.state.failures.is_dead(peer) {
                 self.bury(peer, cause);
@@ -119,7 +119,7 @@ impl Engine {
 
     fn bury(&mut self, peer: Peer, cause: Option<Error>) {
         let Engine { wires, state, .. } = self;
-        wires.shm.drain(peer, &mut |peer, header, payload| state.deliver(peer, header, payload));
+        wires.shm.drain(peer, &mut state.deliverer(Reach::All));
         wires.shm.dismiss(peer, wires.directory.process_id(peer));
         if let Some(remote) = &mut wires.remote {
             remote.forget(peer);

@@ -3,6 +3,7 @@
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
+use super::receive::Reach;
 use super::shm::{LONG_PIECE, Load, Source, gaps};
 use super::{Peer, wait};
 use crate::datatype::Buffer;
@@ -100,7 +101,7 @@ impl Engine {
             }
             // The sender cannot finish, and reuse its buffer, without sending pieces. If none has come even now, then
             // what we pulled was the message. Otherwise the pieces overwrite it.
-            self.wires.shm.drain(peer, &mut |peer, header, payload| self.state.deliver(peer, header, payload));
+            self.wires.shm.drain(peer, &mut self.state.deliverer(Reach::All));
             if self.state.unbegun(receive).is_some() {
                 self.release_sender(receive, peer, offer);
             }

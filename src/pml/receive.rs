@@ -12,6 +12,14 @@ use crate::error::{Error, Result};
 use crate::os::copy;
 use std::rc::Rc;
 
+/// How far a step of progress reads in the rings.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    All,
+    /// It may stop after a whole message if no receive is left waiting. For a caller that steps on until it is content.
+    Awaited,
+}
+
 /// A message that came before its receive.
 pub struct Arrival {
     pub peer: Peer,
@@ -160,6 +168,16 @@ impl State {
         let receive = self.ledger.open(Phase::Posted, channel, pattern, peer, buffer);
         self.posted.push(pattern, receive);
         Transfer::pending(receive)
+    }
+
+    /// [`State::deliver`], which also tells whether more is wanted.
+    #[inline(always)]
+    pub fn deliverer(&mut self, reach: Reach) -> impl FnMut(Peer, Header, &[u8]) -> bool {
+        #[inline(always)]
+        move |peer, header, payload| {
+            self.deliver(peer, header, payload);
+            reach == Reach::All || header.kind != Kind::Eager || !self.posted.is_empty()
+        }
     }
 
     /// Acts on a packet. One that is malformed, or is about a transfer that has ended, is dropped.

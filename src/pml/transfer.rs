@@ -2,6 +2,7 @@
 
 use super::engine::{self, Engine};
 use super::ledger::{Id, Outcome, Phase};
+use super::receive::Reach;
 use super::{Channel, Status, wait};
 use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
@@ -162,7 +163,7 @@ impl Engine {
                 let is_own = record.peer == Some(engine::me());
                 self.ask_to_withdraw(id);
                 // Programs expect to learn at once what became of a message to themselves.
-                while is_own && matches!(self.state.ledger[id].phase, Phase::Withdrawing) && self.advance() {}
+                while is_own && matches!(self.state.ledger[id].phase, Phase::Withdrawing) && self.advance(Reach::All) {}
             }
             Phase::Queued => self.state.ledger.finish_with(id, Status::CANCELLED),
             Phase::Posted => {

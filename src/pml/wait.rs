@@ -1,6 +1,7 @@
 //! The one way to wait: drive progress, and go from spinning to yielding to sleeping while nothing happens.
 
-use super::engine::{self, Engine, progress};
+use super::engine::{self, Engine, progress, progress_as_far_as};
+use super::receive::Reach;
 use super::yielding::{SLOW_YIELD, Yields};
 use super::{Awaited, fetch, sleep};
 use crate::os::lock::{self, Guarded};
@@ -83,7 +84,7 @@ fn wait<T>(awaited: Option<&Awaited<'_>>, mut ready: impl FnMut() -> Option<T>) 
     }
     let mut patience = Patience { call: call::current(), awaited, polls: 0, idle: None };
     loop {
-        let happened = progress();
+        let happened = progress_as_far_as(Reach::Awaited);
         if let Some(value) = ready() {
             return value;
         }
@@ -151,10 +152,20 @@ fn spin(spins: u32, mut ready: impl FnMut() -> bool) -> bool {
     ready()
 }
 
-/// Progress for a call that does not wait. A program that spins on such calls gives way like one that waits. False
-/// if nothing has changed.
-pub fn progress_once() -> bool {
-    if progress() {
+/// Looks, and if that finds nothing, looks again with all that has arrived by now.
+#[inline]
+pub fn test<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    look().or_else(|| step(Reach::Awaited).then(|| look().or_else(|| progress().then(look).flatten())).flatten())
+}
+
+/// Progress for a call that does not wait.
+pub fn progress_once() {
+    step(Reach::All);
+}
+
+/// A program that spins on such steps gives way like one that waits. False if nothing has changed.
+fn step(reach: Reach) -> bool {
+    if progress_as_far_as(reach) {
         HABITS.idle_tests.set(0);
         return true;
     }

@@ -3,6 +3,7 @@
 use super::directory::Directory;
 use super::engine::State;
 use super::packet::Header;
+use super::receive::Reach;
 use super::remote::Remote;
 use super::shm::{self, Shm};
 use super::{Peer, engine};
@@ -67,8 +68,8 @@ impl Wires {
     }
 
     #[inline]
-    pub fn poll(&mut self, state: &mut State) -> bool {
-        let moved = self.shm.poll(&mut |peer, header, payload| state.deliver(peer, header, payload));
+    pub fn poll(&mut self, reach: Reach, state: &mut State) -> bool {
+        let moved = self.shm.poll(&mut state.deliverer(reach));
         moved | self.remote.as_mut().is_some_and(|remote| remote.poll(&self.directory, state))
     }
 

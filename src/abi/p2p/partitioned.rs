@@ -5,7 +5,7 @@ use crate::abi::communicator::CommObject;
 use crate::abi::info;
 use crate::abi::prelude::*;
 use crate::abi::request::{self, Special};
-use tutti::pml::{PartitionedReceive, PartitionedSend};
+use tutti::pml::{self, PartitionedReceive, PartitionedSend};
 
 /// All partitions as one message, and their number.
 fn whole(mut half: Half, partitions: c_int, info: MPI_Info) -> Result<(Half, usize)> {
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn PMPI_Parrived(request: MPI_Request, partition: c_int, f
         let has_arrived = request == MPI_REQUEST_NULL
             || match request::special(request, blamed)? {
                 Some(Special::PartitionedReceive(receive)) => {
-                    request::test(|| receive.has_arrived(partition).map(|yes| yes.then_some(())).transpose())
+                    pml::test(|| receive.has_arrived(partition).map(|yes| yes.then_some(())).transpose())
                         .transpose()?
                         .is_some()
                 }

@@ -30,8 +30,7 @@ unsafe fn probe(
                 let look = || look().transpose();
                 match flag {
                     Some(_) => {
-                        let found =
-                            request::test(|| if pml::has_overtaken(channel, from, tag) { None } else { look() });
+                        let found = pml::test(|| if pml::has_overtaken(channel, from, tag) { None } else { look() });
                         channel.barriers.show();
                         found.transpose()?
                     }

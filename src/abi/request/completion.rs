@@ -56,7 +56,7 @@ impl Manner {
     #[inline(always)]
     fn look<T>(self, mut look: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
         let look = || look().transpose();
-        if self == Manner::Wait { pml::wait_until(look).map(Some) } else { super::test(look).transpose() }
+        if self == Manner::Wait { pml::wait_until(look).map(Some) } else { pml::test(look).transpose() }
     }
 
     /// Writes the status of a request that is not pending, retires it, and returns its error.

@@ -9,7 +9,7 @@ use super::prelude::*;
 use generalized::Generalized;
 use std::cell::Cell;
 use tutti::os::lock::Guarded;
-use tutti::pml::{self, PartitionedReceive, PartitionedSend, Request, Status};
+use tutti::pml::{PartitionedReceive, PartitionedSend, Request, Status};
 
 pub static REQUESTS: Table<MPI_Request, Entry> = Table::new(|_| None);
 
@@ -66,12 +66,6 @@ pub fn special(handle: MPI_Request, blamed: &mut Blamed) -> Result<Option<Specia
         blamed.clone_from(&entry.owner);
         entry.special.clone()
     })
-}
-
-/// Looks, and if that finds nothing, makes a step of progress, and looks again if it changed anything.
-#[inline]
-pub fn test<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    look().or_else(|| pml::progress_once().then(look).flatten())
 }
 
 fn start(handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {

@@ -7,13 +7,14 @@ use super::fetching::{Fetching, Load};
 use super::gauge::{LONG_PIECE, Reading};
 use super::parcel::Parcel;
 use super::pool::BLOCK;
-use super::ring::Reader;
+use super::ring::{Reader, Writer};
 use super::segment::{Control, TRAY_ROOM};
 use super::trays::Trays;
+use super::turns::Turns;
 use super::{LENGTH_SHIFT, PARCEL, Place, Shm, slot};
-use crate::os::clock;
+use crate::os::{clock, copy};
 use crate::pml::packet::{Header, Kind};
-use crate::pml::{Peer, engine};
+use crate::pml::{Peer, engine, wait};
 use crate::runtime::{ProcessId, Sleeper};
 use std::cell::RefCell;
 use std::ops::Range;
@@ -32,8 +33,7 @@ pub struct Inlet {
     pool_bytes: usize,
     trays: Rc<RefCell<Trays>>,
     rings: u32,
-    /// See [`Inlet::read_on`].
-    sent_when_read: u64,
+    turns: Turns,
     gauge: Reading,
     pub fetching: Fetching,
     pub can_pull: bool,
@@ -53,12 +53,11 @@ impl Inlet {
         self.ring.read_ahead();
     }
 
-    /// [`Reader::read_on`], unless this rank has sent since the last call: in a dialogue those lines are not filled yet.
+    /// For a reader that is about to take a packet. If that answers one on our ring `back`, this gives the line of our
+    /// next one there, which is only for prefetching.
     #[inline(always)]
-    pub fn read_on(&mut self, packets_sent: u64) {
-        if std::mem::replace(&mut self.sent_when_read, packets_sent) == packets_sent {
-            self.ring.read_on();
-        }
+    pub fn line_of_likely_answer(&mut self, back: Option<&Writer<'_>>) -> Option<*const u8> {
+        back.filter(|back| self.turns.note(back.written(), self.ring.read())).map(Writer::next_cell)
     }
 
     /// Shows the ready packet to `take`, and consumes it unless that returns `None`.
@@ -113,15 +112,17 @@ impl Inlet {
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
     ///
     /// If it `may_pause`, it stops at a long piece that follows a handshake. Otherwise the sender would stand idle
-    /// while we copy, for want of our answer or of our own pieces.
+    /// while we copy, for want of our answer or of our own pieces. In a [dialogue](super::turns) it also stops once
+    /// `deliver` says that no more is wanted.
     #[inline(never)]
-    fn drain(&mut self, peer: Peer, may_pause: bool, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+    fn drain(&mut self, peer: Peer, may_pause: bool, deliver: &mut impl FnMut(Peer, Header, &[u8]) -> bool) -> bool {
         let (mut left, mut is_answer_due) = (self.ring.capacity(), false);
         while left > 0 && self.is_ready() {
-            if left < self.ring.capacity() {
+            let is_dialogue = self.turns.is_dialogue(self.ring.read());
+            if left < self.ring.capacity() && !is_dialogue {
                 self.ring.read_ahead();
             }
-            let delivered = self.offer(
+            let wants_more = self.offer(
                 #[inline(always)]
                 |header, payload| {
                     if header.kind != Kind::Eager {
@@ -130,14 +131,14 @@ impl Inlet {
                         }
                         is_answer_due |= may_pause && matches!(header.kind, Kind::Offer | Kind::Accept);
                     }
-                    deliver(peer, header, payload);
-                    Some(())
+                    Some(deliver(peer, header, payload))
                 },
             );
-            if delivered.is_none() {
+            let Some(wants_more) = wants_more else { break };
+            left -= 1;
+            if may_pause && is_dialogue && !wants_more {
                 break;
             }
-            left -= 1;
         }
         left < self.ring.capacity()
     }
@@ -149,14 +150,42 @@ impl Shm {
         self.inlets.get_mut(peer.index())?.as_deref_mut()
     }
 
-    /// Delivers the packets that have arrived. True if there were any.
+    /// Also gives our ring back to `peer`, unless we share our core: lines then seldom cross between cores.
+    #[inline(always)]
+    pub fn both_ways(&mut self, peer: Peer) -> Option<(&mut Inlet, Option<&Writer<'static>>)> {
+        let outlet = self.outlets.get(peer.index()).and_then(Option::as_deref).filter(|_| wait::has_own_core());
+        Some((self.inlets.get_mut(peer.index())?.as_deref_mut()?, outlet.map(|outlet| &outlet.ring)))
+    }
+
+    /// The inlet from `peer`, if a packet is ready there, for a receive that need not wait. It does not look if we are
+    /// likely to send there next, as the cache miss would hold up that send.
+    #[inline(always)]
+    pub fn inlet_with_packet(&mut self, peer: Peer) -> Option<&mut Inlet> {
+        let (inlet, back) = self.both_ways(peer)?;
+        if back.is_some_and(|back| inlet.turns.is_ours(back.written(), inlet.ring.read())) || !inlet.is_ready() {
+            return None;
+        }
+        match inlet.line_of_likely_answer(back) {
+            Some(line) => copy::prepare_to_write(line),
+            None => inlet.ring.read_on(),
+        }
+        Some(inlet)
+    }
+
+    /// Delivers packets that have arrived, and all of them if `deliver` always wants more. True if there were any.
     #[inline]
-    pub fn poll(&mut self, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+    pub fn poll(&mut self, deliver: &mut impl FnMut(Peer, Header, &[u8]) -> bool) -> bool {
         let mut any = false;
         for position in 0..self.watched.len() {
             let peer = self.watched[position];
-            if let Some(inlet) = self.inlet(peer).filter(|inlet| inlet.is_ready()) {
+            if self.inlet(peer).is_some_and(|inlet| inlet.is_ready())
+                && let Some((inlet, back)) = self.both_ways(peer)
+            {
+                inlet.line_of_likely_answer(back);
                 any |= inlet.drain(peer, true, deliver);
+                if let Some(back) = back.filter(|_| inlet.turns.is_dialogue(inlet.ring.read())) {
+                    copy::prepare_to_write(back.next_cell());
+                }
             }
         }
         if self.porch.summary.load(Relaxed) != 0 {
@@ -172,7 +201,7 @@ impl Shm {
 
     /// Delivers all that `peer` had sent when this was called.
     #[inline(never)]
-    pub fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+    pub fn drain(&mut self, peer: Peer, deliver: &mut impl FnMut(Peer, Header, &[u8]) -> bool) -> bool {
         self.inlet(peer).is_some_and(|inlet| inlet.drain(peer, false, deliver))
     }
 
@@ -182,7 +211,7 @@ impl Shm {
     }
 
     #[inline(never)]
-    fn answer_bells(&mut self, deliver: &mut impl FnMut(Peer, Header, &[u8])) -> bool {
+    fn answer_bells(&mut self, deliver: &mut impl FnMut(Peer, Header, &[u8]) -> bool) -> bool {
         let mut any = false;
         for first in set_bits(self.porch.summary.swap(0, Acquire)) {
             for word in (first..self.porch.bells.len()).step_by(64) {
@@ -238,7 +267,7 @@ impl Shm {
                 pool_bytes: sender.segment.pool_blocks() * BLOCK,
                 trays: self.trays.clone(),
                 rings: 0,
-                sent_when_read: 0,
+                turns: Turns::default(),
                 gauge: Reading::default(),
                 fetching: Fetching::default(),
                 can_pull: true,

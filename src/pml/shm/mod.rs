@@ -15,6 +15,7 @@ mod ring;
 mod segment;
 mod single;
 mod trays;
+mod turns;
 
 pub use borrowed::Source;
 pub use fetching::Load;

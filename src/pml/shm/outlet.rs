@@ -21,7 +21,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::compiler_fence;
 
 pub struct Outlet {
-    ring: Writer<'static>,
+    pub(super) ring: Writer<'static>,
     pub control: &'static Control,
     sleeper: &'static Sleeper,
     porch: Porch,
@@ -29,8 +29,6 @@ pub struct Outlet {
     /// Each block that the peer holds, and how many cells it must consume to be done with it.
     held: VecDeque<(usize, u64)>,
     quota: usize,
-    /// See [`Shm::line_of_likely_answer`].
-    written_when_asked: u64,
     pub gauge: Writing,
     /// Keeps the mapping that the references above point into.
     pub(super) receiver: Place,
@@ -200,14 +198,6 @@ impl Shm {
         self.pool.place_for(bytes)
     }
 
-    /// The line of the next packet for `peer`, if one has gone there since this was last asked. Only for prefetching.
-    #[inline(always)]
-    pub fn line_of_likely_answer(&mut self, peer: Peer) -> Option<*const u8> {
-        let outlet = self.outlets.get_mut(peer.index())?.as_deref_mut()?;
-        let written = outlet.ring.written();
-        (std::mem::replace(&mut outlet.written_when_asked, written) != written).then(|| outlet.ring.next_cell())
-    }
-
     #[inline]
     pub fn has_outlet(&self, peer: Peer) -> bool {
         matches!(self.outlets.get(peer.index()), Some(Some(_)))
@@ -233,7 +223,6 @@ impl Shm {
             seat,
             held: VecDeque::new(),
             quota,
-            written_when_asked: 0,
             gauge: Writing::default(),
             receiver: place,
         }));

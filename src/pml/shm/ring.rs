@@ -156,6 +156,11 @@ impl<'a> Reader<'a> {
         self.consumed.store(self.cursor.passed, Release);
     }
 
+    #[inline(always)]
+    pub fn read(&self) -> u64 {
+        self.cursor.passed
+    }
+
     pub fn capacity(&self) -> usize {
         self.cursor.cells.len()
     }
