@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::runtime::settings::{self, Choice};
 use std::rc::Rc;
 
-/// Above this, a handshake costs less than is gained by the two sides copying at the same time.
-pub const EAGER_LIMIT: usize = 16 << 10;
+/// What fits on one tray. Above this, a handshake costs less than is gained by the two sides copying at the same time.
+pub const EAGER_LIMIT: usize = 32 << 10;
 
 /// Sends, and returns once the buffer may be reused.
 #[inline(always)]
