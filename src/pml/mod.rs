@@ -56,7 +56,7 @@ pub use picture::{Awaited, unmatched_messages};
 pub use receive::{Message, claim, irecv, probe, recv, recv_bytes};
 pub use remote::fabric_counters;
 pub use request::Request;
-pub use send::{isend, send};
+pub use send::{EAGER_LIMIT, isend, send};
 pub use shm::{Alarm, LONG_PIECE, Reading, Route, Writing};
 pub use task::{Signal, Task, block_on, poll_until, spawn, yield_now};
 pub use threads::{offload, start_progress_thread};

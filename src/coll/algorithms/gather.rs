@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::scatter::Subtree;
+use crate::pml::EAGER_LIMIT;
 
 impl Perform for Gather {
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
@@ -10,15 +11,20 @@ impl Perform for Gather {
         };
         let own = self.send.as_ref().map_or(0, Buffer::bytes);
         let each = self.recv.as_ref().map_or(own, |recv| recv.block_bytes(0));
+        let keep_own = || match (&self.send, &self.recv) {
+            (Some(send), Some(recv)) => step.copy_block(send, &recv.block(step.rank()), self.even),
+            _ => Ok(()),
+        };
+        // The others are writing their blocks meanwhile. With longer ones they would be waiting for us.
+        let keeps_first = own <= EAGER_LIMIT;
+        if keeps_first {
+            keep_own()?;
+        }
         match step.choose(Kind::Gather, each, self.even) {
             Algorithm::Binomial => Box::pin(binomial(step, self, root.index(), each)).await?,
             _ => linear(step, self).await?,
         }
-        // Last, as the others cannot return before their blocks are taken.
-        match (&self.send, &self.recv) {
-            (Some(send), Some(recv)) => step.copy_block(send, &recv.block(step.rank()), self.even),
-            _ => Ok(()),
-        }
+        if keeps_first { Ok(()) } else { keep_own() }
     }
 }
 
