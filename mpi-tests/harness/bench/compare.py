@@ -41,6 +41,7 @@ IMB = """PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_local Reduc
 
 GROUPS = {
     "p2p": Group("openmpi5 openmpi5-ucx intel", [Probe("p2p", 2)]),
+    "turns": Group("openmpi5 openmpi5-ucx intel", [Probe("turns", 2)]),
     "coll": Group("openmpi5 openmpi5-ucx intel", [Probe("coll", CORES)]),
     "comm": Group("openmpi5 openmpi5-ucx mpich4", [Probe("comm", CORES)]),
     "io": Group("openmpi5 mpich5", [Probe("io", CORES)]),
