@@ -20,7 +20,7 @@ Launch = Callable[[str | Path, int], str]
 SEND_WAITS = r"""
 #include "check.h"
 int main(void) {
-    static char data[64 << 10];
+    static char data[32 << 10];
     int done = 0;
     MPI_Request send = MPI_REQUEST_NULL;
     start();

@@ -14,7 +14,7 @@ int main(void) {
     start();
     unsigned seed = 1;
     for (long round = 0; round < ROUNDS; round++) {
-        int count = 4097 + rand_r(&seed) % (LONGEST - 4097), sender = round / 100 % 2;
+        int count = 2049 + rand_r(&seed) % (LONGEST - 2049), sender = round / 100 % 2;
         double dawdle = rand_r(&seed) % 100 * 1e-6;
         MPI_Request request;
         if (rank == sender) fill(round, count);

@@ -6,7 +6,7 @@
 
 enum { BURST = 12, ROUNDS = 24, GUARD = 0xEE };
 static const int LENGTHS[] = {0,   1,    3,    8,    17,    32,    33,    63,    2048,  4095,
-                              4096, 8191, 32768, 32769, 65536, 65537, 70001, 300007};
+                              4096, 8191, 16384, 16385, 32768, 32769, 65536, 65537, 70001, 300007};
 static MPI_Datatype every_other;
 
 static unsigned char byte_of(int from, int message, int i) { return (from * 31 + message * 7 + i) % 199; }

@@ -216,6 +216,10 @@ impl Ledger {
         self.unfinished_sends
     }
 
+    pub fn unfinished_receives(&self) -> usize {
+        self.unfinished - self.unfinished_sends
+    }
+
     pub fn unfinished(&self) -> impl Iterator<Item = (Id, &Record)> {
         let records = self.records.iter().enumerate().filter_map(|(slot, record)| Some((slot, record.as_ref()?)));
         let open = records.filter(|(_, record)| !matches!(record.phase, Phase::Finished));

@@ -10,8 +10,11 @@ use crate::error::Result;
 use crate::runtime::settings::{self, Choice};
 use std::rc::Rc;
 
-/// What fits on one tray. Above this, a handshake costs less than is gained by the two sides copying at the same time.
-pub const EAGER_LIMIT: usize = 32 << 10;
+/// Above this, a handshake costs less than is gained by the two sides copying at the same time.
+pub const EAGER_LIMIT: usize = 16 << 10;
+/// With up to this many receives under way, a rank is taken to be swapping messages, so both sides copy anyway. With
+/// more, all that it sent before it received would outgrow the cache.
+const FEW_RECEIVES: usize = 8;
 
 /// Sends, and returns once the buffer may be reused.
 #[inline(always)]
@@ -65,6 +68,7 @@ impl Engine {
             Some(remote) => remote.max_payload(),
             // Where ranks share cores, a handshake costs two context switches.
             None if !wait::has_own_core() || peer == engine::me() => shm::MAX_PAYLOAD,
+            None if (1..=FEW_RECEIVES).contains(&self.state.ledger.unfinished_receives()) => shm::TRAY,
             None => EAGER_LIMIT,
         }
     }

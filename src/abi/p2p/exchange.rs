@@ -7,7 +7,7 @@ use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
-use tutti::pml::{self, Mode, Outcome};
+use tutti::pml::{self, Mode, Outcome, Transfer};
 
 /// The send, then the receive.
 #[derive(Clone, Copy)]
@@ -38,8 +38,10 @@ unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, statu
     on(name, comm, |comm| {
         // SAFETY: the caller provides the status and the buffers.
         let (status, (send, receive)) = unsafe { (status::wanted(status)?, exchange.check(comm)?) };
+        // A short message should leave at once. A longer one may need no handshake if a receive is under way.
+        let receiving = (send.buffer.bytes() > pml::EAGER_LIMIT).then(|| receive.start(comm));
         let sending = send.start(comm, Mode::Standard);
-        let received = receive.run(comm);
+        let received = receiving.map_or_else(|| receive.run(comm), Transfer::wait);
         let sent = sending.wait();
         status.conclude(Outcome { error: received.error.or(sent.error), ..received })
     })

@@ -22,6 +22,7 @@ pub use fetching::Load;
 pub use gauge::{LONG_PIECE, Reading, Route, Writing};
 pub use inlet::Inlet;
 pub use pool::BLOCK as MAX_PAYLOAD;
+pub use trays::TRAY;
 
 use super::Peer;
 use crate::datatype::Buffer;
