@@ -227,7 +227,7 @@ def text() -> str:
         "use crate::abi::prelude::*;",
         "",
         "// By these names the calls are not inlined into their wrappers.",
-        '#[allow(dead_code, clashing_extern_declarations)]\nunsafe extern "C" {',
+        '#[allow(dead_code, clashing_extern_declarations)]\nunsafe extern "C-unwind" {',
         *map(declaration, calls),
         "}",
         *(line for call in calls for line in ["", *definitions(call)]),

@@ -36,7 +36,7 @@ def stub(call: Signature) -> str:
         body = "MPI_T_ERR_NOT_SUPPORTED"
     elif call.result != "c_int":
         body += " as _"
-    head = f'pub unsafe extern "C" fn P{call.name}({parameters}) -> {call.result}'
+    head = f'pub unsafe extern "C-unwind" fn P{call.name}({parameters}) -> {call.result}'
     return f"\n#[unsafe(no_mangle)]\n#[rustfmt::skip]\n{head} {{ {body} }}\n"
 
 

@@ -16,7 +16,7 @@ SYNONYMS = {
     "MPI_C_FLOAT_COMPLEX": "MPI_C_COMPLEX",
 }
 ENTRY_POINT = re.compile(
-    r'extern "C" fn P(MPIX?_\w+)\s*\((.*?)\)\s*(?:->\s*(\w+))?\s*\{', re.DOTALL
+    r'extern "C-unwind" fn P(MPIX?_\w+)\s*\((.*?)\)\s*(?:->\s*(\w+))?\s*\{', re.DOTALL
 )
 
 

@@ -52,7 +52,7 @@ unsafe fn get_name<H: Kind>(name: &'static str, handle: H, text: *mut c_char, le
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_create_keyval(
+pub unsafe extern "C-unwind" fn PMPI_Comm_create_keyval(
     comm_copy_attr_fn: MPI_Comm_copy_attr_function, comm_delete_attr_fn: MPI_Comm_delete_attr_function,
     comm_keyval: *mut c_int, extra_state: *mut c_void,
 ) -> c_int {
@@ -62,18 +62,20 @@ pub unsafe extern "C" fn PMPI_Comm_create_keyval(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_free_keyval(comm_keyval: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_free_keyval(comm_keyval: *mut c_int) -> c_int {
     // SAFETY: the caller provides the key's variable.
     unsafe { free_keyval::<MPI_Comm>("MPI_Comm_free_keyval", comm_keyval) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_set_attr(comm: MPI_Comm, comm_keyval: c_int, attribute_val: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_set_attr(
+    comm: MPI_Comm, comm_keyval: c_int, attribute_val: *mut c_void,
+) -> c_int {
     on("MPI_Comm_set_attr", comm, |comm| comm.set_attribute(comm_keyval, Attribute::Address(attribute_val)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_get_attr(
+pub unsafe extern "C-unwind" fn PMPI_Comm_get_attr(
     comm: MPI_Comm, comm_keyval: c_int, attribute_val: *mut c_void, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -81,24 +83,26 @@ pub unsafe extern "C" fn PMPI_Comm_get_attr(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_delete_attr(comm: MPI_Comm, comm_keyval: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_delete_attr(comm: MPI_Comm, comm_keyval: c_int) -> c_int {
     on("MPI_Comm_delete_attr", comm, |comm| comm.delete_attribute(comm_keyval))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_set_name(comm: MPI_Comm, comm_name: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_set_name(comm: MPI_Comm, comm_name: *const c_char) -> c_int {
     // SAFETY: the caller provides a string.
     unsafe { set_name("MPI_Comm_set_name", comm, comm_name) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_get_name(comm: MPI_Comm, comm_name: *mut c_char, resultlen: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_get_name(
+    comm: MPI_Comm, comm_name: *mut c_char, resultlen: *mut c_int,
+) -> c_int {
     // SAFETY: the caller provides places for the results.
     unsafe { get_name("MPI_Comm_get_name", comm, comm_name, resultlen) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_keyval(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_keyval(
     type_copy_attr_fn: MPI_Type_copy_attr_function, type_delete_attr_fn: MPI_Type_delete_attr_function,
     type_keyval: *mut c_int, extra_state: *mut c_void,
 ) -> c_int {
@@ -108,20 +112,20 @@ pub unsafe extern "C" fn PMPI_Type_create_keyval(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_free_keyval(type_keyval: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_free_keyval(type_keyval: *mut c_int) -> c_int {
     // SAFETY: the caller provides the key's variable.
     unsafe { free_keyval::<MPI_Datatype>("MPI_Type_free_keyval", type_keyval) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_set_attr(
+pub unsafe extern "C-unwind" fn PMPI_Type_set_attr(
     datatype: MPI_Datatype, type_keyval: c_int, attribute_val: *mut c_void,
 ) -> c_int {
     on("MPI_Type_set_attr", datatype, |datatype| datatype.set_attribute(type_keyval, Attribute::Address(attribute_val)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_attr(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_attr(
     datatype: MPI_Datatype, type_keyval: c_int, attribute_val: *mut c_void, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -129,18 +133,18 @@ pub unsafe extern "C" fn PMPI_Type_get_attr(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_delete_attr(datatype: MPI_Datatype, type_keyval: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_delete_attr(datatype: MPI_Datatype, type_keyval: c_int) -> c_int {
     on("MPI_Type_delete_attr", datatype, |datatype| datatype.delete_attribute(type_keyval))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_set_name(datatype: MPI_Datatype, type_name: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_set_name(datatype: MPI_Datatype, type_name: *const c_char) -> c_int {
     // SAFETY: the caller provides a string.
     unsafe { set_name("MPI_Type_set_name", datatype, type_name) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_name(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_name(
     datatype: MPI_Datatype, type_name: *mut c_char, resultlen: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -148,7 +152,7 @@ pub unsafe extern "C" fn PMPI_Type_get_name(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_create_keyval(
+pub unsafe extern "C-unwind" fn PMPI_Win_create_keyval(
     win_copy_attr_fn: MPI_Win_copy_attr_function, win_delete_attr_fn: MPI_Win_delete_attr_function,
     win_keyval: *mut c_int, extra_state: *mut c_void,
 ) -> c_int {
@@ -158,18 +162,20 @@ pub unsafe extern "C" fn PMPI_Win_create_keyval(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_free_keyval(win_keyval: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_free_keyval(win_keyval: *mut c_int) -> c_int {
     // SAFETY: the caller provides the key's variable.
     unsafe { free_keyval::<MPI_Win>("MPI_Win_free_keyval", win_keyval) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_set_attr(win: MPI_Win, win_keyval: c_int, attribute_val: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_set_attr(
+    win: MPI_Win, win_keyval: c_int, attribute_val: *mut c_void,
+) -> c_int {
     on("MPI_Win_set_attr", win, |win| win.set_attribute(win_keyval, Attribute::Address(attribute_val)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_get_attr(
+pub unsafe extern "C-unwind" fn PMPI_Win_get_attr(
     win: MPI_Win, win_keyval: c_int, attribute_val: *mut c_void, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -177,24 +183,24 @@ pub unsafe extern "C" fn PMPI_Win_get_attr(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_delete_attr(win: MPI_Win, win_keyval: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_delete_attr(win: MPI_Win, win_keyval: c_int) -> c_int {
     on("MPI_Win_delete_attr", win, |win| win.delete_attribute(win_keyval))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_set_name(win: MPI_Win, win_name: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_set_name(win: MPI_Win, win_name: *const c_char) -> c_int {
     // SAFETY: the caller provides a string.
     unsafe { set_name("MPI_Win_set_name", win, win_name) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_get_name(win: MPI_Win, win_name: *mut c_char, resultlen: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_get_name(win: MPI_Win, win_name: *mut c_char, resultlen: *mut c_int) -> c_int {
     // SAFETY: the caller provides places for the results.
     unsafe { get_name("MPI_Win_get_name", win, win_name, resultlen) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Keyval_create(
+pub unsafe extern "C-unwind" fn PMPI_Keyval_create(
     copy_fn: MPI_Copy_function, delete_fn: MPI_Delete_function, keyval: *mut c_int, extra_state: *mut c_void,
 ) -> c_int {
     let callbacks = Callbacks::c(copy_fn, delete_fn, extra_state);
@@ -203,18 +209,18 @@ pub unsafe extern "C" fn PMPI_Keyval_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Keyval_free(keyval: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Keyval_free(keyval: *mut c_int) -> c_int {
     // SAFETY: the caller provides the key's variable.
     unsafe { free_keyval::<MPI_Comm>("MPI_Keyval_free", keyval) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Attr_put(comm: MPI_Comm, keyval: c_int, attribute_val: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Attr_put(comm: MPI_Comm, keyval: c_int, attribute_val: *mut c_void) -> c_int {
     on("MPI_Attr_put", comm, |comm| comm.set_attribute(keyval, Attribute::Address(attribute_val)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Attr_get(
+pub unsafe extern "C-unwind" fn PMPI_Attr_get(
     comm: MPI_Comm, keyval: c_int, attribute_val: *mut c_void, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -222,6 +228,6 @@ pub unsafe extern "C" fn PMPI_Attr_get(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Attr_delete(comm: MPI_Comm, keyval: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Attr_delete(comm: MPI_Comm, keyval: c_int) -> c_int {
     on("MPI_Attr_delete", comm, |comm| comm.delete_attribute(keyval))
 }

@@ -1,5 +1,5 @@
 //! The one way into the library: takes the engine lock, stops panics, and turns an error into a code by way of the
-//! right error handler.
+//! right error handler. The entry points are `"C-unwind"` for one reason: that handler may throw a C++ exception.
 
 use super::constants::MPI_SUCCESS;
 use super::convert::out;

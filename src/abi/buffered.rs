@@ -92,34 +92,34 @@ fn flushed(scope: Scope) -> impl Future<Output = Result<Status>> {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int {
+pub extern "C-unwind" fn PMPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int {
     entry("MPI_Buffer_attach", || attach(Scope::Process, buffer, size.wide()))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Buffer_attach_c(buffer: *mut c_void, size: MPI_Count) -> c_int {
+pub extern "C-unwind" fn PMPI_Buffer_attach_c(buffer: *mut c_void, size: MPI_Count) -> c_int {
     entry("MPI_Buffer_attach_c", || attach(Scope::Process, buffer, size.wide()))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Buffer_detach(buffer_addr: *mut c_void, size: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Buffer_detach(buffer_addr: *mut c_void, size: *mut c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { entry("MPI_Buffer_detach", || detach_into(Scope::Process, buffer_addr, size)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Buffer_detach_c(buffer_addr: *mut c_void, size: *mut MPI_Count) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Buffer_detach_c(buffer_addr: *mut c_void, size: *mut MPI_Count) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { entry("MPI_Buffer_detach_c", || detach_into(Scope::Process, buffer_addr, size)) }
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Buffer_flush() -> c_int {
+pub extern "C-unwind" fn PMPI_Buffer_flush() -> c_int {
     entry("MPI_Buffer_flush", || pml::block_on(flushed(Scope::Process)).map(drop))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Buffer_iflush(request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Buffer_iflush(request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides a place for the handle.
     unsafe {
         answer("MPI_Buffer_iflush", request, || {
@@ -129,23 +129,25 @@ pub unsafe extern "C" fn PMPI_Buffer_iflush(request: *mut MPI_Request) -> c_int 
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Comm_attach_buffer(comm: MPI_Comm, buffer: *mut c_void, size: c_int) -> c_int {
+pub extern "C-unwind" fn PMPI_Comm_attach_buffer(comm: MPI_Comm, buffer: *mut c_void, size: c_int) -> c_int {
     on("MPI_Comm_attach_buffer", comm, |comm| attach(Scope::Comm(comm.context()), buffer, size.wide()))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Comm_attach_buffer_c(comm: MPI_Comm, buffer: *mut c_void, size: MPI_Count) -> c_int {
+pub extern "C-unwind" fn PMPI_Comm_attach_buffer_c(comm: MPI_Comm, buffer: *mut c_void, size: MPI_Count) -> c_int {
     on("MPI_Comm_attach_buffer_c", comm, |comm| attach(Scope::Comm(comm.context()), buffer, size.wide()))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_detach_buffer(comm: MPI_Comm, buffer_addr: *mut c_void, size: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_detach_buffer(
+    comm: MPI_Comm, buffer_addr: *mut c_void, size: *mut c_int,
+) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { on("MPI_Comm_detach_buffer", comm, |comm| detach_into(Scope::Comm(comm.context()), buffer_addr, size)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_detach_buffer_c(
+pub unsafe extern "C-unwind" fn PMPI_Comm_detach_buffer_c(
     comm: MPI_Comm, buffer_addr: *mut c_void, size: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -153,12 +155,12 @@ pub unsafe extern "C" fn PMPI_Comm_detach_buffer_c(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Comm_flush_buffer(comm: MPI_Comm) -> c_int {
+pub extern "C-unwind" fn PMPI_Comm_flush_buffer(comm: MPI_Comm) -> c_int {
     on("MPI_Comm_flush_buffer", comm, |comm| pml::block_on(flushed(Scope::Comm(comm.context()))).map(drop))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_iflush_buffer(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_iflush_buffer(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides a place for the handle.
     unsafe {
         answer_on("MPI_Comm_iflush_buffer", comm, request, |comm| {
@@ -168,17 +170,19 @@ pub unsafe extern "C" fn PMPI_Comm_iflush_buffer(comm: MPI_Comm, request: *mut M
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Session_attach_buffer(session: MPI_Session, buffer: *mut c_void, size: c_int) -> c_int {
+pub extern "C-unwind" fn PMPI_Session_attach_buffer(session: MPI_Session, buffer: *mut c_void, size: c_int) -> c_int {
     on("MPI_Session_attach_buffer", session, |session| attach(Scope::Session(session.id()), buffer, size.wide()))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Session_attach_buffer_c(session: MPI_Session, buffer: *mut c_void, size: MPI_Count) -> c_int {
+pub extern "C-unwind" fn PMPI_Session_attach_buffer_c(
+    session: MPI_Session, buffer: *mut c_void, size: MPI_Count,
+) -> c_int {
     on("MPI_Session_attach_buffer_c", session, |session| attach(Scope::Session(session.id()), buffer, size.wide()))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_detach_buffer(
+pub unsafe extern "C-unwind" fn PMPI_Session_detach_buffer(
     session: MPI_Session, buffer_addr: *mut c_void, size: *mut c_int,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -188,7 +192,7 @@ pub unsafe extern "C" fn PMPI_Session_detach_buffer(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_detach_buffer_c(
+pub unsafe extern "C-unwind" fn PMPI_Session_detach_buffer_c(
     session: MPI_Session, buffer_addr: *mut c_void, size: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -200,12 +204,12 @@ pub unsafe extern "C" fn PMPI_Session_detach_buffer_c(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Session_flush_buffer(session: MPI_Session) -> c_int {
+pub extern "C-unwind" fn PMPI_Session_flush_buffer(session: MPI_Session) -> c_int {
     on("MPI_Session_flush_buffer", session, |session| pml::block_on(flushed(Scope::Session(session.id()))).map(drop))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_iflush_buffer(session: MPI_Session, request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Session_iflush_buffer(session: MPI_Session, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides a place for the handle.
     unsafe {
         answer_on("MPI_Session_iflush_buffer", session, request, |session| {

@@ -48,43 +48,43 @@ pub fn adopt(parent: &Object<MPI_Comm>, child: Rc<Comm>) -> Result<CommObject> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_rank", comm, rank, |comm| Ok(comm.rank().0 as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_size(comm: MPI_Comm, size: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_size(comm: MPI_Comm, size: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_size", comm, size, |comm| Ok(comm.size() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_remote_size(comm: MPI_Comm, size: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_remote_size(comm: MPI_Comm, size: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_remote_size", comm, size, |comm| Ok(comm.remote_group()?.size() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_test_inter(comm: MPI_Comm, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_test_inter(comm: MPI_Comm, flag: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_test_inter", comm, flag, |comm| Ok(comm.is_inter().into())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_group(comm: MPI_Comm, group: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_group(comm: MPI_Comm, group: *mut MPI_Group) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_group", comm, group, |comm| group::create(comm.group())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_remote_group(comm: MPI_Comm, group: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_remote_group(comm: MPI_Comm, group: *mut MPI_Group) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_remote_group", comm, group, |comm| group::create(comm.remote_group()?)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_compare(comm1: MPI_Comm, comm2: MPI_Comm, result: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_compare(comm1: MPI_Comm, comm2: MPI_Comm, result: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe {
         answer_on("MPI_Comm_compare", comm1, result, |comm| Ok(group::likeness(comm.compare(&comm2.object()?.core))))
@@ -92,12 +92,12 @@ pub unsafe extern "C" fn PMPI_Comm_compare(comm1: MPI_Comm, comm2: MPI_Comm, res
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Comm_set_info(comm: MPI_Comm, info: MPI_Info) -> c_int {
+pub extern "C-unwind" fn PMPI_Comm_set_info(comm: MPI_Comm, info: MPI_Info) -> c_int {
     on("MPI_Comm_set_info", comm, |comm| info::hints(info).map(|info| comm.hints().update(&info)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_get_info(comm: MPI_Comm, info_used: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_get_info(comm: MPI_Comm, info_used: *mut MPI_Info) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_get_info", comm, info_used, |comm| info::create(comm.hints().report())) }
 }
@@ -121,7 +121,7 @@ pub unsafe fn free_with(name: &'static str, place: *mut MPI_Comm, last: impl FnO
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_free(comm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_free(comm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller provides a handle to overwrite.
     unsafe { free_with("MPI_Comm_free", comm, |_| Ok(())) }
 }

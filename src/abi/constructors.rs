@@ -69,13 +69,15 @@ unsafe fn duplicate(parent: &CommObject, info: MPI_Info, place: *mut MPI_Comm) -
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller provides a place for the result.
     on("MPI_Comm_dup", comm, |comm| unsafe { duplicate(comm, MPI_INFO_NULL, newcomm) })
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_dup_with_info(
+    comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm,
+) -> c_int {
     // SAFETY: the caller provides a place for the result.
     on("MPI_Comm_dup_with_info", comm, |comm| unsafe { duplicate(comm, info, newcomm) })
 }
@@ -100,13 +102,15 @@ unsafe fn start_duplicate(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_idup(comm: MPI_Comm, newcomm: *mut MPI_Comm, request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_idup(
+    comm: MPI_Comm, newcomm: *mut MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
     // SAFETY: the caller provides places for the results.
     unsafe { start_duplicate("MPI_Comm_idup", comm, MPI_INFO_NULL, newcomm, request) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_idup_with_info(
+pub unsafe extern "C-unwind" fn PMPI_Comm_idup_with_info(
     comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -114,13 +118,13 @@ pub unsafe extern "C" fn PMPI_Comm_idup_with_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_create(comm: MPI_Comm, group: MPI_Group, newcomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_create(comm: MPI_Comm, group: MPI_Group, newcomm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { construct("MPI_Comm_create", comm, newcomm, |creation| creation.create(&GROUPS.get(group)?)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_create_group(
+pub unsafe extern "C-unwind" fn PMPI_Comm_create_group(
     comm: MPI_Comm, group: MPI_Group, tag: c_int, newcomm: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller provides a place for the result.
@@ -128,7 +132,9 @@ pub unsafe extern "C" fn PMPI_Comm_create_group(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_split(comm: MPI_Comm, color: c_int, key: c_int, newcomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_split(
+    comm: MPI_Comm, color: c_int, key: c_int, newcomm: *mut MPI_Comm,
+) -> c_int {
     let split = |creation: Creation| {
         let child = creation.split(color.try_into().ok(), key)?;
         ensure!(color >= 0 || color == MPI_UNDEFINED, Arg, "color is {color}, but must not be negative");
@@ -168,7 +174,7 @@ fn split_by_type(creation: Creation, split_type: c_int, key: c_int, info: MPI_In
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_split_type(
+pub unsafe extern "C-unwind" fn PMPI_Comm_split_type(
     comm: MPI_Comm, split_type: c_int, key: c_int, info: MPI_Info, newcomm: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller provides a place for the result.
@@ -178,13 +184,13 @@ pub unsafe extern "C" fn PMPI_Comm_split_type(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_hw_resource_info(hw_info: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Get_hw_resource_info(hw_info: *mut MPI_Info) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Get_hw_resource_info", hw_info, || info::create(tutti::comm::hardware_resources())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Intercomm_create(
+pub unsafe extern "C-unwind" fn PMPI_Intercomm_create(
     local_comm: MPI_Comm, local_leader: c_int, peer_comm: MPI_Comm, remote_leader: c_int, tag: c_int,
     newintercomm: *mut MPI_Comm,
 ) -> c_int {
@@ -197,7 +203,9 @@ pub unsafe extern "C" fn PMPI_Intercomm_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Intercomm_merge(intercomm: MPI_Comm, high: c_int, newintracomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Intercomm_merge(
+    intercomm: MPI_Comm, high: c_int, newintracomm: *mut MPI_Comm,
+) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { construct("MPI_Intercomm_merge", intercomm, newintracomm, |creation| creation.merge(high != 0).map(Some)) }
 }

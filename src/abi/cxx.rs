@@ -4,7 +4,7 @@ use super::alias::export;
 use super::op::{OPS, Op};
 use super::prelude::*;
 
-unsafe extern "C" {
+unsafe extern "C-unwind" {
     fn MPI_Type_free(datatype: *mut MPI_Datatype) -> c_int;
     fn MPI_Win_free(win: *mut MPI_Win) -> c_int;
 }
@@ -21,12 +21,12 @@ extern "C" fn construct_comm(this: &mut Wrapper<MPI_Comm>) {
     this.handle = MPI_COMM_NULL;
 }
 
-extern "C" fn free_datatype(this: &mut Wrapper<MPI_Datatype>) {
+extern "C-unwind" fn free_datatype(this: &mut Wrapper<MPI_Datatype>) {
     // SAFETY: the pointer is to a handle.
     unsafe { MPI_Type_free(&mut this.handle) };
 }
 
-extern "C" fn free_window(this: &mut Wrapper<MPI_Win>) {
+extern "C-unwind" fn free_window(this: &mut Wrapper<MPI_Win>) {
     // SAFETY: the pointer is to a handle.
     unsafe { MPI_Win_free(&mut this.handle) };
 }

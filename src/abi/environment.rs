@@ -36,19 +36,19 @@ unsafe fn version(name: &'static str, places: [*mut c_int; 2], numbers: [c_int; 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_version(version: *mut c_int, subversion: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Get_version(version: *mut c_int, subversion: *mut c_int) -> c_int {
     // SAFETY: the caller provides places for the results.
     unsafe { self::version("MPI_Get_version", [version, subversion], [MPI_VERSION, MPI_SUBVERSION]) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Abi_get_version(abi_major: *mut c_int, abi_minor: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Abi_get_version(abi_major: *mut c_int, abi_minor: *mut c_int) -> c_int {
     // SAFETY: the caller provides places for the results.
     unsafe { version("MPI_Abi_get_version", [abi_major, abi_minor], [MPI_ABI_VERSION, MPI_ABI_SUBVERSION]) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_library_version(version: *mut c_char, resultlen: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Get_library_version(version: *mut c_char, resultlen: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the length, and `MPI_MAX_LIBRARY_VERSION_STRING` bytes.
     unsafe {
         answer("MPI_Get_library_version", resultlen, || {
@@ -58,7 +58,7 @@ pub unsafe extern "C" fn PMPI_Get_library_version(version: *mut c_char, resultle
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_processor_name(name: *mut c_char, resultlen: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Get_processor_name(name: *mut c_char, resultlen: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the length, and `MPI_MAX_PROCESSOR_NAME` bytes.
     unsafe {
         answer("MPI_Get_processor_name", resultlen, || {
@@ -75,24 +75,24 @@ fn clock(read: unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_i
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Wtime() -> f64 {
+pub extern "C-unwind" fn PMPI_Wtime() -> f64 {
     clock(libc::clock_gettime)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Wtick() -> f64 {
+pub extern "C-unwind" fn PMPI_Wtick() -> f64 {
     clock(libc::clock_getres)
 }
 
 /// Exists for profiling tools to replace. C passes further arguments, which are ignored.
 #[unsafe(no_mangle)]
 #[allow(unused_variables, reason = "the header shows the name")]
-pub extern "C" fn PMPI_Pcontrol(level: c_int) -> c_int {
+pub extern "C-unwind" fn PMPI_Pcontrol(level: c_int) -> c_int {
     MPI_SUCCESS
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Abi_get_info(info: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Abi_get_info(info: *mut MPI_Info) -> c_int {
     let sizes = [
         ("mpi_aint_size", size_of::<MPI_Aint>()),
         ("mpi_count_size", size_of::<MPI_Count>()),
@@ -116,7 +116,7 @@ fn fortran_info() -> Info {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Abi_get_fortran_info(info: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Abi_get_fortran_info(info: *mut MPI_Info) -> c_int {
     // Which optional types a program of an older ABI can name depends on the header that it was built with.
     let describe = || if ABI == Abi::Standard { info::create(fortran_info()) } else { Ok(MPI_INFO_NULL) };
     // SAFETY: the caller provides a place for the result.
@@ -124,7 +124,7 @@ pub unsafe extern "C" fn PMPI_Abi_get_fortran_info(info: *mut MPI_Info) -> c_int
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Abi_set_fortran_info(info: MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Abi_set_fortran_info(info: MPI_Info) -> c_int {
     entry("MPI_Abi_set_fortran_info", || {
         info::INFOS.get(info)?;
         bail!(Abi, "Fortran's types are set already, to those of gfortran")
@@ -137,7 +137,7 @@ fn checked_logical_size(size: c_int) -> Result<usize> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Abi_get_fortran_booleans(
+pub unsafe extern "C-unwind" fn PMPI_Abi_get_fortran_booleans(
     logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void, is_set: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides two logicals of this size, and a flag.
@@ -154,7 +154,7 @@ pub unsafe extern "C" fn PMPI_Abi_get_fortran_booleans(
 
 #[unsafe(no_mangle)]
 #[allow(unused_variables, reason = "the header shows the names")]
-pub unsafe extern "C" fn PMPI_Abi_set_fortran_booleans(
+pub unsafe extern "C-unwind" fn PMPI_Abi_set_fortran_booleans(
     logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void,
 ) -> c_int {
     entry("MPI_Abi_set_fortran_booleans", || {

@@ -22,7 +22,7 @@ pub enum Action {
     Abort,
     Return,
     Call {
-        function: unsafe extern "C" fn(*mut c_void, *mut c_int, ...),
+        function: unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...),
         language: Language,
         kind: u32,
     },
@@ -51,10 +51,15 @@ pub trait Raise {
 
 impl<H: Kind> Raise for Object<H> {
     fn raise(self: Rc<Self>, code: c_int, text: &str) -> c_int {
-        let handle = self.share();
-        let code = invoke(self.errhandler(), handle, code, text);
-        self.release();
-        code
+        /// Keeps the handle valid while the handler runs, which may end by throwing.
+        struct Shared<H: Kind>(Rc<Object<H>>);
+        impl<H: Kind> Drop for Shared<H> {
+            fn drop(&mut self) {
+                self.0.release();
+            }
+        }
+        let (handle, shared) = (self.share(), Shared(self));
+        invoke(shared.0.errhandler(), handle, code, text)
     }
 }
 

@@ -32,15 +32,19 @@ fn raise(name: &str, target: Rc<dyn Raise>, code: c_int) {
     target.raise(code, &format!("{name}: the program raised error code {code}: {text}"));
 }
 
+/// The handler runs outside the part of a call that stops panics, since an exception from it must get through.
 fn call<H: Kind>(name: &'static str, handle: H, code: c_int) -> c_int {
-    on(name, handle, |object| {
-        raise(name, object.clone(), code);
-        Ok(())
+    locked(name, || match handle.object() {
+        Ok(object) => {
+            raise(name, object, code);
+            MPI_SUCCESS
+        }
+        Err(error) => errhandler::report(name, error, errhandler::for_bad_handle::<H>()),
     })
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Errhandler_free(errhandler: *mut MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Errhandler_free(errhandler: *mut MPI_Errhandler) -> c_int {
     entry("MPI_Errhandler_free", || {
         // SAFETY: the caller provides the handle's variable.
         let place = unsafe { out(errhandler, "errhandler")? };
@@ -51,7 +55,7 @@ pub unsafe extern "C" fn PMPI_Errhandler_free(errhandler: *mut MPI_Errhandler) -
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_create_errhandler(
+pub unsafe extern "C-unwind" fn PMPI_Comm_create_errhandler(
     comm_errhandler_fn: MPI_Comm_errhandler_function, errhandler: *mut MPI_Errhandler,
 ) -> c_int {
     // SAFETY: the caller provides a handler and a place for the result.
@@ -59,23 +63,23 @@ pub unsafe extern "C" fn PMPI_Comm_create_errhandler(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_set_errhandler(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_set_errhandler(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
     set("MPI_Comm_set_errhandler", comm, errhandler)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_get_errhandler(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_get_errhandler(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Comm_get_errhandler", comm, errhandler, |comm| shared::<MPI_Comm>(comm.errhandler())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_call_errhandler(comm: MPI_Comm, errorcode: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_call_errhandler(comm: MPI_Comm, errorcode: c_int) -> c_int {
     call("MPI_Comm_call_errhandler", comm, errorcode)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_create_errhandler(
+pub unsafe extern "C-unwind" fn PMPI_Win_create_errhandler(
     win_errhandler_fn: MPI_Win_errhandler_function, errhandler: *mut MPI_Errhandler,
 ) -> c_int {
     // SAFETY: the caller provides a handler and a place for the result.
@@ -83,23 +87,23 @@ pub unsafe extern "C" fn PMPI_Win_create_errhandler(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_set_errhandler(win: MPI_Win, errhandler: MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_set_errhandler(win: MPI_Win, errhandler: MPI_Errhandler) -> c_int {
     set("MPI_Win_set_errhandler", win, errhandler)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_get_errhandler(win: MPI_Win, errhandler: *mut MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_get_errhandler(win: MPI_Win, errhandler: *mut MPI_Errhandler) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Win_get_errhandler", win, errhandler, |win| shared::<MPI_Win>(win.errhandler())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_call_errhandler(win: MPI_Win, errorcode: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_call_errhandler(win: MPI_Win, errorcode: c_int) -> c_int {
     call("MPI_Win_call_errhandler", win, errorcode)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_create_errhandler(
+pub unsafe extern "C-unwind" fn PMPI_Session_create_errhandler(
     session_errhandler_fn: MPI_Session_errhandler_function, errhandler: *mut MPI_Errhandler,
 ) -> c_int {
     // SAFETY: the caller provides a handler and a place for the result.
@@ -107,12 +111,14 @@ pub unsafe extern "C" fn PMPI_Session_create_errhandler(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_set_errhandler(session: MPI_Session, errhandler: MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Session_set_errhandler(session: MPI_Session, errhandler: MPI_Errhandler) -> c_int {
     set("MPI_Session_set_errhandler", session, errhandler)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_get_errhandler(session: MPI_Session, errhandler: *mut MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Session_get_errhandler(
+    session: MPI_Session, errhandler: *mut MPI_Errhandler,
+) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe {
         answer_on("MPI_Session_get_errhandler", session, errhandler, |session| {
@@ -122,12 +128,12 @@ pub unsafe extern "C" fn PMPI_Session_get_errhandler(session: MPI_Session, errha
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_call_errhandler(session: MPI_Session, errorcode: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Session_call_errhandler(session: MPI_Session, errorcode: c_int) -> c_int {
     call("MPI_Session_call_errhandler", session, errorcode)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_create_errhandler(
+pub unsafe extern "C-unwind" fn PMPI_File_create_errhandler(
     file_errhandler_fn: MPI_File_errhandler_function, errhandler: *mut MPI_Errhandler,
 ) -> c_int {
     // SAFETY: the caller provides a handler and a place for the result.
@@ -135,7 +141,7 @@ pub unsafe extern "C" fn PMPI_File_create_errhandler(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_set_errhandler(file: MPI_File, errhandler: MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_set_errhandler(file: MPI_File, errhandler: MPI_Errhandler) -> c_int {
     if file == MPI_FILE_NULL {
         return entry_blaming("MPI_File_set_errhandler", |blamed| {
             *blamed = errhandler::for_bad_handle::<MPI_File>();
@@ -146,7 +152,7 @@ pub unsafe extern "C" fn PMPI_File_set_errhandler(file: MPI_File, errhandler: MP
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_errhandler(file: MPI_File, errhandler: *mut MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_errhandler(file: MPI_File, errhandler: *mut MPI_Errhandler) -> c_int {
     if file == MPI_FILE_NULL {
         // SAFETY: the caller provides a place for the result.
         return unsafe {
@@ -158,7 +164,7 @@ pub unsafe extern "C" fn PMPI_File_get_errhandler(file: MPI_File, errhandler: *m
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_call_errhandler(fh: MPI_File, errorcode: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_call_errhandler(fh: MPI_File, errorcode: c_int) -> c_int {
     const NAME: &str = "MPI_File_call_errhandler";
     if fh == MPI_FILE_NULL {
         locked(NAME, || errhandler::for_bad_handle::<MPI_File>().map(|default| raise(NAME, default, errorcode)));

@@ -137,13 +137,15 @@ fn remove(code: c_int, is_class: bool) -> Result<()> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Error_class(errorcode: c_int, errorclass: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Error_class(errorcode: c_int, errorclass: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Error_class", errorclass, || class_of(errorcode)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Error_string(errorcode: c_int, string: *mut c_char, resultlen: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Error_string(
+    errorcode: c_int, string: *mut c_char, resultlen: *mut c_int,
+) -> c_int {
     // SAFETY: the caller provides a place for the length, and `MPI_MAX_ERROR_STRING` bytes.
     unsafe {
         answer("MPI_Error_string", resultlen, || {
@@ -153,13 +155,13 @@ pub unsafe extern "C" fn PMPI_Error_string(errorcode: c_int, string: *mut c_char
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Add_error_class(errorclass: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Add_error_class(errorclass: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Add_error_class", errorclass, || Ok(add(None))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Add_error_code(errorclass: c_int, errorcode: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Add_error_code(errorclass: c_int, errorcode: *mut c_int) -> c_int {
     let add_code = || {
         ensure!(class_of(errorclass) == Ok(errorclass), Arg, "{errorclass} is not an error class");
         Ok(add(Some(errorclass)))
@@ -169,7 +171,7 @@ pub unsafe extern "C" fn PMPI_Add_error_code(errorclass: c_int, errorcode: *mut 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Add_error_string(errorcode: c_int, string: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Add_error_string(errorcode: c_int, string: *const c_char) -> c_int {
     entry("MPI_Add_error_string", || {
         // SAFETY: the caller provides a string.
         let text = unsafe { convert::string(string, "string")? };
@@ -180,17 +182,17 @@ pub unsafe extern "C" fn PMPI_Add_error_string(errorcode: c_int, string: *const 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Remove_error_class(errorclass: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Remove_error_class(errorclass: c_int) -> c_int {
     entry("MPI_Remove_error_class", || remove(errorclass, true))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Remove_error_code(errorcode: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Remove_error_code(errorcode: c_int) -> c_int {
     entry("MPI_Remove_error_code", || remove(errorcode, false))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Remove_error_string(errorcode: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Remove_error_string(errorcode: c_int) -> c_int {
     entry("MPI_Remove_error_string", || {
         let text = with_added(errorcode, |added| added.text.take())?;
         text.map(drop).ok_or_else(|| error!(Arg, "{errorcode} has no error string"))

@@ -49,19 +49,19 @@ unsafe fn select<T>(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_size(group: MPI_Group, size: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Group_size(group: MPI_Group, size: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Group_size", size, || Ok(GROUPS.get(group)?.size() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_rank(group: MPI_Group, rank: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Group_rank(group: MPI_Group, rank: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Group_rank", rank, || Ok(rank_or(GROUPS.get(group)?.rank(), MPI_UNDEFINED))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_translate_ranks(
+pub unsafe extern "C-unwind" fn PMPI_Group_translate_ranks(
     group1: MPI_Group, n: c_int, ranks1: *const c_int, group2: MPI_Group, ranks2: *mut c_int,
 ) -> c_int {
     entry("MPI_Group_translate_ranks", || {
@@ -80,19 +80,21 @@ pub unsafe extern "C" fn PMPI_Group_translate_ranks(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_compare(group1: MPI_Group, group2: MPI_Group, result: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Group_compare(group1: MPI_Group, group2: MPI_Group, result: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Group_compare", result, || Ok(likeness(GROUPS.get(group1)?.compare(&GROUPS.get(group2)?)))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_union(group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Group_union(
+    group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group,
+) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { combine("MPI_Group_union", [group1, group2], newgroup, Group::union) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_intersection(
+pub unsafe extern "C-unwind" fn PMPI_Group_intersection(
     group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides a place for the result.
@@ -100,7 +102,7 @@ pub unsafe extern "C" fn PMPI_Group_intersection(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_difference(
+pub unsafe extern "C-unwind" fn PMPI_Group_difference(
     group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides a place for the result.
@@ -108,7 +110,7 @@ pub unsafe extern "C" fn PMPI_Group_difference(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_incl(
+pub unsafe extern "C-unwind" fn PMPI_Group_incl(
     group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides `n` ranks and a place for the result.
@@ -116,7 +118,7 @@ pub unsafe extern "C" fn PMPI_Group_incl(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_range_incl(
+pub unsafe extern "C-unwind" fn PMPI_Group_range_incl(
     group: MPI_Group, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides `n` ranges and a place for the result.
@@ -124,7 +126,7 @@ pub unsafe extern "C" fn PMPI_Group_range_incl(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_excl(
+pub unsafe extern "C-unwind" fn PMPI_Group_excl(
     group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides `n` ranks and a place for the result.
@@ -132,7 +134,7 @@ pub unsafe extern "C" fn PMPI_Group_excl(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_range_excl(
+pub unsafe extern "C-unwind" fn PMPI_Group_range_excl(
     group: MPI_Group, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides `n` ranges and a place for the result.
@@ -140,7 +142,7 @@ pub unsafe extern "C" fn PMPI_Group_range_excl(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_free(group: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Group_free(group: *mut MPI_Group) -> c_int {
     entry("MPI_Group_free", || {
         // SAFETY: the caller provides a handle to overwrite.
         let group = unsafe { out(group, "group")? };

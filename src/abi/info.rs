@@ -53,13 +53,15 @@ unsafe fn look_up(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_create(info: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_create(info: *mut MPI_Info) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Info_create", info, || create(Info::new())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_create_env(argc: c_int, argv: *mut *mut c_char, info: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_create_env(
+    argc: c_int, argv: *mut *mut c_char, info: *mut MPI_Info,
+) -> c_int {
     // SAFETY: the caller provides a place for the result, and either no arguments or `argc` strings.
     unsafe {
         answer("MPI_Info_create_env", info, || {
@@ -72,19 +74,19 @@ pub unsafe extern "C" fn PMPI_Info_create_env(argc: c_int, argv: *mut *mut c_cha
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_dup(info: MPI_Info, newinfo: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_dup(info: MPI_Info, newinfo: *mut MPI_Info) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Info_dup", newinfo, || create(INFOS.get(info)?)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_free(info: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_free(info: *mut MPI_Info) -> c_int {
     // SAFETY: the caller provides the handle's variable, which `answer` has checked by the time it is read.
     unsafe { answer("MPI_Info_free", info, || INFOS.remove(*info).map(|_| MPI_INFO_NULL)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_set(info: MPI_Info, key: *const c_char, value: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_set(info: MPI_Info, key: *const c_char, value: *const c_char) -> c_int {
     entry("MPI_Info_set", || {
         ensure!(!value.is_null(), InfoValue, "the value is a null pointer");
         // SAFETY: the caller provides two strings.
@@ -100,7 +102,7 @@ pub unsafe extern "C" fn PMPI_Info_set(info: MPI_Info, key: *const c_char, value
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_delete(info: MPI_Info, key: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_delete(info: MPI_Info, key: *const c_char) -> c_int {
     entry("MPI_Info_delete", || {
         // SAFETY: the caller provides a string.
         let key = unsafe { checked_key(key)? };
@@ -110,7 +112,7 @@ pub unsafe extern "C" fn PMPI_Info_delete(info: MPI_Info, key: *const c_char) ->
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_get(
+pub unsafe extern "C-unwind" fn PMPI_Info_get(
     info: MPI_Info, key: *const c_char, valuelen: c_int, value: *mut c_char, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides a key, a flag, and room for `valuelen` characters and a terminator.
@@ -123,7 +125,7 @@ pub unsafe extern "C" fn PMPI_Info_get(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_get_string(
+pub unsafe extern "C-unwind" fn PMPI_Info_get_string(
     info: MPI_Info, key: *const c_char, buflen: *mut c_int, value: *mut c_char, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides a key, a flag, and `buflen` bytes.
@@ -135,7 +137,7 @@ pub unsafe extern "C" fn PMPI_Info_get_string(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_get_valuelen(
+pub unsafe extern "C-unwind" fn PMPI_Info_get_valuelen(
     info: MPI_Info, key: *const c_char, valuelen: *mut c_int, flag: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides a key and places for the results.
@@ -147,13 +149,13 @@ pub unsafe extern "C" fn PMPI_Info_get_valuelen(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_get_nkeys(info: MPI_Info, nkeys: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_get_nkeys(info: MPI_Info, nkeys: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer("MPI_Info_get_nkeys", nkeys, || INFOS.with(info, |info| info.len() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Info_get_nthkey(info: MPI_Info, n: c_int, key: *mut c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Info_get_nthkey(info: MPI_Info, n: c_int, key: *mut c_char) -> c_int {
     entry("MPI_Info_get_nthkey", || {
         INFOS.with(info, |info| {
             let Some((text, _)) = info.iter().nth(n as usize) else {

@@ -15,12 +15,12 @@ fn init(level: ThreadLevel) -> Result<()> {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> c_int {
+pub extern "C-unwind" fn PMPI_Init(_argc: *mut c_int, _argv: *mut *mut *mut c_char) -> c_int {
     entry("MPI_Init", || init(ThreadLevel::Single))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Init_thread(
+pub unsafe extern "C-unwind" fn PMPI_Init_thread(
     _argc: *mut c_int, _argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int,
 ) -> c_int {
     entry("MPI_Init_thread", || {
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn PMPI_Init_thread(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Finalize() -> c_int {
+pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
     entry("MPI_Finalize", || {
         let world = comm::world()?;
         // Libraries clean up in these callbacks, so all of MPI must still work.
@@ -56,7 +56,7 @@ pub extern "C" fn PMPI_Finalize() -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Abort(comm: MPI_Comm, errorcode: c_int) -> c_int {
+pub extern "C-unwind" fn PMPI_Abort(comm: MPI_Comm, errorcode: c_int) -> c_int {
     entry("MPI_Abort", || {
         let why = format!("MPI_Abort was called with code {errorcode}");
         match comm.object() {
@@ -82,25 +82,25 @@ unsafe fn answer_freely(name: &'static str, place: *mut c_int, value: c_int) -> 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Initialized(flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Initialized(flag: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_freely("MPI_Initialized", flag, comm::is_initialized().into()) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Finalized(flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Finalized(flag: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_freely("MPI_Finalized", flag, comm::is_finalized().into()) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Query_thread(provided: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Query_thread(provided: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_freely("MPI_Query_thread", provided, LEVELS[comm::thread_level() as usize]) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_freely("MPI_Is_thread_main", flag, comm::is_main_thread().into()) }
 }

@@ -4,7 +4,7 @@ use super::prelude::*;
 use tutti::os::arena;
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr: *mut c_void) -> c_int {
     let allocate = || {
         let bytes = convert::non_negative(size, Class::Arg, "size")?;
         let alignment = tutti::rma::alignment_hint(&super::info::hints(info)?);
@@ -15,7 +15,7 @@ pub unsafe extern "C" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr:
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Free_mem(base: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Free_mem(base: *mut c_void) -> c_int {
     entry("MPI_Free_mem", || {
         // SAFETY: the caller has finished with the memory.
         let is_freed = base.is_null() || unsafe { arena::free(base.cast()) };

@@ -102,31 +102,33 @@ unsafe fn reduce_local(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Op_create(user_fn: MPI_User_function, commute: c_int, op: *mut MPI_Op) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Op_create(user_fn: MPI_User_function, commute: c_int, op: *mut MPI_Op) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Op_create", op, || create_from_c(user_fn, commute)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Op_create_c(user_fn: MPI_User_function_c, commute: c_int, op: *mut MPI_Op) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Op_create_c(
+    user_fn: MPI_User_function_c, commute: c_int, op: *mut MPI_Op,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Op_create_c", op, || create_from_c(user_fn, commute)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Op_commutative(op: MPI_Op, commute: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Op_commutative(op: MPI_Op, commute: *mut c_int) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Op_commutative", commute, || is_commutative(op).map(c_int::from)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Op_free(op: *mut MPI_Op) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Op_free(op: *mut MPI_Op) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { entry("MPI_Op_free", || free(out(op, "op")?)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_local(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_local(
     inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -134,7 +136,7 @@ pub unsafe extern "C" fn PMPI_Reduce_local(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_local_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_local_c(
     inbuf: *const c_void, inoutbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.

@@ -28,7 +28,7 @@ pub fn meet_parent() -> Result<()> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_get_parent(parent: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_get_parent(parent: *mut MPI_Comm) -> c_int {
     let find = || {
         let parent = PARENT.take().upgrade().filter(|parent| parent.handle().object().is_ok());
         PARENT.set(parent.as_ref().map(Rc::downgrade).unwrap_or_default());
@@ -70,7 +70,7 @@ unsafe fn spawn(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_spawn(
+pub unsafe extern "C-unwind" fn PMPI_Comm_spawn(
     command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: MPI_Info, root: c_int, comm: MPI_Comm,
     intercomm: *mut MPI_Comm, array_of_errcodes: *mut c_int,
 ) -> c_int {
@@ -83,7 +83,7 @@ pub unsafe extern "C" fn PMPI_Comm_spawn(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_spawn_multiple(
+pub unsafe extern "C-unwind" fn PMPI_Comm_spawn_multiple(
     count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char,
     array_of_maxprocs: *const c_int, array_of_info: *const MPI_Info, root: c_int, comm: MPI_Comm,
     intercomm: *mut MPI_Comm, array_of_errcodes: *mut c_int,
@@ -110,7 +110,7 @@ unsafe fn port(name: *const c_char) -> Result<String> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Open_port(info: MPI_Info, port_name: *mut c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Open_port(info: MPI_Info, port_name: *mut c_char) -> c_int {
     // SAFETY: the caller provides room for `MPI_MAX_PORT_NAME` bytes.
     entry("MPI_Open_port", || unsafe {
         info::hints(info).and(out(port_name, "port_name"))?;
@@ -119,13 +119,13 @@ pub unsafe extern "C" fn PMPI_Open_port(info: MPI_Info, port_name: *mut c_char) 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Close_port(port_name: *const c_char) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Close_port(port_name: *const c_char) -> c_int {
     // SAFETY: the caller provides a string.
     entry("MPI_Close_port", || dynamic::close_port(&unsafe { port(port_name)? }))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_accept(
+pub unsafe extern "C-unwind" fn PMPI_Comm_accept(
     port_name: *const c_char, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the root provides a string, and every caller a place for the result.
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn PMPI_Comm_accept(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_connect(
+pub unsafe extern "C-unwind" fn PMPI_Comm_connect(
     port_name: *const c_char, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the root provides a string, and every caller a place for the result.
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn PMPI_Comm_connect(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_join(fd: c_int, intercomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_join(fd: c_int, intercomm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller keeps the socket open during the call, and provides a place for the result.
     entry("MPI_Comm_join", || unsafe {
         convert::non_negative(fd, Class::Arg, "fd")?;
@@ -158,7 +158,7 @@ pub unsafe extern "C" fn PMPI_Comm_join(fd: c_int, intercomm: *mut MPI_Comm) -> 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_disconnect(comm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Comm_disconnect(comm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller provides a handle to overwrite.
     unsafe { free_with("MPI_Comm_disconnect", comm, Comm::disconnect) }
 }
@@ -179,7 +179,7 @@ unsafe fn with_service(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Publish_name(
+pub unsafe extern "C-unwind" fn PMPI_Publish_name(
     service_name: *const c_char, info: MPI_Info, port_name: *const c_char,
 ) -> c_int {
     // SAFETY: the caller provides the strings.
@@ -189,7 +189,7 @@ pub unsafe extern "C" fn PMPI_Publish_name(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Unpublish_name(
+pub unsafe extern "C-unwind" fn PMPI_Unpublish_name(
     service_name: *const c_char, info: MPI_Info, _port_name: *const c_char,
 ) -> c_int {
     // SAFETY: the caller provides the string.
@@ -197,7 +197,7 @@ pub unsafe extern "C" fn PMPI_Unpublish_name(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Lookup_name(
+pub unsafe extern "C-unwind" fn PMPI_Lookup_name(
     service_name: *const c_char, info: MPI_Info, port_name: *mut c_char,
 ) -> c_int {
     // SAFETY: the caller provides the string, and room for `MPI_MAX_PORT_NAME` bytes.

@@ -21,13 +21,13 @@ unsafe extern "C" {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Address(location: *const c_void, address: *mut MPI_Aint) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Address(location: *const c_void, address: *mut MPI_Aint) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
     unsafe { MPI_Get_address(location, address) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_hvector(
+pub unsafe extern "C-unwind" fn PMPI_Type_hvector(
     count: c_int, blocklength: c_int, stride: MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn PMPI_Type_hvector(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_hindexed(
+pub unsafe extern "C-unwind" fn PMPI_Type_hindexed(
     count: c_int, lengths: *const c_int, displacements: *const MPI_Aint, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -44,7 +44,7 @@ pub unsafe extern "C" fn PMPI_Type_hindexed(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_struct(
+pub unsafe extern "C-unwind" fn PMPI_Type_struct(
     count: c_int, lengths: *const c_int, displacements: *const MPI_Aint, types: *const MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -53,7 +53,7 @@ pub unsafe extern "C" fn PMPI_Type_struct(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Errhandler_create(
+pub unsafe extern "C-unwind" fn PMPI_Errhandler_create(
     function: MPI_Comm_errhandler_function, errhandler: *mut MPI_Errhandler,
 ) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
@@ -61,31 +61,31 @@ pub unsafe extern "C" fn PMPI_Errhandler_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Errhandler_set(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Errhandler_set(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
     unsafe { MPI_Comm_set_errhandler(comm, errhandler) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Errhandler_get(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Errhandler_get(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
     unsafe { MPI_Comm_get_errhandler(comm, errhandler) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_extent(datatype: MPI_Datatype, extent: *mut MPI_Aint) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_extent(datatype: MPI_Datatype, extent: *mut MPI_Aint) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Type_extent", datatype, extent, |datatype| Ok(datatype.extent())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_lb(datatype: MPI_Datatype, displacement: *mut MPI_Aint) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_lb(datatype: MPI_Datatype, displacement: *mut MPI_Aint) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Type_lb", datatype, displacement, |datatype| Ok(datatype.lb())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_ub(datatype: MPI_Datatype, displacement: *mut MPI_Aint) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_ub(datatype: MPI_Datatype, displacement: *mut MPI_Aint) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Type_ub", datatype, displacement, |datatype| Ok(datatype.ub())) }
 }

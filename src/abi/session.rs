@@ -30,7 +30,7 @@ fn with_handler<H: Handle>(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_init(
+pub unsafe extern "C-unwind" fn PMPI_Session_init(
     info: MPI_Info, errhandler: MPI_Errhandler, session: *mut MPI_Session,
 ) -> c_int {
     with_handler::<MPI_Session>("MPI_Session_init", errhandler, |handler| {
@@ -45,7 +45,7 @@ pub unsafe extern "C" fn PMPI_Session_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_finalize(session: *mut MPI_Session) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Session_finalize(session: *mut MPI_Session) -> c_int {
     const NAME: &str = "MPI_Session_finalize";
     // SAFETY: the caller provides a handle to overwrite.
     match unsafe { out(session, "session") } {
@@ -61,13 +61,13 @@ pub unsafe extern "C" fn PMPI_Session_finalize(session: *mut MPI_Session) -> c_i
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_get_info(session: MPI_Session, info_used: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Session_get_info(session: MPI_Session, info_used: *mut MPI_Info) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Session_get_info", session, info_used, |session| info::create(session.info())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_get_num_psets(
+pub unsafe extern "C-unwind" fn PMPI_Session_get_num_psets(
     session: MPI_Session, info: MPI_Info, npset_names: *mut c_int,
 ) -> c_int {
     let count = |_: &_| info::hints(info).map(|_| PROCESS_SETS.len() as c_int);
@@ -76,7 +76,7 @@ pub unsafe extern "C" fn PMPI_Session_get_num_psets(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_get_nth_pset(
+pub unsafe extern "C-unwind" fn PMPI_Session_get_nth_pset(
     session: MPI_Session, info: MPI_Info, n: c_int, pset_len: *mut c_int, pset_name: *mut c_char,
 ) -> c_int {
     on("MPI_Session_get_nth_pset", session, |_| {
@@ -90,7 +90,7 @@ pub unsafe extern "C" fn PMPI_Session_get_nth_pset(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Session_get_pset_info(
+pub unsafe extern "C-unwind" fn PMPI_Session_get_pset_info(
     session: MPI_Session, pset_name: *const c_char, info: *mut MPI_Info,
 ) -> c_int {
     // SAFETY: the caller provides a string and a place for the result.
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn PMPI_Session_get_pset_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Group_from_session_pset(
+pub unsafe extern "C-unwind" fn PMPI_Group_from_session_pset(
     session: MPI_Session, pset_name: *const c_char, newgroup: *mut MPI_Group,
 ) -> c_int {
     // SAFETY: the caller provides a string and a place for the result.
@@ -133,7 +133,7 @@ unsafe fn from_groups(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Comm_create_from_group(
+pub unsafe extern "C-unwind" fn PMPI_Comm_create_from_group(
     group: MPI_Group, stringtag: *const c_char, info: MPI_Info, errhandler: MPI_Errhandler, newcomm: *mut MPI_Comm,
 ) -> c_int {
     let make = |tag: &str| Comm::from_group(&GROUPS.get(group)?, tag);
@@ -142,7 +142,7 @@ pub unsafe extern "C" fn PMPI_Comm_create_from_group(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Intercomm_create_from_groups(
+pub unsafe extern "C-unwind" fn PMPI_Intercomm_create_from_groups(
     local_group: MPI_Group, local_leader: c_int, remote_group: MPI_Group, remote_leader: c_int,
     stringtag: *const c_char, info: MPI_Info, errhandler: MPI_Errhandler, newintercomm: *mut MPI_Comm,
 ) -> c_int {

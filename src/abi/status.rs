@@ -98,49 +98,49 @@ unsafe fn set(name: &'static str, status: *mut MPI_Status, edit: impl FnOnce(&mu
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_get_source(status: *const MPI_Status, source: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_get_source(status: *const MPI_Status, source: *mut c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { get("MPI_Status_get_source", status, source, |status| status.MPI_SOURCE) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_source(status: *mut MPI_Status, source: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_set_source(status: *mut MPI_Status, source: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { set("MPI_Status_set_source", status, |status| status.MPI_SOURCE = source) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_get_tag(status: *const MPI_Status, tag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_get_tag(status: *const MPI_Status, tag: *mut c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { get("MPI_Status_get_tag", status, tag, |status| status.MPI_TAG) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_tag(status: *mut MPI_Status, tag: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_set_tag(status: *mut MPI_Status, tag: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { set("MPI_Status_set_tag", status, |status| status.MPI_TAG = tag) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_get_error(status: *const MPI_Status, err: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_get_error(status: *const MPI_Status, err: *mut c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { get("MPI_Status_get_error", status, err, |status| status.MPI_ERROR) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_error(status: *mut MPI_Status, err: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_set_error(status: *mut MPI_Status, err: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { set("MPI_Status_set_error", status, |status| status.MPI_ERROR = err) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Test_cancelled(status: *const MPI_Status, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Test_cancelled(status: *const MPI_Status, flag: *mut c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { get("MPI_Test_cancelled", status, flag, |status| status.is_cancelled().into()) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_cancelled(status: *mut MPI_Status, flag: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Status_set_cancelled(status: *mut MPI_Status, flag: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { set("MPI_Status_set_cancelled", status, |status| status.set_outcome(status.bytes(), flag != 0)) }
 }

@@ -25,7 +25,7 @@ unsafe fn write_ints(place: *mut c_int, room: c_int, name: &str, values: impl It
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Topo_test(comm: MPI_Comm, status: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Topo_test(comm: MPI_Comm, status: *mut c_int) -> c_int {
     let kind = |comm: &CommObject| match comm.topology().map(|topology| topology.shape()) {
         None => Ok(MPI_UNDEFINED),
         Some(Shape::Cartesian(_)) => Ok(MPI_CART),
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn PMPI_Topo_test(comm: MPI_Comm, status: *mut c_int) -> c
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
     entry("MPI_Dims_create", || {
         let ndims = convert::non_negative(ndims, Class::Dims, "ndims")?;
         // SAFETY: the caller provides `ndims` integers.
@@ -55,7 +55,7 @@ unsafe fn grid(ndims: c_int, dims: *const c_int, periods: *const c_int) -> Resul
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_create(
+pub unsafe extern "C-unwind" fn PMPI_Cart_create(
     comm_old: MPI_Comm, ndims: c_int, dims: *const c_int, periods: *const c_int, _reorder: c_int,
     comm_cart: *mut MPI_Comm,
 ) -> c_int {
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn PMPI_Cart_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_map(
+pub unsafe extern "C-unwind" fn PMPI_Cart_map(
     comm: MPI_Comm, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides `ndims` items in each array, and a place for the result.
@@ -78,7 +78,9 @@ pub unsafe extern "C" fn PMPI_Cart_map(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_sub(comm: MPI_Comm, remain_dims: *const c_int, newcomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Cart_sub(
+    comm: MPI_Comm, remain_dims: *const c_int, newcomm: *mut MPI_Comm,
+) -> c_int {
     // SAFETY: the caller provides a flag for each dimension, and a place for the result.
     unsafe {
         make_child("MPI_Cart_sub", comm, newcomm, |comm| {
@@ -90,7 +92,7 @@ pub unsafe extern "C" fn PMPI_Cart_sub(comm: MPI_Comm, remain_dims: *const c_int
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cartdim_get(comm: MPI_Comm, ndims: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Cartdim_get(comm: MPI_Comm, ndims: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Cartdim_get", comm, ndims, |comm| Ok(comm.cartesian()?.axes().len() as c_int)) }
 }
@@ -104,7 +106,7 @@ fn fitting_grid(comm: &Comm, maxdims: c_int) -> Result<&Cartesian> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_get(
+pub unsafe extern "C-unwind" fn PMPI_Cart_get(
     comm: MPI_Comm, maxdims: c_int, dims: *mut c_int, periods: *mut c_int, coords: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides room for `maxdims` items in each array.
@@ -117,7 +119,9 @@ pub unsafe extern "C" fn PMPI_Cart_get(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_coords(comm: MPI_Comm, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Cart_coords(
+    comm: MPI_Comm, rank: c_int, maxdims: c_int, coords: *mut c_int,
+) -> c_int {
     // SAFETY: the caller provides room for `maxdims` items.
     on("MPI_Cart_coords", comm, |comm| unsafe {
         write_ints(coords, maxdims, "coords", fitting_grid(comm, maxdims)?.coordinates(comm.peer_rank(rank)?))
@@ -125,7 +129,7 @@ pub unsafe extern "C" fn PMPI_Cart_coords(comm: MPI_Comm, rank: c_int, maxdims: 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_rank(comm: MPI_Comm, coords: *const c_int, rank: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Cart_rank(comm: MPI_Comm, coords: *const c_int, rank: *mut c_int) -> c_int {
     // SAFETY: the caller provides a coordinate for each dimension, and a place for the result.
     unsafe {
         answer_on("MPI_Cart_rank", comm, rank, |comm| {
@@ -136,7 +140,7 @@ pub unsafe extern "C" fn PMPI_Cart_rank(comm: MPI_Comm, coords: *const c_int, ra
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cart_shift(
+pub unsafe extern "C-unwind" fn PMPI_Cart_shift(
     comm: MPI_Comm, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int,
 ) -> c_int {
     on("MPI_Cart_shift", comm, |comm| {
@@ -160,7 +164,7 @@ unsafe fn graph(nnodes: c_int, index: *const c_int, edges: *const c_int) -> Resu
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Graph_create(
+pub unsafe extern "C-unwind" fn PMPI_Graph_create(
     comm_old: MPI_Comm, nnodes: c_int, index: *const c_int, edges: *const c_int, _reorder: c_int,
     comm_graph: *mut MPI_Comm,
 ) -> c_int {
@@ -171,7 +175,7 @@ pub unsafe extern "C" fn PMPI_Graph_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Graph_map(
+pub unsafe extern "C-unwind" fn PMPI_Graph_map(
     comm: MPI_Comm, nnodes: c_int, index: *const c_int, edges: *const c_int, newrank: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides a whole graph, and a place for the result.
@@ -183,7 +187,7 @@ pub unsafe extern "C" fn PMPI_Graph_map(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Graphdims_get(comm: MPI_Comm, nnodes: *mut c_int, nedges: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Graphdims_get(comm: MPI_Comm, nnodes: *mut c_int, nedges: *mut c_int) -> c_int {
     on("MPI_Graphdims_get", comm, |comm| {
         // SAFETY: the caller provides places for the results.
         let (nnodes, nedges, graph) = unsafe { (out(nnodes, "nnodes")?, out(nedges, "nedges")?, comm.graph()?) };
@@ -194,7 +198,7 @@ pub unsafe extern "C" fn PMPI_Graphdims_get(comm: MPI_Comm, nnodes: *mut c_int, 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Graph_get(
+pub unsafe extern "C-unwind" fn PMPI_Graph_get(
     comm: MPI_Comm, maxindex: c_int, maxedges: c_int, index: *mut c_int, edges: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides the room that it states.
@@ -206,14 +210,16 @@ pub unsafe extern "C" fn PMPI_Graph_get(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Graph_neighbors_count(comm: MPI_Comm, rank: c_int, nneighbors: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Graph_neighbors_count(
+    comm: MPI_Comm, rank: c_int, nneighbors: *mut c_int,
+) -> c_int {
     let count = |comm: &CommObject| Ok(comm.graph()?.neighbours(comm.peer_rank(rank)?).len() as c_int);
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPI_Graph_neighbors_count", comm, nneighbors, count) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Graph_neighbors(
+pub unsafe extern "C-unwind" fn PMPI_Graph_neighbors(
     comm: MPI_Comm, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int,
 ) -> c_int {
     on("MPI_Graph_neighbors", comm, |comm| {
@@ -257,7 +263,7 @@ unsafe fn construct_graph(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Dist_graph_create_adjacent(
+pub unsafe extern "C-unwind" fn PMPI_Dist_graph_create_adjacent(
     comm_old: MPI_Comm, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int,
     destinations: *const c_int, destweights: *const c_int, info: MPI_Info, _reorder: c_int,
     comm_dist_graph: *mut MPI_Comm,
@@ -275,7 +281,7 @@ pub unsafe extern "C" fn PMPI_Dist_graph_create_adjacent(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Dist_graph_create(
+pub unsafe extern "C-unwind" fn PMPI_Dist_graph_create(
     comm_old: MPI_Comm, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int,
     weights: *const c_int, info: MPI_Info, _reorder: c_int, comm_dist_graph: *mut MPI_Comm,
 ) -> c_int {
@@ -294,7 +300,7 @@ pub unsafe extern "C" fn PMPI_Dist_graph_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Dist_graph_neighbors_count(
+pub unsafe extern "C-unwind" fn PMPI_Dist_graph_neighbors_count(
     comm: MPI_Comm, indegree: *mut c_int, outdegree: *mut c_int, weighted: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -308,7 +314,7 @@ pub unsafe extern "C" fn PMPI_Dist_graph_neighbors_count(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Dist_graph_neighbors(
+pub unsafe extern "C-unwind" fn PMPI_Dist_graph_neighbors(
     comm: MPI_Comm, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int,
     destinations: *mut c_int, destweights: *mut c_int,
 ) -> c_int {

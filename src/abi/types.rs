@@ -44,7 +44,7 @@ pub type MPI_Type_delete_attr_function = DeleteFunction<MPI_Datatype>;
 pub type MPI_Win_delete_attr_function = DeleteFunction<MPI_Win>;
 
 /// The first argument points to a handle.
-pub type ErrhandlerFunction = Option<unsafe extern "C" fn(*mut c_void, *mut c_int, ...)>;
+pub type ErrhandlerFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...)>;
 pub type MPI_Comm_errhandler_function = ErrhandlerFunction;
 pub type MPI_File_errhandler_function = ErrhandlerFunction;
 pub type MPI_Session_errhandler_function = ErrhandlerFunction;

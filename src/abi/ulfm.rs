@@ -35,7 +35,7 @@ fn request_for(comm: &CommObject, work: impl Future<Output = Result<Status>> + '
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPIX_Comm_revoke(comm: MPI_Comm) -> c_int {
+pub extern "C-unwind" fn PMPIX_Comm_revoke(comm: MPI_Comm) -> c_int {
     on("MPIX_Comm_revoke", comm, |comm| {
         comm.revoke();
         Ok(())
@@ -43,7 +43,7 @@ pub extern "C" fn PMPIX_Comm_revoke(comm: MPI_Comm) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_is_revoked(comm: MPI_Comm, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_is_revoked(comm: MPI_Comm, flag: *mut c_int) -> c_int {
     let is_revoked = |comm: &CommObject| {
         // A program may poll with this call alone.
         pml::progress();
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn PMPIX_Comm_is_revoked(comm: MPI_Comm, flag: *mut c_int)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_agree(comm: MPI_Comm, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_agree(comm: MPI_Comm, flag: *mut c_int) -> c_int {
     on("MPIX_Comm_agree", comm, |comm| {
         // SAFETY: the caller provides a flag to read and overwrite.
         let flag = unsafe { out(flag, "flag") }?;
@@ -63,19 +63,21 @@ pub unsafe extern "C" fn PMPIX_Comm_agree(comm: MPI_Comm, flag: *mut c_int) -> c
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_iagree(comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_iagree(
+    comm: MPI_Comm, flag: *mut c_int, request: *mut MPI_Request,
+) -> c_int {
     // SAFETY: the caller provides a place for the request, and a flag that stays valid until the request completes.
     unsafe { answer_on("MPIX_Comm_iagree", comm, request, |comm| request_for(comm, agree(comm, out(flag, "flag")?))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_shrink(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_shrink(comm: MPI_Comm, newcomm: *mut MPI_Comm) -> c_int {
     // SAFETY: the caller provides a place for the result.
     on("MPIX_Comm_shrink", comm, |comm| pml::block_on(shrink(comm, unsafe { out(newcomm, "newcomm") }?)).map(drop))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_ishrink(
+pub unsafe extern "C-unwind" fn PMPIX_Comm_ishrink(
     comm: MPI_Comm, newcomm: *mut MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller provides a place for the request, and one that stays valid until the request completes.
@@ -85,13 +87,15 @@ pub unsafe extern "C" fn PMPIX_Comm_ishrink(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_get_failed(comm: MPI_Comm, failedgrp: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_get_failed(comm: MPI_Comm, failedgrp: *mut MPI_Group) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPIX_Comm_get_failed", comm, failedgrp, |comm| group::create(comm.failed())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_ack_failed(comm: MPI_Comm, num_to_ack: c_int, num_acked: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_ack_failed(
+    comm: MPI_Comm, num_to_ack: c_int, num_acked: *mut c_int,
+) -> c_int {
     let acknowledge =
         |comm: &CommObject| Ok(comm.acknowledge(convert::non_negative(num_to_ack, Class::Arg, "num_to_ack")?) as c_int);
     // SAFETY: the caller provides a place for the result.
@@ -99,7 +103,7 @@ pub unsafe extern "C" fn PMPIX_Comm_ack_failed(comm: MPI_Comm, num_to_ack: c_int
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPIX_Comm_failure_ack(comm: MPI_Comm) -> c_int {
+pub extern "C-unwind" fn PMPIX_Comm_failure_ack(comm: MPI_Comm) -> c_int {
     on("MPIX_Comm_failure_ack", comm, |comm| {
         comm.acknowledge(usize::MAX);
         Ok(())
@@ -107,7 +111,7 @@ pub extern "C" fn PMPIX_Comm_failure_ack(comm: MPI_Comm) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPIX_Comm_failure_get_acked(comm: MPI_Comm, failedgrp: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPIX_Comm_failure_get_acked(comm: MPI_Comm, failedgrp: *mut MPI_Group) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { answer_on("MPIX_Comm_failure_get_acked", comm, failedgrp, |comm| group::create(comm.acknowledged())) }
 }

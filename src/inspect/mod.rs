@@ -14,6 +14,8 @@ pub use outline::{Outline, Outlined};
 use crate::coll::Barrier;
 use crate::comm::Comm;
 use crate::datatype::Buffer;
+use crate::error::Result;
+use crate::os::call;
 use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Peer, Status, Tag};
 use crate::runtime::{self, settings};
@@ -89,6 +91,14 @@ pub fn moved(direction: Direction, bytes: usize) {
     if IS_ON.get() {
         profile::count_bytes(direction, bytes as u64);
     }
+}
+
+/// The program breaks a rule of the standard in a way that its own library lets pass. `--check` does not.
+pub fn forgive(breach: impl FnOnce() -> String) -> Result<()> {
+    if IS_ON.get() && settings::get().check {
+        stop_job(&format!("{}: {}", call::current(), breach()));
+    }
+    Ok(())
 }
 
 /// Seen from the caller's memory.

@@ -7,6 +7,7 @@ pub mod caller;
 pub mod clock;
 pub mod copy;
 pub mod cpu;
+pub mod descriptors;
 pub mod disk;
 pub mod environment;
 pub mod futex;
@@ -23,7 +24,3 @@ pub mod sockets;
 pub mod spawn;
 pub mod streams;
 pub mod threads;
-
-// The unwinder is linked in, which spares every rank the loading of libgcc_s.
-#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
-unsafe extern "C" {}

@@ -24,7 +24,7 @@ unsafe fn allgather(call: Call, send: One, recv: Many) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgather(
+pub unsafe extern "C-unwind" fn PMPI_Allgather(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -39,7 +39,7 @@ pub unsafe extern "C" fn PMPI_Allgather(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgather_c(
+pub unsafe extern "C-unwind" fn PMPI_Allgather_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn PMPI_Allgather_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iallgather(
+pub unsafe extern "C-unwind" fn PMPI_Iallgather(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn PMPI_Iallgather(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iallgather_c(
+pub unsafe extern "C-unwind" fn PMPI_Iallgather_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn PMPI_Iallgather_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgather_init(
+pub unsafe extern "C-unwind" fn PMPI_Allgather_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn PMPI_Allgather_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgather_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Allgather_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -114,7 +114,7 @@ pub unsafe extern "C" fn PMPI_Allgather_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgatherv(
+pub unsafe extern "C-unwind" fn PMPI_Allgatherv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn PMPI_Allgatherv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgatherv_c(
+pub unsafe extern "C-unwind" fn PMPI_Allgatherv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -144,7 +144,7 @@ pub unsafe extern "C" fn PMPI_Allgatherv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iallgatherv(
+pub unsafe extern "C-unwind" fn PMPI_Iallgatherv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -159,7 +159,7 @@ pub unsafe extern "C" fn PMPI_Iallgatherv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iallgatherv_c(
+pub unsafe extern "C-unwind" fn PMPI_Iallgatherv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -175,7 +175,7 @@ pub unsafe extern "C" fn PMPI_Iallgatherv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgatherv_init(
+pub unsafe extern "C-unwind" fn PMPI_Allgatherv_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -190,7 +190,7 @@ pub unsafe extern "C" fn PMPI_Allgatherv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allgatherv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Allgatherv_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,

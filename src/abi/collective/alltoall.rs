@@ -26,7 +26,7 @@ unsafe fn alltoall(call: Call, send: Many, recv: Many) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoall(
+pub unsafe extern "C-unwind" fn PMPI_Alltoall(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -41,7 +41,7 @@ pub unsafe extern "C" fn PMPI_Alltoall(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoall_c(
+pub unsafe extern "C-unwind" fn PMPI_Alltoall_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn PMPI_Alltoall_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ialltoall(
+pub unsafe extern "C-unwind" fn PMPI_Ialltoall(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn PMPI_Ialltoall(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ialltoall_c(
+pub unsafe extern "C-unwind" fn PMPI_Ialltoall_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn PMPI_Ialltoall_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoall_init(
+pub unsafe extern "C-unwind" fn PMPI_Alltoall_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -101,7 +101,7 @@ pub unsafe extern "C" fn PMPI_Alltoall_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoall_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Alltoall_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -116,7 +116,7 @@ pub unsafe extern "C" fn PMPI_Alltoall_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallv(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallv(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -131,7 +131,7 @@ pub unsafe extern "C" fn PMPI_Alltoallv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallv_c(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallv_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
     comm: MPI_Comm,
@@ -147,7 +147,7 @@ pub unsafe extern "C" fn PMPI_Alltoallv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ialltoallv(
+pub unsafe extern "C-unwind" fn PMPI_Ialltoallv(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -163,7 +163,7 @@ pub unsafe extern "C" fn PMPI_Ialltoallv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ialltoallv_c(
+pub unsafe extern "C-unwind" fn PMPI_Ialltoallv_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
     comm: MPI_Comm, request: *mut MPI_Request,
@@ -179,7 +179,7 @@ pub unsafe extern "C" fn PMPI_Ialltoallv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallv_init(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallv_init(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
@@ -195,7 +195,7 @@ pub unsafe extern "C" fn PMPI_Alltoallv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallv_init_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
@@ -211,7 +211,7 @@ pub unsafe extern "C" fn PMPI_Alltoallv_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallw(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallw(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm,
@@ -227,7 +227,7 @@ pub unsafe extern "C" fn PMPI_Alltoallw(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallw_c(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallw_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm,
@@ -243,7 +243,7 @@ pub unsafe extern "C" fn PMPI_Alltoallw_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ialltoallw(
+pub unsafe extern "C-unwind" fn PMPI_Ialltoallw(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, request: *mut MPI_Request,
@@ -259,7 +259,7 @@ pub unsafe extern "C" fn PMPI_Ialltoallw(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ialltoallw_c(
+pub unsafe extern "C-unwind" fn PMPI_Ialltoallw_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, request: *mut MPI_Request,
@@ -275,7 +275,7 @@ pub unsafe extern "C" fn PMPI_Ialltoallw_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallw_init(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallw_init(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
@@ -291,7 +291,7 @@ pub unsafe extern "C" fn PMPI_Alltoallw_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Alltoallw_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Alltoallw_init_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,

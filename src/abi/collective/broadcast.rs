@@ -33,25 +33,25 @@ unsafe fn bcast(call: Call, data: One, root: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Barrier(comm: MPI_Comm) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Barrier(comm: MPI_Comm) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { barrier(Call("MPI_Barrier", comm, Blocking)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibarrier(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Ibarrier(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { barrier(Call("MPI_Ibarrier", comm, Nonblocking(request))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Barrier_init(comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Barrier_init(comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { barrier(Call("MPI_Barrier_init", comm, Persistent(info, request))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast(
+pub unsafe extern "C-unwind" fn PMPI_Bcast(
     buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn PMPI_Bcast(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast_c(
+pub unsafe extern "C-unwind" fn PMPI_Bcast_c(
     buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn PMPI_Bcast_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibcast(
+pub unsafe extern "C-unwind" fn PMPI_Ibcast(
     buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn PMPI_Ibcast(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibcast_c(
+pub unsafe extern "C-unwind" fn PMPI_Ibcast_c(
     buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn PMPI_Ibcast_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast_init(
+pub unsafe extern "C-unwind" fn PMPI_Bcast_init(
     buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn PMPI_Bcast_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bcast_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Bcast_init_c(
     buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,
 ) -> c_int {

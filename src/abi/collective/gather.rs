@@ -55,7 +55,7 @@ unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gather(
+pub unsafe extern "C-unwind" fn PMPI_Gather(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn PMPI_Gather(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gather_c(
+pub unsafe extern "C-unwind" fn PMPI_Gather_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn PMPI_Gather_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Igather(
+pub unsafe extern "C-unwind" fn PMPI_Igather(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn PMPI_Igather(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Igather_c(
+pub unsafe extern "C-unwind" fn PMPI_Igather_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn PMPI_Igather_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gather_init(
+pub unsafe extern "C-unwind" fn PMPI_Gather_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn PMPI_Gather_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gather_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Gather_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -151,7 +151,7 @@ pub unsafe extern "C" fn PMPI_Gather_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gatherv(
+pub unsafe extern "C-unwind" fn PMPI_Gatherv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -167,7 +167,7 @@ pub unsafe extern "C" fn PMPI_Gatherv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gatherv_c(
+pub unsafe extern "C-unwind" fn PMPI_Gatherv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -183,7 +183,7 @@ pub unsafe extern "C" fn PMPI_Gatherv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Igatherv(
+pub unsafe extern "C-unwind" fn PMPI_Igatherv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -199,7 +199,7 @@ pub unsafe extern "C" fn PMPI_Igatherv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Igatherv_c(
+pub unsafe extern "C-unwind" fn PMPI_Igatherv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -216,7 +216,7 @@ pub unsafe extern "C" fn PMPI_Igatherv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gatherv_init(
+pub unsafe extern "C-unwind" fn PMPI_Gatherv_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,
@@ -233,7 +233,7 @@ pub unsafe extern "C" fn PMPI_Gatherv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Gatherv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Gatherv_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
@@ -250,7 +250,7 @@ pub unsafe extern "C" fn PMPI_Gatherv_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatter(
+pub unsafe extern "C-unwind" fn PMPI_Scatter(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -266,7 +266,7 @@ pub unsafe extern "C" fn PMPI_Scatter(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatter_c(
+pub unsafe extern "C-unwind" fn PMPI_Scatter_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -282,7 +282,7 @@ pub unsafe extern "C" fn PMPI_Scatter_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iscatter(
+pub unsafe extern "C-unwind" fn PMPI_Iscatter(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -298,7 +298,7 @@ pub unsafe extern "C" fn PMPI_Iscatter(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iscatter_c(
+pub unsafe extern "C-unwind" fn PMPI_Iscatter_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -314,7 +314,7 @@ pub unsafe extern "C" fn PMPI_Iscatter_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatter_init(
+pub unsafe extern "C-unwind" fn PMPI_Scatter_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -330,7 +330,7 @@ pub unsafe extern "C" fn PMPI_Scatter_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatter_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Scatter_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -346,7 +346,7 @@ pub unsafe extern "C" fn PMPI_Scatter_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatterv(
+pub unsafe extern "C-unwind" fn PMPI_Scatterv(
     sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -362,7 +362,7 @@ pub unsafe extern "C" fn PMPI_Scatterv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatterv_c(
+pub unsafe extern "C-unwind" fn PMPI_Scatterv_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, displs: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -378,7 +378,7 @@ pub unsafe extern "C" fn PMPI_Scatterv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iscatterv(
+pub unsafe extern "C-unwind" fn PMPI_Iscatterv(
     sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -395,7 +395,7 @@ pub unsafe extern "C" fn PMPI_Iscatterv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iscatterv_c(
+pub unsafe extern "C-unwind" fn PMPI_Iscatterv_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, displs: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -412,7 +412,7 @@ pub unsafe extern "C" fn PMPI_Iscatterv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatterv_init(
+pub unsafe extern "C-unwind" fn PMPI_Scatterv_init(
     sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,
@@ -429,7 +429,7 @@ pub unsafe extern "C" fn PMPI_Scatterv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scatterv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Scatterv_init_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, displs: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,

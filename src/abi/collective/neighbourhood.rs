@@ -39,7 +39,7 @@ unsafe fn neighbor_alltoall(call: Call, send: Many, recv: Many) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgather(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgather(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgather_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgather_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_allgather(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgather(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_allgather(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_allgather_c(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgather_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_allgather_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgather_init(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -114,7 +114,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgather_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgather_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgather_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgatherv(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -144,7 +144,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgatherv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgatherv_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -159,7 +159,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgatherv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_allgatherv(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgatherv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -174,7 +174,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_allgatherv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_allgatherv_c(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgatherv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -190,7 +190,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_allgatherv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgatherv_init(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcounts: *const c_int,
     displs: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -205,7 +205,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgatherv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_allgatherv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void,
     recvcounts: *const MPI_Count, displs: *const MPI_Aint, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info,
     request: *mut MPI_Request,
@@ -221,7 +221,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_allgatherv_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoall(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -236,7 +236,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoall(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoall_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -251,7 +251,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoall_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_alltoall(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoall(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -266,7 +266,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoall(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_alltoall_c(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoall_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -281,7 +281,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoall_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoall_init(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall_init(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: c_int,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -296,7 +296,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoall_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoall_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall_init_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, recvbuf: *mut c_void, recvcount: MPI_Count,
     recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -311,7 +311,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoall_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallv(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -326,7 +326,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallv_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
     comm: MPI_Comm,
@@ -342,7 +342,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_alltoallv(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallv(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -358,7 +358,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoallv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_alltoallv_c(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallv_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
     comm: MPI_Comm, request: *mut MPI_Request,
@@ -374,7 +374,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoallv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallv_init(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv_init(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: MPI_Datatype, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
@@ -390,7 +390,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv_init_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtype: MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtype: MPI_Datatype,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
@@ -406,7 +406,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallv_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallw(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm,
@@ -422,7 +422,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallw(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallw_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm,
@@ -438,7 +438,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallw_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_alltoallw(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallw(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, request: *mut MPI_Request,
@@ -454,7 +454,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoallw(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ineighbor_alltoallw_c(
+pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallw_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, request: *mut MPI_Request,
@@ -470,7 +470,7 @@ pub unsafe extern "C" fn PMPI_Ineighbor_alltoallw_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallw_init(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw_init(
     sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
@@ -486,7 +486,7 @@ pub unsafe extern "C" fn PMPI_Neighbor_alltoallw_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Neighbor_alltoallw_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw_init_c(
     sendbuf: *const c_void, sendcounts: *const MPI_Count, sdispls: *const MPI_Aint, sendtypes: *const MPI_Datatype,
     recvbuf: *mut c_void, recvcounts: *const MPI_Count, rdispls: *const MPI_Aint, recvtypes: *const MPI_Datatype,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,

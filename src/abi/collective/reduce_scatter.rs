@@ -39,7 +39,7 @@ unsafe fn reduce_scatter_block(call: Call, vectors: Vectors, count: i64) -> c_in
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm,
 ) -> c_int {
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm,
 ) -> c_int {
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter(
+pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn PMPI_Ireduce_scatter(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter_c(
+pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn PMPI_Ireduce_scatter_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_init(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_init(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -114,7 +114,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_init_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -143,7 +143,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter_block(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm,
 ) -> c_int {
@@ -158,7 +158,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter_block_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter_block(
+pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter_block(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -173,7 +173,7 @@ pub unsafe extern "C" fn PMPI_Ireduce_scatter_block(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_scatter_block_c(
+pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter_block_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn PMPI_Ireduce_scatter_block_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block_init(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -203,7 +203,7 @@ pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_scatter_block_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block_init_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: MPI_Count, datatype: MPI_Datatype, op: MPI_Op,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {

@@ -103,7 +103,7 @@ unsafe fn exscan(call: Call, vectors: Vectors, count: i64) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce(
+pub unsafe extern "C-unwind" fn PMPI_Reduce(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
     comm: MPI_Comm,
 ) -> c_int {
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn PMPI_Reduce(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
     comm: MPI_Comm,
 ) -> c_int {
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn PMPI_Reduce_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce(
+pub unsafe extern "C-unwind" fn PMPI_Ireduce(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
     comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn PMPI_Ireduce(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ireduce_c(
+pub unsafe extern "C-unwind" fn PMPI_Ireduce_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
     comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn PMPI_Ireduce_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_init(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_init(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -164,7 +164,7 @@ pub unsafe extern "C" fn PMPI_Reduce_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Reduce_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Reduce_init_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -180,7 +180,7 @@ pub unsafe extern "C" fn PMPI_Reduce_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allreduce(
+pub unsafe extern "C-unwind" fn PMPI_Allreduce(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn PMPI_Allreduce(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allreduce_c(
+pub unsafe extern "C-unwind" fn PMPI_Allreduce_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -196,7 +196,7 @@ pub unsafe extern "C" fn PMPI_Allreduce_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iallreduce(
+pub unsafe extern "C-unwind" fn PMPI_Iallreduce(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -211,7 +211,7 @@ pub unsafe extern "C" fn PMPI_Iallreduce(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iallreduce_c(
+pub unsafe extern "C-unwind" fn PMPI_Iallreduce_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -222,7 +222,7 @@ pub unsafe extern "C" fn PMPI_Iallreduce_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allreduce_init(
+pub unsafe extern "C-unwind" fn PMPI_Allreduce_init(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -237,7 +237,7 @@ pub unsafe extern "C" fn PMPI_Allreduce_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Allreduce_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Allreduce_init_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -252,7 +252,7 @@ pub unsafe extern "C" fn PMPI_Allreduce_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scan(
+pub unsafe extern "C-unwind" fn PMPI_Scan(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -260,7 +260,7 @@ pub unsafe extern "C" fn PMPI_Scan(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scan_c(
+pub unsafe extern "C-unwind" fn PMPI_Scan_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -268,7 +268,7 @@ pub unsafe extern "C" fn PMPI_Scan_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iscan(
+pub unsafe extern "C-unwind" fn PMPI_Iscan(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -279,7 +279,7 @@ pub unsafe extern "C" fn PMPI_Iscan(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iscan_c(
+pub unsafe extern "C-unwind" fn PMPI_Iscan_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -288,7 +288,7 @@ pub unsafe extern "C" fn PMPI_Iscan_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scan_init(
+pub unsafe extern "C-unwind" fn PMPI_Scan_init(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -303,7 +303,7 @@ pub unsafe extern "C" fn PMPI_Scan_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Scan_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Scan_init_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -314,7 +314,7 @@ pub unsafe extern "C" fn PMPI_Scan_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Exscan(
+pub unsafe extern "C-unwind" fn PMPI_Exscan(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -322,7 +322,7 @@ pub unsafe extern "C" fn PMPI_Exscan(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Exscan_c(
+pub unsafe extern "C-unwind" fn PMPI_Exscan_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -330,7 +330,7 @@ pub unsafe extern "C" fn PMPI_Exscan_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iexscan(
+pub unsafe extern "C-unwind" fn PMPI_Iexscan(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -341,7 +341,7 @@ pub unsafe extern "C" fn PMPI_Iexscan(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iexscan_c(
+pub unsafe extern "C-unwind" fn PMPI_Iexscan_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -350,7 +350,7 @@ pub unsafe extern "C" fn PMPI_Iexscan_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Exscan_init(
+pub unsafe extern "C-unwind" fn PMPI_Exscan_init(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -365,7 +365,7 @@ pub unsafe extern "C" fn PMPI_Exscan_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Exscan_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Exscan_init_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {

@@ -177,7 +177,7 @@ fn free(handle: Out<MPI_Datatype>) -> Result<()> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_contiguous(
+pub unsafe extern "C-unwind" fn PMPI_Type_contiguous(
     count: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -189,7 +189,7 @@ pub unsafe extern "C" fn PMPI_Type_contiguous(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_contiguous_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_contiguous_c(
     count: MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -201,7 +201,7 @@ pub unsafe extern "C" fn PMPI_Type_contiguous_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_vector(
+pub unsafe extern "C-unwind" fn PMPI_Type_vector(
     count: c_int, blocklength: c_int, stride: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -213,7 +213,7 @@ pub unsafe extern "C" fn PMPI_Type_vector(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_vector_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_vector_c(
     count: MPI_Count, blocklength: MPI_Count, stride: MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -225,7 +225,7 @@ pub unsafe extern "C" fn PMPI_Type_vector_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_hvector(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_hvector(
     count: c_int, blocklength: c_int, stride: MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -237,7 +237,7 @@ pub unsafe extern "C" fn PMPI_Type_create_hvector(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_hvector_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_hvector_c(
     count: MPI_Count, blocklength: MPI_Count, stride: MPI_Count, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -249,7 +249,7 @@ pub unsafe extern "C" fn PMPI_Type_create_hvector_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_indexed(
+pub unsafe extern "C-unwind" fn PMPI_Type_indexed(
     count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const c_int, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -262,7 +262,7 @@ pub unsafe extern "C" fn PMPI_Type_indexed(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_indexed_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_indexed_c(
     count: MPI_Count, array_of_blocklengths: *const MPI_Count, array_of_displacements: *const MPI_Count,
     oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -275,7 +275,7 @@ pub unsafe extern "C" fn PMPI_Type_indexed_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_hindexed(
     count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const MPI_Aint, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -288,7 +288,7 @@ pub unsafe extern "C" fn PMPI_Type_create_hindexed(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_hindexed_c(
     count: MPI_Count, array_of_blocklengths: *const MPI_Count, array_of_displacements: *const MPI_Count,
     oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -301,7 +301,7 @@ pub unsafe extern "C" fn PMPI_Type_create_hindexed_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_indexed_block(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_indexed_block(
     count: c_int, blocklength: c_int, array_of_displacements: *const c_int, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -314,7 +314,7 @@ pub unsafe extern "C" fn PMPI_Type_create_indexed_block(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_indexed_block_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_indexed_block_c(
     count: MPI_Count, blocklength: MPI_Count, array_of_displacements: *const MPI_Count, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -327,7 +327,7 @@ pub unsafe extern "C" fn PMPI_Type_create_indexed_block_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed_block(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_hindexed_block(
     count: c_int, blocklength: c_int, array_of_displacements: *const MPI_Aint, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -340,7 +340,7 @@ pub unsafe extern "C" fn PMPI_Type_create_hindexed_block(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_hindexed_block_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_hindexed_block_c(
     count: MPI_Count, blocklength: MPI_Count, array_of_displacements: *const MPI_Count, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -353,7 +353,7 @@ pub unsafe extern "C" fn PMPI_Type_create_hindexed_block_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_struct(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_struct(
     count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const MPI_Aint,
     array_of_types: *const MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -366,7 +366,7 @@ pub unsafe extern "C" fn PMPI_Type_create_struct(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_struct_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_struct_c(
     count: MPI_Count, array_of_blocklengths: *const MPI_Count, array_of_displacements: *const MPI_Count,
     array_of_types: *const MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -379,7 +379,7 @@ pub unsafe extern "C" fn PMPI_Type_create_struct_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_subarray(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_subarray(
     ndims: c_int, array_of_sizes: *const c_int, array_of_subsizes: *const c_int, array_of_starts: *const c_int,
     order: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -392,7 +392,7 @@ pub unsafe extern "C" fn PMPI_Type_create_subarray(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_subarray_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_subarray_c(
     ndims: c_int, array_of_sizes: *const MPI_Count, array_of_subsizes: *const MPI_Count,
     array_of_starts: *const MPI_Count, order: c_int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
@@ -405,7 +405,7 @@ pub unsafe extern "C" fn PMPI_Type_create_subarray_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_darray(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_darray(
     size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const c_int, array_of_distribs: *const c_int,
     array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
@@ -420,7 +420,7 @@ pub unsafe extern "C" fn PMPI_Type_create_darray(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_darray_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_darray_c(
     size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const MPI_Count, array_of_distribs: *const c_int,
     array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: MPI_Datatype,
     newtype: *mut MPI_Datatype,
@@ -435,7 +435,7 @@ pub unsafe extern "C" fn PMPI_Type_create_darray_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_resized(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_resized(
     oldtype: MPI_Datatype, lb: MPI_Aint, extent: MPI_Aint, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -443,7 +443,7 @@ pub unsafe extern "C" fn PMPI_Type_create_resized(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_resized_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_create_resized_c(
     oldtype: MPI_Datatype, lb: MPI_Count, extent: MPI_Count, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -451,13 +451,13 @@ pub unsafe extern "C" fn PMPI_Type_create_resized_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_f90_integer(r: c_int, newtype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_create_f90_integer(r: c_int, newtype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Type_create_f90_integer", newtype, || fortran_type(FortranKind::Integer { range: r })) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_f90_real(p: c_int, r: c_int, newtype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_create_f90_real(p: c_int, r: c_int, newtype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe {
         answer("MPI_Type_create_f90_real", newtype, || {
@@ -467,7 +467,7 @@ pub unsafe extern "C" fn PMPI_Type_create_f90_real(p: c_int, r: c_int, newtype: 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe {
         answer("MPI_Type_create_f90_complex", newtype, || {
@@ -477,13 +477,13 @@ pub unsafe extern "C" fn PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtyp
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_dup(oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_dup(oldtype: MPI_Datatype, newtype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { entry("MPI_Type_dup", || dup(oldtype, out(newtype, "newtype")?)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_commit(datatype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_commit(datatype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe {
         entry("MPI_Type_commit", || super::any(out(datatype, "datatype")?.get()).map(|datatype| datatype.commit()))
@@ -491,7 +491,7 @@ pub unsafe extern "C" fn PMPI_Type_commit(datatype: *mut MPI_Datatype) -> c_int 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_free(datatype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_free(datatype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { entry("MPI_Type_free", || free(out(datatype, "datatype")?)) }
 }

@@ -180,7 +180,7 @@ unsafe fn contents(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_envelope(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_envelope(
     datatype: MPI_Datatype, num_integers: *mut c_int, num_addresses: *mut c_int, num_datatypes: *mut c_int,
     combiner: *mut c_int,
 ) -> c_int {
@@ -193,7 +193,7 @@ pub unsafe extern "C" fn PMPI_Type_get_envelope(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_envelope_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_envelope_c(
     datatype: MPI_Datatype, num_integers: *mut MPI_Count, num_addresses: *mut MPI_Count,
     num_large_counts: *mut MPI_Count, num_datatypes: *mut MPI_Count, combiner: *mut c_int,
 ) -> c_int {
@@ -206,7 +206,7 @@ pub unsafe extern "C" fn PMPI_Type_get_envelope_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_contents(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_contents(
     datatype: MPI_Datatype, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int,
     array_of_integers: *mut c_int, array_of_addresses: *mut MPI_Aint, array_of_datatypes: *mut MPI_Datatype,
 ) -> c_int {
@@ -225,7 +225,7 @@ pub unsafe extern "C" fn PMPI_Type_get_contents(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_contents_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_contents_c(
     datatype: MPI_Datatype, max_integers: MPI_Count, max_addresses: MPI_Count, max_large_counts: MPI_Count,
     max_datatypes: MPI_Count, array_of_integers: *mut c_int, array_of_addresses: *mut MPI_Aint,
     array_of_large_counts: *mut MPI_Count, array_of_datatypes: *mut MPI_Datatype,

@@ -88,7 +88,7 @@ unsafe fn external_size<N: Int>(datarep: *const c_char, count: impl Int, datatyp
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack(
+pub unsafe extern "C-unwind" fn PMPI_Pack(
     inbuf: *const c_void, incount: c_int, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: c_int,
     position: *mut c_int, comm: MPI_Comm,
 ) -> c_int {
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn PMPI_Pack(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_c(
+pub unsafe extern "C-unwind" fn PMPI_Pack_c(
     inbuf: *const c_void, incount: MPI_Count, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: MPI_Count,
     position: *mut MPI_Count, comm: MPI_Comm,
 ) -> c_int {
@@ -106,7 +106,7 @@ pub unsafe extern "C" fn PMPI_Pack_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Unpack(
+pub unsafe extern "C-unwind" fn PMPI_Unpack(
     inbuf: *const c_void, insize: c_int, position: *mut c_int, outbuf: *mut c_void, outcount: c_int,
     datatype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -115,7 +115,7 @@ pub unsafe extern "C" fn PMPI_Unpack(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Unpack_c(
+pub unsafe extern "C-unwind" fn PMPI_Unpack_c(
     inbuf: *const c_void, insize: MPI_Count, position: *mut MPI_Count, outbuf: *mut c_void, outcount: MPI_Count,
     datatype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
@@ -124,7 +124,7 @@ pub unsafe extern "C" fn PMPI_Unpack_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_size(
+pub unsafe extern "C-unwind" fn PMPI_Pack_size(
     incount: c_int, datatype: MPI_Datatype, comm: MPI_Comm, size: *mut c_int,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn PMPI_Pack_size(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_size_c(
+pub unsafe extern "C-unwind" fn PMPI_Pack_size_c(
     incount: MPI_Count, datatype: MPI_Datatype, comm: MPI_Comm, size: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn PMPI_Pack_size_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_external(
+pub unsafe extern "C-unwind" fn PMPI_Pack_external(
     datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: MPI_Datatype, outbuf: *mut c_void,
     outsize: MPI_Aint, position: *mut MPI_Aint,
 ) -> c_int {
@@ -153,7 +153,7 @@ pub unsafe extern "C" fn PMPI_Pack_external(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_external_c(
+pub unsafe extern "C-unwind" fn PMPI_Pack_external_c(
     datarep: *const c_char, inbuf: *const c_void, incount: MPI_Count, datatype: MPI_Datatype, outbuf: *mut c_void,
     outsize: MPI_Count, position: *mut MPI_Count,
 ) -> c_int {
@@ -166,7 +166,7 @@ pub unsafe extern "C" fn PMPI_Pack_external_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Unpack_external(
+pub unsafe extern "C-unwind" fn PMPI_Unpack_external(
     datarep: *const c_char, inbuf: *const c_void, insize: MPI_Aint, position: *mut MPI_Aint, outbuf: *mut c_void,
     outcount: c_int, datatype: MPI_Datatype,
 ) -> c_int {
@@ -179,7 +179,7 @@ pub unsafe extern "C" fn PMPI_Unpack_external(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Unpack_external_c(
+pub unsafe extern "C-unwind" fn PMPI_Unpack_external_c(
     datarep: *const c_char, inbuf: *const c_void, insize: MPI_Count, position: *mut MPI_Count, outbuf: *mut c_void,
     outcount: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
@@ -192,7 +192,7 @@ pub unsafe extern "C" fn PMPI_Unpack_external_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_external_size(
+pub unsafe extern "C-unwind" fn PMPI_Pack_external_size(
     datarep: *const c_char, incount: c_int, datatype: MPI_Datatype, size: *mut MPI_Aint,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -200,7 +200,7 @@ pub unsafe extern "C" fn PMPI_Pack_external_size(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pack_external_size_c(
+pub unsafe extern "C-unwind" fn PMPI_Pack_external_size_c(
     datarep: *const c_char, incount: MPI_Count, datatype: MPI_Datatype, size: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.

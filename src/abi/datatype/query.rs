@@ -75,25 +75,25 @@ fn pair_of(value: MPI_Datatype, index: MPI_Datatype) -> Result<MPI_Datatype> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_size(datatype: MPI_Datatype, size: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_size(datatype: MPI_Datatype, size: *mut c_int) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Type_size", size, || Ok(Int::or_undefined(any(datatype)?.size()))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_size_c(datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_size_c(datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Type_size_c", size, || Ok(Int::or_undefined(any(datatype)?.size()))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_size_x(datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_size_x(datatype: MPI_Datatype, size: *mut MPI_Count) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Type_size_x", size, || Ok(Int::or_undefined(any(datatype)?.size()))) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_extent(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_extent(
     datatype: MPI_Datatype, lb: *mut MPI_Aint, extent: *mut MPI_Aint,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -101,7 +101,7 @@ pub unsafe extern "C" fn PMPI_Type_get_extent(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_extent_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_extent_c(
     datatype: MPI_Datatype, lb: *mut MPI_Count, extent: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn PMPI_Type_get_extent_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_extent_x(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_extent_x(
     datatype: MPI_Datatype, lb: *mut MPI_Count, extent: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn PMPI_Type_get_extent_x(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_true_extent(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_true_extent(
     datatype: MPI_Datatype, true_lb: *mut MPI_Aint, true_extent: *mut MPI_Aint,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn PMPI_Type_get_true_extent(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_true_extent_c(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_true_extent_c(
     datatype: MPI_Datatype, true_lb: *mut MPI_Count, true_extent: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn PMPI_Type_get_true_extent_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_true_extent_x(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_true_extent_x(
     datatype: MPI_Datatype, true_lb: *mut MPI_Count, true_extent: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -141,13 +141,15 @@ pub unsafe extern "C" fn PMPI_Type_get_true_extent_x(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_count(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Get_count(
+    status: *const MPI_Status, datatype: MPI_Datatype, count: *mut c_int,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { received("MPI_Get_count", status, datatype, count, items_in) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_count_c(
+pub unsafe extern "C-unwind" fn PMPI_Get_count_c(
     status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -155,7 +157,7 @@ pub unsafe extern "C" fn PMPI_Get_count_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_elements(
+pub unsafe extern "C-unwind" fn PMPI_Get_elements(
     status: *const MPI_Status, datatype: MPI_Datatype, count: *mut c_int,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -163,7 +165,7 @@ pub unsafe extern "C" fn PMPI_Get_elements(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_elements_c(
+pub unsafe extern "C-unwind" fn PMPI_Get_elements_c(
     status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -171,7 +173,7 @@ pub unsafe extern "C" fn PMPI_Get_elements_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_elements_x(
+pub unsafe extern "C-unwind" fn PMPI_Get_elements_x(
     status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -179,7 +181,7 @@ pub unsafe extern "C" fn PMPI_Get_elements_x(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_elements(
+pub unsafe extern "C-unwind" fn PMPI_Status_set_elements(
     status: *mut MPI_Status, datatype: MPI_Datatype, count: c_int,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -187,7 +189,7 @@ pub unsafe extern "C" fn PMPI_Status_set_elements(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_elements_c(
+pub unsafe extern "C-unwind" fn PMPI_Status_set_elements_c(
     status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -195,7 +197,7 @@ pub unsafe extern "C" fn PMPI_Status_set_elements_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Status_set_elements_x(
+pub unsafe extern "C-unwind" fn PMPI_Status_set_elements_x(
     status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -203,13 +205,15 @@ pub unsafe extern "C" fn PMPI_Status_set_elements_x(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_match_size(typeclass: c_int, size: c_int, datatype: *mut MPI_Datatype) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Type_match_size(
+    typeclass: c_int, size: c_int, datatype: *mut MPI_Datatype,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Type_match_size", datatype, || match_size(typeclass, size)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Type_get_value_index(
+pub unsafe extern "C-unwind" fn PMPI_Type_get_value_index(
     value_type: MPI_Datatype, index_type: MPI_Datatype, pair_type: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -217,17 +221,17 @@ pub unsafe extern "C" fn PMPI_Type_get_value_index(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer("MPI_Get_address", address, || Ok(location.expose_provenance() as MPI_Aint)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint {
+pub unsafe extern "C-unwind" fn PMPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint {
     base.wrapping_add(disp)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint {
+pub unsafe extern "C-unwind" fn PMPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint {
     addr1.wrapping_sub(addr2)
 }

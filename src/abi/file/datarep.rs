@@ -85,7 +85,7 @@ unsafe fn register<N: Int>(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Register_datarep(
+pub unsafe extern "C-unwind" fn PMPI_Register_datarep(
     datarep: *const c_char, read_conversion_fn: MPI_Datarep_conversion_function,
     write_conversion_fn: MPI_Datarep_conversion_function, dtype_file_extent_fn: MPI_Datarep_extent_function,
     extra_state: *mut c_void,
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn PMPI_Register_datarep(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Register_datarep_c(
+pub unsafe extern "C-unwind" fn PMPI_Register_datarep_c(
     datarep: *const c_char, read_conversion_fn: MPI_Datarep_conversion_function_c,
     write_conversion_fn: MPI_Datarep_conversion_function_c, dtype_file_extent_fn: MPI_Datarep_extent_function,
     extra_state: *mut c_void,

@@ -114,7 +114,7 @@ fn origin(whence: c_int) -> Result<Whence> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_open(
+pub unsafe extern "C-unwind" fn PMPI_File_open(
     comm: MPI_Comm, filename: *const c_char, amode: c_int, info: MPI_Info, fh: *mut MPI_File,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -122,7 +122,7 @@ pub unsafe extern "C" fn PMPI_File_open(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_close(fh: *mut MPI_File) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_close(fh: *mut MPI_File) -> c_int {
     entry_blaming("MPI_File_close", |blamed| {
         *blamed = errhandler::for_bad_handle::<MPI_File>();
         // SAFETY: the standard makes the caller pass a valid pointer.
@@ -131,84 +131,84 @@ pub unsafe extern "C" fn PMPI_File_close(fh: *mut MPI_File) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_delete(filename: *const c_char, info: MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_delete(filename: *const c_char, info: MPI_Info) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { without_file("MPI_File_delete", || delete(filename, info)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_set_size(fh: MPI_File, size: MPI_Offset) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_set_size(fh: MPI_File, size: MPI_Offset) -> c_int {
     on("MPI_File_set_size", fh, |open| open.file.set_size(unsigned(size, "size")))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_preallocate(fh: MPI_File, size: MPI_Offset) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_preallocate(fh: MPI_File, size: MPI_Offset) -> c_int {
     on("MPI_File_preallocate", fh, |open| open.file.preallocate(unsigned(size, "size")))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_size(fh: MPI_File, size: *mut MPI_Offset) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_size(fh: MPI_File, size: *mut MPI_Offset) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer_on("MPI_File_get_size", fh, size, |open| Ok(open.file.size()? as MPI_Offset)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_group(fh: MPI_File, group: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_group(fh: MPI_File, group: *mut MPI_Group) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer_on("MPI_File_get_group", fh, group, |open| group::create(open.file.group())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_amode(fh: MPI_File, amode: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_amode(fh: MPI_File, amode: *mut c_int) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer_on("MPI_File_get_amode", fh, amode, |open| Ok(open.file.mode().amode)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_set_info(fh: MPI_File, info: MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_set_info(fh: MPI_File, info: MPI_Info) -> c_int {
     on("MPI_File_set_info", fh, |open| open.file.set_info(info::hints(info)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_info(fh: MPI_File, info_used: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_info(fh: MPI_File, info_used: *mut MPI_Info) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer_on("MPI_File_get_info", fh, info_used, |open| info::create(open.file.info())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_set_atomicity(fh: MPI_File, flag: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_set_atomicity(fh: MPI_File, flag: c_int) -> c_int {
     on("MPI_File_set_atomicity", fh, |open| open.file.set_atomicity(flag != 0))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_atomicity(fh: MPI_File, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_atomicity(fh: MPI_File, flag: *mut c_int) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer_on("MPI_File_get_atomicity", fh, flag, |open| Ok(open.file.is_atomic().into())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_sync(fh: MPI_File) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_sync(fh: MPI_File) -> c_int {
     on("MPI_File_sync", fh, |open| open.file.sync())
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_seek(fh: MPI_File, offset: MPI_Offset, whence: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_seek(fh: MPI_File, offset: MPI_Offset, whence: c_int) -> c_int {
     on("MPI_File_seek", fh, |open| open.file.seek(offset, origin(whence)?))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_seek_shared(fh: MPI_File, offset: MPI_Offset, whence: c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_seek_shared(fh: MPI_File, offset: MPI_Offset, whence: c_int) -> c_int {
     on("MPI_File_seek_shared", fh, |open| open.file.seek_shared(offset, origin(whence)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_position(fh: MPI_File, offset: *mut MPI_Offset) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_position(fh: MPI_File, offset: *mut MPI_Offset) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { answer_on("MPI_File_get_position", fh, offset, |open| Ok(open.file.position()? as MPI_Offset)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_position_shared(fh: MPI_File, offset: *mut MPI_Offset) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_position_shared(fh: MPI_File, offset: *mut MPI_Offset) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe {
         answer_on("MPI_File_get_position_shared", fh, offset, |open| Ok(open.file.shared_position()? as MPI_Offset))

@@ -10,7 +10,7 @@ fn read(position: Position, buf: *const c_void, count: impl Int, datatype: MPI_D
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read(
+pub unsafe extern "C-unwind" fn PMPI_File_read(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -18,7 +18,7 @@ pub unsafe extern "C" fn PMPI_File_read(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn PMPI_File_read_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread(
+pub unsafe extern "C-unwind" fn PMPI_File_iread(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn PMPI_File_iread(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -42,7 +42,7 @@ pub unsafe extern "C" fn PMPI_File_iread_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at(
+pub unsafe extern "C-unwind" fn PMPI_File_read_at(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn PMPI_File_read_at(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_at_c(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
     status: *mut MPI_Status,
 ) -> c_int {
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn PMPI_File_read_at_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_at(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_at(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn PMPI_File_iread_at(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_at_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_at_c(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -76,7 +76,7 @@ pub unsafe extern "C" fn PMPI_File_iread_at_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_shared(
+pub unsafe extern "C-unwind" fn PMPI_File_read_shared(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn PMPI_File_read_shared(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_shared_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_shared_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn PMPI_File_read_shared_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_shared(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_shared(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn PMPI_File_iread_shared(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_shared_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_shared_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -108,7 +108,7 @@ pub unsafe extern "C" fn PMPI_File_iread_shared_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_all(
+pub unsafe extern "C-unwind" fn PMPI_File_read_all(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -116,7 +116,7 @@ pub unsafe extern "C" fn PMPI_File_read_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_all_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -124,7 +124,7 @@ pub unsafe extern "C" fn PMPI_File_read_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_all(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_all(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn PMPI_File_iread_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_all_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn PMPI_File_iread_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_all_begin(
+pub unsafe extern "C-unwind" fn PMPI_File_read_all_begin(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn PMPI_File_read_all_begin(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_all_begin_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_all_begin_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -156,13 +156,15 @@ pub unsafe extern "C" fn PMPI_File_read_all_begin_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_all_end(fh: MPI_File, _buf: *mut c_void, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_read_all_end(
+    fh: MPI_File, _buf: *mut c_void, status: *mut MPI_Status,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { end("MPI_File_read_all_end", fh, status) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at_all(
+pub unsafe extern "C-unwind" fn PMPI_File_read_at_all(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -170,7 +172,7 @@ pub unsafe extern "C" fn PMPI_File_read_at_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_at_all_c(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
     status: *mut MPI_Status,
 ) -> c_int {
@@ -179,7 +181,7 @@ pub unsafe extern "C" fn PMPI_File_read_at_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_at_all(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_at_all(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -187,7 +189,7 @@ pub unsafe extern "C" fn PMPI_File_iread_at_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iread_at_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iread_at_all_c(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -196,7 +198,7 @@ pub unsafe extern "C" fn PMPI_File_iread_at_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at_all_begin(
+pub unsafe extern "C-unwind" fn PMPI_File_read_at_all_begin(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: c_int, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -204,7 +206,7 @@ pub unsafe extern "C" fn PMPI_File_read_at_all_begin(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at_all_begin_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_at_all_begin_c(
     fh: MPI_File, offset: MPI_Offset, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -212,13 +214,15 @@ pub unsafe extern "C" fn PMPI_File_read_at_all_begin_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_at_all_end(fh: MPI_File, _buf: *mut c_void, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_read_at_all_end(
+    fh: MPI_File, _buf: *mut c_void, status: *mut MPI_Status,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { end("MPI_File_read_at_all_end", fh, status) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_ordered(
+pub unsafe extern "C-unwind" fn PMPI_File_read_ordered(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -226,7 +230,7 @@ pub unsafe extern "C" fn PMPI_File_read_ordered(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_ordered_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_ordered_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -234,7 +238,7 @@ pub unsafe extern "C" fn PMPI_File_read_ordered_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_ordered_begin(
+pub unsafe extern "C-unwind" fn PMPI_File_read_ordered_begin(
     fh: MPI_File, buf: *mut c_void, count: c_int, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -242,7 +246,7 @@ pub unsafe extern "C" fn PMPI_File_read_ordered_begin(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_ordered_begin_c(
+pub unsafe extern "C-unwind" fn PMPI_File_read_ordered_begin_c(
     fh: MPI_File, buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -250,7 +254,9 @@ pub unsafe extern "C" fn PMPI_File_read_ordered_begin_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_read_ordered_end(fh: MPI_File, _buf: *mut c_void, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_read_ordered_end(
+    fh: MPI_File, _buf: *mut c_void, status: *mut MPI_Status,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { end("MPI_File_read_ordered_end", fh, status) }
 }

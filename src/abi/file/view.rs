@@ -50,7 +50,7 @@ fn type_extent<N: Int>(open: &FileObject, datatype: MPI_Datatype) -> Result<N> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_set_view(
+pub unsafe extern "C-unwind" fn PMPI_File_set_view(
     fh: MPI_File, disp: MPI_Offset, etype: MPI_Datatype, filetype: MPI_Datatype, datarep: *const c_char, info: MPI_Info,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -62,7 +62,7 @@ pub unsafe extern "C" fn PMPI_File_set_view(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_view(
+pub unsafe extern "C-unwind" fn PMPI_File_get_view(
     fh: MPI_File, disp: *mut MPI_Offset, etype: *mut MPI_Datatype, filetype: *mut MPI_Datatype, datarep: *mut c_char,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -70,7 +70,9 @@ pub unsafe extern "C" fn PMPI_File_get_view(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_byte_offset(fh: MPI_File, offset: MPI_Offset, disp: *mut MPI_Offset) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_get_byte_offset(
+    fh: MPI_File, offset: MPI_Offset, disp: *mut MPI_Offset,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe {
         answer_on("MPI_File_get_byte_offset", fh, disp, |open| {
@@ -80,7 +82,7 @@ pub unsafe extern "C" fn PMPI_File_get_byte_offset(fh: MPI_File, offset: MPI_Off
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_type_extent(
+pub unsafe extern "C-unwind" fn PMPI_File_get_type_extent(
     fh: MPI_File, datatype: MPI_Datatype, extent: *mut MPI_Aint,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -88,7 +90,7 @@ pub unsafe extern "C" fn PMPI_File_get_type_extent(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_get_type_extent_c(
+pub unsafe extern "C-unwind" fn PMPI_File_get_type_extent_c(
     fh: MPI_File, datatype: MPI_Datatype, extent: *mut MPI_Count,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.

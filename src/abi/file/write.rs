@@ -10,7 +10,7 @@ fn write(position: Position, buf: *const c_void, count: impl Int, datatype: MPI_
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write(
+pub unsafe extern "C-unwind" fn PMPI_File_write(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -18,7 +18,7 @@ pub unsafe extern "C" fn PMPI_File_write(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn PMPI_File_write_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -42,7 +42,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn PMPI_File_write_at(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at_c(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
     status: *mut MPI_Status,
 ) -> c_int {
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn PMPI_File_write_at_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_at(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_at(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: c_int, datatype: MPI_Datatype,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_at(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_at_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_at_c(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -77,7 +77,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_at_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_shared(
+pub unsafe extern "C-unwind" fn PMPI_File_write_shared(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn PMPI_File_write_shared(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_shared_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_shared_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn PMPI_File_write_shared_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_shared(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_shared(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -101,7 +101,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_shared(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_shared_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_shared_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_shared_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_all(
+pub unsafe extern "C-unwind" fn PMPI_File_write_all(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn PMPI_File_write_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_all_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn PMPI_File_write_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_all(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_all(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_all_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -141,7 +141,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_all_begin(
+pub unsafe extern "C-unwind" fn PMPI_File_write_all_begin(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn PMPI_File_write_all_begin(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_all_begin_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_all_begin_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -157,13 +157,15 @@ pub unsafe extern "C" fn PMPI_File_write_all_begin_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_all_end(fh: MPI_File, _buf: *const c_void, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_File_write_all_end(
+    fh: MPI_File, _buf: *const c_void, status: *mut MPI_Status,
+) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe { end("MPI_File_write_all_end", fh, status) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at_all(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at_all(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -171,7 +173,7 @@ pub unsafe extern "C" fn PMPI_File_write_at_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at_all_c(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
     status: *mut MPI_Status,
 ) -> c_int {
@@ -180,7 +182,7 @@ pub unsafe extern "C" fn PMPI_File_write_at_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_at_all(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_at_all(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: c_int, datatype: MPI_Datatype,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -189,7 +191,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_at_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_iwrite_at_all_c(
+pub unsafe extern "C-unwind" fn PMPI_File_iwrite_at_all_c(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -198,7 +200,7 @@ pub unsafe extern "C" fn PMPI_File_iwrite_at_all_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at_all_begin(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at_all_begin(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: c_int, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -206,7 +208,7 @@ pub unsafe extern "C" fn PMPI_File_write_at_all_begin(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at_all_begin_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at_all_begin_c(
     fh: MPI_File, offset: MPI_Offset, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -214,7 +216,7 @@ pub unsafe extern "C" fn PMPI_File_write_at_all_begin_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_at_all_end(
+pub unsafe extern "C-unwind" fn PMPI_File_write_at_all_end(
     fh: MPI_File, _buf: *const c_void, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -222,7 +224,7 @@ pub unsafe extern "C" fn PMPI_File_write_at_all_end(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_ordered(
+pub unsafe extern "C-unwind" fn PMPI_File_write_ordered(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -230,7 +232,7 @@ pub unsafe extern "C" fn PMPI_File_write_ordered(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_ordered_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_ordered_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -238,7 +240,7 @@ pub unsafe extern "C" fn PMPI_File_write_ordered_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_ordered_begin(
+pub unsafe extern "C-unwind" fn PMPI_File_write_ordered_begin(
     fh: MPI_File, buf: *const c_void, count: c_int, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -246,7 +248,7 @@ pub unsafe extern "C" fn PMPI_File_write_ordered_begin(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_ordered_begin_c(
+pub unsafe extern "C-unwind" fn PMPI_File_write_ordered_begin_c(
     fh: MPI_File, buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
@@ -254,7 +256,7 @@ pub unsafe extern "C" fn PMPI_File_write_ordered_begin_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_File_write_ordered_end(
+pub unsafe extern "C-unwind" fn PMPI_File_write_ordered_end(
     fh: MPI_File, _buf: *const c_void, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.

@@ -107,7 +107,7 @@ unsafe extern "C" fn file_extent(datatype: MPI_Datatype, result: *mut MPI_Aint, 
     })
 }
 
-type Register<N> = unsafe extern "C" fn(
+type Register<N> = unsafe extern "C-unwind" fn(
     *const c_char,
     ConversionFunction<N>,
     ConversionFunction<N>,

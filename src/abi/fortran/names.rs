@@ -3,7 +3,7 @@
 /// Defines a wrapper that evaluates a call. Temporaries in it write their results back as they are dropped.
 macro_rules! wrapper {
     ($name:ident($($argument:ident)*; $($length:ident)*) $(-> $result:ty)? = $call:expr) => {
-        pub(super) unsafe extern "C" fn $name($($argument: Ref,)* $($length: usize,)*) $(-> $result)? {
+        pub(super) unsafe extern "C-unwind" fn $name($($argument: Ref,)* $($length: usize,)*) $(-> $result)? {
             // SAFETY: the calling program vouches for its arguments.
             unsafe { $call }
         }
@@ -14,7 +14,7 @@ macro_rules! wrapper {
 #[cfg(not(abi = "openmpi"))]
 macro_rules! section_wrapper {
     ($name:ident($($argument:ident)*; $($length:ident)*) = $plain:ident, $call:expr) => {
-        unsafe extern "C" fn $name($($argument: Ref,)* $($length: usize,)*) {
+        unsafe extern "C-unwind" fn $name($($argument: Ref,)* $($length: usize,)*) {
             // SAFETY: the calling program vouches for its arguments, and `resolve` keeps their number.
             unsafe {
                 section::resolve(&const { $call }, &mut [$($argument),*], &|resolved| {

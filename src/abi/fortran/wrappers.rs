@@ -7,7 +7,7 @@ use crate::abi::prelude::*;
 
 // By these names the calls are not inlined into their wrappers.
 #[allow(dead_code, clashing_extern_declarations)]
-unsafe extern "C" {
+unsafe extern "C-unwind" {
     pub fn MPIX_Comm_ack_failed(_: MPI_Comm, _: c_int, _: *mut c_int) -> c_int;
     pub fn MPIX_Comm_agree(_: MPI_Comm, _: *mut MPI_Count) -> c_int;
     pub fn MPIX_Comm_failure_ack(_: MPI_Comm) -> c_int;

@@ -63,7 +63,7 @@ unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, re
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Sendrecv(
+pub unsafe extern "C-unwind" fn PMPI_Sendrecv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
     recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
     status: *mut MPI_Status,
@@ -83,7 +83,7 @@ pub unsafe extern "C" fn PMPI_Sendrecv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Sendrecv_c(
+pub unsafe extern "C-unwind" fn PMPI_Sendrecv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
     recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
     status: *mut MPI_Status,
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn PMPI_Sendrecv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Sendrecv_replace(
+pub unsafe extern "C-unwind" fn PMPI_Sendrecv_replace(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
     comm: MPI_Comm, status: *mut MPI_Status,
 ) -> c_int {
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn PMPI_Sendrecv_replace(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Sendrecv_replace_c(
+pub unsafe extern "C-unwind" fn PMPI_Sendrecv_replace_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int,
     recvtag: c_int, comm: MPI_Comm, status: *mut MPI_Status,
 ) -> c_int {
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn PMPI_Sendrecv_replace_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Isendrecv(
+pub unsafe extern "C-unwind" fn PMPI_Isendrecv(
     sendbuf: *const c_void, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
     recvbuf: *mut c_void, recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -155,7 +155,7 @@ pub unsafe extern "C" fn PMPI_Isendrecv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Isendrecv_c(
+pub unsafe extern "C-unwind" fn PMPI_Isendrecv_c(
     sendbuf: *const c_void, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
     recvbuf: *mut c_void, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
@@ -175,7 +175,7 @@ pub unsafe extern "C" fn PMPI_Isendrecv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Isendrecv_replace(
+pub unsafe extern "C-unwind" fn PMPI_Isendrecv_replace(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
     comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
@@ -191,7 +191,7 @@ pub unsafe extern "C" fn PMPI_Isendrecv_replace(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Isendrecv_replace_c(
+pub unsafe extern "C-unwind" fn PMPI_Isendrecv_replace_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int,
     recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {

@@ -17,7 +17,7 @@ fn whole(mut half: Half, partitions: c_int, info: MPI_Info) -> Result<(Half, usi
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Psend_init(
+pub unsafe extern "C-unwind" fn PMPI_Psend_init(
     buf: *const c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn PMPI_Psend_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Psend_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Psend_init_c(
     buf: *const c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn PMPI_Psend_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Precv_init(
+pub unsafe extern "C-unwind" fn PMPI_Precv_init(
     buf: *mut c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn PMPI_Precv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Precv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Precv_init_c(
     buf: *mut c_void, partitions: c_int, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int,
     comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
 ) -> c_int {
@@ -100,17 +100,17 @@ fn mark_ready(name: &'static str, request: MPI_Request, mark: impl FnOnce(&Parti
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Pready(partition: c_int, request: MPI_Request) -> c_int {
+pub extern "C-unwind" fn PMPI_Pready(partition: c_int, request: MPI_Request) -> c_int {
     mark_ready("MPI_Pready", request, |send| send.mark_ready(partition, partition))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: MPI_Request) -> c_int {
+pub extern "C-unwind" fn PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: MPI_Request) -> c_int {
     mark_ready("MPI_Pready_range", request, |send| send.mark_ready(partition_low, partition_high))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Pready_list(
+pub unsafe extern "C-unwind" fn PMPI_Pready_list(
     length: c_int, array_of_partitions: *const c_int, request: MPI_Request,
 ) -> c_int {
     mark_ready("MPI_Pready_list", request, |send| {
@@ -122,7 +122,7 @@ pub unsafe extern "C" fn PMPI_Pready_list(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Parrived(request: MPI_Request, partition: c_int, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Parrived(request: MPI_Request, partition: c_int, flag: *mut c_int) -> c_int {
     entry_blaming("MPI_Parrived", |blamed| {
         // SAFETY: the caller provides a place for the result.
         let flag = unsafe { out(flag, "flag")? };

@@ -88,13 +88,15 @@ unsafe fn nonblocking(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Probe(source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Probe(
+    source: c_int, tag: c_int, comm: MPI_Comm, status: *mut MPI_Status,
+) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { probe("MPI_Probe", source, tag, comm, None, None, status) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Iprobe(
+pub unsafe extern "C-unwind" fn PMPI_Iprobe(
     source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -102,7 +104,7 @@ pub unsafe extern "C" fn PMPI_Iprobe(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Mprobe(
+pub unsafe extern "C-unwind" fn PMPI_Mprobe(
     source: c_int, tag: c_int, comm: MPI_Comm, message: *mut MPI_Message, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -110,7 +112,7 @@ pub unsafe extern "C" fn PMPI_Mprobe(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Improbe(
+pub unsafe extern "C-unwind" fn PMPI_Improbe(
     source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, message: *mut MPI_Message, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -118,7 +120,7 @@ pub unsafe extern "C" fn PMPI_Improbe(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Mrecv(
+pub unsafe extern "C-unwind" fn PMPI_Mrecv(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, message: *mut MPI_Message, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -126,7 +128,7 @@ pub unsafe extern "C" fn PMPI_Mrecv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Mrecv_c(
+pub unsafe extern "C-unwind" fn PMPI_Mrecv_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, message: *mut MPI_Message, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -134,7 +136,7 @@ pub unsafe extern "C" fn PMPI_Mrecv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Imrecv(
+pub unsafe extern "C-unwind" fn PMPI_Imrecv(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, message: *mut MPI_Message, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -142,7 +144,7 @@ pub unsafe extern "C" fn PMPI_Imrecv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Imrecv_c(
+pub unsafe extern "C-unwind" fn PMPI_Imrecv_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, message: *mut MPI_Message, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.

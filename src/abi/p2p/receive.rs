@@ -57,7 +57,7 @@ unsafe fn persistent(name: &'static str, receive: Half, comm: MPI_Comm, request:
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Recv(
+pub unsafe extern "C-unwind" fn PMPI_Recv(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
     status: *mut MPI_Status,
 ) -> c_int {
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn PMPI_Recv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Recv_c(
+pub unsafe extern "C-unwind" fn PMPI_Recv_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
     status: *mut MPI_Status,
 ) -> c_int {
@@ -80,7 +80,7 @@ pub unsafe extern "C" fn PMPI_Recv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Irecv(
+pub unsafe extern "C-unwind" fn PMPI_Irecv(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn PMPI_Irecv(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Irecv_c(
+pub unsafe extern "C-unwind" fn PMPI_Irecv_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn PMPI_Irecv_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Recv_init(
+pub unsafe extern "C-unwind" fn PMPI_Recv_init(
     buf: *mut c_void, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn PMPI_Recv_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Recv_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Recv_init_c(
     buf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {

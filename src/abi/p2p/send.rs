@@ -77,7 +77,7 @@ unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, r
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Send(
+pub unsafe extern "C-unwind" fn PMPI_Send(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -90,7 +90,7 @@ pub unsafe extern "C" fn PMPI_Send(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Send_c(
+pub unsafe extern "C-unwind" fn PMPI_Send_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn PMPI_Send_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Isend(
+pub unsafe extern "C-unwind" fn PMPI_Isend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn PMPI_Isend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Isend_c(
+pub unsafe extern "C-unwind" fn PMPI_Isend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn PMPI_Isend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Send_init(
+pub unsafe extern "C-unwind" fn PMPI_Send_init(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -130,7 +130,7 @@ pub unsafe extern "C" fn PMPI_Send_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Send_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Send_init_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -139,7 +139,7 @@ pub unsafe extern "C" fn PMPI_Send_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ssend(
+pub unsafe extern "C-unwind" fn PMPI_Ssend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -147,7 +147,7 @@ pub unsafe extern "C" fn PMPI_Ssend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ssend_c(
+pub unsafe extern "C-unwind" fn PMPI_Ssend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -155,7 +155,7 @@ pub unsafe extern "C" fn PMPI_Ssend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Issend(
+pub unsafe extern "C-unwind" fn PMPI_Issend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -164,7 +164,7 @@ pub unsafe extern "C" fn PMPI_Issend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Issend_c(
+pub unsafe extern "C-unwind" fn PMPI_Issend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -173,7 +173,7 @@ pub unsafe extern "C" fn PMPI_Issend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ssend_init(
+pub unsafe extern "C-unwind" fn PMPI_Ssend_init(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn PMPI_Ssend_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ssend_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Ssend_init_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -193,7 +193,7 @@ pub unsafe extern "C" fn PMPI_Ssend_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bsend(
+pub unsafe extern "C-unwind" fn PMPI_Bsend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -201,7 +201,7 @@ pub unsafe extern "C" fn PMPI_Bsend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bsend_c(
+pub unsafe extern "C-unwind" fn PMPI_Bsend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -209,7 +209,7 @@ pub unsafe extern "C" fn PMPI_Bsend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibsend(
+pub unsafe extern "C-unwind" fn PMPI_Ibsend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -218,7 +218,7 @@ pub unsafe extern "C" fn PMPI_Ibsend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Ibsend_c(
+pub unsafe extern "C-unwind" fn PMPI_Ibsend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -227,7 +227,7 @@ pub unsafe extern "C" fn PMPI_Ibsend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bsend_init(
+pub unsafe extern "C-unwind" fn PMPI_Bsend_init(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -236,7 +236,7 @@ pub unsafe extern "C" fn PMPI_Bsend_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Bsend_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Bsend_init_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -245,7 +245,7 @@ pub unsafe extern "C" fn PMPI_Bsend_init_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rsend(
+pub unsafe extern "C-unwind" fn PMPI_Rsend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -253,7 +253,7 @@ pub unsafe extern "C" fn PMPI_Rsend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rsend_c(
+pub unsafe extern "C-unwind" fn PMPI_Rsend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -261,7 +261,7 @@ pub unsafe extern "C" fn PMPI_Rsend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Irsend(
+pub unsafe extern "C-unwind" fn PMPI_Irsend(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -270,7 +270,7 @@ pub unsafe extern "C" fn PMPI_Irsend(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Irsend_c(
+pub unsafe extern "C-unwind" fn PMPI_Irsend_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -279,7 +279,7 @@ pub unsafe extern "C" fn PMPI_Irsend_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rsend_init(
+pub unsafe extern "C-unwind" fn PMPI_Rsend_init(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {
@@ -288,7 +288,7 @@ pub unsafe extern "C" fn PMPI_Rsend_init(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rsend_init_c(
+pub unsafe extern "C-unwind" fn PMPI_Rsend_init_c(
     buf: *const c_void, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
     request: *mut MPI_Request,
 ) -> c_int {

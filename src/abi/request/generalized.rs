@@ -70,7 +70,7 @@ impl Generalized {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Grequest_start(
+pub unsafe extern "C-unwind" fn PMPI_Grequest_start(
     query_fn: MPI_Grequest_query_function, free_fn: MPI_Grequest_free_function,
     cancel_fn: MPI_Grequest_cancel_function, extra_state: *mut c_void, request: *mut MPI_Request,
 ) -> c_int {
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn PMPI_Grequest_start(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn PMPI_Grequest_complete(request: MPI_Request) -> c_int {
+pub extern "C-unwind" fn PMPI_Grequest_complete(request: MPI_Request) -> c_int {
     entry_blaming("MPI_Grequest_complete", |blamed| {
         let Some(Special::Generalized(generalized)) = super::special(request, blamed)? else {
             bail!(Request, "the request does not come from MPI_Grequest_start");

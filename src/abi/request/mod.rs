@@ -80,13 +80,13 @@ fn start(handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Start(request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Start(request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the handle.
     entry_blaming("MPI_Start", |blamed| start(unsafe { out(request, "request")? }.get(), blamed))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Startall(count: c_int, array_of_requests: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Startall(count: c_int, array_of_requests: *mut MPI_Request) -> c_int {
     entry_blaming("MPI_Startall", |blamed| {
         // SAFETY: the caller provides the array.
         let handles = unsafe { convert::array(array_of_requests, convert::count(count)?, "array_of_requests")? };
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn PMPI_Startall(count: c_int, array_of_requests: *mut MPI
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Cancel(request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Cancel(request: *mut MPI_Request) -> c_int {
     entry_blaming("MPI_Cancel", |blamed| {
         // SAFETY: the caller provides the handle.
         let handle = unsafe { out(request, "request")? }.get();
@@ -107,7 +107,7 @@ pub unsafe extern "C" fn PMPI_Cancel(request: *mut MPI_Request) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Request_free(request: *mut MPI_Request) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Request_free(request: *mut MPI_Request) -> c_int {
     entry_blaming("MPI_Request_free", |blamed| {
         // SAFETY: the caller provides the handle.
         let place = unsafe { out(request, "request")? };

@@ -4,19 +4,21 @@ use super::completion::{Manner, all, any, one, some};
 use crate::abi::prelude::*;
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Wait(request: *mut MPI_Request, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Wait(request: *mut MPI_Request, status: *mut MPI_Status) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { one("MPI_Wait", Manner::Wait, request, None, status) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Test(request: *mut MPI_Request, flag: *mut c_int, status: *mut MPI_Status) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Test(
+    request: *mut MPI_Request, flag: *mut c_int, status: *mut MPI_Status,
+) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { one("MPI_Test", Manner::Test, request, Some(flag), status) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Request_get_status(
+pub unsafe extern "C-unwind" fn PMPI_Request_get_status(
     mut request: MPI_Request, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -24,7 +26,7 @@ pub unsafe extern "C" fn PMPI_Request_get_status(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Waitany(
+pub unsafe extern "C-unwind" fn PMPI_Waitany(
     count: c_int, array_of_requests: *mut MPI_Request, index: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -32,7 +34,7 @@ pub unsafe extern "C" fn PMPI_Waitany(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Waitall(
+pub unsafe extern "C-unwind" fn PMPI_Waitall(
     count: c_int, array_of_requests: *mut MPI_Request, array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -40,7 +42,7 @@ pub unsafe extern "C" fn PMPI_Waitall(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Waitsome(
+pub unsafe extern "C-unwind" fn PMPI_Waitsome(
     incount: c_int, array_of_requests: *mut MPI_Request, outcount: *mut c_int, array_of_indices: *mut c_int,
     array_of_statuses: *mut MPI_Status,
 ) -> c_int {
@@ -51,7 +53,7 @@ pub unsafe extern "C" fn PMPI_Waitsome(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Testany(
+pub unsafe extern "C-unwind" fn PMPI_Testany(
     count: c_int, array_of_requests: *mut MPI_Request, index: *mut c_int, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -59,7 +61,7 @@ pub unsafe extern "C" fn PMPI_Testany(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Testall(
+pub unsafe extern "C-unwind" fn PMPI_Testall(
     count: c_int, array_of_requests: *mut MPI_Request, flag: *mut c_int, array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -67,7 +69,7 @@ pub unsafe extern "C" fn PMPI_Testall(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Testsome(
+pub unsafe extern "C-unwind" fn PMPI_Testsome(
     incount: c_int, array_of_requests: *mut MPI_Request, outcount: *mut c_int, array_of_indices: *mut c_int,
     array_of_statuses: *mut MPI_Status,
 ) -> c_int {
@@ -78,7 +80,7 @@ pub unsafe extern "C" fn PMPI_Testsome(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Request_get_status_any(
+pub unsafe extern "C-unwind" fn PMPI_Request_get_status_any(
     count: c_int, array_of_requests: *const MPI_Request, index: *mut c_int, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -88,7 +90,7 @@ pub unsafe extern "C" fn PMPI_Request_get_status_any(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Request_get_status_all(
+pub unsafe extern "C-unwind" fn PMPI_Request_get_status_all(
     count: c_int, array_of_requests: *const MPI_Request, flag: *mut c_int, array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
@@ -105,7 +107,7 @@ pub unsafe extern "C" fn PMPI_Request_get_status_all(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Request_get_status_some(
+pub unsafe extern "C-unwind" fn PMPI_Request_get_status_some(
     incount: c_int, array_of_requests: *const MPI_Request, outcount: *mut c_int, array_of_indices: *mut c_int,
     array_of_statuses: *mut MPI_Status,
 ) -> c_int {

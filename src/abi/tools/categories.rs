@@ -59,13 +59,13 @@ unsafe fn list(name: &'static str, category: c_int, kind: Member, room: c_int, i
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_num(num_cat: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_num(num_cat: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_category_get_num", num_cat, || Ok(CATEGORIES.len() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_info(
     cat_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int,
     num_cvars: *mut c_int, num_pvars: *mut c_int, num_categories: *mut c_int,
 ) -> c_int {
@@ -81,43 +81,45 @@ pub unsafe extern "C" fn PMPI_T_category_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_num_events(cat_index: c_int, num_events: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_num_events(cat_index: c_int, num_events: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_category_get_num_events", num_events, || count(cat_index, Member::Event)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_index(name: *const c_char, cat_index: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_index(name: *const c_char, cat_index: *mut c_int) -> c_int {
     // SAFETY: the caller provides a string and a place for the result.
     unsafe { look_up("MPI_T_category_get_index", name, cat_index, CATEGORIES, |row, name| row.1 == name) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_cvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_cvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     // SAFETY: the caller provides room for `len` indices.
     unsafe { list("MPI_T_category_get_cvars", cat_index, Member::ControlVariable, len, indices) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     // SAFETY: the caller provides room for `len` indices.
     unsafe { list("MPI_T_category_get_pvars", cat_index, Member::PerformanceVariable, len, indices) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     // SAFETY: the caller provides room for `len` indices.
     unsafe { list("MPI_T_category_get_events", cat_index, Member::Event, len, indices) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_get_categories(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_get_categories(
+    cat_index: c_int, len: c_int, indices: *mut c_int,
+) -> c_int {
     // SAFETY: the caller provides room for `len` indices.
     unsafe { list("MPI_T_category_get_categories", cat_index, Member::Category, len, indices) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_category_changed(update_number: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_category_changed(update_number: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_category_changed", update_number, || Ok(0)) }
 }

@@ -39,7 +39,7 @@ fn value(setting: &Setting) -> Vec<u8> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_enum_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_enum_get_info(
     enumtype: MPI_T_enum, num: *mut c_int, name: *mut c_char, name_len: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results that it wants.
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn PMPI_T_enum_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_enum_get_item(
+pub unsafe extern "C-unwind" fn PMPI_T_enum_get_item(
     enumtype: MPI_T_enum, index: c_int, value: *mut c_int, name: *mut c_char, name_len: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results that it wants.
@@ -63,13 +63,13 @@ pub unsafe extern "C" fn PMPI_T_enum_get_item(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_get_num(num_cvar: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_get_num(num_cvar: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_cvar_get_num", num_cvar, || Ok(TABLE.len() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_get_info(
     cvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, datatype: *mut MPI_Datatype,
     enumtype: *mut MPI_T_enum, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, scope: *mut c_int,
 ) -> c_int {
@@ -92,13 +92,13 @@ pub unsafe extern "C" fn PMPI_T_cvar_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) -> c_int {
     // SAFETY: the caller provides a string and a place for the result.
     unsafe { look_up("MPI_T_cvar_get_index", name, cvar_index, TABLE, |setting, name| setting.name == name) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_handle_alloc(
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_handle_alloc(
     cvar_index: c_int, _obj_handle: *mut c_void, handle: *mut MPI_T_cvar_handle, count: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides places for the results.
@@ -112,13 +112,13 @@ pub unsafe extern "C" fn PMPI_T_cvar_handle_alloc(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_handle_free(handle: *mut MPI_T_cvar_handle) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_handle_free(handle: *mut MPI_T_cvar_handle) -> c_int {
     // SAFETY: the caller provides the handle's place.
     tool_call("MPI_T_cvar_handle_free", || unsafe { HANDLES.free(handle) })
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_read(handle: MPI_T_cvar_handle, buf: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_read(handle: MPI_T_cvar_handle, buf: *mut c_void) -> c_int {
     tool_call("MPI_T_cvar_read", || {
         let value = HANDLES.with(handle, |setting| Ok(value(setting)))?;
         // SAFETY: the caller provides room for the count and type that it was told.
@@ -128,6 +128,6 @@ pub unsafe extern "C" fn PMPI_T_cvar_read(handle: MPI_T_cvar_handle, buf: *mut c
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_cvar_write(handle: MPI_T_cvar_handle, _buf: *const c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_cvar_write(handle: MPI_T_cvar_handle, _buf: *const c_void) -> c_int {
     tool_call("MPI_T_cvar_write", || HANDLES.with(handle, |_| Err(Code(MPI_T_ERR_CVAR_SET_NEVER))))
 }

@@ -133,13 +133,13 @@ unsafe fn offer_no_hints(place: *mut MPI_Info) -> Outcome {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_source_get_num(num_sources: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_source_get_num(num_sources: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_source_get_num", num_sources, || Ok(SOURCES.len() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_source_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_source_get_info(
     source_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int,
     ordering: *mut MPI_T_source_order, ticks_per_second: *mut MPI_Count, max_ticks: *mut MPI_Count,
     info: *mut MPI_Info,
@@ -158,19 +158,19 @@ pub unsafe extern "C" fn PMPI_T_source_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_source_get_timestamp(source_index: c_int, timestamp: *mut MPI_Count) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_source_get_timestamp(source_index: c_int, timestamp: *mut MPI_Count) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_source_get_timestamp", timestamp, || item(SOURCES, source_index).map(|_| ticks())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_get_num(num_events: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_event_get_num(num_events: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_event_get_num", num_events, || Ok(EVENTS.len() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_event_get_info(
     event_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int,
     array_of_datatypes: *mut MPI_Datatype, array_of_displacements: *mut MPI_Aint, num_elements: *mut c_int,
     enumtype: *mut MPI_T_enum, info: *mut MPI_Info, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int,
@@ -196,13 +196,13 @@ pub unsafe extern "C" fn PMPI_T_event_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_get_index(name: *const c_char, event_index: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_event_get_index(name: *const c_char, event_index: *mut c_int) -> c_int {
     // SAFETY: the caller provides a string and a place for the result.
     unsafe { look_up("MPI_T_event_get_index", name, event_index, EVENTS, |event, name| event.name == name) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_handle_alloc(
+pub unsafe extern "C-unwind" fn PMPI_T_event_handle_alloc(
     event_index: c_int, _obj_handle: *mut c_void, info: MPI_Info, event_registration: *mut MPI_T_event_registration,
 ) -> c_int {
     static IS_LISTENING: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
@@ -219,14 +219,14 @@ pub unsafe extern "C" fn PMPI_T_event_handle_alloc(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_handle_set_info(
+pub unsafe extern "C-unwind" fn PMPI_T_event_handle_set_info(
     event_registration: MPI_T_event_registration, info: MPI_Info,
 ) -> c_int {
     tool_call("MPI_T_event_handle_set_info", || check(event_registration, None, info))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_handle_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_event_handle_get_info(
     event_registration: MPI_T_event_registration, info_used: *mut MPI_Info,
 ) -> c_int {
     let hints = || check(event_registration, None, MPI_INFO_NULL).and_then(|()| no_hints());
@@ -235,7 +235,7 @@ pub unsafe extern "C" fn PMPI_T_event_handle_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_register_callback(
+pub unsafe extern "C-unwind" fn PMPI_T_event_register_callback(
     event_registration: MPI_T_event_registration, cb_safety: MPI_T_cb_safety, info: MPI_Info, user_data: *mut c_void,
     event_cb_function: MPI_T_event_cb_function,
 ) -> c_int {
@@ -252,14 +252,14 @@ pub unsafe extern "C" fn PMPI_T_event_register_callback(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_callback_set_info(
+pub unsafe extern "C-unwind" fn PMPI_T_event_callback_set_info(
     event_registration: MPI_T_event_registration, cb_safety: MPI_T_cb_safety, info: MPI_Info,
 ) -> c_int {
     tool_call("MPI_T_event_callback_set_info", || check(event_registration, Some(cb_safety), info))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_callback_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_event_callback_get_info(
     event_registration: MPI_T_event_registration, cb_safety: MPI_T_cb_safety, info_used: *mut MPI_Info,
 ) -> c_int {
     let hints = || check(event_registration, Some(cb_safety), MPI_INFO_NULL).and_then(|()| no_hints());
@@ -268,7 +268,7 @@ pub unsafe extern "C" fn PMPI_T_event_callback_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_set_dropped_handler(
+pub unsafe extern "C-unwind" fn PMPI_T_event_set_dropped_handler(
     event_registration: MPI_T_event_registration, dropped_cb_function: MPI_T_event_dropped_cb_function,
 ) -> c_int {
     tool_call("MPI_T_event_set_dropped_handler", || {
@@ -280,7 +280,7 @@ pub unsafe extern "C" fn PMPI_T_event_set_dropped_handler(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_handle_free(
+pub unsafe extern "C-unwind" fn PMPI_T_event_handle_free(
     event_registration: MPI_T_event_registration, user_data: *mut c_void,
     free_cb_function: MPI_T_event_free_cb_function,
 ) -> c_int {
@@ -297,7 +297,7 @@ pub unsafe extern "C" fn PMPI_T_event_handle_free(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_read(
+pub unsafe extern "C-unwind" fn PMPI_T_event_read(
     event_instance: MPI_T_event_instance, element_index: c_int, buffer: *mut c_void,
 ) -> c_int {
     let element = || INSTANCES.with(event_instance, |instance| item(&instance.elements, element_index).copied());
@@ -306,14 +306,14 @@ pub unsafe extern "C" fn PMPI_T_event_read(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_copy(event_instance: MPI_T_event_instance, buffer: *mut c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_event_copy(event_instance: MPI_T_event_instance, buffer: *mut c_void) -> c_int {
     let elements = || INSTANCES.with(event_instance, |instance| Ok(instance.elements));
     // SAFETY: the caller provides room for all elements.
     unsafe { tool_answer("MPI_T_event_copy", buffer.cast(), elements) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_get_timestamp(
+pub unsafe extern "C-unwind" fn PMPI_T_event_get_timestamp(
     event_instance: MPI_T_event_instance, event_timestamp: *mut MPI_Count,
 ) -> c_int {
     let timestamp = || INSTANCES.with(event_instance, |instance| Ok(instance.timestamp));
@@ -322,7 +322,7 @@ pub unsafe extern "C" fn PMPI_T_event_get_timestamp(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_event_get_source(
+pub unsafe extern "C-unwind" fn PMPI_T_event_get_source(
     event_instance: MPI_T_event_instance, source_index: *mut c_int,
 ) -> c_int {
     // SAFETY: the caller provides a place for the result.

@@ -148,7 +148,7 @@ impl<T> Registry<T> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_init_thread(required: c_int, provided: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_init_thread(required: c_int, provided: *mut c_int) -> c_int {
     run("MPI_T_init_thread", || {
         // SAFETY: the caller provides a place for the result.
         let provided = unsafe { out(provided, "provided")? };
@@ -165,7 +165,7 @@ pub unsafe extern "C" fn PMPI_T_init_thread(required: c_int, provided: *mut c_in
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_finalize() -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_finalize() -> c_int {
     tool_call("MPI_T_finalize", || {
         USERS.set(USERS.get() - 1);
         if USERS.get() == 0 {

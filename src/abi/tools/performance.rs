@@ -116,13 +116,13 @@ fn change(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_get_num(num_pvar: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_get_num(num_pvar: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_pvar_get_num", num_pvar, || Ok(VARIABLES.len() as c_int)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_get_info(
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_get_info(
     pvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, var_class: *mut c_int,
     datatype: *mut MPI_Datatype, enumtype: *mut MPI_T_enum, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int,
     readonly: *mut c_int, continuous: *mut c_int, atomic: *mut c_int,
@@ -145,27 +145,29 @@ pub unsafe extern "C" fn PMPI_T_pvar_get_info(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_get_index(name: *const c_char, var_class: c_int, pvar_index: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_get_index(
+    name: *const c_char, var_class: c_int, pvar_index: *mut c_int,
+) -> c_int {
     let is_called = |variable: &Variable, name: &str| variable.name == name && variable.class() == var_class;
     // SAFETY: the caller provides a string and a place for the result.
     unsafe { look_up("MPI_T_pvar_get_index", name, pvar_index, VARIABLES, is_called) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_session_create(pe_session: *mut MPI_T_pvar_session) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_session_create(pe_session: *mut MPI_T_pvar_session) -> c_int {
     let create = || Ok(SESSIONS.insert(Registry::new(MPI_T_ERR_INVALID_HANDLE)));
     // SAFETY: the caller provides a place for the result.
     unsafe { tool_answer("MPI_T_pvar_session_create", pe_session, create) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_session_free(pe_session: *mut MPI_T_pvar_session) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_session_free(pe_session: *mut MPI_T_pvar_session) -> c_int {
     // SAFETY: the caller provides the handle's place.
     tool_call("MPI_T_pvar_session_free", || unsafe { SESSIONS.free(pe_session) })
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_handle_alloc(
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_handle_alloc(
     pe_session: MPI_T_pvar_session, pvar_index: c_int, _obj_handle: *mut c_void, handle: *mut MPI_T_pvar_handle,
     count: *mut c_int,
 ) -> c_int {
@@ -182,7 +184,7 @@ pub unsafe extern "C" fn PMPI_T_pvar_handle_alloc(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_handle_free(
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_handle_free(
     pe_session: MPI_T_pvar_session, handle: *mut MPI_T_pvar_handle,
 ) -> c_int {
     // SAFETY: the caller provides the handle's place.
@@ -190,22 +192,22 @@ pub unsafe extern "C" fn PMPI_T_pvar_handle_free(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_start(pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_start(pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle) -> c_int {
     change("MPI_T_pvar_start", pe_session, handle, |meter| meter.set_running(true))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_stop(pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_stop(pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle) -> c_int {
     change("MPI_T_pvar_stop", pe_session, handle, |meter| meter.set_running(false))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_reset(pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_reset(pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle) -> c_int {
     change("MPI_T_pvar_reset", pe_session, handle, |meter| meter.write(0))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_read(
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_read(
     pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle, buf: *mut c_void,
 ) -> c_int {
     // SAFETY: the caller provides room for the variable's type.
@@ -213,7 +215,7 @@ pub unsafe extern "C" fn PMPI_T_pvar_read(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_write(
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_write(
     pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle, buf: *const c_void,
 ) -> c_int {
     tool_call("MPI_T_pvar_write", || {
@@ -223,7 +225,7 @@ pub unsafe extern "C" fn PMPI_T_pvar_write(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_T_pvar_readreset(
+pub unsafe extern "C-unwind" fn PMPI_T_pvar_readreset(
     pe_session: MPI_T_pvar_session, handle: MPI_T_pvar_handle, buf: *mut c_void,
 ) -> c_int {
     let take = |meter: &mut Meter| {

@@ -84,7 +84,7 @@ unsafe fn shared_query<N: Int>(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_create(
+pub unsafe extern "C-unwind" fn PMPI_Win_create(
     base: *mut c_void, size: MPI_Aint, disp_unit: c_int, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn PMPI_Win_create(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_create_c(
+pub unsafe extern "C-unwind" fn PMPI_Win_create_c(
     base: *mut c_void, size: MPI_Aint, disp_unit: MPI_Aint, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn PMPI_Win_create_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_allocate(
+pub unsafe extern "C-unwind" fn PMPI_Win_allocate(
     size: MPI_Aint, disp_unit: c_int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn PMPI_Win_allocate(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_allocate_c(
+pub unsafe extern "C-unwind" fn PMPI_Win_allocate_c(
     size: MPI_Aint, disp_unit: MPI_Aint, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -127,7 +127,7 @@ pub unsafe extern "C" fn PMPI_Win_allocate_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_allocate_shared(
+pub unsafe extern "C-unwind" fn PMPI_Win_allocate_shared(
     size: MPI_Aint, disp_unit: c_int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -144,7 +144,7 @@ pub unsafe extern "C" fn PMPI_Win_allocate_shared(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_allocate_shared_c(
+pub unsafe extern "C-unwind" fn PMPI_Win_allocate_shared_c(
     size: MPI_Aint, disp_unit: MPI_Aint, info: MPI_Info, comm: MPI_Comm, baseptr: *mut c_void, win: *mut MPI_Win,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -154,13 +154,13 @@ pub unsafe extern "C" fn PMPI_Win_allocate_shared_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_create_dynamic(info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_create_dynamic(info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { create("MPI_Win_create_dynamic", Backing::Dynamic, Shape(0, 1, None), info, comm, win) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_shared_query(
+pub unsafe extern "C-unwind" fn PMPI_Win_shared_query(
     win: MPI_Win, rank: c_int, size: *mut MPI_Aint, disp_unit: *mut c_int, baseptr: *mut c_void,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -168,7 +168,7 @@ pub unsafe extern "C" fn PMPI_Win_shared_query(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_shared_query_c(
+pub unsafe extern "C-unwind" fn PMPI_Win_shared_query_c(
     win: MPI_Win, rank: c_int, size: *mut MPI_Aint, disp_unit: *mut MPI_Aint, baseptr: *mut c_void,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
@@ -176,34 +176,34 @@ pub unsafe extern "C" fn PMPI_Win_shared_query_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_attach(win: MPI_Win, base: *mut c_void, size: MPI_Aint) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_attach(win: MPI_Win, base: *mut c_void, size: MPI_Aint) -> c_int {
     on("MPI_Win_attach", win, |window| window.attach(base.cast(), convert::non_negative(size, Class::Size, "size")?))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_detach(win: MPI_Win, base: *const c_void) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_detach(win: MPI_Win, base: *const c_void) -> c_int {
     on("MPI_Win_detach", win, |window| window.detach(base.cast()))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_get_group(win: MPI_Win, group: *mut MPI_Group) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_get_group(win: MPI_Win, group: *mut MPI_Group) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { answer_on("MPI_Win_get_group", win, group, |window| group::create(window.group().clone())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_get_info(win: MPI_Win, info_used: *mut MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_get_info(win: MPI_Win, info_used: *mut MPI_Info) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { answer_on("MPI_Win_get_info", win, info_used, |window| info::create(window.hints())) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_set_info(win: MPI_Win, info: MPI_Info) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_set_info(win: MPI_Win, info: MPI_Info) -> c_int {
     on("MPI_Win_set_info", win, |window| info::hints(info).map(|hints| window.set_hints(&hints)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_free(win: *mut MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_free(win: *mut MPI_Win) -> c_int {
     entry_blaming("MPI_Win_free", |blamed| {
         // SAFETY: the caller provides the handle's variable.
         let handle = unsafe { out(win, "win")? };

@@ -129,7 +129,7 @@ fn builtin(op: MPI_Op) -> Result<Builtin> {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Fetch_and_op(
+pub unsafe extern "C-unwind" fn PMPI_Fetch_and_op(
     origin_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
@@ -141,7 +141,7 @@ pub unsafe extern "C" fn PMPI_Fetch_and_op(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Compare_and_swap(
+pub unsafe extern "C-unwind" fn PMPI_Compare_and_swap(
     origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype,
     target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win,
 ) -> c_int {
@@ -161,7 +161,7 @@ pub unsafe extern "C" fn PMPI_Compare_and_swap(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Put(
+pub unsafe extern "C-unwind" fn PMPI_Put(
     origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
 ) -> c_int {
@@ -176,7 +176,7 @@ pub unsafe extern "C" fn PMPI_Put(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Put_c(
+pub unsafe extern "C-unwind" fn PMPI_Put_c(
     origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
 ) -> c_int {
@@ -191,7 +191,7 @@ pub unsafe extern "C" fn PMPI_Put_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rput(
+pub unsafe extern "C-unwind" fn PMPI_Rput(
     origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request,
 ) -> c_int {
@@ -206,7 +206,7 @@ pub unsafe extern "C" fn PMPI_Rput(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rput_c(
+pub unsafe extern "C-unwind" fn PMPI_Rput_c(
     origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
     request: *mut MPI_Request,
@@ -222,7 +222,7 @@ pub unsafe extern "C" fn PMPI_Rput_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get(
+pub unsafe extern "C-unwind" fn PMPI_Get(
     origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
 ) -> c_int {
@@ -237,7 +237,7 @@ pub unsafe extern "C" fn PMPI_Get(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_c(
+pub unsafe extern "C-unwind" fn PMPI_Get_c(
     origin_addr: *mut c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
 ) -> c_int {
@@ -252,7 +252,7 @@ pub unsafe extern "C" fn PMPI_Get_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rget(
+pub unsafe extern "C-unwind" fn PMPI_Rget(
     origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: *mut MPI_Request,
 ) -> c_int {
@@ -267,7 +267,7 @@ pub unsafe extern "C" fn PMPI_Rget(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rget_c(
+pub unsafe extern "C-unwind" fn PMPI_Rget_c(
     origin_addr: *mut c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
     request: *mut MPI_Request,
@@ -283,7 +283,7 @@ pub unsafe extern "C" fn PMPI_Rget_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Accumulate(
+pub unsafe extern "C-unwind" fn PMPI_Accumulate(
     origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
@@ -300,7 +300,7 @@ pub unsafe extern "C" fn PMPI_Accumulate(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Accumulate_c(
+pub unsafe extern "C-unwind" fn PMPI_Accumulate_c(
     origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
@@ -317,7 +317,7 @@ pub unsafe extern "C" fn PMPI_Accumulate_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Raccumulate(
+pub unsafe extern "C-unwind" fn PMPI_Raccumulate(
     origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
     request: *mut MPI_Request,
@@ -335,7 +335,7 @@ pub unsafe extern "C" fn PMPI_Raccumulate(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Raccumulate_c(
+pub unsafe extern "C-unwind" fn PMPI_Raccumulate_c(
     origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
     request: *mut MPI_Request,
@@ -353,7 +353,7 @@ pub unsafe extern "C" fn PMPI_Raccumulate_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_accumulate(
+pub unsafe extern "C-unwind" fn PMPI_Get_accumulate(
     origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
     result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int,
     target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
@@ -371,7 +371,7 @@ pub unsafe extern "C" fn PMPI_Get_accumulate(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Get_accumulate_c(
+pub unsafe extern "C-unwind" fn PMPI_Get_accumulate_c(
     origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
     result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint,
     target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
@@ -389,7 +389,7 @@ pub unsafe extern "C" fn PMPI_Get_accumulate_c(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rget_accumulate(
+pub unsafe extern "C-unwind" fn PMPI_Rget_accumulate(
     origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
     result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int,
     target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request,
@@ -407,7 +407,7 @@ pub unsafe extern "C" fn PMPI_Rget_accumulate(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Rget_accumulate_c(
+pub unsafe extern "C-unwind" fn PMPI_Rget_accumulate_c(
     origin_addr: *const c_void, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: *mut c_void,
     result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint,
     target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: *mut MPI_Request,

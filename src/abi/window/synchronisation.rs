@@ -23,7 +23,7 @@ fn on_target(name: &'static str, win: MPI_Win, rank: c_int, body: impl FnOnce(&W
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_fence", win, |window| {
         check_assertions(assert, MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED)?;
         window.fence(assert & MPI_MODE_NOSUCCEED != 0)
@@ -31,7 +31,7 @@ pub unsafe extern "C" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_post", win, |window| {
         check_assertions(assert, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT)?;
         window.post(&group::GROUPS.get(group)?)
@@ -39,7 +39,7 @@ pub unsafe extern "C" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_start(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_start(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_start", win, |window| {
         check_assertions(assert, MPI_MODE_NOCHECK)?;
         window.start(&group::GROUPS.get(group)?)
@@ -47,23 +47,23 @@ pub unsafe extern "C" fn PMPI_Win_start(group: MPI_Group, assert: c_int, win: MP
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_complete(win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_complete(win: MPI_Win) -> c_int {
     on("MPI_Win_complete", win, |window| window.complete())
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_wait(win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_wait(win: MPI_Win) -> c_int {
     on("MPI_Win_wait", win, |window| window.wait_for_origins())
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_test(win: MPI_Win, flag: *mut c_int) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_test(win: MPI_Win, flag: *mut c_int) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe { answer_on("MPI_Win_test", win, flag, |window| window.test_origins().map(c_int::from)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: MPI_Win) -> c_int {
     on_target("MPI_Win_lock", win, rank, |window, rank| {
         let kind = match lock_type {
             MPI_LOCK_SHARED => LockKind::Shared,
@@ -75,42 +75,42 @@ pub unsafe extern "C" fn PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_unlock(rank: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_unlock(rank: c_int, win: MPI_Win) -> c_int {
     on_target("MPI_Win_unlock", win, rank, Window::unlock)
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_lock_all(assert: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_lock_all(assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_lock_all", win, |window| window.lock_all(needed(LockKind::Shared, assert)?))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_unlock_all(win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_unlock_all(win: MPI_Win) -> c_int {
     on("MPI_Win_unlock_all", win, |window| window.unlock_all())
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_flush(rank: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_flush(rank: c_int, win: MPI_Win) -> c_int {
     on_target("MPI_Win_flush", win, rank, |window, rank| window.flush(Some(rank)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_flush_all(win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_flush_all(win: MPI_Win) -> c_int {
     on("MPI_Win_flush_all", win, |window| window.flush(None))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_flush_local(rank: c_int, win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_flush_local(rank: c_int, win: MPI_Win) -> c_int {
     on_target("MPI_Win_flush_local", win, rank, |window, rank| window.flush_local(Some(rank)))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_flush_local_all(win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_flush_local_all(win: MPI_Win) -> c_int {
     on("MPI_Win_flush_local_all", win, |window| window.flush_local(None))
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn PMPI_Win_sync(win: MPI_Win) -> c_int {
+pub unsafe extern "C-unwind" fn PMPI_Win_sync(win: MPI_Win) -> c_int {
     on("MPI_Win_sync", win, |window| {
         window.sync();
         Ok(())
