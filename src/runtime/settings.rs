@@ -4,6 +4,7 @@ use super::spelling::nearest;
 use crate::error::Result;
 use std::ffi::OsString;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 /// Declares the table. A row is `field "NAME": type = "default", "description";`.
 macro_rules! settings {
@@ -59,6 +60,20 @@ settings! {
         "Seconds that `MPI_Comm_connect` waits for an accept, unless the info key `timeout` says otherwise.";
     ssh "SSH": Option<String> = "",
         "The command, with any options, by which `mpiexec` reaches other hosts. Unset, it is `srun` in a Slurm allocation and `ssh` elsewhere.";
+}
+
+impl Settings {
+    /// How long a host may be silent, or take to log in.
+    ///
+    /// A job that survives failures wants to hear of them soon. Any other would only end, so it waits: an agent gives up
+    /// after 40% of this time, and TCP's retransmissions can leave a connection silent for two minutes after an outage.
+    pub fn host_timeout(&self, survives_failures: bool) -> Duration {
+        Duration::from_secs(match self.host_timeout {
+            0 if survives_failures => 10,
+            0 => 750,
+            seconds => seconds.min(u32::MAX.into()),
+        })
+    }
 }
 
 /// Carries a rank's place in the job from `mpiexec`. It is no setting.

@@ -13,7 +13,7 @@ mod store;
 
 use crate::deadlock::{Detector, Finding, Occasion};
 use crate::messages::{Event, Order, Stream};
-use crate::options::{Options, Tags};
+use crate::options::{OnDeath, Options, Tags};
 use crate::remote::{DoorToken, Shell};
 use crate::{Failure, agent, status};
 use console::Console;
@@ -28,7 +28,7 @@ use roster::{Job, Origin, Roster};
 use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use store::Store;
 use tutti::os::poll::PollSet;
 use tutti::os::process;
@@ -131,10 +131,10 @@ impl Head {
         options.environment.splice(..0, std::env::vars_os().filter(|(name, _)| is_passed(name)));
         let mut console = Console::new()?;
         let settings = read_settings(&options, &mut console)?;
-        let command = options.shell_command.take().or(settings.ssh);
+        let command = options.shell_command.take().or(settings.ssh.clone());
         let is_in_slurm = command.is_none() && std::env::var_os("SLURM_JOB_ID").is_some();
         let shell = options.shell.unwrap_or(if is_in_slurm { Shell::Slurm } else { Shell::Ssh });
-        let timeout = Duration::from_secs(settings.host_timeout.clamp(1, u32::MAX.into()));
+        let timeout = settings.host_timeout(options.on_death != OnDeath::EndJob);
         let key = process::random()?;
         Ok(Self {
             key,
