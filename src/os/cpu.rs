@@ -99,20 +99,19 @@ fn parse_list(text: &str) -> Option<Vec<usize>> {
     Some(cpus)
 }
 
-/// How many processors' worth of time the control group allows, if it sets a limit.
-pub fn quota() -> Option<f64> {
+/// How many whole processors' worth of time the control group allows, if it sets a limit.
+fn quota() -> Option<u64> {
     quota_under(Path::new("/sys/fs/cgroup"), &fs::read_to_string("/proc/self/cgroup").ok()?)
 }
 
-fn quota_under(root: &Path, membership: &str) -> Option<f64> {
+fn quota_under(root: &Path, membership: &str) -> Option<u64> {
     let group_of = |controller: &str| {
         membership.lines().find_map(|line| {
             let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
             controllers.split(',').any(|name| name == controller).then(|| Path::new(group.trim_start_matches('/')))
         })
     };
-    let share =
-        |time: &str, period: &str| Some(time.trim().parse::<u64>().ok()? as f64 / period.trim().parse::<f64>().ok()?);
+    let share = |time: &str, period: &str| time.trim().parse::<u64>().ok()?.checked_div(period.trim().parse().ok()?);
     let version_1 = |group: &Path| {
         let read = |name| fs::read_to_string(root.join("cpu").join(group).join(name)).ok();
         share(&read("cpu.cfs_quota_us").filter(|time| !time.starts_with('-'))?, &read("cpu.cfs_period_us")?)
@@ -122,14 +121,14 @@ fn quota_under(root: &Path, membership: &str) -> Option<f64> {
         text.split_once(' ').and_then(|(time, period)| share(time, period))
     };
     match group_of("cpu") {
-        Some(group) => group.ancestors().filter_map(version_1).reduce(f64::min),
-        None => group_of("")?.ancestors().filter_map(version_2).reduce(f64::min),
+        Some(group) => group.ancestors().filter_map(version_1).min(),
+        None => group_of("")?.ancestors().filter_map(version_2).min(),
     }
 }
 
 /// Whether the control group lets `processes` run all the time.
 pub fn quota_allows(processes: usize) -> bool {
-    processes <= 1 || quota().is_none_or(|limit| limit >= processes as f64)
+    processes <= 1 || quota().is_none_or(|limit| limit >= processes as u64)
 }
 
 #[cfg(test)]
@@ -159,9 +158,9 @@ mod tests {
             fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
             fs::write(root.join(file), text).unwrap();
         }
-        assert_eq!(quota_under(&root, "0::/a/b/c\n"), Some(1.5));
+        assert_eq!(quota_under(&root, "0::/a/b/c\n"), Some(1));
         assert_eq!(quota_under(&root, "0::/\n"), None);
-        assert_eq!(quota_under(&root, "3:cpuset:/\n2:cpu,cpuacct:/old\n0::/a\n"), Some(0.5));
+        assert_eq!(quota_under(&root, "3:cpuset:/\n2:cpu,cpuacct:/old\n0::/a\n"), Some(0));
         assert_eq!(quota_under(&root, "2:cpu,cpuacct:/\n"), None);
         fs::remove_dir_all(root).unwrap();
     }

@@ -1,5 +1,6 @@
 //! Anonymous shared memory. It has no name in any file system, and vanishes with its last user.
 
+use super::{descriptors, handover};
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -12,35 +13,61 @@ pub const PAGE: usize = 4096;
 /// Creates an empty memory file, closed on exec.
 pub fn create_file() -> io::Result<File> {
     // SAFETY: the name is a C string.
-    let fd = unsafe { libc::memfd_create(c"tutti".as_ptr(), libc::MFD_CLOEXEC) };
-    if fd < 0 {
-        return Err(io::Error::last_os_error());
-    }
+    let create = || super::process::checked(unsafe { libc::memfd_create(c"tutti".as_ptr(), libc::MFD_CLOEXEC) });
+    let fd = descriptors::above_standard(create)?;
     // SAFETY: the descriptor is new, and ours alone.
     Ok(unsafe { File::from_raw_fd(fd) })
 }
 
-/// Lets another process of the same user and host open a descriptor of ours, for as long as we keep it open.
+/// Whether the host could ever hold this many bytes. Memory files escape the kernel's own check of that.
+pub fn is_plausible(bytes: usize) -> bool {
+    // SAFETY: all zeros is a valid `sysinfo`, which the call only writes.
+    let host = unsafe {
+        let mut host: libc::sysinfo = std::mem::zeroed();
+        libc::sysinfo(&mut host);
+        host
+    };
+    bytes as u128 <= (u128::from(host.totalram) + u128::from(host.totalswap)) * u128::from(host.mem_unit)
+}
+
+/// Lets another process of the same user and host open a memory file of ours, for as long as we keep it open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ticket {
     pid: u32,
     fd: u32,
-    /// Tells the file from a later one with the same process id and descriptor.
-    inode: u64,
+    /// Its low bits. They prove the file, whatever process has that id in the opener's namespace.
+    inode: u32,
+    /// For [`handover`], or 0.
+    token: u32,
 }
 
 impl Ticket {
+    /// The owner must go on to wait in the library until the others have opened the file.
     pub fn of(file: &File) -> io::Result<Self> {
-        Ok(Self { pid: std::process::id(), fd: file.as_raw_fd() as u32, inode: file.metadata()?.ino() })
+        let (fd, inode) = (file.as_raw_fd(), file.metadata()?.ino() as u32);
+        Ok(Self { pid: std::process::id(), fd: fd as u32, inode, token: handover::offer(fd, inode) })
     }
 
     pub fn open(self) -> io::Result<File> {
+        let file = match self.open_through_proc() {
+            Err(_) if self.token != 0 => handover::fetch(self.pid, self.token, self.fd as i32)?,
+            other => other?,
+        };
+        self.check(&file.metadata()?).map(|()| file)
+    }
+
+    /// Looks first, since opening some other file could have effects.
+    fn open_through_proc(self) -> io::Result<File> {
         let path = format!("/proc/{}/fd/{}", self.pid, self.fd);
-        let check = |inode| if inode == self.inode { Ok(()) } else { Err(io::Error::from(io::ErrorKind::NotFound)) };
-        check(std::fs::metadata(&path)?.ino())?;
-        let file = OpenOptions::new().read(true).write(true).open(&path)?;
-        check(file.metadata()?.ino())?;
-        Ok(file)
+        if !std::fs::read_link(&path)?.as_os_str().as_encoded_bytes().starts_with(b"/memfd:tutti ") {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        self.check(&std::fs::metadata(&path)?)?;
+        descriptors::above_standard(|| OpenOptions::new().read(true).write(true).open(&path))
+    }
+
+    fn check(self, file: &std::fs::Metadata) -> io::Result<()> {
+        if file.ino() as u32 == self.inode { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
     pub fn pid(self) -> u32 {
@@ -49,11 +76,11 @@ impl Ticket {
 
     /// All zeros is a ticket that opens nothing.
     pub fn to_words(self) -> [u64; 2] {
-        [u64::from(self.pid) << 32 | u64::from(self.fd), self.inode]
+        [u64::from(self.pid) << 32 | u64::from(self.fd), u64::from(self.token) << 32 | u64::from(self.inode)]
     }
 
-    pub fn from_words([place, inode]: [u64; 2]) -> Self {
-        Self { pid: (place >> 32) as u32, fd: place as u32, inode }
+    pub fn from_words([place, proof]: [u64; 2]) -> Self {
+        Self { pid: (place >> 32) as u32, fd: place as u32, inode: proof as u32, token: (proof >> 32) as u32 }
     }
 }
 

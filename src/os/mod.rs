@@ -1,6 +1,5 @@
 //! The operating system, behind safe interfaces.
 
-pub mod arena;
 pub mod atomic;
 pub mod call;
 pub mod caller;
@@ -9,10 +8,14 @@ pub mod copy;
 pub mod cpu;
 pub mod descriptors;
 pub mod disk;
+pub mod doorbell;
 pub mod environment;
 pub mod futex;
+pub mod handover;
+pub mod heap;
 pub mod lock;
 pub mod memory;
+pub mod pid;
 pub mod pmix;
 pub mod poll;
 pub mod process;

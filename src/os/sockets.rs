@@ -3,7 +3,7 @@
 use super::process::checked;
 use std::io;
 use std::net::{IpAddr, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -50,9 +50,53 @@ pub fn since_last_acknowledgement(stream: &TcpStream) -> Option<Duration> {
     Some(Duration::from_millis(info.tcpi_last_ack_recv.into()))
 }
 
+/// A control message with one descriptor.
+#[repr(C)]
+struct Rights {
+    header: libc::cmsghdr,
+    fd: RawFd,
+}
+
+const RIGHTS_LENGTH: usize = std::mem::offset_of!(Rights, fd) + size_of::<RawFd>();
+
+/// Lends `transfer` a message of one byte that carries `rights`.
+fn with_rights(rights: &mut Rights, transfer: impl FnOnce(&mut libc::msghdr) -> isize) -> io::Result<()> {
+    let mut byte = 0u8;
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    // SAFETY: all zeros is a valid `msghdr`.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
+    (message.msg_control, message.msg_controllen) = (std::ptr::from_mut(rights).cast(), size_of::<Rights>());
+    checked(transfer(&mut message)).map(drop)
+}
+
+pub fn send_descriptor(stream: &UnixStream, fd: RawFd) -> io::Result<()> {
+    let header = libc::cmsghdr { cmsg_len: RIGHTS_LENGTH, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS };
+    // SAFETY: the message's pointers are valid during the call.
+    with_rights(&mut Rights { header, fd }, |it| unsafe { libc::sendmsg(stream.as_raw_fd(), it, libc::MSG_NOSIGNAL) })
+}
+
+pub fn receive_descriptor(stream: &UnixStream) -> io::Result<OwnedFd> {
+    let mut rights = Rights { header: libc::cmsghdr { cmsg_len: 0, cmsg_level: 0, cmsg_type: 0 }, fd: -1 };
+    // SAFETY: the message's pointers are valid during the call.
+    with_rights(&mut rights, |it| unsafe { libc::recvmsg(stream.as_raw_fd(), it, libc::MSG_CMSG_CLOEXEC) })?;
+    if rights.header.cmsg_type != libc::SCM_RIGHTS || rights.header.cmsg_len < RIGHTS_LENGTH {
+        return Err(io::Error::other("no descriptor has come"));
+    }
+    // SAFETY: the kernel has just made the descriptor for us.
+    Ok(unsafe { OwnedFd::from_raw_fd(rights.fd) })
+}
+
 /// Whether the other end belongs to the user who runs this process.
 pub fn is_own_user(stream: &UnixStream) -> bool {
     // SAFETY: `ucred` holds only integers.
     let peer = unsafe { option::<libc::ucred>(stream.as_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED) };
-    peer.is_ok_and(|peer| peer.uid == super::process::user_id())
+    peer.is_ok_and(|peer| peer.uid == super::process::user_id() && !may_be_unmapped(peer.uid))
+}
+
+/// Inside a user namespace, all users that it does not map look like one.
+fn may_be_unmapped(uid: u32) -> bool {
+    const OVERFLOW_UID: u32 = 65534;
+    let maps_everyone = |map: String| map.split_whitespace().eq(["0", "0", "4294967295"]);
+    uid == OVERFLOW_UID && !std::fs::read_to_string("/proc/self/uid_map").is_ok_and(maps_everyone)
 }

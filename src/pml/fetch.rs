@@ -4,7 +4,7 @@ use super::engine::{self, Engine, State};
 use super::ledger::{Id, Phase};
 use super::packet::{Header, Kind, Offer};
 use super::receive::Reach;
-use super::shm::{LONG_PIECE, Load, Source, gaps};
+use super::shm::{LONG_PIECE, Load, gaps};
 use super::{Peer, wait};
 use crate::datatype::Buffer;
 use crate::error;
@@ -36,15 +36,8 @@ impl Engine {
         if peer == engine::me() {
             return self.state.copy_own(receive, Id(offer.send), wanted);
         }
-        let memory = record.buffer.contiguous().filter(|_| offer.source != Source::Nowhere);
+        let memory = record.buffer.contiguous().filter(|_| offer.address.is_some());
         let (mut key, may_pull) = (0, settings::get().single_copy != Choice::Off);
-        if matches!(offer.source, Source::Arena(_))
-            && may_pull
-            && self.wires.shares_memory(peer)
-            && self.pull(receive, peer, offer, false)
-        {
-            return self.release_sender(receive, peer, offer);
-        }
         match (memory, self.wires.remote_for(peer)) {
             _ if wanted == 0 => return self.release_sender(receive, peer, offer),
             (None, _) => {}

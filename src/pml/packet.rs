@@ -1,7 +1,7 @@
 //! What travels between two processes: a header and some bytes. Transports carry packets whole and in order.
 
-use super::shm::Source;
 use super::{Channel, Context, Rank, Status, Tag};
+use std::num::NonZero;
 
 /// The meaning of a packet. "Words" are the little-endian 64-bit numbers that make up its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,7 +154,8 @@ pub fn read_words<const N: usize>(payload: &[u8]) -> Option<[u64; N]> {
 pub struct Offer {
     pub bytes: usize,
     pub send: u64,
-    pub source: Source,
+    /// Where the data lies in the sender, unless it has gaps.
+    pub address: Option<NonZero<u64>>,
     /// How many offers the sender had given up before this one, wrapping.
     pub abandoned: u32,
     /// How many nonblocking barriers of the channel had ended for the sender, wrapping.
@@ -164,12 +165,12 @@ pub struct Offer {
 impl Offer {
     pub fn to_words(self) -> [u64; 4] {
         let counts = u64::from(self.barriers) << 32 | u64::from(self.abandoned);
-        [self.bytes as u64, self.send, self.source.to_word(), counts]
+        [self.bytes as u64, self.send, self.address.map_or(0, NonZero::get), counts]
     }
 
-    pub fn from_words([bytes, send, source, counts]: [u64; 4]) -> Offer {
+    pub fn from_words([bytes, send, address, counts]: [u64; 4]) -> Offer {
         let (abandoned, barriers) = (counts as u32, (counts >> 32) as u32);
-        Offer { bytes: bytes as usize, send, source: Source::from_word(source), abandoned, barriers }
+        Offer { bytes: bytes as usize, send, address: NonZero::new(address), abandoned, barriers }
     }
 }
 

@@ -8,6 +8,7 @@ use super::{Channel, Mode, Peer, Rank, Status, Tag, Transfer, express, shm, wait
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::runtime::settings::{self, Choice};
+use std::num::NonZero;
 use std::rc::Rc;
 
 /// Above this, a handshake costs less than is gained by the two sides copying at the same time.
@@ -44,9 +45,9 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         engine.announce(peer, envelope, buffer);
         if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
             let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), || buffer.clone());
-            let source = engine.wires.shm.source_of(buffer);
+            let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
             let (abandoned, barriers) = (engine.wires.shm.abandoned_offers(), channel.barriers.ended());
-            let offer = Offer { bytes, send: send.0, source, abandoned, barriers };
+            let offer = Offer { bytes, send: send.0, address, abandoned, barriers };
             engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
             engine.send_head(peer, send);
             return Transfer::pending(send);

@@ -43,7 +43,8 @@ impl Yields {
     /// `worked` is the process's time on a processor so far.
     #[cold]
     pub fn after_slow(self, worked: Duration) -> Yields {
-        let earned = worked.saturating_sub(self.worked).div_duration_f32(SLICE / OTHERS_SHARE) as u32;
+        let earned = worked.saturating_sub(self.worked).as_nanos() / (SLICE / OTHERS_SHARE).as_nanos();
+        let earned = u32::try_from(earned).unwrap_or(u32::MAX);
         if let Some(credit) = self.credit.saturating_add(earned).min(MOST_CREDIT).checked_sub(1) {
             return Yields { worked, credit, ..self };
         }

@@ -1,6 +1,7 @@
 //! The words that synchronise access to one rank's part of a window. Every process of its host maps them.
 
-use crate::os::process;
+use crate::os::pid::Pid;
+use crate::runtime;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -40,8 +41,8 @@ pub struct Control {
     pub sleepers: AtomicU32,
     /// How many turns the owner waits for on behalf of other hosts. Written by the owner.
     pub proxied: AtomicU32,
-    /// The process id of the mutex's holder, or 0.
-    holder: AtomicU32,
+    /// The [`Pid`] of the mutex's holder, or 0.
+    holder: AtomicU64,
     /// Where a dynamic window's table of regions is in its owner, its length, and how often it has changed. Written by
     /// the owner, under the mutex.
     pub table: AtomicU64,
@@ -68,7 +69,8 @@ impl Control {
 
     /// Runs `work`, which must not wait, while no other process does. `pid` is this process's id.
     #[inline]
-    pub fn atomically<T>(&self, pid: u32, work: impl FnOnce() -> T) -> T {
+    pub fn atomically<T>(&self, pid: Pid, work: impl FnOnce() -> T) -> T {
+        let pid = pid.to_bits();
         if self.holder.compare_exchange(0, pid, Acquire, Relaxed).is_err() {
             self.contend(pid);
         }
@@ -79,7 +81,8 @@ impl Control {
 
     /// Asks the kernel whether the holder lives, because message handlers come here and cannot wait for the news.
     #[cold]
-    fn contend(&self, pid: u32) {
+    fn contend(&self, pid: u64) {
+        let has_ended = |pid: Pid| runtime::joined_job().map_or_else(|| pid.has_ended(), |job| job.has_ended(pid));
         const SPINS: u32 = 200;
         loop {
             for _ in 0..SPINS {
@@ -90,7 +93,7 @@ impl Control {
             }
             let holder = self.holder.load(Relaxed);
             if holder != 0
-                && process::has_ended(holder)
+                && has_ended(Pid::from_bits(holder))
                 && self.holder.compare_exchange(holder, pid, Acquire, Relaxed).is_ok()
             {
                 return;
@@ -125,7 +128,7 @@ mod tests {
     fn a_dead_holder_loses_the_mutex() {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         child.wait().unwrap();
-        let control = Control { holder: child.id().into(), ..Control::default() };
-        assert_eq!(control.atomically(std::process::id(), || control.holder.load(Relaxed)), std::process::id());
+        let control = Control { holder: Pid::here(child.id()).to_bits().into(), ..Control::default() };
+        assert_eq!(control.atomically(Pid::own(), || control.holder.load(Relaxed)), Pid::own().to_bits());
     }
 }

@@ -8,9 +8,9 @@ use super::{messages, regions};
 use crate::coll::Team;
 use crate::comm::{Comm, Info};
 use crate::error::Result;
-use crate::os::arena;
 use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::os::pid::Pid;
 use crate::pml::{self, Channel, Rank};
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::wire::Wire;
@@ -36,12 +36,9 @@ wire_struct! {
         id: u64,
         size: u64,
         unit: u64,
-        pid: u32,
+        pid: u64,
         /// Of the user's memory.
         address: u64,
-        /// Where the user's memory lies, if it came from `MPI_Alloc_mem`.
-        arena: [u8; 16],
-        arena_offset: u64,
         /// The host's file, from its first rank.
         file: [u8; 16],
         alignment: u64,
@@ -165,15 +162,12 @@ impl Plan<'_> {
     }
 
     fn offer(&self, file: Option<&File>, hints: &Hints) -> Offer {
-        let (arena, arena_offset) = arena::locate(self.given(), self.size).unwrap_or_default();
         Offer {
             id: next_id(),
             size: self.size as u64,
             unit: self.unit as u64,
-            pid: std::process::id(),
+            pid: Pid::own().to_bits(),
             address: self.given().expose_provenance() as u64,
-            arena: to_bytes(arena),
-            arena_offset,
             file: to_bytes(file.and_then(|file| Ticket::of(file).ok()).unwrap_or_default()),
             alignment: alignment_hint(self.info) as u64,
             scattered: self.flavour() != Flavour::Shared || hints.allows_gaps(),
@@ -203,10 +197,12 @@ impl Plan<'_> {
         let (channel, me) = (self.comm.channel(), self.comm.rank());
         let target = |(index, offer): (usize, &Offer)| {
             let (rank, control) = (Rank(index as u32), neighbours.binary_search(&index).ok());
-            let (path, mapping) = match control {
-                None => (Path::Messages, None),
-                Some(_) if rank == me || self.allocates() => (Path::Direct(Memory::Mapped(base)), None),
-                Some(_) => reach(offer),
+            let path = match control {
+                None => Path::Messages,
+                Some(_) if rank == me || self.allocates() => Path::Direct(Memory::Mapped(base)),
+                Some(_) => {
+                    Memory::of_process(Pid::from_bits(offer.pid), offer.address).map_or(Path::Messages, Path::Direct)
+                }
             };
             Target {
                 rank,
@@ -220,13 +216,12 @@ impl Plan<'_> {
                 posts: Cell::new(0),
                 link: messages::Link::default(),
                 regions: regions::Regions::default().into(),
-                _mapping: mapping,
             }
         };
         let label = format!("window {}", offers[0].id);
         Window {
             id: offers[me.index()].id,
-            pid: std::process::id(),
+            pid: Pid::own(),
             flavour: self.flavour(),
             own: Segment { base, size: self.size, unit: self.unit },
             group: self.comm.group(),
@@ -243,7 +238,7 @@ impl Plan<'_> {
 }
 
 fn map_host_file(own: Option<&File>, ticket: Ticket, ranks: usize, bytes: usize) -> io::Result<Mapping> {
-    if !arena::is_plausible(bytes) {
+    if !memory::is_plausible(bytes) {
         return Err(io::ErrorKind::OutOfMemory.into());
     }
     let mapping = match own {
@@ -252,13 +247,4 @@ fn map_host_file(own: Option<&File>, ticket: Ticket, ranks: usize, bytes: usize)
     };
     mapping.reserve(0..ranks * size_of::<Control>())?;
     Ok(mapping)
-}
-
-/// The best path to the user's memory in another process of this host.
-fn reach(offer: &Offer) -> (Path, Option<memmap2::MmapRaw>) {
-    let ticket = Some(to_ticket(offer.arena)).filter(|&ticket| ticket != Ticket::default());
-    if let Some(mapping) = ticket.and_then(|ticket| arena::map(ticket, offer.arena_offset, offer.size as usize).ok()) {
-        return (Path::Direct(Memory::Mapped(mapping.as_mut_ptr())), Some(mapping));
-    }
-    (Memory::of_process(offer.pid, offer.address).map_or(Path::Messages, Path::Direct), None)
 }

@@ -3,6 +3,7 @@
 use super::control::Control;
 use crate::datatype::{Buffer, Predefined};
 use crate::op::{Builtin, Reduction};
+use crate::os::pid::Pid;
 use crate::os::process_memory::{self, Extent};
 use crate::runtime::settings::{self, Choice};
 use crate::wire_enum;
@@ -69,14 +70,15 @@ fn reduction(op: u8, element: u8) -> Option<Reduction> {
 
 impl Memory {
     /// The memory of another process, if the settings and the kernel allow this one in.
-    pub fn of_process(pid: u32, base: u64) -> Option<Self> {
+    pub fn of_process(pid: Pid, base: u64) -> Option<Self> {
+        let pid = pid.local()?;
         let allowed = settings::get().single_copy != Choice::Off && process_memory::is_open(pid);
         allowed.then_some(Self::Process { pid, base })
     }
 
     /// Carries out `action`. `fetched` is empty or gets the former bytes; a read needs it.
     pub fn act(
-        self, (control, pid): (&Control, u32), action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8],
+        self, (control, pid): (&Control, Pid), action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8],
     ) -> io::Result<()> {
         match action {
             Action::Read => self.read(extents, fetched),

@@ -11,9 +11,9 @@ use crate::comm::Group;
 use crate::error::{Error, Result};
 use crate::os::lock::Guarded;
 use crate::os::memory::Mapping;
+use crate::os::pid::Pid;
 use crate::pml::{self, Peer, Rank, Signal};
 use crate::{ensure, error};
-use memmap2::MmapRaw;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -71,13 +71,11 @@ pub(super) struct Target {
     pub link: Link,
     /// What it has attached to a dynamic window: the truth for this process itself, and otherwise a copy.
     pub regions: RefCell<Regions>,
-    /// Keeps its `MPI_Alloc_mem` memory mapped here.
-    pub _mapping: Option<MmapRaw>,
 }
 
 pub struct Window {
     pub(super) id: u64,
-    pub(super) pid: u32,
+    pub(super) pid: Pid,
     pub(super) flavour: Flavour,
     pub(super) own: Segment,
     pub(super) group: Group,

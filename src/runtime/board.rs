@@ -2,12 +2,10 @@
 
 use super::ProcessId;
 use crate::os::cpu::{CPU_SET_WORDS, CpuSet};
-use crate::os::futex;
-use crate::os::memory::{Mapping, PAGE, Ticket};
-use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use crate::os::memory::{Mapping, PAGE};
+use crate::os::pid::Pid;
+use crate::os::{doorbell, futex};
 use std::fs::File;
-use std::io::Write;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
@@ -36,8 +34,8 @@ struct Header {
 #[repr(C, align(64))]
 struct Seat {
     sleeper: Sleeper,
-    /// Written by the seat's rank, before it leaves `Phase::Started`.
-    pid: AtomicU32,
+    /// A [`Pid`]. Written by the seat's rank, before it leaves `Phase::Started`.
+    pid: AtomicU64,
     /// Written by the seat's rank, with Release.
     phase: AtomicU32,
 }
@@ -137,14 +135,14 @@ impl Board {
         self.seats[local_index].phase.store(phase as u32, Release);
     }
 
-    /// Zero until the rank has joined.
-    pub fn pid(&self, local_index: usize) -> u32 {
-        self.seats[local_index].pid.load(Relaxed)
+    /// Nobody until the rank has joined.
+    pub fn pid(&self, local_index: usize) -> Pid {
+        Pid::from_bits(self.seats[local_index].pid.load(Relaxed))
     }
 
     /// Seats the calling process. Returns false if another process has had the seat.
     pub fn take_seat(&self, local_index: usize) -> bool {
-        if self.seats[local_index].pid.compare_exchange(0, std::process::id(), AcqRel, Acquire).is_err() {
+        if self.seats[local_index].pid.compare_exchange(0, Pid::own().to_bits(), AcqRel, Acquire).is_err() {
             return false;
         }
         self.set_phase(local_index, Phase::Joined);
@@ -160,6 +158,10 @@ impl Board {
 
     pub fn has_anyone_joined(&self) -> bool {
         self.header.joined.load(Relaxed) > 0
+    }
+
+    pub fn have_all_joined(&self) -> bool {
+        self.header.joined.load(Acquire) as usize == self.seats.len()
     }
 
     /// Whether the host has more ranks than processors for them.
@@ -206,14 +208,14 @@ impl std::ops::Deref for MappedBoard {
 #[repr(C)]
 pub struct Sleeper {
     pub state: AtomicU32,
-    /// The `Ticket` of the pipe that the rank polls, written before `state` first becomes `ON_PIPE`.
-    pub pipe: [AtomicU64; 2],
+    /// The name of the doorbell that the rank polls, written before `state` first becomes `ON_DOORBELL`.
+    pub doorbell: AtomicU64,
 }
 
 impl Sleeper {
     pub const AWAKE: u32 = 0;
     pub const ON_FUTEX: u32 = 1;
-    pub const ON_PIPE: u32 = 2;
+    pub const ON_DOORBELL: u32 = 2;
 
     /// The caller orders its news before this call, against the sleeper's last look.
     #[inline]
@@ -227,27 +229,9 @@ impl Sleeper {
     fn rouse(&self) {
         match self.state.swap(Self::AWAKE, AcqRel) {
             Self::ON_FUTEX => futex::wake_all(&self.state),
-            Self::ON_PIPE => self.write_to_pipe(),
+            Self::ON_DOORBELL => doorbell::ring(self.doorbell.load(Relaxed)),
             _ => {}
         }
-    }
-
-    fn write_to_pipe(&self) {
-        /// Keeps a long run of short-lived peers from using up the process's descriptors.
-        const MOST_OPEN: usize = 256;
-        // The worker thread wakes its own process without the engine lock.
-        static PIPES: Mutex<BTreeMap<[u64; 2], File>> = Mutex::new(BTreeMap::new());
-        let words = self.pipe.each_ref().map(|word| word.load(Relaxed));
-        let mut pipes = PIPES.lock();
-        if !pipes.contains_key(&words) {
-            let Ok(pipe) = Ticket::from_words(words).open().and_then(crate::os::poll::nonblocking) else { return };
-            if pipes.len() == MOST_OPEN {
-                pipes.clear();
-            }
-            pipes.insert(words, pipe);
-        }
-        // A full pipe wakes its reader just as well.
-        let _ = (&pipes[&words]).write(&[0]);
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::launcher::Launcher;
 use super::{Board, Job, Phase, ProcessId};
-use crate::os::process;
+use crate::os::handover;
+use crate::os::pid::Pid;
 use std::time::{Duration, Instant};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -24,7 +25,7 @@ impl Seat {
     fn is_dead(&self) -> bool {
         let is_joined = || self.board.phase(self.local_index) == Phase::Joined;
         // Asked again because the process may finalize and exit in between.
-        is_joined() && process::has_ended(self.board.pid(self.local_index)) && is_joined()
+        is_joined() && self.board.pid(self.local_index).has_ended() && is_joined()
     }
 }
 
@@ -39,8 +40,18 @@ impl Job {
         self.watched.borrow_mut().strangers.retain(|seat| seat.id != id);
     }
 
-    /// Puts on this job's board those that have ended without finalizing. Slow waits call it as often as they like.
+    /// Whether a process of this host has ended. For one in another PID namespace, only the launcher can tell.
+    pub fn has_ended(&self, pid: Pid) -> bool {
+        let board = self.board();
+        let seat_of = |dead: ProcessId| self.local_ranks().binary_search(&dead.rank).ok();
+        let deaths = (0..board.death_count()).map(|i| board.death(i)).filter(|dead| dead.job == self.id().job);
+        pid.has_ended() || deaths.filter_map(seat_of).any(|seat| board.pid(seat) == pid)
+    }
+
+    /// Puts on this job's board those that have ended without finalizing, and answers those that ask for a memory file.
+    /// Slow waits call it as often as they like.
     pub fn look_for_deaths(&self) {
+        handover::serve();
         let mut watched = self.watched.borrow_mut();
         let unguarded = if matches!(self.launcher, Launcher::Own(_)) { &[] } else { self.local_ranks() };
         if (unguarded.len() < 2 && watched.strangers.is_empty())

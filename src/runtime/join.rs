@@ -7,7 +7,7 @@ use super::wire::{Wire, from_hex};
 use super::{Job, MappedBoard, Phase, Placement, pmi};
 use crate::error::{Error, Result};
 use crate::os::memory::{self, Ticket};
-use crate::os::{cpu, process, sockets};
+use crate::os::{cpu, descriptors, handover, process, sockets};
 use crate::{bail, error};
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,8 +15,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::parent_id;
+use std::time::Duration;
 
 pub fn join() -> Result<Job> {
+    descriptors::above_standard(find_job)
+}
+
+fn find_job() -> Result<Job> {
     let warnings = settings::validate()?;
     let (exchange, rank, size) = match read_invitation()? {
         Some(invitation) => match connect_to_agent(&invitation).map_err(cannot_join)? {
@@ -187,7 +192,11 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
     if rank == neighbours[0] && !cpu::quota_allows(neighbours.len()) {
         job.board().set_host_crowded(true);
     }
-    // The creator must not exit before the others have opened the segment.
+    // The creator hands the segment to those who cannot open it themselves.
+    while rank == neighbours[0] && !job.board().have_all_joined() {
+        handover::serve();
+        std::thread::sleep(Duration::from_micros(100));
+    }
     job.fence()?;
     Ok(job)
 }

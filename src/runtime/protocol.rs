@@ -62,7 +62,7 @@ wire_struct! {
 impl Descriptor {
     /// Opens the same file through the agent, which holds it under the same number.
     pub fn reopen(self, agent_pid: u32) -> io::Result<File> {
-        Ticket::from_words([u64::from(agent_pid) << 32 | self.fd as u64, self.inode]).open()
+        Ticket::from_words([u64::from(agent_pid) << 32 | self.fd as u64, u64::from(self.inode as u32)]).open()
     }
 
     /// Where the ranks of this manifest's job can call their agent anew, by sending their number.

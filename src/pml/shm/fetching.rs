@@ -12,10 +12,10 @@ const TRIES: u32 = 3;
 /// rounded up to a power of two.
 const REST: u32 = 128;
 const LONGEST_REST: u32 = 2048;
-const CLEAR_LOSS: f32 = 1.5;
+const CLEAR_LOSS_PERCENT: u64 = 150;
 /// A copy that both sides share leaves half of the data in the sender's cache. Its own time does not show that, and the
 /// pool's tries that follow it pay for it.
-const POOL_AGAINST_SHARED_COPY: f32 = 0.75;
+const POOL_AGAINST_SHARED_COPY_PERCENT: u64 = 75;
 
 /// What else the two sides have to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,17 +65,17 @@ impl Fetching {
         self.latest = 2 * length + usize::from(load == Load::OneWay);
         // What the pool costs in all, given what was timed.
         let in_all = |Cost(timed)| {
-            let both_copies = timed + if writing.0 > 0.0 { writing.0 } else { timed };
+            let both_copies = timed + if writing.0 > 0 { writing.0 } else { timed };
             match load {
-                Load::OneWay => POOL_AGAINST_SHARED_COPY * timed,
+                Load::OneWay => POOL_AGAINST_SHARED_COPY_PERCENT * timed / 100,
                 Load::BothWays => both_copies,
-                Load::Crowded => 3.0 * timed,
+                Load::Crowded => 3 * timed,
             }
         };
         // A new length skips its first tries if pulling lost clearly at the one before, and not by the cost of the call.
         if self.records[self.latest].messages == 0 && length > 1 {
             let shorter = self.records[self.latest - 2];
-            if shorter.messages >= 2 * TRIES && shorter.pulled.0 > CLEAR_LOSS * in_all(shorter.pooled) {
+            if shorter.messages >= 2 * TRIES && 100 * shorter.pulled.0 > CLEAR_LOSS_PERCENT * in_all(shorter.pooled) {
                 self.records[self.latest] = Record { messages: 2 * TRIES, tried_at: 0, ..shorter };
             }
         }
@@ -85,7 +85,7 @@ impl Fetching {
         if number < 2 * TRIES {
             return number < TRIES;
         }
-        let eighths_behind = (8.0 * (pulled.max(pooled) / pulled.min(pooled) - 1.0)).clamp(1.0, 64.0) as u32;
+        let eighths_behind = (8 * pulled.abs_diff(pooled) / pulled.min(pooled).max(1)).clamp(1, 64) as u32;
         let rest = (REST * eighths_behind).clamp(REST, LONGEST_REST);
         // The pool's first tries pay for new pages, so it soon gets more.
         let rest = if pulled < pooled { rest.min((*tried_at).max(4 * TRIES)) } else { rest };
@@ -123,7 +123,7 @@ mod tests {
 
     /// Whether the next message is pulled, at these costs for each byte.
     fn pull_once(fetching: &mut Fetching, bytes: usize, pooled: u64, pulled: u64) -> bool {
-        let pull = fetching.prefers_pull(0..bytes, Load::OneWay, Cost(0.0), 0);
+        let pull = fetching.prefers_pull(0..bytes, Load::OneWay, Cost(0), 0);
         if pull {
             fetching.record_pull(bytes, pulled * bytes as u64)
         } else {
@@ -172,10 +172,10 @@ mod tests {
     #[test]
     fn a_piece_is_not_charged_for_a_pull_that_came_between() {
         let mut fetching = Fetching::default();
-        fetching.prefers_pull(0..SHORTEST, Load::OneWay, Cost(0.0), 0);
+        fetching.prefers_pull(0..SHORTEST, Load::OneWay, Cost(0), 0);
         fetching.record_pull(SHORTEST, 3 * SHORTEST as u64);
         fetching.record_piece(SHORTEST, None, || 4 * SHORTEST as u64);
-        assert_eq!(fetching.records[fetching.latest].pooled.0, 1.0);
+        assert_eq!(fetching.records[fetching.latest].pooled.0, Cost::PER_BYTE);
     }
 
     #[test]
@@ -183,14 +183,14 @@ mod tests {
         let pulls_at = |writing| {
             let mut fetching = Fetching::default();
             let is_pulled = |_: &usize| {
-                let pull = fetching.prefers_pull(0..SHORTEST, Load::BothWays, Cost(writing), 0);
+                let pull = fetching.prefers_pull(0..SHORTEST, Load::BothWays, Cost(writing * Cost::PER_BYTE), 0);
                 fetching.record_pull(SHORTEST, 15 * SHORTEST as u64);
                 fetching.record_piece(SHORTEST, Some(10 * SHORTEST as u64), || 0);
                 pull
             };
             (0..1000).filter(is_pulled).count()
         };
-        assert!(pulls_at(3.0) < 50 && pulls_at(7.0) > 950);
+        assert!(pulls_at(3) < 50 && pulls_at(7) > 950);
     }
 
     #[test]

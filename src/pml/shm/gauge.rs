@@ -17,7 +17,7 @@ const PROBE_EVERY: u32 = 64;
 const SAMPLE_EVERY: u8 = 5;
 /// A reader that gets cached pieces this many times faster than bypassed ones shares a cache with the writer. The
 /// writer cannot tell: once it has bypassed the cache, its tries of the other route find their lines in main memory.
-const SHARED_CACHE: f32 = 1.5;
+const SHARED_CACHE_PERCENT: u64 = 150;
 
 /// How a piece of data gets from its writer's core to its reader's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,18 +27,22 @@ pub enum Route {
     Bypassed,
 }
 
-/// Clock ticks per byte, or 0 before the first sample.
+/// Clock ticks per MiB, or 0 before the first sample. An integer, as the program may trap floating-point exceptions.
 #[derive(Clone, Copy, Default)]
-pub struct Cost(pub f32);
+pub struct Cost(pub u64);
 
 impl Cost {
+    pub const PER_BYTE: u64 = 1 << 20;
+    /// Far above any real cost, and leaves room for sums and small factors.
+    const MOST: u64 = 1 << 48;
+
     /// A page fault or an interrupt only ever adds time, so slow samples are believed slowly.
     pub fn record(&mut self, bytes: usize, ticks: u64) {
-        let sample = ticks as f32 / bytes as f32;
+        let sample = (ticks.saturating_mul(Self::PER_BYTE) / bytes.max(1) as u64).clamp(1, Self::MOST);
         self.0 = match self.0 {
-            0.0 => sample,
-            old if sample < old => old + (sample - old) * 0.75,
-            old => old + (sample.min(2.0 * old) - old) * 0.25,
+            0 => sample,
+            old if sample < old => old - (old - sample) * 3 / 4,
+            old => old + (sample.min(2 * old) - old).div_ceil(4),
         };
     }
 }
@@ -72,7 +76,7 @@ pub struct Writing {
 impl Writing {
     pub fn choose(&mut self, advice: &AtomicU64) -> Route {
         let [Cost(cached), Cost(bypassed)] = self.costs;
-        let is_better = bypassed > 0.0 && 0.85 * cached > bypassed + f32::from_bits(advice.load(Relaxed) as u32);
+        let is_better = bypassed > 0 && cached * 85 / 100 > bypassed.saturating_add(advice.load(Relaxed));
         self.pieces = self.pieces.wrapping_add(1);
         // If the cores move apart, the cached route shows it by itself.
         let period = if is_better { PROBE_EVERY } else { 8 * PROBE_EVERY };
@@ -129,9 +133,10 @@ impl Reading {
         // Each new advice costs the writer a cache miss.
         if self.samples.is_multiple_of(8) {
             let [Cost(cached), Cost(bypassed)] = self.costs;
-            let penalty = if bypassed > SHARED_CACHE * cached { f32::INFINITY } else { (bypassed - cached).max(0.0) };
-            if advice.load(Relaxed) != penalty.to_bits().into() {
-                advice.store(penalty.to_bits().into(), Relaxed);
+            let shares_cache = 100 * bypassed > SHARED_CACHE_PERCENT * cached;
+            let penalty = if shares_cache { u64::MAX } else { bypassed.saturating_sub(cached) };
+            if advice.load(Relaxed) != penalty {
+                advice.store(penalty, Relaxed);
             }
         }
     }
@@ -168,8 +173,8 @@ mod tests {
 
     #[test]
     fn one_slow_sample_counts_for_little() {
-        let mut cost = Cost(1.0);
+        let mut cost = Cost(Cost::PER_BYTE);
         cost.record(1000, 1_000_000);
-        assert_eq!(cost.0, 1.25);
+        assert_eq!(cost.0, Cost::PER_BYTE * 5 / 4);
     }
 }

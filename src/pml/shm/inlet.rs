@@ -2,7 +2,6 @@
 //!
 //! A few busy rings are *watched*: polled directly. The senders of all others ring a bell.
 
-use super::borrowed::Windows;
 use super::fetching::{Fetching, Load};
 use super::gauge::{LONG_PIECE, Reading};
 use super::parcel::Parcel;
@@ -37,7 +36,6 @@ pub struct Inlet {
     gauge: Reading,
     pub fetching: Fetching,
     pub can_pull: bool,
-    pub windows: Windows,
     pub(super) sender: Place,
 }
 
@@ -271,7 +269,6 @@ impl Shm {
                 gauge: Reading::default(),
                 fetching: Fetching::default(),
                 can_pull: true,
-                windows: Windows::default(),
                 sender,
             }));
         }

@@ -2,7 +2,6 @@
 //!
 //! Every queue has one writer and one reader, so a process that dies at any instant wedges nobody else.
 
-mod borrowed;
 mod chore;
 mod fetching;
 pub mod gaps;
@@ -17,7 +16,6 @@ mod single;
 mod trays;
 mod turns;
 
-pub use borrowed::Source;
 pub use fetching::Load;
 pub use gauge::{LONG_PIECE, Reading, Route, Writing};
 pub use inlet::Inlet;
@@ -25,7 +23,6 @@ pub use pool::BLOCK as MAX_PAYLOAD;
 pub use trays::TRAY;
 
 use super::Peer;
-use crate::datatype::Buffer;
 use crate::error;
 use crate::error::Result;
 use crate::os::memory::Ticket;
@@ -56,8 +53,9 @@ struct Place {
 }
 
 impl Place {
-    fn pid(&self) -> u32 {
-        self.segment.board().pid(self.rank)
+    /// `None` if the process lives in another PID namespace, where the kernel cannot be asked about it.
+    fn pid(&self) -> Option<u32> {
+        self.segment.board().pid(self.rank).local()
     }
 }
 
@@ -194,10 +192,6 @@ impl Shm {
 
     pub fn has_closed(&self, peer: Peer) -> bool {
         self.place_of(peer).is_some_and(|place| place.segment.porch(place.rank).closed.load(Acquire) != 0)
-    }
-
-    pub fn source_of(&self, data: &Buffer) -> Source {
-        Source::of(data.contiguous(), data.bytes(), &self.porch)
     }
 
     /// Goes into each offer, for [`Shm::pull`] to compare.

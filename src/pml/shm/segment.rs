@@ -34,8 +34,6 @@ pub struct Porch {
     pub closed: &'static AtomicU64,
     /// Written by the rank: how many offers it has given up while they were open.
     pub abandoned: &'static AtomicU64,
-    /// Written by the rank: the ticket of its arena. Relaxed, as the packet that names the arena orders it.
-    pub arena: &'static [AtomicU64; 2],
     /// One bit for each of the rank's trays that its holder has given up. Holders release; the rank swaps with acquire.
     pub returned_trays: &'static AtomicU64,
     /// Bit `w % 64` is set after `bells[w]` is. Senders release; the rank swaps with acquire.
@@ -168,10 +166,9 @@ impl Segment {
 
     pub fn porch(&self, rank: usize) -> Porch {
         let start = self.layout.porches + rank * self.layout.porch_bytes;
-        let (own, rung) = (self.words(start, 4), self.words(start + 2 * APART, 1 + self.seats().div_ceil(64)));
-        let arena = own.last_chunk().expect("there are four words");
+        let (own, rung) = (self.words(start, 2), self.words(start + 2 * APART, 1 + self.seats().div_ceil(64)));
         let returned_trays = &self.words(start + APART, 1)[0];
-        Porch { closed: &own[0], abandoned: &own[1], arena, returned_trays, summary: &rung[0], bells: &rung[1..] }
+        Porch { closed: &own[0], abandoned: &own[1], returned_trays, summary: &rung[0], bells: &rung[1..] }
     }
 
     /// The process that holds each guest seat of `rank`, or 0. Guests claim by compare-and-swap with acquire; the

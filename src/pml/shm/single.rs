@@ -1,11 +1,11 @@
 //! Long messages in a single copy, from the sender's own buffer: by the receiver, or half by each side.
 
-use super::{Shm, Source};
+use super::Shm;
 use crate::datatype::Buffer;
 use crate::os::memory::PAGE;
 use crate::os::{clock, process, process_memory};
+use crate::pml::Peer;
 use crate::pml::packet::{Header, Help, Kind, Offer, write_words};
-use crate::pml::{Peer, unpack_long};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -20,21 +20,18 @@ impl Shm {
     pub fn pull(&mut self, peer: Peer, offer: Offer, to: &Buffer, part: Range<usize>, asked: Option<&mut u64>) -> bool {
         let Some(inlet) = self.inlet(peer) else { return false };
         let porch = inlet.sender.segment.porch(inlet.sender.rank);
-        let has_copied = match (offer.source, to.contiguous()) {
-            (Source::Arena(offset), _) => {
-                let store = |at, piece: &[u8]| unpack_long(piece, to, part.start + at);
-                inlet.windows.read(&porch, offset + part.start as u64, part.len(), store)
-            }
-            (Source::Private(address), Some(start)) if inlet.can_pull && part.end <= to.bytes() => {
-                let began = clock::ticks();
-                let from = part.start + part.len() / 2 / PAGE * PAGE;
-                let help = Help { send: offer.send, address: start as u64, from, to: part.end };
-                let help = asked.is_some_and(|asked| self.ask_for(help, peer, asked)).then_some(help);
-                // SAFETY: the bytes are inside the buffer.
-                unsafe { self.read_private(peer, address, start, part, help, began) }
-            }
-            _ => false,
+        let (Some(address), Some(start), Some(pid)) = (offer.address, to.contiguous(), inlet.sender.pid()) else {
+            return false;
         };
+        if !inlet.can_pull || part.end > to.bytes() {
+            return false;
+        }
+        let began = clock::ticks();
+        let from = part.start + part.len() / 2 / PAGE * PAGE;
+        let help = Help { send: offer.send, address: start as u64, from, to: part.end };
+        let help = asked.is_some_and(|asked| self.ask_for(help, peer, asked)).then_some(help);
+        // SAFETY: the bytes are inside the buffer.
+        let has_copied = unsafe { self.read_private(peer, (pid, address.get()), start, part, help, began) };
         std::sync::atomic::fence(SeqCst);
         has_copied && porch.abandoned.load(Relaxed) as u32 == offer.abandoned
     }
@@ -51,10 +48,10 @@ impl Shm {
     /// # Safety
     /// `start` has room up to the end of `part`.
     unsafe fn read_private(
-        &mut self, peer: Peer, address: u64, start: *mut u8, part: Range<usize>, help: Option<Help>, began: u64,
+        &mut self, peer: Peer, (pid, address): (u32, u64), start: *mut u8, part: Range<usize>, help: Option<Help>,
+        began: u64,
     ) -> bool {
         let Some(inlet) = self.inlet(peer) else { return false };
-        let pid = inlet.sender.pid();
         let read = |from: usize, to: usize| {
             // SAFETY: the caller's promise, and the sender is not writing this part.
             let out = unsafe { std::slice::from_raw_parts_mut(start.add(from), to - from) };
@@ -78,10 +75,8 @@ impl Shm {
             return;
         };
         let address = help.address.wrapping_add(help.from as u64);
-        outlet
-            .control
-            .chore
-            .take_on(help.send, || process_memory::write_run(outlet.receiver.pid(), address, part).is_ok());
+        let write = |pid| process_memory::write_run(pid, address, part).is_ok();
+        outlet.control.chore.take_on(help.send, || outlet.receiver.pid().is_some_and(write));
     }
 }
 
