@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 
-unsafe extern "C" {
+unsafe extern "C-unwind" {
     fn MPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int;
     fn MPI_Type_create_hvector(
         count: c_int, blocklength: c_int, stride: MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,

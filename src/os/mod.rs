@@ -13,6 +13,7 @@ pub mod environment;
 pub mod futex;
 pub mod handover;
 pub mod heap;
+pub mod image;
 pub mod lock;
 pub mod memory;
 pub mod pid;

@@ -195,7 +195,7 @@ wire_struct! {
 }
 
 wire_enum! {
-    /// From a rank to the launcher. Only the last four have a reply.
+    /// From a rank to the launcher. Those from `Spawn` on have a reply.
     #[derive(Clone, Debug, PartialEq, Eq)]
     pub enum Request {
         /// The rank is not the process that the agent started, but a descendant of it.
@@ -204,8 +204,12 @@ wire_enum! {
         Stalled { report: StallReport },
         /// The rank's last counts, as it finalizes.
         Leaving { traffic: Vec<Traffic> },
+        /// A spawned rank has met its parents, and leaves `MPI_Init`.
+        Met,
         /// `origin` is the caller's working directory.
         Spawn { apps: Vec<App>, origin: OsString, parent_port: Vec<u8> },
+        /// Ends the spawn of `job`. It is refused unless the parents keep the job, and all of its ranks meet them.
+        Conclude { job: u32, keeps: bool },
         Publish { service: String, port: String },
         Unpublish { service: String },
         Lookup { service: String },
