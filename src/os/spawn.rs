@@ -37,16 +37,26 @@ struct Plan<'a> {
 /// The limit on open files from before [`allow_more_files`], which children get back.
 static FILE_LIMIT: OnceLock<libc::rlimit> = OnceLock::new();
 
+fn file_limit() -> libc::rlimit {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit
+}
+
 /// Raises our limit on open files as far as we may.
 pub fn allow_more_files() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid for writing, and then for reading.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < limit.rlim_max {
-            FILE_LIMIT.get_or_init(|| limit);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
-        }
+    let limit = file_limit();
+    if limit.rlim_cur < limit.rlim_max {
+        FILE_LIMIT.get_or_init(|| limit);
+        // SAFETY: the new limit is valid for reading.
+        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit }) };
     }
+}
+
+/// How many files this process may have open.
+pub fn most_files() -> u64 {
+    file_limit().rlim_cur
 }
 
 impl Child<'_> {

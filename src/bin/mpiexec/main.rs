@@ -12,6 +12,7 @@ mod buffers;
 mod deadlock;
 mod head;
 mod hosts;
+mod limits;
 mod messages;
 mod options;
 mod ranges;
@@ -62,6 +63,7 @@ impl From<std::io::Error> for Failure {
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn main() -> std::ffi::c_int {
     tutti::os::process::fill_standard_descriptors();
+    tutti::os::spawn::allow_more_files();
     let status = run(std::env::args_os().skip(1).collect()).unwrap_or_else(|failure| {
         eprintln!("mpiexec: {}", failure.why);
         failure.status

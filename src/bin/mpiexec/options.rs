@@ -4,11 +4,13 @@
 
 use crate::binding::{Binding, Target, Unit};
 use crate::hosts::{self, Slots};
+use crate::limits::{self, excerpt};
 use crate::messages::Environment;
 use crate::remote::Shell;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::Duration;
 use tutti::runtime::protocol::App;
 use tutti::runtime::spelling::nearest;
@@ -129,7 +131,8 @@ fn set<T>(place: &mut T, value: T) -> Result<()> {
 
 pub fn parse(words: Vec<OsString>) -> Result<Command> {
     let timeout = std::env::var("MPIEXEC_TIMEOUT").map_or(Ok(None), |text| seconds(&text, "MPIEXEC_TIMEOUT"))?;
-    let universe_size = std::env::var("MPIEXEC_UNIVERSE_SIZE").ok().and_then(|text| hosts::positive(&text));
+    let universe_size = std::env::var("MPIEXEC_UNIVERSE_SIZE").ok().filter(|text| !text.is_empty());
+    let universe_size = universe_size.map(|text| count(&text, "MPIEXEC_UNIVERSE_SIZE")).transpose()?;
     let mut parser = Parser {
         words: words.into(),
         flag: String::new(),
@@ -154,9 +157,14 @@ pub fn parse(words: Vec<OsString>) -> Result<Command> {
 
 /// Zero and below mean no limit, as in MPICH.
 fn seconds(text: &str, what: &str) -> Result<Option<Duration>> {
-    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds < f64::from(u32::MAX));
-    let seconds = seconds.ok_or_else(|| format!("{what} takes a number of seconds, not \"{text}\""))?;
+    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds <= f64::from(u32::MAX));
+    let seconds = seconds.ok_or_else(|| format!("{what} takes at most {} seconds, not {}", u32::MAX, excerpt(text)))?;
     Ok((seconds > 0.0).then(|| Duration::from_secs_f64(seconds)))
+}
+
+fn count(text: &str, what: &str) -> Result<u32> {
+    let why = || format!("{what} takes a whole number from 1 to the limit of {}, not {}", limits::RANKS, excerpt(text));
+    limits::positive(text).ok_or_else(why)
 }
 
 fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
@@ -165,6 +173,7 @@ fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
 }
 
 fn unknown_flag(flag: &str) -> String {
+    let flag = &flag[..flag.floor_char_boundary(80)];
     let meant = nearest(flag.trim_start_matches('-'), FLAGS.iter().flat_map(|(names, _)| names.iter().copied()))
         .unwrap_or_default();
     let dashes = if flag.starts_with("--") && meant.len() > 1 { "--" } else { "-" };
@@ -193,6 +202,9 @@ impl Parser {
 
     /// Takes a program and its arguments. Returns whether another follows.
     fn program(&mut self) -> Result<bool> {
+        if self.options.apps.len() == limits::PROGRAMS {
+            return Err(format!("there are more than the limit of {} programs", limits::PROGRAMS));
+        }
         let program = self.words.pop_front().filter(|word| word != ":");
         self.app.program = program.ok_or("no program to run; see mpiexec --help")?;
         let end = self.words.iter().position(|word| word == ":").unwrap_or(self.words.len());
@@ -228,20 +240,21 @@ impl Parser {
     }
 
     fn count_in(&self, text: &str) -> Result<u32> {
-        hosts::positive(text)
-            .ok_or_else(|| format!("{} takes a whole number from 1 to {}, not \"{text}\"", self.flag, hosts::MOST))
+        count(text, &self.flag)
     }
 
-    fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
+    fn choice<T: Clone>(&mut self, choices: &[(&str, T)]) -> Result<T> {
         let word = self.text()?;
         self.choose(&word, choices)
     }
 
-    fn choose<T: Copy>(&self, word: &str, choices: &[(&str, T)]) -> Result<T> {
-        choices.iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, choice)| *choice).ok_or_else(|| {
-            let meant = nearest(word, choices.iter().map(|(name, _)| *name)).unwrap_or_default();
-            format!("{} does not take \"{word}\"; did you mean {meant}?", self.flag)
-        })
+    fn choose<T: Clone>(&self, word: &str, choices: &[(&str, T)]) -> Result<T> {
+        choices.iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, choice)| choice.clone()).ok_or_else(
+            || {
+                let meant = nearest(word, choices.iter().map(|(name, _)| *name)).unwrap_or_default();
+                format!("{} does not take \"{word}\"; did you mean {meant}?", self.flag)
+            },
+        )
     }
 
     /// A unit of hardware, or else one of `others`.
@@ -276,9 +289,8 @@ impl Parser {
 
     /// The first such list also serves the programs that have none.
     fn app_hosts(&mut self) -> Result<()> {
-        let earlier = self.app.hosts.take().map(|list| list + ",").unwrap_or_default();
-        let text = earlier + &self.text()?;
-        hosts::parse_list(&text).map(|_| self.app.hosts = Some(text))
+        let (earlier, text) = (self.app.hosts.take().map(|list| list + ",").unwrap_or_default(), self.text()?);
+        hosts::parse_list(&text).map(|_| self.app.hosts = Some(earlier + &text))
     }
 
     fn input_rank(&mut self) -> Result<()> {
@@ -286,23 +298,26 @@ impl Parser {
         let rank = (text != "none").then(|| text.parse()).transpose();
         set(
             &mut self.options.input_rank,
-            rank.map_err(|_| format!("{} takes a rank or none, not \"{text}\"", self.flag))?,
+            rank.map_err(|_| {
+                format!("{} takes none, or a rank below the limit of {}, not \"{text}\"", self.flag, limits::RANKS)
+            })?,
         )
     }
 
     fn config_file(&mut self) -> Result<()> {
-        let path = self.text()?;
+        let path = self.value()?;
         if std::mem::replace(&mut self.has_read_file, true) {
             return Err(format!("{} may be given once", self.flag));
         }
-        let text = std::fs::read_to_string(&path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
-        let lines = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let programs = lines.collect::<Vec<_>>().join(" : ");
-        programs.split_whitespace().rev().for_each(|word| self.words.push_front(word.into()));
+        let text = limits::read_text(Path::new(&path), "config file", limits::CONFIG_FILE_MIB)?;
+        let mut lines = Vec::new();
+        for (number, line) in limits::numbered_lines(&text).filter(|(_, line)| !line.starts_with('#')) {
+            if line.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+                return Err(format!("{}: line {number} is not UTF-8 text; save the file as UTF-8", path.display()));
+            }
+            lines.push(line);
+        }
+        lines.join(" : ").split_whitespace().rev().for_each(|word| self.words.push_front(word.into()));
         Ok(())
     }
 
@@ -378,8 +393,8 @@ mod tests {
             ("--oversubscibe x", "unknown flag --oversubscibe; did you mean --oversubscribe?"),
             ("-hostfiel f x", "unknown flag -hostfiel; did you mean -hostfile?"),
             ("--bind-to cores x", "--bind-to does not take \"cores\"; did you mean core?"),
-            ("-n 0 x", "-n takes a whole number from 1 to 16777216, not \"0\""),
-            ("--timeout nan x", "--timeout takes a number of seconds, not \"nan\""),
+            ("-n 0 x", "-n takes a whole number from 1 to the limit of 4194304, not \"0\""),
+            ("--timeout nan x", "--timeout takes at most 4294967295 seconds, not \"nan\""),
             ("--ft=yes x", "--ft takes no value"),
             ("-genv A", "-genv needs a value"),
             ("-n 2 x :", "no program to run; see mpiexec --help"),

@@ -6,7 +6,7 @@ mod start;
 use crate::buffers::Outbox;
 use crate::messages::{Event, Exit, Order, Stream};
 use rank::Rank;
-pub use start::{app_of, assignment, c_string, find_program};
+pub use start::{assignment, c_string, find_program};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, PipeWriter, Read};

@@ -40,6 +40,9 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// Its socket, its two streams and its lifeline.
+    pub const DESCRIPTORS: usize = 4;
+
     fn new(local_index: usize, socket: UnixStream) -> io::Result<Self> {
         Ok(Self {
             local_index,

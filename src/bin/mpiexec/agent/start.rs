@@ -9,7 +9,7 @@ use crate::{Failure, status};
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -75,11 +75,7 @@ impl Agent {
     }
 
     fn start_ranks(&mut self, launch: &Launch, identity: Identity, ids: &[ProcessId]) -> Result<(), Failure> {
-        /// Below this many ranks, the usual limit on open files is enough.
-        const FEW: usize = 32;
-        if self.ranks.len() + ids.len() > FEW {
-            spawn::allow_more_files();
-        }
+        self.require_descriptors(ids.len())?;
         let common = Common::new(launch, identity, ids.len())?;
         let board = MappedBoard::new(&common.segment.file, ids.len())?;
         board.set_host_crowded(self.ranks.len() + ids.len() > self.cpus.len());
@@ -117,6 +113,19 @@ impl Agent {
             },
         );
         outcome
+    }
+
+    /// Fails before any rank has started, and not halfway.
+    fn require_descriptors(&self, new_ranks: usize) -> Result<(), Failure> {
+        /// Our own, the job's, and the ends that a starting rank inherits.
+        const BESIDES_RANKS: usize = 16;
+        let needed = (self.ranks.len() + new_ranks) * Rank::DESCRIPTORS + BESIDES_RANKS;
+        match spawn::most_files() {
+            most if most < needed as u64 => Err(Failure::usage(format!(
+                "{new_ranks} ranks need {needed} open files, more than the hard limit of {most} (ulimit -Hn)"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn start_rank(
@@ -182,7 +191,7 @@ impl Agent {
     }
 }
 
-pub fn app_of(apps: &[App], rank: u32) -> usize {
+fn app_of(apps: &[App], rank: u32) -> usize {
     apps.iter()
         .scan(0, |end, app| Some(std::mem::replace(end, *end + app.count)))
         .take_while(|&first| first <= rank)
@@ -267,7 +276,10 @@ impl Program {
 
     /// Runs a script that lacks a `#!` line as a shell would. Returns false for a binary.
     fn hand_to_shell(&mut self) -> bool {
-        let is_text = std::fs::read(OsStr::from_bytes(self.file.as_bytes())).is_ok_and(|bytes| !bytes.contains(&0));
+        let mut start = Vec::new();
+        let read = File::open(OsStr::from_bytes(self.file.as_bytes()))
+            .and_then(|file| file.take(4096).read_to_end(&mut start));
+        let is_text = read.is_ok() && !start.contains(&0);
         if is_text {
             self.arguments[0] = std::mem::replace(&mut self.file, c"/bin/sh".into());
             self.arguments.insert(0, self.file.clone());

@@ -4,6 +4,7 @@ use crate::agent::{self, Agent, OUTPUT_WINDOW};
 use crate::messages::{Event, Exit, Order};
 use crate::remote::{Door, DoorToken, Link, Login, Loss, Shell, Summons};
 use crate::{Failure, hosts};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use tutti::os::poll::PollSet;
 use tutti::os::{process, spawn};
@@ -67,6 +68,8 @@ pub struct Fleet {
     key: [u8; 32],
     access: Access,
     hosts: Vec<Host>,
+    /// By every name that has been asked for, in lower case.
+    named: BTreeMap<String, HostId>,
     door: Option<Door>,
     news: Vec<(HostId, News)>,
 }
@@ -74,18 +77,31 @@ pub struct Fleet {
 impl Fleet {
     pub fn new(key: [u8; 32], access: Access) -> Self {
         let this = Host { name: process::host_name(), contact: Contact::Local, login: None, uncredited: 0 };
-        Self { local: Agent::new(key), key, access, hosts: vec![this], door: None, news: Vec::new() }
+        Self {
+            local: Agent::new(key),
+            key,
+            access,
+            hosts: vec![this],
+            named: BTreeMap::new(),
+            door: None,
+            news: Vec::new(),
+        }
     }
 
     /// Finds a host by name, or adds it. It is contacted when it first gets a job.
     pub fn host(&mut self, name: &str) -> HostId {
-        if hosts::is_local(name, self.name(THIS_HOST)) {
-            return THIS_HOST;
-        }
-        HostId(self.hosts.iter().position(|host| host.name.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
+        *self.named.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+            if hosts::is_local(name, &self.hosts[THIS_HOST.0].name) {
+                return THIS_HOST;
+            }
             self.hosts.push(Host { name: name.to_owned(), contact: Contact::Unused, login: None, uncredited: 0 });
-            self.hosts.len() - 1
-        }))
+            HostId(self.hosts.len() - 1)
+        })
+    }
+
+    /// The hosts that have been named, and this one.
+    pub fn size(&self) -> usize {
+        self.hosts.len()
     }
 
     pub fn name(&self, host: HostId) -> &str {
@@ -124,7 +140,6 @@ impl Fleet {
     }
 
     fn summon(&mut self, id: HostId) -> Result<(), Failure> {
-        spawn::allow_more_files();
         let door = match &mut self.door {
             Some(door) => door,
             closed => closed.insert(Door::open(self.key)?),
@@ -137,7 +152,7 @@ impl Fleet {
             timeout_seconds: timeout.as_secs(),
         };
         let host = &mut self.hosts[id.0];
-        host.login = Some(Login::start(*shell, command.as_deref(), &host.name, &summons)?);
+        host.login = Some(Login::start(shell, command.as_deref(), &host.name, &summons)?);
         host.contact = Contact::Expected { orders: Vec::new(), deadline: Instant::now() + *timeout };
         Ok(())
     }

@@ -7,11 +7,13 @@ mod input;
 mod jobs;
 mod lines;
 mod names;
+mod placing;
 mod requests;
 pub mod roster;
 mod store;
 
 use crate::deadlock::{Detector, Finding, Occasion};
+use crate::hosts::allocation::{self, Allocation};
 use crate::messages::{Event, Order, Stream};
 use crate::options::{OnDeath, Options, Tags};
 use crate::remote::{DoorToken, Shell};
@@ -75,8 +77,8 @@ struct Head {
     key: [u8; 32],
     signals: Signals,
     fleet: Fleet,
-    /// The host of each slot that jobs may use.
-    slots: Vec<HostId>,
+    /// The hosts that jobs may use, each with its slots.
+    slots: Vec<(HostId, u32)>,
     roster: Roster,
     console: Console,
     feed: Feed,
@@ -132,15 +134,19 @@ impl Head {
         let mut console = Console::new()?;
         let settings = read_settings(&options, &mut console)?;
         let command = options.shell_command.take().or(settings.ssh.clone());
-        let is_in_slurm = command.is_none() && std::env::var_os("SLURM_JOB_ID").is_some();
-        let shell = options.shell.unwrap_or(if is_in_slurm { Shell::Slurm } else { Shell::Ssh });
+        let mut usual = std::env::var_os("SLURM_JOB_ID").map(|_| Shell::Slurm);
+        let names_no_hosts = options.hosts.is_none() && options.apps.first().is_some_and(|app| app.hosts.is_none());
+        if names_no_hosts && let Some(Allocation { hosts, shell }) = allocation::find().map_err(Failure::usage)? {
+            (options.hosts, usual) = (Some(hosts), shell.or(usual));
+        }
+        let shell = options.shell.take().or(usual.filter(|_| command.is_none())).unwrap_or(Shell::Ssh);
         let timeout = settings.host_timeout(options.on_death != OnDeath::EndJob);
         let key = process::random()?;
         Ok(Self {
             key,
             signals: Signals::catch(&CAUGHT)?,
             fleet: Fleet::new(key, Access { shell, command, timeout }),
-            slots: vec![THIS_HOST],
+            slots: vec![(THIS_HOST, 1)],
             roster: Roster::default(),
             console,
             feed: Feed::default(),

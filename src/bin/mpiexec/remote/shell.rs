@@ -1,4 +1,4 @@
-//! The ssh or srun that starts an agent on another host.
+//! The ssh, or a scheduler's command, that starts an agent on another host.
 
 use super::{AGENT_FLAG, Summons};
 use crate::Failure;
@@ -14,10 +14,18 @@ use tutti::os::signals;
 use tutti::os::spawn::Child;
 use tutti::runtime::wire::{Wire, to_hex};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shell {
     Ssh,
     Slurm,
+    /// A scheduler's command that takes a host and a command line, as ssh does.
+    Rsh {
+        words: Vec<OsString>,
+    },
+    /// Flux knows a host by its position in this list.
+    Flux {
+        brokers: Vec<String>,
+    },
     /// Every agent runs on this host, whatever its name. For trying a job's layout.
     Fork,
 }
@@ -26,21 +34,24 @@ impl Shell {
     pub const NAMES: [(&str, Shell); 3] = [("ssh", Shell::Ssh), ("slurm", Shell::Slurm), ("fork", Shell::Fork)];
 
     /// `custom` replaces the program and its usual options.
-    fn command(self, custom: Option<&str>, host: &str, agent: &Path) -> Vec<OsString> {
-        let usual = match self {
+    fn command(&self, custom: Option<&str>, host: &str, agent: &Path) -> Result<Vec<OsString>, Failure> {
+        let start = |usual: &str| custom.unwrap_or(usual).split_whitespace().map(OsString::from).collect::<Vec<_>>();
+        let (start, rest) = match self {
             // Nobody could answer a prompt, and the job would hang.
-            Self::Ssh => "ssh -x -o BatchMode=yes",
-            Self::Slurm => "srun --nodes=1 --ntasks=1 --overlap --whole --cpu-bind=none --mpi=none --quiet",
-            Self::Fork => "",
+            Self::Ssh => (start("ssh -x -o BatchMode=yes"), vec![host.into(), quoted(agent)]),
+            Self::Slurm => (
+                start("srun --nodes=1 --ntasks=1 --overlap --whole --cpu-bind=none --mpi=none --quiet"),
+                vec![format!("--nodelist={host}").into(), agent.into()],
+            ),
+            Self::Rsh { words } => (words.clone(), vec![host.into(), quoted(agent)]),
+            Self::Flux { brokers } => {
+                let rank = brokers.iter().position(|broker| broker.eq_ignore_ascii_case(host));
+                let rank = rank.ok_or_else(|| Failure::new("it is not in Flux's allocation"))?;
+                (start("flux exec"), vec!["-r".into(), rank.to_string().into(), agent.into()])
+            }
+            Self::Fork => (start(""), vec![agent.into()]),
         };
-        let mut words: Vec<OsString> = custom.unwrap_or(usual).split_whitespace().map(OsString::from).collect();
-        match self {
-            Self::Ssh => words.extend([host.into(), quoted(agent)]),
-            Self::Slurm => words.extend([format!("--nodelist={host}").into(), agent.into()]),
-            Self::Fork => words.push(agent.into()),
-        }
-        words.push(AGENT_FLAG.into());
-        words
+        Ok([start, rest, vec![AGENT_FLAG.into()]].concat())
     }
 }
 
@@ -50,7 +61,7 @@ fn quoted(path: &Path) -> OsString {
     OsString::from_vec([b"'", pieces.join(br"'\''".as_slice()).as_slice(), b"'"].concat())
 }
 
-/// A running ssh or srun. Dropping it kills it.
+/// A running ssh, or the like. Dropping it kills it.
 pub struct Login {
     pub program: String,
     /// Until it is reaped.
@@ -60,8 +71,8 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn start(shell: Shell, custom: Option<&str>, host: &str, summons: &Summons) -> Result<Self, Failure> {
-        let words = shell.command(custom, host, &std::env::current_exe()?);
+    pub fn start(shell: &Shell, custom: Option<&str>, host: &str, summons: &Summons) -> Result<Self, Failure> {
+        let words = shell.command(custom, host, &std::env::current_exe()?)?;
         let ((input, mut our_input), (our_output, output)) = (io::pipe()?, io::pipe()?);
         writeln!(our_input, "{}", to_hex(&summons.encode()))?;
         let environment = std::env::vars_os().map(|(name, value)| assignment(&name, &value));
