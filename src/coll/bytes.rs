@@ -119,6 +119,13 @@ impl Team {
         })
     }
 
+    /// One buffer to and from each rank. An empty one costs no message.
+    pub fn ialltoallv(
+        self: &Rc<Self>, send: Vec<Buffer>, recv: Vec<Buffer>,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        self.begin(Alltoall { send: Some(Blocks::Varied(send)), recv: Blocks::Varied(recv) })
+    }
+
     fn begin<C: Perform>(self: &Rc<Self>, collective: C) -> impl Future<Output = Result<()>> + use<C> {
         self.launch(async move |step| collective.perform(step).await)
     }

@@ -8,6 +8,8 @@ use super::*;
 use crate::error::Result;
 use crate::pml::{self, Request, Status, Tag};
 use std::borrow::Borrow;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 
 /// A collective call, ready to be made in any form. All ranks must use the same form.
@@ -45,11 +47,24 @@ fn start<C: Perform + Shortcut + 'static>(collective: impl Borrow<C> + 'static, 
 fn detached<C: Perform>(collective: impl Borrow<C>, team: Rc<Team>, tag: Tag) -> impl Future<Output = Result<Status>> {
     async move {
         team.channel().require_unrevoked()?;
-        let _underway = C::IS_BARRIER.then(|| team.channel().barriers.begin());
         let call = Call::new(tag, false);
         collective.borrow().perform(call.on(&*team)).await?;
         call.outcome().map(|()| Status::EMPTY)
     }
+}
+
+/// A nonblocking barrier, which also ends on the word of a rank that has left it. See [`pml::has_overtaken`].
+async fn releasable_barrier(team: Rc<Team>, tag: Tag) -> Result<Status> {
+    team.channel().require_unrevoked()?;
+    let (underway, call) = (team.channel().barriers.begin(), Call::new(tag, false));
+    let mut barrier = pin!(Barrier.perform(call.on(&*team)));
+    poll_fn(|context| {
+        call.is_released.set(underway.is_proven(context.waker()));
+        barrier.as_mut().poll(context)
+    })
+    .await?;
+    underway.succeed();
+    Ok(Status::EMPTY)
 }
 
 /// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation. Its successive
@@ -85,6 +100,9 @@ macro_rules! collectives {
             }
 
             fn start(self, team: &Rc<Team>) -> Request {
+                if Self::IS_BARRIER {
+                    return pml::spawn(releasable_barrier(team.clone(), team.next_tag(false))).into();
+                }
                 start::<Self>(self, team.clone(), team.next_tag(false))
             }
 

@@ -9,6 +9,8 @@ use crate::error::Result;
 use crate::pml::Rank;
 
 pub trait Shortcut {
+    const IS_BARRIER: bool = false;
+
     /// Makes the whole of a blocking call, or returns `None`, on all ranks alike, to have it made over messages.
     #[inline]
     fn shortcut(&self, _team: &Team) -> Option<Result<()>> {
@@ -43,6 +45,8 @@ fn rank_of(root: Root) -> Option<Rank> {
 }
 
 impl Shortcut for Barrier {
+    const IS_BARRIER: bool = true;
+
     #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::barrier(team)

@@ -9,7 +9,7 @@ use crate::error::{Class, Error, Result};
 use crate::pml::express::{self, Plain};
 use crate::pml::{Rank, Status, Tag};
 use smallvec::SmallVec;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -30,6 +30,8 @@ pub trait Network: Sized {
     fn recv_awaited(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer {
         self.recv(from, tag, data)
     }
+    /// Lets a transfer go on with nobody waiting for it.
+    fn detach(_transfer: &mut Self::Transfer) {}
     /// The ranks of this process's own group, in a network of two groups.
     fn own_group(&self) -> &Self;
     /// Whether there are several hosts, and some host has several ranks.
@@ -49,11 +51,13 @@ pub struct Call {
     /// Set when ranks turn out to disagree on a length. The call goes on so that nobody hangs, but sends only empty
     /// messages, which pass the error on to every rank that would have had bad data from this one.
     mismatch: OnceCell<Error>,
+    /// Set on a barrier that all ranks are known to have begun. It then starts its transfers, and waits for none.
+    pub is_released: Cell<bool>,
 }
 
 impl Call {
     pub fn new(tag: Tag, blocking: bool) -> Self {
-        Self { tag, blocking, mismatch: OnceCell::new() }
+        Self { tag, blocking, mismatch: OnceCell::new(), is_released: Cell::new(false) }
     }
 
     pub fn on<'a, N>(&'a self, network: &'a N) -> Step<'a, N> {
@@ -230,6 +234,10 @@ impl<N: Network> Future for Pending<'_, N> {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.call.is_released.get() {
+            N::detach(&mut self.transfer);
+            return Poll::Ready(Ok(()));
+        }
         let result = ready!(Pin::new(&mut self.transfer).poll(context));
         Poll::Ready(self.call.defer(result.and_then(|status| check_length(status.bytes, self.least))))
     }

@@ -70,7 +70,15 @@ impl Buffer {
         Self { base, count, bytes: count, datatype: Datatype::byte(), owner: Some(Rc::new(bytes)) }
     }
 
-    /// A copy of the packed form.
+    /// A copy of the packed form, as so many `MPI_BYTE`s.
+    pub fn packed_copy(&self) -> Result<Self> {
+        let copy = Self::scratch(self.bytes, &Datatype::byte())?;
+        // SAFETY: the copy has room for the packed form.
+        unsafe { self.pack_raw(0, copy.base, self.bytes) };
+        Ok(copy)
+    }
+
+    /// [`Buffer::packed_copy`] for the library's own data, which is short.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.bytes);
         // SAFETY: the vector has room for the packed form, which fills it.

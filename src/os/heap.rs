@@ -1,6 +1,8 @@
-//! The memory of `MPI_Alloc_mem`. It is `malloc`'s, so it is as cheap, and a forked child gets a copy of its own.
+//! The C library's heap. The memory of `MPI_Alloc_mem` comes from it, so it is as cheap, and a forked child gets a copy of its own.
 
 use super::lock::Guarded;
+use crate::ensure;
+use crate::error::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::RefCell;
 
@@ -21,6 +23,16 @@ pub fn allocate(bytes: usize, alignment: usize) -> Option<*mut u8> {
     let base = (!whole.is_null()).then(|| whole.map_addr(|address| address.next_multiple_of(alignment)))?;
     blocks.insert(base.addr(), whole);
     Some(base.cast())
+}
+
+/// Fails unless `count` times `bytes_each` can be had now. For a call that builds tables from a user's long arrays:
+/// Rust's collections would end the process if memory ran out.
+pub fn require_room(count: usize, bytes_each: usize) -> Result<()> {
+    const TRIVIAL: usize = 1 << 20;
+    let bytes = count.saturating_mul(bytes_each);
+    let is_there = || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok();
+    ensure!(bytes <= TRIVIAL || is_there(), NoMem, "there is no memory for a table of {count} entries");
+    Ok(())
 }
 
 /// Returns false if `base` is not the start of a live block.

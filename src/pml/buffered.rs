@@ -34,7 +34,7 @@ impl Allowance {
             free(),
             self.capacity
         );
-        let mut transfer = isend(channel, to, tag, &Buffer::from_bytes(buffer.to_bytes()), Mode::Standard);
+        let mut transfer = isend(channel, to, tag, &buffer.packed_copy()?, Mode::Standard);
         if let Some(outcome) = transfer.outcome() {
             return outcome.error.take().map_or(Ok(()), Err);
         }

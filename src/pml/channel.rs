@@ -1,7 +1,7 @@
 //! All that messages need to know of a communicator.
 
 use super::overtaking::Barriers;
-use super::{Context, Members, Peer, Rank, Status, Tag, engine, failure};
+use super::{Context, Members, Peer, Rank, Status, Tag, closed, engine, failure};
 use crate::ensure;
 use crate::error::Result;
 use crate::os::lock::Guarded;
@@ -144,6 +144,7 @@ impl Channel {
 impl Drop for Channel {
     fn drop(&mut self) {
         LIVE.borrow_mut().remove(self.slot);
+        closed::close(self.context);
     }
 }
 

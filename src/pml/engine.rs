@@ -1,6 +1,7 @@
 //! The state of this process's messaging, and the progress step that advances it.
 
 use super::active::{self, Mail};
+use super::closed::Marks;
 use super::failure::{self, Failures};
 use super::head::Heads;
 use super::ledger::{Id, Ledger};
@@ -14,12 +15,18 @@ use super::watch::Labels;
 use super::wires::Wires;
 use super::{Peer, task, threads, wait};
 use crate::error::{Error, Result};
+use crate::os::clock;
 use crate::os::lock::{self, Guarded};
 use crate::runtime::{self, Job};
 use std::cell::{Cell, RefCell};
 
 static ENGINE: Guarded<RefCell<Option<Engine>>> = Guarded::new(RefCell::new(None));
 static ME: Guarded<Cell<Peer>> = Guarded::new(Cell::new(Peer(0)));
+
+/// One call in 16 that need not wait reads the clock.
+const CALLS_STEP: u8 = 16;
+/// Some tens of microseconds.
+const OVERDUE_TICKS: u64 = 1 << 17;
 
 pub struct Engine {
     pub job: &'static Job,
@@ -33,6 +40,7 @@ pub struct State {
     pub ledger: Ledger,
     pub posted: Posted<Id>,
     pub unexpected: Unexpected<Arrival>,
+    pub marks: Marks,
     pub stash: Stash,
     /// Receives that have matched an offer, and must now get its data.
     pub matched: Vec<Id>,
@@ -56,6 +64,14 @@ pub struct State {
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Engine) -> T) -> T {
     work(ENGINE.borrow_mut().as_mut().expect("messaging has started"))
+}
+
+/// [`with`], unless the engine is in use further up the stack or has not started.
+#[inline]
+pub fn if_free(work: impl FnOnce(&mut Engine)) {
+    if let Ok(Some(engine)) = ENGINE.try_borrow_mut().as_deref_mut() {
+        work(engine);
+    }
 }
 
 /// Joins the job and opens the transports, unless that has been done.
@@ -115,17 +131,54 @@ pub fn progress() -> bool {
 }
 
 pub fn progress_as_far_as(reach: Reach) -> bool {
+    step(reach, task::run_woken)
+}
+
+/// [`progress`] for a thread of the library's. Tasks may call the user's functions, so they are left alone.
+pub fn progress_without_tasks() -> bool {
+    step(Reach::All, || false)
+}
+
+#[inline(always)]
+fn step(reach: Reach, run_tasks: impl FnOnce() -> bool) -> bool {
     let (moved, has_news) =
         with(|engine| (engine.advance(reach), engine.state.mail.is_due() || engine.state.failures.is_due()));
     if has_news {
         active::dispatch();
         failure::dispatch();
     }
-    let happened = moved | has_news | task::run_woken();
+    let happened = moved | has_news | run_tasks();
     if happened && lock::is_threaded() {
         wait::wake_own_threads();
     }
     happened
+}
+
+/// For a call that may succeed without ever waiting. A program that loops on such calls must not starve the operations
+/// that it has under way, nor the peers that need an answer, and a tight loop must not pay for that.
+#[inline(always)]
+pub fn keep_moving() {
+    static CALLS: Guarded<Cell<u8>> = Guarded::new(Cell::new(0));
+    CALLS.set(CALLS.get().wrapping_add(CALLS_STEP));
+    if CALLS.get() == 0 {
+        progress_if_overdue();
+    }
+}
+
+/// [`keep_moving`], which lets no call pass while this process has transfers under way.
+#[inline(always)]
+pub fn keep_moving_now() {
+    if with(|engine| engine.state.ledger.is_idle()) { keep_moving() } else { _ = progress() }
+}
+
+#[inline(never)]
+fn progress_if_overdue() {
+    static LAST: Guarded<Cell<u64>> = Guarded::new(Cell::new(0));
+    let now = clock::ticks();
+    if now.wrapping_sub(LAST.get()) > OVERDUE_TICKS {
+        LAST.set(now);
+        progress();
+    }
 }
 
 impl Engine {

@@ -2,8 +2,8 @@
 
 use super::engine::{self, Engine};
 use super::ledger::{Id, Phase};
-use super::receive::{Body, Reach};
-use super::{Channel, Context, Peer, Tag, wait};
+use super::receive::Reach;
+use super::{Channel, Context, Peer, Tag, closed, wait};
 use crate::error::{Class, Error, Result};
 use crate::os::lock::Guarded;
 use crate::runtime::Board;
@@ -168,17 +168,10 @@ impl Engine {
 }
 
 pub fn after_revocation(context: Context) {
+    closed::close(context);
     engine::with(|engine| {
-        let state = &mut engine.state;
-        state.failures.any = true;
-        // Offers stay until their senders withdraw them.
-        state.unexpected.retain(|envelope, arrival| match &arrival.body {
-            Body::Whole(payload) if envelope.context == context => {
-                state.throttle.release(payload.len(), &mut state.outboxes);
-                false
-            }
-            _ => true,
-        });
+        engine.state.failures.any = true;
+        engine.state.drop_messages(|other| other == context);
         engine.fail_doomed();
     });
     wait::wake_own_threads();

@@ -6,6 +6,7 @@
 mod active;
 mod buffered;
 mod channel;
+mod closed;
 mod directory;
 mod engine;
 pub mod express;
@@ -41,10 +42,13 @@ mod yielding;
 pub use active::{Service, is_congested, on_message, post};
 pub use buffered::Allowance;
 pub use channel::{Channel, channel_of};
+pub use closed::has_closed;
 pub use directory::{
     adopt, adopted_peers, alarm, card, card_of, host, is_reachable, peer_of, process_id, shares_memory, wake,
 };
-pub use engine::{flush, is_started, me, packets_received, packets_sent, progress, start, stop};
+pub use engine::{
+    flush, is_started, keep_moving, keep_moving_now, me, packets_received, packets_sent, progress, start, stop,
+};
 pub use failure::{check_members, deaths, declare_dead, has_anything_failed, is_dead, on_death};
 pub use fetch::{unpack_long, with_single_copies};
 pub use ids::{Context, Mode, Peer, Rank, Status, Tag};

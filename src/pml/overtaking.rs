@@ -2,13 +2,14 @@
 //!
 //! In the NBX exchange (Hoefler, Siebert and Lumsdaine), ranks probe for synchronous messages until a nonblocking
 //! barrier ends. Programs run two of these in a row under one tag, and break if a probe of the first takes a message of
-//! the second. So an offer tells how many such barriers its sender has left. The receiver's is then bound to end too,
-//! and the message stays out of sight until the program has had a chance to learn of that.
+//! the second. So an offer tells which barrier its sender has left. That proves that every rank has entered it, so the
+//! receiver's ends at once, whatever other ranks do. The message stays out of sight for just that one probe.
 
 use super::packet::Envelope;
 use super::receive::Body;
-use super::{Channel, Rank, Tag, engine};
-use std::cell::Cell;
+use super::{Channel, Rank, Tag, engine, wait};
+use std::cell::{Cell, RefCell};
+use std::task::Waker;
 
 /// Wrapping counts of a channel's nonblocking barriers.
 #[derive(Default)]
@@ -17,25 +18,59 @@ pub struct Barriers {
     ended: Cell<u32>,
     /// Those that had ended when a nonblocking probe last returned.
     shown: Cell<u32>,
+    /// Those that every rank is known to have begun.
+    proven: Cell<u32>,
+    /// Of the barriers under way, by number.
+    wakers: RefCell<Vec<(u32, Waker)>>,
+}
+
+fn is_after(count: u32, other: u32) -> bool {
+    count.wrapping_sub(other).cast_signed() > 0
 }
 
 /// Counts a barrier as ended when it is dropped.
-pub struct Underway<'a>(&'a Barriers);
+pub struct Underway<'a> {
+    barriers: &'a Barriers,
+    /// From 1.
+    number: u32,
+}
+
+impl Underway<'_> {
+    /// Whether every rank is known to have begun this barrier. If not, `waker` is woken once that is so.
+    pub fn is_proven(&self, waker: &Waker) -> bool {
+        let mut wakers = self.barriers.wakers.borrow_mut();
+        if wakers.iter().all(|(number, _)| *number != self.number) {
+            wakers.push((self.number, waker.clone()));
+        }
+        !is_after(self.number, self.barriers.proven.get())
+    }
+
+    pub fn succeed(self) {
+        self.barriers.prove(self.number);
+    }
+}
 
 impl Drop for Underway<'_> {
     fn drop(&mut self) {
-        self.0.ended.update(|count| count.wrapping_add(1));
+        self.barriers.wakers.borrow_mut().retain(|(number, _)| *number != self.number);
+        self.barriers.ended.update(|count| count.wrapping_add(1));
     }
 }
 
 impl Barriers {
     pub fn begin(&self) -> Underway<'_> {
         self.begun.update(|count| count.wrapping_add(1));
-        Underway(self)
+        Underway { barriers: self, number: self.begun.get() }
     }
 
-    pub(super) fn ended(&self) -> u32 {
-        self.ended.get()
+    pub(super) fn proven(&self) -> u32 {
+        self.proven.get()
+    }
+
+    fn prove(&self, count: u32) {
+        if is_after(count, self.proven.get()) {
+            self.proven.set(count);
+        }
     }
 
     /// A nonblocking probe is about to return.
@@ -45,14 +80,24 @@ impl Barriers {
     }
 }
 
-/// Whether the message that a probe would find has overtaken the end of a barrier.
+/// Whether the message that a probe would find has overtaken the end of a barrier, which the next progress then ends.
 #[inline]
 pub fn has_overtaken(channel: &Channel, from: Option<Rank>, tag: Tag) -> bool {
-    let shown = channel.barriers.shown.get();
-    channel.barriers.begun.get() != shown
-        && engine::with(|engine| {
-            let queue = &mut engine.state.unexpected;
-            let body = queue.find(&Envelope::pattern(channel, from, tag)).map(|place| &queue.get(place).1.body);
-            matches!(body, Some(Body::Offered(offer)) if offer.barriers.wrapping_sub(shown).cast_signed() > 0)
-        })
+    channel.barriers.begun.get() != channel.barriers.shown.get() && release_overtaken(channel, from, tag)
+}
+
+fn release_overtaken(channel: &Channel, from: Option<Rank>, tag: Tag) -> bool {
+    let barriers = &channel.barriers;
+    let proven = engine::with(|engine| {
+        let queue = &mut engine.state.unexpected;
+        match queue.find(&Envelope::pattern(channel, from, tag)).map(|place| &queue.get(place).1.body) {
+            Some(Body::Offered(offer)) => Some(offer.barriers),
+            _ => None,
+        }
+    });
+    let Some(proven) = proven.filter(|&proven| is_after(proven, barriers.shown.get())) else { return false };
+    barriers.prove(proven);
+    barriers.wakers.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
+    wait::progress_once();
+    true
 }

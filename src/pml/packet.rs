@@ -158,7 +158,7 @@ pub struct Offer {
     pub address: Option<NonZero<u64>>,
     /// How many offers the sender had given up before this one, wrapping.
     pub abandoned: u32,
-    /// How many nonblocking barriers of the channel had ended for the sender, wrapping.
+    /// How many nonblocking barriers of the channel the sender knew all ranks to have begun, wrapping.
     pub barriers: u32,
 }
 

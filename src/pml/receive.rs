@@ -202,9 +202,12 @@ impl State {
             }
             self.ledger.finish(receive);
         } else {
-            self.throttle.hold(peer, payload.len(), &mut self.outboxes);
+            let is_too_much = self.throttle.hold(peer, payload.len(), &mut self.outboxes);
             let body = Body::Whole(self.stash.store(payload));
             self.unexpected.push(header.envelope, Arrival { peer, body, label });
+            if is_too_much || self.throttle.held() > self.marks.arrival {
+                self.sweep_on_arrival();
+            }
         }
     }
 

@@ -46,7 +46,7 @@ fn start_send(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: 
         if mode == Mode::Synchronous || bytes > engine.eager_limit(peer) || engine.state.throttle.holds_back(peer) {
             let send = engine.state.ledger.open(Phase::Offered, channel, envelope, Some(peer), || buffer.clone());
             let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
-            let (abandoned, barriers) = (engine.wires.shm.abandoned_offers(), channel.barriers.ended());
+            let (abandoned, barriers) = (engine.wires.shm.abandoned_offers(), channel.barriers.proven());
             let offer = Offer { bytes, send: send.0, address, abandoned, barriers };
             engine.send_control(peer, Header { kind: Kind::Offer, envelope }, &offer.to_words());
             engine.send_head(peer, send);

@@ -76,7 +76,7 @@ fn hand_over(chore: Chore) -> Option<Chore> {
     }
 }
 
-/// Keeps messages moving while the user's threads are outside the library. Switches the engine lock on.
+/// Keeps messages, but not tasks, moving while the user's threads are outside the library. Switches the engine lock on.
 pub fn start_progress_thread() {
     if PROGRESS.borrow().is_some() {
         return;
@@ -99,7 +99,7 @@ pub fn start_progress_thread() {
 
 fn step() -> bool {
     let _held = lock::acquire();
-    engine::progress()
+    engine::progress_without_tasks()
 }
 
 pub fn stop() {

@@ -32,6 +32,17 @@ impl Throttle {
         self.told_by.is_empty()
     }
 
+    /// The bytes of unreceived messages.
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.held
+    }
+
+    #[inline]
+    pub fn is_holding_back(&self) -> bool {
+        !self.told.is_empty()
+    }
+
     pub fn holds_back(&self, peer: Peer) -> bool {
         self.told_by.contains(&peer)
     }
@@ -44,13 +55,16 @@ impl Throttle {
         }
     }
 
+    /// True if this makes us hold `from` back.
     #[inline]
-    pub fn hold(&mut self, from: Peer, bytes: usize, outboxes: &mut Outboxes) {
+    pub fn hold(&mut self, from: Peer, bytes: usize, outboxes: &mut Outboxes) -> bool {
         self.held += OVERHEAD + bytes;
-        if self.held > self.limit && !self.told.contains(&from) {
+        let tells = self.held > self.limit && !self.told.contains(&from);
+        if tells {
             self.told.push(from);
             outboxes.push_control(from, Header::control(Kind::Throttle, 0, 1), &[]);
         }
+        tells
     }
 
     #[inline]

@@ -4,7 +4,6 @@ use super::engine::{self, Engine};
 use super::ledger::{Id, Outcome, Phase};
 use super::receive::Reach;
 use super::{Channel, Status, wait};
-use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -182,7 +181,7 @@ impl Engine {
         }
     }
 
-    /// False while the fabric has the buffer.
+    /// False while the fabric has the buffer, or a send has no memory for a copy.
     fn let_go_of_buffer(&mut self, id: Id) -> bool {
         let record = &mut self.state.ledger[id];
         match (record.phase, record.peer) {
@@ -190,7 +189,8 @@ impl Engine {
             (Phase::Finished, _) => {}
             (Phase::Receiving { offer, .. }, Some(peer)) => self.release_sender(id, peer, offer),
             _ if record.is_send => {
-                record.buffer = Buffer::from_bytes(record.buffer.to_bytes());
+                let Ok(copy) = record.buffer.packed_copy() else { return false };
+                record.buffer = copy;
                 self.wires.shm.abandon_offer();
             }
             _ => self.cancel(id),

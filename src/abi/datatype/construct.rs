@@ -6,6 +6,7 @@ use tutti::datatype::{
     Darray, DarrayAxis, Datatype, Distribution, Field, FortranKind, Lengths, Order, Recipe, Subarray, SubarrayAxis,
     Unit,
 };
+use tutti::os::heap::require_room;
 
 /// Collects the objects that a new type is built from.
 #[derive(Default)]
@@ -37,6 +38,9 @@ unsafe fn construct(
     unsafe { answer(name, newtype, build) }
 }
 
+/// About the most that a type takes for each of its blocks while it is built.
+const BYTES_PER_BLOCK: usize = 128;
+
 fn block_length(length: impl Int) -> Result<usize> {
     convert::non_negative(length, Class::Arg, "the block length")
 }
@@ -53,11 +57,13 @@ unsafe fn sizes(values: *const impl Int, count: usize, name: &str) -> Result<Vec
 }
 
 unsafe fn each_length(count: impl Int, lengths: *const impl Int) -> Result<Vec<usize>> {
+    require_room(convert::count(count)?, BYTES_PER_BLOCK)?;
     // SAFETY: the caller's promise.
     unsafe { sizes(lengths, convert::count(count)?, "array_of_blocklengths") }
 }
 
 unsafe fn displacements(count: impl Int, values: *const impl Int) -> Result<Vec<isize>> {
+    require_room(convert::count(count)?, BYTES_PER_BLOCK)?;
     // SAFETY: the caller's promise.
     let values = unsafe { convert::array(values, convert::count(count)?, "array_of_displacements")? };
     Ok(values.iter().map(|value| value.wide() as isize).collect())

@@ -17,14 +17,16 @@ use tutti::pml::{Rank, Status, Tag};
 /// Runs `work` if the call qualifies.
 #[inline(always)]
 unsafe fn attempt(half: Half, comm: MPI_Comm, work: impl FnOnce(&CommObject, Rank, Tag, Plain) -> Option<()>) -> bool {
+    let Some(_held) = lock::acquire_alone() else { return false };
     let qualified = contained(
         #[inline(always)]
         || {
             // SAFETY: the caller's promise.
-            Ok(unsafe { qualify(half, comm) }.and_then(
+            let done = unsafe { qualify(half, comm) }.and_then(
                 #[inline(always)]
                 |(comm, data)| work(comm, Rank(half.rank as u32), Tag::user(half.tag), data),
-            ))
+            );
+            Ok(done.inspect(|()| tutti::pml::keep_moving()))
         },
     );
     matches!(qualified, Ok(Some(())))
@@ -33,9 +35,6 @@ unsafe fn attempt(half: Half, comm: MPI_Comm, work: impl FnOnce(&CommObject, Ran
 /// The result is valid until the table of communicators changes.
 #[inline(always)]
 unsafe fn qualify<'a>(half: Half, comm: MPI_Comm) -> Option<(&'a CommObject, Plain)> {
-    if lock::is_threaded() {
-        return None;
-    }
     // SAFETY: no other thread is in the library, this path frees no communicator, and the caller provides the buffer.
     let (comm, data) =
         unsafe { (MPI_Comm::table().peek(comm)?, datatype::plain(half.buf, half.count, half.datatype)?) };

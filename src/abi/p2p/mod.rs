@@ -34,6 +34,7 @@ impl Half {
     /// Programs written for MPICH name no type for an empty message.
     #[inline(always)]
     unsafe fn buffer(self) -> Result<Buffer> {
+        tutti::pml::keep_moving();
         let datatype = if self.count == 0 && self.datatype == MPI_DATATYPE_NULL { MPI_BYTE } else { self.datatype };
         // SAFETY: passed on from the caller.
         unsafe { datatype::buffer(self.buf, self.count, datatype) }

@@ -7,12 +7,16 @@ use crate::abi::prelude::*;
 use crate::abi::request::{self, Special};
 use tutti::pml::{self, PartitionedReceive, PartitionedSend};
 
+/// What a receive keeps of the state of each partition.
+const BYTES_PER_PARTITION: usize = 16;
+
 /// All partitions as one message, and their number.
 fn whole(mut half: Half, partitions: c_int, info: MPI_Info) -> Result<(Half, usize)> {
     info::hints(info)?;
     let (each, number) = (convert::count(half.count)?, convert::non_negative(partitions, Class::Arg, "partitions")?);
     let too_many = || error!(Count, "{number} partitions of {each} items are more than can be counted");
     half.count = half.count.checked_mul(partitions.into()).ok_or_else(too_many)?;
+    tutti::os::heap::require_room(number, BYTES_PER_PARTITION)?;
     Ok((half, number))
 }
 

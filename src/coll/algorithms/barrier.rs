@@ -3,8 +3,6 @@
 use super::prelude::*;
 
 impl Perform for Barrier {
-    const IS_BARRIER: bool = true;
-
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
         if step.is_inter() {
             return Box::pin(inter::barrier(step)).await;

@@ -22,8 +22,6 @@ use super::step::{Network, Step};
 use crate::error::Result;
 
 pub trait Perform {
-    const IS_BARRIER: bool = false;
-
     /// Chooses an algorithm, and runs it.
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()>;
 }

@@ -135,7 +135,7 @@ pub fn reduce(
 fn reduce_packed(
     call: &mut Call<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
 ) -> Result<()> {
-    let packed = Buffer::from_bytes(input.to_bytes());
+    let packed = input.packed_copy()?;
     let (start, in_place) = (packed.base(), output.map(|_| &packed));
     let result = output.map_or(std::ptr::null_mut(), |_| start);
     Vector { input: &packed, start, result, output: in_place, root, combiner }.reduce(call)?;

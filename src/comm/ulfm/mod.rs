@@ -168,6 +168,14 @@ pub(super) fn created(comm: &Comm) {
     revocations::catch_up(comm.channel());
 }
 
+impl Drop for Comm {
+    fn drop(&mut self) {
+        if self.channel().is_revoked() {
+            revocations::note_freed(self.context());
+        }
+    }
+}
+
 /// Waits until no member of `comm` can need this process for an agreement on it.
 pub(super) fn disconnect(comm: &Comm) {
     if let Some(assembly) = comm.ulfm.assembly.get() {

@@ -1,15 +1,23 @@
 //! Drives the broadcast of revocations.
 //!
 //! The notice encloses the list of members, so a process passes it on whether it has the communicator, has freed it, or
-//! has yet to make it. The context of a revoked communicator is remembered for good: that stops stragglers from
-//! starting the broadcast again, and revokes a communicator that is made later.
+//! has yet to make it. The context of a revoked communicator is remembered until long after it is freed: that stops
+//! stragglers from starting the broadcast again, and revokes a communicator that is made later.
 
 use super::letters::{self, ByContext, Held};
 use super::roster::Roster;
 use crate::ft::wire::Bytes;
 use crate::ft::{Notice, Revocation, Seat};
+use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Context, Peer, Service};
+use std::cell::RefCell;
+use std::collections::VecDeque;
 
+/// A straggler that came even later would only cause another broadcast.
+const FREED_REMEMBERED: usize = 1 << 12;
+
+/// Those of [`REVOKED`] whose communicators have been freed here, oldest first.
+static FREED: Guarded<RefCell<VecDeque<Context>>> = Guarded::new(RefCell::new(VecDeque::new()));
 static REVOKED: ByContext<()> = letters::by_context();
 static BROADCASTS: ByContext<Broadcast> = letters::by_context();
 /// Notices that name processes of another job, whom this one has yet to meet.
@@ -47,6 +55,16 @@ pub(super) fn catch_up(channel: &Channel) {
     }
     if is_revoked(channel.context()) {
         channel.revoke();
+    }
+}
+
+pub(super) fn note_freed(context: Context) {
+    if is_revoked(context) {
+        let mut freed = FREED.borrow_mut();
+        freed.push_back(context);
+        if freed.len() > FREED_REMEMBERED {
+            freed.pop_front().inspect(|oldest| _ = REVOKED.borrow_mut().remove(oldest));
+        }
     }
 }
 
@@ -93,7 +111,9 @@ fn start(context: Context, roster: Roster, source: Option<Peer>) {
     if !revocation.is_over() {
         BROADCASTS.borrow_mut().insert(context, Broadcast { revocation, audience });
     }
-    if let Some(channel) = pml::channel_of(context) {
-        channel.revoke();
+    match pml::channel_of(context) {
+        Some(channel) => channel.revoke(),
+        None if pml::has_closed(context) => note_freed(context),
+        None => {}
     }
 }
