@@ -4,11 +4,33 @@ use super::prelude::*;
 use super::process;
 use tutti::comm::{self, ThreadLevel};
 use tutti::inspect;
+use tutti::os::process::{line_buffer_c, line_buffer_python};
 
 /// In the order of `ThreadLevel::ALL`.
 const LEVELS: [c_int; 4] = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
 
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = keep_printed_lines;
+
+/// A rank may be killed at any instant for another's failure, even before `MPI_Init`, and its buffer with it. Done as
+/// the library loads, this leaves the last word to a program that calls `setvbuf` itself.
+extern "C" fn keep_printed_lines() {
+    if has_launcher() {
+        line_buffer_c();
+        line_buffer_python();
+    }
+}
+
+fn has_launcher() -> bool {
+    ["PMI_RANK", "PMIX_RANK"].into_iter().any(|name| std::env::var_os(name).is_some())
+}
+
 fn init(level: ThreadLevel) -> Result<()> {
+    if has_launcher() {
+        // A library that is preloaded, or linked into the interpreter, has loaded before Python ran.
+        line_buffer_python();
+    }
     comm::init(level)?;
     inspect::start();
     process::meet_parent()

@@ -3,9 +3,10 @@
 use super::cpu::CpuSet;
 use super::process::checked;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::io;
+use std::fs::File;
+use std::io::{self, PipeWriter};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
@@ -128,6 +129,42 @@ pub fn kill_on_hangup(read_end: BorrowedFd, owner: i32) {
         libc::fcntl(read_end.as_raw_fd(), F_SETSIG, libc::SIGKILL);
         libc::fcntl(read_end.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC);
     }
+}
+
+/// Both ends of a [`Child::lifeline`]. Dropping it kills what is left of the child's group.
+pub struct Lifeline {
+    leader: u32,
+    /// Closes first, while the read end is still there to raise the signal.
+    _write_end: PipeWriter,
+    read_end: File,
+}
+
+impl Lifeline {
+    pub fn new(leader: u32, write_end: PipeWriter, read_end: File) -> Self {
+        Self { leader, _write_end: write_end, read_end }
+    }
+
+    pub fn holds_anyone(&self) -> bool {
+        // SAFETY: signal 0 only asks whether the group exists.
+        unsafe { libc::killpg(self.leader as i32, 0) == 0 }
+    }
+
+    /// Lets the group outlive us.
+    pub fn release(self) {
+        _ = make_plain(self.read_end.as_fd());
+    }
+}
+
+/// Makes a pipe's end as it was when new: it blocks, and raises no signal.
+pub fn make_plain(end: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the command takes no pointer.
+    checked(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETFL, 0) }).map(drop)
+}
+
+/// Asks for a larger pipe, which the user's quota may deny.
+pub fn widen(pipe: BorrowedFd, bytes: usize) {
+    // SAFETY: the command takes no pointer.
+    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes as c_int) };
 }
 
 /// Collects one child that has ended, if there is one.

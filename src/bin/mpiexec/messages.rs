@@ -64,8 +64,9 @@ wire_enum! {
         Input { bytes: Vec<u8> },
         /// The head has room for this much more output.
         Credit { bytes: u64 },
-        /// No rank is left anywhere. Asks for the last output and [`Event::Finished`].
-        Finish,
+        /// No rank is left anywhere. Asks for the last output and [`Event::Finished`]. What the ranks have left running
+        /// is killed unless all went well.
+        Finish { went_well: bool },
     }
 }
 

@@ -1,5 +1,6 @@
 //! The agent of one host: starts ranks, relays what they say and print, and reports their ends. It decides nothing.
 
+mod output;
 mod rank;
 mod start;
 
@@ -55,6 +56,7 @@ pub struct Agent {
     /// Output sent and not yet credited.
     in_flight: u64,
     finish_by: Option<Instant>,
+    went_well: bool,
     events: Vec<Event>,
 }
 
@@ -70,6 +72,7 @@ impl Agent {
             input: None,
             in_flight: 0,
             finish_by: None,
+            went_well: false,
             events: Vec::new(),
         }
     }
@@ -106,11 +109,12 @@ impl Agent {
             Order::Input { bytes } if bytes.is_empty() => self.input = None,
             Order::Input { bytes } => self.input.iter_mut().for_each(|(_, outbox)| outbox.push(&bytes)),
             Order::Credit { bytes } => self.in_flight = self.in_flight.saturating_sub(bytes),
-            Order::Finish => self.finish_by = Some(Instant::now() + LINGER),
+            Order::Finish { went_well } => (self.finish_by, self.went_well) = (Some(Instant::now() + LINGER), went_well),
         }
     }
 
     fn kill(&mut self, job: u32) {
+        self.went_well = false;
         let Some(local) = self.jobs.get(&job) else { return };
         for (_, rank) in self.ranks.iter_mut().filter(|(id, _)| id.job == job) {
             rank.kill(local.board.phase(rank.local_index));
@@ -124,9 +128,8 @@ impl Agent {
 
     /// Adds what the agent waits for, and returns when it next needs [`Agent::take_events`] regardless.
     pub fn register<T: From<Token>>(&self, set: &mut PollSet<T>) -> Option<Instant> {
-        for (&id, rank) in &self.ranks {
-            rank.register(id, self.in_flight < OUTPUT_WINDOW, set);
-        }
+        let has_credit = self.in_flight < OUTPUT_WINDOW;
+        let soonest = self.ranks.iter().filter_map(|(&id, rank)| rank.register(id, has_credit, set)).min();
         for (&job, local) in &self.jobs {
             local.back_door.iter().for_each(|door| set.read(door, Token::BackDoor { job }.into()));
         }
@@ -134,7 +137,7 @@ impl Agent {
             set.write(pipe, Token::Input.into());
         }
         let next_look = self.jobs.values().any(|job| job.reports_joins).then(|| Instant::now() + JOIN_WATCH_INTERVAL);
-        self.ranks.values().filter_map(Rank::deadline).chain(next_look).chain(self.finish_by).min()
+        soonest.into_iter().chain(next_look).chain(self.finish_by).min()
     }
 
     pub fn handle(&mut self, token: Token) {
@@ -203,9 +206,12 @@ impl Agent {
             self.events.push(Event::Joined { job });
         }
         self.forget_spent_ranks();
-        if self.finish_by.take_if(|deadline| self.ranks.is_empty() || *deadline <= now).is_some() {
+        if self.finish_by.take_if(|deadline| self.ranks.values().all(Rank::is_silent) || *deadline <= now).is_some() {
             for (id, mut rank) in std::mem::take(&mut self.ranks) {
                 rank.drain_output(id, &mut self.events);
+                if self.went_well {
+                    rank.release();
+                }
             }
             self.events.push(Event::Finished);
         }

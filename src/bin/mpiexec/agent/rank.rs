@@ -1,13 +1,15 @@
 //! One rank as its agent holds it: its process, its PMI socket and its output.
 
 use super::Token;
+use super::output::Output;
 use crate::buffers::{CHUNK, Outbox, read_available};
 use crate::messages::{Event, Stream};
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 use tutti::os::poll::{PollSet, is_readable, nonblocking};
+use tutti::os::spawn::Lifeline;
 use tutti::os::{process, signals};
 use tutti::runtime::pmi::{LONGEST_LINE, Line};
 use tutti::runtime::protocol::Request;
@@ -28,20 +30,19 @@ pub struct Rank {
     /// Our child, which leads the rank's process group, until it is reaped.
     leader: Option<u32>,
     descendant: Option<Descendant>,
-    /// Closing it kills what is left of the rank.
-    lifeline: Option<PipeWriter>,
+    lifeline: Option<Lifeline>,
     socket: Option<UnixStream>,
     unfinished_line: Vec<u8>,
     answers: Outbox,
-    output: [Option<PipeReader>; 2],
+    output: [Option<Output>; 2],
     /// When the rank counts as ended even if no child of ours has.
     ends_at: Option<Instant>,
     has_ended: bool,
 }
 
 impl Rank {
-    /// Its socket, its two streams and its lifeline.
-    pub const DESCRIPTORS: usize = 4;
+    /// Its socket, its two streams and both ends of its lifeline.
+    pub const DESCRIPTORS: usize = 5;
 
     fn new(local_index: usize, socket: UnixStream) -> io::Result<Self> {
         Ok(Self {
@@ -59,9 +60,9 @@ impl Rank {
     }
 
     pub fn started(
-        local_index: usize, pid: u32, socket: UnixStream, lifeline: PipeWriter, [out, error]: [PipeReader; 2],
+        local_index: usize, pid: u32, socket: UnixStream, lifeline: Lifeline, [out, error]: [PipeReader; 2],
     ) -> io::Result<Self> {
-        let output = [Some(nonblocking(out)?), Some(nonblocking(error)?)];
+        let output = [Some(Output::new(out)?), Some(Output::new(error)?)];
         Ok(Self { leader: Some(pid), lifeline: Some(lifeline), output, ..Self::new(local_index, socket)? })
     }
 
@@ -76,28 +77,41 @@ impl Rank {
         self.has_ended
     }
 
-    /// Whether nothing more can come of it.
-    pub fn is_spent(&self) -> bool {
+    /// Whether nothing more can be heard of it.
+    pub fn is_silent(&self) -> bool {
         self.has_ended && self.output.iter().all(Option::is_none)
+    }
+
+    /// Whether it has left nothing running either.
+    pub fn is_spent(&self) -> bool {
+        self.is_silent() && !self.lifeline.as_ref().is_some_and(Lifeline::holds_anyone)
+    }
+
+    /// Lets what it has left running outlive us.
+    pub fn release(self) {
+        self.lifeline.into_iter().for_each(Lifeline::release);
+        // If this fails, only a command that goes on printing is lost.
+        self.output.into_iter().flatten().for_each(|output| _ = output.discard());
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         self.ends_at.filter(|_| !self.has_ended)
     }
 
-    pub fn register<T: From<Token>>(&self, id: ProcessId, has_credit: bool, set: &mut PollSet<T>) {
+    /// Adds what the rank waits for, and returns when that next changes by itself.
+    pub fn register<T: From<Token>>(&self, id: ProcessId, has_credit: bool, set: &mut PollSet<T>) -> Option<Instant> {
         match &self.socket {
             // A rank that does not read its answers is not heard either.
             Some(socket) if !self.answers.is_empty() => set.write(socket, Token::Socket(id).into()),
             Some(socket) => set.read(socket, Token::Socket(id).into()),
             None => {}
         }
-        for (stream, pipe) in STREAMS.into_iter().zip(&self.output).filter(|_| has_credit) {
-            pipe.iter().for_each(|pipe| set.read(pipe, Token::Output(id, stream).into()));
-        }
         if let Some(descendant) = &self.descendant {
             set.read(&descendant.pidfd, Token::Descendant(id).into());
         }
+        let streams = STREAMS.into_iter().zip(&self.output).filter(|_| has_credit);
+        let rests = streams.filter_map(|(stream, pipe)| pipe.as_ref()?.register(set, Token::Output(id, stream).into()));
+        rests.chain(self.deadline()).min()
     }
 
     pub fn replace_socket(&mut self, socket: UnixStream) -> Option<()> {
@@ -152,7 +166,7 @@ impl Rank {
     /// Returns how many bytes it relayed.
     pub fn relay_output(&mut self, from: ProcessId, stream: Stream, events: &mut Vec<Event>) -> u64 {
         let (pipe, mut bytes) = (&mut self.output[stream as usize], Vec::new());
-        let Some(count) = pipe.as_ref().map(|pipe| read_available(pipe, &mut bytes)) else { return 0 };
+        let Some(count) = pipe.as_mut().map(|pipe| pipe.read(&mut bytes)) else { return 0 };
         if count.is_none() {
             *pipe = None;
         }

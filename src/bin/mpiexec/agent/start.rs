@@ -16,7 +16,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use tutti::os::cpu::{self, CpuSet};
-use tutti::os::spawn::{self, Child};
+use tutti::os::spawn::{self, Child, Lifeline};
 use tutti::os::{memory, poll, process};
 use tutti::runtime::protocol::{App, Descriptor, Identity, Invitation, Manifest};
 use tutti::runtime::settings::LAUNCH_VARIABLE;
@@ -163,7 +163,7 @@ impl Agent {
             Err(cause) if cause.raw_os_error() == Some(libc::ENOEXEC) && program.hand_to_shell() => start(program)?,
             other => other?,
         };
-        self.ranks.insert(id, Rank::started(local_index, pid, our_socket, our_lifeline, [our_out, our_error])?);
+        self.ranks.insert(id, Rank::started(local_index, pid, our_socket, Lifeline::new(pid, our_lifeline, lifeline.file), [our_out, our_error])?);
         if common.launch.binding.report {
             let list =
                 |cpus: &CpuSet| format!("is bound to CPUs {}", crate::ranges::show(cpus.iter().map(|cpu| cpu as u32)));

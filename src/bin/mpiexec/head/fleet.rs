@@ -125,7 +125,7 @@ impl Fleet {
         match &mut self.hosts[id.0].contact {
             Contact::Local => self.local.obey(order),
             Contact::Connected(link) => link.send(&order),
-            Contact::Expected { .. } if order == Order::Finish => self.lose(id, "the job ended first"),
+            Contact::Expected { .. } if matches!(order, Order::Finish { .. }) => self.lose(id, "the job ended first"),
             Contact::Expected { orders, .. } => orders.push(order),
             Contact::Unused | Contact::Gone if matches!(order, Order::Start { .. }) => match self.summon(id) {
                 Ok(()) => self.send(id, order),

@@ -190,7 +190,8 @@ impl Head {
                 && !self.detector.is_surveying()
                 && !std::mem::replace(&mut self.is_finishing, true)
             {
-                self.fleet.broadcast(&Order::Finish);
+                let went_well = self.verdict.is_open() && self.verdict.exit_status(self.options.on_death) == 0;
+                self.fleet.broadcast(&Order::Finish { went_well });
             }
             let news = self.fleet.take_news();
             if news.is_empty() && self.flush_console() {

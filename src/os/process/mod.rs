@@ -1,5 +1,9 @@
 //! This process, its host and its neighbours: identities, inherited descriptors and endings.
 
+mod output;
+
+pub use output::{flush_c_output, line_buffer_c, line_buffer_python};
+
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io;
@@ -97,27 +101,6 @@ pub fn own_file() -> Option<PathBuf> {
             .then(|| CStr::from_ptr(info.dli_fname))?
     };
     fs::canonicalize(OsStr::from_bytes(name.to_bytes())).ok()
-}
-
-/// Writes out what the program has printed through C's `stdout`, unless another thread keeps that locked: it may be
-/// waiting for the caller.
-pub fn flush_c_output() {
-    const TRIES: u32 = 100;
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-        fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
-        fn funlockfile(stream: *mut libc::FILE);
-    }
-    for _ in 0..TRIES {
-        // SAFETY: the C library keeps this stream's object for life, and its lock is recursive.
-        unsafe {
-            if ftrylockfile(stdout) == 0 {
-                libc::fflush(stdout);
-                return funlockfile(stdout);
-            }
-        }
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
 }
 
 /// Ends the process without running exit handlers, which might call MPI.
