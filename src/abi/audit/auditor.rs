@@ -2,13 +2,16 @@
 //!
 //! The loader calls it with its lock held, so no two calls overlap.
 
-use crate::LONGEST_PATH;
 use crate::names::{Abi, identify};
+use crate::static_tls::Tally;
 use crate::text::{AUDIT_VARIABLE, after, audit_directory, bytes_of, join, split_path, strings_of};
+use crate::{LONGEST_PATH, LinkMap};
 use core::ffi::{c_char, c_int, c_uint};
 
 /// `la_objsearch` sees the name as the program gave it.
 const LA_SER_ORIG: c_uint = 1;
+/// `la_activity` reports that the loader has added all that it was adding.
+const LA_ACT_CONSISTENT: c_uint = 0;
 
 struct State {
     /// Where this library is, as a C string. A copy, since a program may write over its environment.
@@ -16,6 +19,7 @@ struct State {
     answer: [u8; LONGEST_PATH / 2],
     /// The first ABI that the process asked for.
     in_use: Option<Abi>,
+    static_tls: Tally,
 }
 
 static mut STATE: State = State::new();
@@ -23,14 +27,15 @@ static mut STATE: State = State::new();
 #[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) = find_directory;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) = read_environment;
 
 #[cfg_attr(test, expect(dead_code, reason = "a test program is no auditor"))]
-unsafe extern "C" fn find_directory(
+unsafe extern "C" fn read_environment(
     _count: c_int, _arguments: *const *const c_char, environment: *const *const c_char,
 ) {
     // SAFETY: glibc passes constructors the environment, and nothing else runs yet.
     let (state, mut variables) = unsafe { (&mut *core::ptr::addr_of_mut!(STATE), strings_of(environment)) };
+    state.static_tls = Tally::new(Some(environment));
     let directory =
         variables.find_map(|variable| audit_directory(after(variable, AUDIT_VARIABLE)?)).unwrap_or_default();
     if directory.len() < state.directory.len() {
@@ -53,9 +58,29 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, stag
     state.redirect(split_path(path).1).unwrap_or(name)
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objopen(file: &LinkMap, _namespace: isize, _cookie: *mut usize) -> c_uint {
+    // SAFETY: the name is a C string, and calls do not overlap.
+    unsafe { (*core::ptr::addr_of_mut!(STATE)).static_tls.add(file.name) };
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
+    if activity == LA_ACT_CONSISTENT {
+        // SAFETY: calls do not overlap, and the first of these comes before any constructor.
+        unsafe { (*core::ptr::addr_of_mut!(STATE)).static_tls.close() };
+    }
+}
+
 impl State {
     const fn new() -> Self {
-        Self { directory: [0; LONGEST_PATH / 2], answer: [0; LONGEST_PATH / 2], in_use: None }
+        Self {
+            directory: [0; LONGEST_PATH / 2],
+            answer: [0; LONGEST_PATH / 2],
+            in_use: None,
+            static_tls: Tally::new(None),
+        }
     }
 
     fn redirect(&mut self, asked: &[u8]) -> Option<*const c_char> {

@@ -9,12 +9,25 @@
 
 #[cfg(not(feature = "preload"))]
 mod auditor;
+mod kernel;
 mod names;
 #[cfg(any(feature = "preload", test))]
 mod preload;
+mod restart;
+#[cfg(not(feature = "preload"))]
+mod static_tls;
 mod text;
 
 const LONGEST_PATH: usize = 4096;
+
+/// The public start of the loader's record of a file.
+#[repr(C)]
+struct LinkMap {
+    load_bias: usize,
+    name: *const core::ffi::c_char,
+    dynamic_section: *const u8,
+    next: Option<&'static LinkMap>,
+}
 
 /// Nothing here can panic.
 #[cfg(panic = "abort")]

@@ -5,24 +5,13 @@
 //! would fail to bind to Tutti's, so this runs earlier than any constructor: as the resolver of an indirect function,
 //! while the loader relocates. Nothing of the program or the vendor has run by then.
 
-use crate::LONGEST_PATH;
 use crate::names::{Abi, identify, names_of};
 use crate::text::{
     AUDIT_LIBRARY, AUDIT_VARIABLE, after, audit_directory, bytes_of, is_same, join, split_path, strings_of,
 };
+use crate::{LONGEST_PATH, LinkMap, kernel, restart};
 use core::ffi::c_char;
-use core::ptr::{addr_of_mut, null};
-
-const MOST_VARIABLES: usize = 1 << 16;
-
-/// The public start of the loader's record of a file.
-#[repr(C)]
-struct LinkMap {
-    load_bias: usize,
-    name: *const c_char,
-    dynamic_section: *const u8,
-    next: Option<&'static LinkMap>,
-}
+use core::ptr::addr_of_mut;
 
 #[repr(C)]
 struct LoaderState {
@@ -95,44 +84,20 @@ fn is_a_vendors(path: &[u8]) -> bool {
 
 /// Returns only if the auditor is in place already, or the program cannot be run again.
 fn start_over(directory: &[u8]) -> Option<()> {
-    static mut SETTING: [u8; 2 * LONGEST_PATH] = [0; 2 * LONGEST_PATH];
-    static mut PROGRAM: [u8; LONGEST_PATH] = [0; LONGEST_PATH];
-    static mut ENVIRONMENT: [*const c_char; MOST_VARIABLES] = [null(); MOST_VARIABLES];
-    // SAFETY: this runs once, alone. The kernel lays out the stack as said at `__libc_stack_end`.
+    // SAFETY: the kernel lays out the stack as said at `__libc_stack_end`.
     unsafe {
         let arguments = __libc_stack_end.add(1);
-        let variables = || strings_of(arguments.add(strings_of(arguments).count() + 1));
-        let auditors = variables().find_map(|variable| after(variable, AUDIT_VARIABLE)).unwrap_or_default();
+        let environment = arguments.add(strings_of(arguments).count() + 1);
+        let auditors = strings_of(environment).find_map(|entry| after(entry, AUDIT_VARIABLE)).unwrap_or_default();
         audit_directory(auditors).is_none().then_some(())?;
-        let (base, slash) =
-            if let [b'/', ..] = directory { (&[][..], &[][..]) } else { (working_directory(), &b"/"[..]) };
-        let setting = join(
-            &mut *addr_of_mut!(SETTING),
+        // The program may change directory before it loads more.
+        let (base, slash): (&[u8], &[u8]) =
+            if let [b'/', ..] = directory { (b"", b"") } else { (kernel::working_directory()?, b"/") };
+        restart::with(
+            environment,
+            AUDIT_VARIABLE,
             &[AUDIT_VARIABLE, base, slash, directory, AUDIT_LIBRARY, b":", auditors],
-        )?;
-        let kept = variables().filter(|variable| after(variable, AUDIT_VARIABLE).is_none());
-        let mut places = (*addr_of_mut!(ENVIRONMENT)).iter_mut();
-        for entry in kept.map(|variable| variable.as_ptr().cast()).chain([setting, null()]) {
-            *places.next()? = entry;
-        }
-        // By its real name, which the process is called after. Other preloaded libraries may wrap these two calls, and
-        // are not ready.
-        let program = addr_of_mut!(PROGRAM);
-        libc::syscall(libc::SYS_readlinkat, libc::AT_FDCWD, c"/proc/self/exe".as_ptr(), program, LONGEST_PATH - 1);
-        let is_the_loader = after(split_path(bytes_of(program.cast())).1, b"ld-").is_some();
-        let program = if is_the_loader { *arguments } else { program.cast() };
-        libc::syscall(libc::SYS_execve, program, arguments, addr_of_mut!(ENVIRONMENT));
-    }
-    None
-}
-
-/// For a relative `LD_PRELOAD`, since the program may change directory before it loads more.
-fn working_directory() -> &'static [u8] {
-    static mut PATH: [u8; LONGEST_PATH] = [0; LONGEST_PATH];
-    // SAFETY: this runs once, alone, and the length leaves the final zero in place.
-    unsafe {
-        libc::syscall(libc::SYS_getcwd, addr_of_mut!(PATH), LONGEST_PATH - 1);
-        bytes_of(addr_of_mut!(PATH).cast())
+        )
     }
 }
 

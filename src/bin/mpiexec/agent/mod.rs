@@ -109,7 +109,9 @@ impl Agent {
             Order::Input { bytes } if bytes.is_empty() => self.input = None,
             Order::Input { bytes } => self.input.iter_mut().for_each(|(_, outbox)| outbox.push(&bytes)),
             Order::Credit { bytes } => self.in_flight = self.in_flight.saturating_sub(bytes),
-            Order::Finish { went_well } => (self.finish_by, self.went_well) = (Some(Instant::now() + LINGER), went_well),
+            Order::Finish { went_well } => {
+                (self.finish_by, self.went_well) = (Some(Instant::now() + LINGER), went_well)
+            }
         }
     }
 

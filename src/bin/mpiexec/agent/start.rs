@@ -163,7 +163,16 @@ impl Agent {
             Err(cause) if cause.raw_os_error() == Some(libc::ENOEXEC) && program.hand_to_shell() => start(program)?,
             other => other?,
         };
-        self.ranks.insert(id, Rank::started(local_index, pid, our_socket, Lifeline::new(pid, our_lifeline, lifeline.file), [our_out, our_error])?);
+        self.ranks.insert(
+            id,
+            Rank::started(
+                local_index,
+                pid,
+                our_socket,
+                Lifeline::new(pid, our_lifeline, lifeline.file),
+                [our_out, our_error],
+            )?,
+        );
         if common.launch.binding.report {
             let list =
                 |cpus: &CpuSet| format!("is bound to CPUs {}", crate::ranges::show(cpus.iter().map(|cpu| cpu as u32)));
