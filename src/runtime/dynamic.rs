@@ -24,9 +24,32 @@ impl Job {
     /// Starts a job, whose ranks find `parent_port` in [`Job::parent_port`]. Returns its id once they all run.
     pub fn spawn(&self, apps: Vec<App>, parent_port: &[u8]) -> Result<u32> {
         let origin = std::env::current_dir().unwrap_or_else(|_| "/".into()).into();
-        match self.ask(Class::Spawn, &Request::Spawn { apps, origin, parent_port: parent_port.to_vec() })? {
+        let request = Request::Spawn { apps, origin, parent_port: parent_port.to_vec() };
+        // A line takes two digits for each byte.
+        let most = pmi::LONGEST_LINE / 2 - 1024;
+        crate::ensure!(request.encode().len() <= most, Spawn, "the commands are longer than the limit of {most} bytes");
+        match self.ask(Class::Spawn, &request)? {
             Reply::Spawned { job } => Ok(job),
             other => Err(error!(Intern, "mpiexec answered a spawn with {other:?}")),
+        }
+    }
+
+    /// Tells `mpiexec` that this spawned process has met its parents, so that its end no longer fails the spawn.
+    pub fn report_meeting(&self) {
+        self.tell_mpiexec(&Request::Met);
+    }
+
+    /// Waits until all of a spawned job's ranks have met their parents, or fails with the reason why one has not.
+    pub fn keep_spawned(&self, job: u32) -> Result<()> {
+        // Without an mpiexec this process is not the root, which asks for all.
+        self.mpiexec().map_or(Ok(()), |_| self.ask(Class::Spawn, &Request::Conclude { job, keeps: true }).map(drop))
+    }
+
+    /// Has a job that this process has spawned killed. Returns why its spawn had failed already, if it had.
+    pub fn give_up_spawned(&self, job: u32) -> Option<Error> {
+        match self.mpiexec()?.ask(&Request::Conclude { job, keeps: false }) {
+            Ok(Reply::Refused { why }) if !why.is_empty() => Some(Error::new(Class::Spawn, why)),
+            _ => None,
         }
     }
 

@@ -11,6 +11,7 @@
 use super::name::{PortName, Secret};
 use super::stream::Stream;
 use crate::error::Result;
+use crate::runtime::{self, Job, settings};
 use crate::{error, os, pml};
 use socket2::{Domain, SockAddr, Socket, Type};
 use std::io::{self, ErrorKind};
@@ -25,8 +26,8 @@ const LISTENER: &str = "listener";
 const MOST_VISITORS: usize = 64;
 /// How long a visitor may take over its greeting while others wait for its place.
 const GREETING_TIME: Duration = Duration::from_secs(2);
-/// How long a host may take to answer at all.
-const CONNECT_TIME: Duration = Duration::from_secs(20);
+/// How many keep-alive probes go unanswered before a connection is given up.
+const PROBES: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
@@ -152,7 +153,7 @@ impl Attempt {
     fn greet(&mut self, secret: &Secret, began: Instant) -> io::Result<Option<[u8; 32]>> {
         self.is_connected = self.is_connected || self.stream.try_send(&self.challenge)?;
         if !self.is_connected {
-            return if began.elapsed() > CONNECT_TIME { Err(ErrorKind::HostUnreachable.into()) } else { Ok(None) };
+            return if began.elapsed() > longest_silence() { Err(ErrorKind::HostUnreachable.into()) } else { Ok(None) };
         }
         let Some(frame) = self.stream.try_receive(LONGEST_GREETING)? else { return Ok(None) };
         let (theirs, signature) = frame.split_at(CHALLENGE.min(frame.len()));
@@ -237,12 +238,18 @@ fn listen(address: &SockAddr) -> io::Result<Socket> {
     Ok(socket)
 }
 
+/// How long the other host may fail to answer at all.
+fn longest_silence() -> Duration {
+    settings::get().host_timeout(runtime::joined_job().is_some_and(Job::survives_failures)) / 2
+}
+
 fn tuned(socket: Socket) -> io::Result<Socket> {
     socket.set_nonblocking(true)?;
     if socket.domain()? != Domain::UNIX {
         socket.set_tcp_nodelay(true)?;
+        let interval = (longest_silence() / PROBES).clamp(Duration::from_secs(1), Duration::from_secs(3600));
         // Notices a host that vanishes in the middle of the exchange.
-        let probes = socket2::TcpKeepalive::new().with_time(CONNECT_TIME).with_interval(GREETING_TIME);
+        let probes = socket2::TcpKeepalive::new().with_time(interval).with_interval(interval).with_retries(PROBES);
         socket.set_tcp_keepalive(&probes)?;
     }
     Ok(socket)

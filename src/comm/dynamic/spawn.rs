@@ -3,10 +3,10 @@
 use super::name::PortName;
 use super::port::{self, Port, Reach};
 use super::stream::Stream;
-use crate::comm::bridge::{bridge, share};
+use crate::comm::bridge::{Link, bridge, share};
 use crate::comm::{Comm, Info};
 use crate::error::{Class, Error, Result};
-use crate::pml::Rank;
+use crate::pml::{self, Rank};
 use crate::runtime::protocol::App;
 use crate::runtime::{self, Job};
 use crate::{ensure, error};
@@ -53,16 +53,62 @@ impl Comm {
         let apps =
             (self.rank() == root).then(|| commands()?.into_iter().map(Command::into_app).collect::<Result<Vec<_>>>());
         let requested = apps.as_ref().map(|apps| total(apps.as_ref().map_err(Clone::clone)?));
-        let requested = share(self, root, requested.as_ref())?;
-        let children = bridge(self, root, || self.start(apps.transpose()?.unwrap_or_default()));
-        Ok(Spawned { requested, children: children.map_err(as_failed_spawn) })
+        let requested = share(self, root, requested.as_ref());
+        let mut started = None;
+        let met = requested
+            .clone()
+            .and_then(|_| bridge(self, root, || self.start(apps.transpose()?.unwrap_or_default(), &mut started)));
+        let children = self.conclude(met, started);
+        // Unless a parent has died or revoked, the failure is the children's.
+        let blame = |error| pml::check_members(self.channel()).err().unwrap_or_else(|| Error::new(Class::Spawn, error));
+        Ok(Spawned { requested: requested?, children: children.map_err(blame) })
     }
 
-    fn start(&self, apps: Vec<App>) -> Result<Stream> {
+    fn start(&self, apps: Vec<App>, started: &mut Option<u32>) -> Result<Children> {
         let job = runtime::job()?;
         let mut port = Port::open(if job.spawns_here(&apps) { Reach::Host } else { Reach::Network })?;
-        let children = job.spawn(apps, port.name().to_string().as_bytes())?;
-        self.wait_for_caller(|| require_no_death_in(job, children).and_then(|()| port.try_accept()))
+        let id = *started.insert(job.spawn(apps, port.name().to_string().as_bytes())?);
+        let stream = self.wait_for_caller(|| require_alive(job, id).and_then(|()| port.try_accept()))?;
+        Ok(Children { id, stream })
+    }
+
+    /// Gives all parents that survive the same outcome, and leaves the children running only if that is success.
+    /// Otherwise the children, or some parents, would wait for ever for those that have no intercommunicator.
+    ///
+    /// `started` is the children's job, on the root.
+    fn conclude(&self, met: Result<Rc<Comm>>, started: Option<u32>) -> Result<Rc<Comm>> {
+        let job = runtime::job()?;
+        let children =
+            self.unanimous(met).map_err(|error| started.and_then(|id| job.give_up_spawned(id)).unwrap_or(error));
+        let kept = children.and_then(|children| {
+            let first = children.channel().peers().peer(Rank(0));
+            job.keep_spawned(pml::process_id(first).job).map(|()| children)
+        });
+        self.unanimous(kept)
+    }
+
+    /// Fails on all that survive, if it has failed on any.
+    fn unanimous<T>(&self, own: Result<T>) -> Result<T> {
+        let agreed = self.agree(own.is_ok().into());
+        let failed = || agreed.verdict.and(Err(error!(Spawn, "the spawn has failed on another rank")));
+        own.and_then(|value| if agreed.flag == 1 { Ok(value) } else { failed() })
+    }
+}
+
+/// The root's connection to the children's leader, whose host may fall silent.
+struct Children {
+    id: u32,
+    stream: Stream,
+}
+
+impl Link for Children {
+    fn swap(&mut self, message: &[u8]) -> Result<Vec<u8>> {
+        let (job, id) = (runtime::job()?, self.id);
+        self.stream.swap_while(message, || require_alive(job, id))
+    }
+
+    fn give_up(&mut self, message: &[u8]) {
+        self.stream.give_up(message);
     }
 }
 
@@ -72,23 +118,24 @@ fn total(apps: &[App]) -> Result<u32> {
     Ok(total as u32)
 }
 
-/// The children are no peers yet, so only the board tells of their deaths.
-fn require_no_death_in(job: &Job, children: u32) -> Result<()> {
+/// The children are no peers yet, so only the board tells of their deaths, and only `mpiexec` of the cause.
+fn require_alive(job: &Job, children: u32) -> Result<()> {
     let board = job.board();
     match (0..board.death_count()).map(|entry| board.death(entry)).find(|dead| dead.job == children) {
-        Some(dead) => Err(error!(Spawn, "child {} ended before it had finished MPI_Init", dead.rank)),
+        Some(dead) => {
+            Err(job.give_up_spawned(children).unwrap_or_else(|| error!(Spawn, "child {} has died", dead.rank)))
+        }
         None => Ok(()),
     }
 }
 
-/// The port is none of the user's business.
-fn as_failed_spawn(error: Error) -> Error {
-    if error.class() == Class::Port { Error::new(Class::Spawn, error) } else { error }
-}
-
 /// Collective over `world`. Gives the intercommunicator to the parents, if this job was spawned.
 pub fn meet_parent(world: &Comm) -> Result<Option<Rc<Comm>>> {
-    let Some(name) = runtime::job()?.parent_port() else { return Ok(None) };
+    let job = runtime::job()?;
+    let Some(name) = job.parent_port() else { return Ok(None) };
     let call = || port::call(&PortName::parse(&String::from_utf8_lossy(name))?, Duration::MAX);
-    bridge(world, Rank(0), call).map(Some).map_err(|error| as_failed_spawn(error).context("meeting the parents"))
+    let parents =
+        bridge(world, Rank(0), call).map_err(|error| Error::new(Class::Spawn, error).context("meeting the parents"))?;
+    job.report_meeting();
+    Ok(Some(parents))
 }

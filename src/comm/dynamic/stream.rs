@@ -60,11 +60,11 @@ impl Stream {
     fn write(&self, bytes: &[u8]) -> io::Result<Option<usize>> {
         unless_blocked(self.socket.send_with_flags(bytes, libc::MSG_NOSIGNAL))
     }
-}
 
-impl Link for Stream {
+    /// [`Link::swap`], which also ends when `check` fails.
+    ///
     /// Both leaders send first, so this reads as it writes: two long frames would otherwise block each other.
-    fn swap(&mut self, message: &[u8]) -> Result<Vec<u8>> {
+    pub fn swap_while(&mut self, message: &[u8], check: impl Fn() -> Result<()>) -> Result<Vec<u8>> {
         let frame = framed(message);
         let (mut unsent, mut received) = (&frame[..], None);
         let mut step = || {
@@ -78,7 +78,13 @@ impl Link for Stream {
             }
             Ok(received.take_if(|_| unsent.is_empty()))
         };
-        pml::wait_outside(|| step().transpose()).map_err(broken)
+        pml::wait_outside(|| step().map_err(broken).transpose().or_else(|| check().err().map(Err)))
+    }
+}
+
+impl Link for Stream {
+    fn swap(&mut self, message: &[u8]) -> Result<Vec<u8>> {
+        self.swap_while(message, || Ok(()))
     }
 
     /// The other side sees the connection close.

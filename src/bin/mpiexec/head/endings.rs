@@ -84,7 +84,12 @@ impl Head {
     }
 
     pub(super) fn aborted(&mut self, id: ProcessId, code: i32, why: &str) {
-        self.fail(exit_status_of_abort(code), Some(format!("tutti: {}: {why}", self.place_of(id))));
+        let text = format!("{}: {why}", self.place_of(id));
+        if self.is_awaited(id) {
+            self.cancel(id.job, text);
+        } else if !self.roster.jobs[&id.job].is_cancelled {
+            self.fail(exit_status_of_abort(code), Some(format!("tutti: {text}")));
+        }
     }
 
     /// Forwards a signal that asks for the end. A second one, or a few seconds, bring the end by force.
@@ -117,6 +122,11 @@ impl Head {
             self.started(job, host, Some(failure.clone()));
         }
         let ranks: Vec<_> = self.roster.running().filter(|(_, member)| member.host == host).map(|(id, _)| id).collect();
+        for &id in &ranks {
+            if self.is_awaited(id) {
+                self.cancel(id.job, failure.why.clone());
+            }
+        }
         if self.verdict.is_open() && ranks.iter().any(|id| !self.roster.jobs[&id.job].is_cancelled) {
             let text = format!("mpiexec: {}", failure.why);
             match self.options.on_death {
@@ -133,14 +143,24 @@ impl Head {
         (member.exit, member.phase) = (Some(exit), member.phase.max(phase));
         job.running -= 1;
         job.in_barrier.remove(&id);
-        let (phase, origin, is_cancelled) = (member.phase, job.origin, job.is_cancelled);
+        let (phase, origin, was_cancelled) = (member.phase, job.origin, job.is_cancelled);
+        // The root has been told the job's id, and may be waiting for its ranks.
+        let is_known = job.starting.is_empty();
         self.detector.note_end(id, phase);
+        self.cancel_spawns_of(id);
+        let is_awaited = self.is_awaited(id);
+        if is_awaited {
+            self.cancel(id.job, self.obituary(id));
+        }
+        let is_death = self.options.on_death != OnDeath::EndJob && phase != Phase::Finalized;
         match self.verdict.state {
-            State::Open if is_cancelled => {}
+            State::Open if is_awaited && is_death => self.survive(id, exit, phase),
+            State::Open if (is_awaited || was_cancelled) && is_known => self.announce(id),
+            State::Open if is_awaited || was_cancelled => {}
             State::Open if origin == Origin::Adopted && phase == Phase::Finalized => {}
             // Whoever started that process reports on it.
             State::Open if origin == Origin::Adopted => self.fail(status::FAILURE, None),
-            State::Open if self.options.on_death == OnDeath::EndJob => self.judge(id, exit, phase, origin),
+            State::Open if self.options.on_death == OnDeath::EndJob => self.judge(id, exit, phase),
             State::Open => self.survive(id, exit, phase),
             State::Interrupted { signal, .. } => {
                 let is_unclean = exit.status() == 0 && phase == Phase::Joined;
@@ -157,9 +177,9 @@ impl Head {
         self.release_barrier(id.job);
     }
 
-    fn judge(&mut self, id: ProcessId, exit: Exit, phase: Phase, origin: Origin) {
+    fn judge(&mut self, id: ProcessId, exit: Exit, phase: Phase) {
         let is_crash = matches!(exit, Exit::Signal { .. });
-        if is_crash || phase == Phase::Joined || (phase == Phase::Started && origin != Origin::CommandLine) {
+        if is_crash || phase == Phase::Joined {
             return self.fail_for(id);
         }
         Verdict::note(&mut self.verdict.status, exit.status());
@@ -182,7 +202,7 @@ impl Head {
 
     fn fail_for(&mut self, id: ProcessId) {
         let status = self.roster.members[&id].exit.map_or(0, Exit::status).max(status::FAILURE);
-        self.fail(status, Some(self.obituary(id)));
+        self.fail(status, Some(format!("mpiexec: {}", self.obituary(id))));
     }
 
     fn obituary(&self, id: ProcessId) -> String {
@@ -193,7 +213,12 @@ impl Head {
             (_, Phase::Started) => " without calling MPI_Init",
             (_, Phase::Joined) => " without calling MPI_Finalize",
         };
-        format!("mpiexec: {} {exit}{when}", self.place_of(id))
+        format!("{} {exit}{when}", self.place_of(id))
+    }
+
+    fn announce(&mut self, id: ProcessId) {
+        self.fleet.broadcast(&Order::Died { id });
+        self.names.withdraw(id);
     }
 
     fn survive(&mut self, id: ProcessId, exit: Exit, phase: Phase) {
@@ -206,13 +231,12 @@ impl Head {
             self.verdict.has_anyone_finalized = true;
             Verdict::note(&mut self.verdict.status, exit.status());
         } else {
-            self.fleet.broadcast(&Order::Died { id });
-            self.names.withdraw(id);
+            self.announce(id);
         }
         if is_failure {
             Verdict::note(&mut self.verdict.death_status, exit.status().max(status::FAILURE));
             if self.options.on_death == OnDeath::Report {
-                self.console.say(&self.obituary(id));
+                self.console.say(&format!("mpiexec: {}", self.obituary(id)));
             }
         }
     }

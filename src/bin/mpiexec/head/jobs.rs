@@ -4,7 +4,7 @@ use super::Head;
 use super::fleet::{HostId, THIS_HOST};
 use super::input::Feed;
 use super::placing::total;
-use super::roster::{Job, Origin};
+use super::roster::{Job, Meeting, Origin};
 use super::store::Store;
 use crate::Failure;
 use crate::binding::{Binding, Target};
@@ -75,7 +75,8 @@ impl Head {
             first_ranks.entry(host).or_insert(rank);
         }
         let entry = Job::new(number, origin, Store::new(job, launch.placement.clone(), universe_size));
-        self.roster.jobs.insert(job, Job { starting: first_ranks.keys().copied().collect(), ..entry });
+        let meeting = parent.map(|_| Meeting { awaited: (0..places.len() as u32).collect(), parents: Vec::new() });
+        self.roster.jobs.insert(job, Job { starting: first_ranks.keys().copied().collect(), meeting, ..entry });
         let appnums = launch.apps.iter().enumerate().flat_map(|(n, app)| std::iter::repeat_n(n, app.count as usize));
         for ((rank, &host), appnum) in (0..).zip(places).zip(appnums) {
             self.roster.enrol(ProcessId { job, rank }, host, appnum);
@@ -101,21 +102,17 @@ impl Head {
 
     /// A host has started its ranks of a job, or cannot.
     pub(super) fn started(&mut self, id: u32, host: HostId, failure: Option<Failure>) {
-        let Some(job) = self.roster.jobs.get_mut(&id).filter(|job| !job.is_cancelled) else { return };
-        if !job.starting.remove(&host) {
-            return;
-        }
-        job.is_cancelled = failure.is_some();
+        let is_awaited = |job: &&mut Job| !job.is_cancelled && job.starting.contains(&host);
+        let Some(job) = self.roster.jobs.get_mut(&id).filter(is_awaited) else { return };
         match (job.origin, failure) {
-            (Origin::SpawnedBy(parent), None) if job.starting.is_empty() => {
-                self.reply(parent, &Reply::Spawned { job: id })
-            }
-            (Origin::SpawnedBy(parent), Some(Failure { why, .. })) => {
-                self.fleet.broadcast(&Order::Kill { job: id });
-                self.reply(parent, &Reply::Refused { why });
-            }
+            (Origin::SpawnedBy(_), Some(Failure { why, .. })) => self.cancel(id, why),
             (_, Some(Failure { status, why })) => self.fail(status, Some(format!("mpiexec: {why}"))),
-            _ => {}
+            (origin, None) => {
+                job.starting.remove(&host);
+                if let (Origin::SpawnedBy(root), true) = (origin, job.starting.is_empty()) {
+                    self.reply(root, &Reply::Spawned { job: id });
+                }
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ mod names;
 mod placing;
 mod requests;
 pub mod roster;
+mod spawns;
 mod store;
 
 use crate::deadlock::{Detector, Finding, Occasion};

@@ -35,7 +35,9 @@ impl Head {
 
     fn grant(&mut self, from: ProcessId, request: Request) {
         let reply = match request {
-            Request::Wrapped { .. } | Request::Met | Request::Conclude { .. } => return,
+            Request::Wrapped { .. } => return,
+            Request::Met => return self.met(from),
+            Request::Conclude { job, keeps } => return self.conclude(from, job, keeps),
             Request::Abort { code, why } => return self.aborted(from, code, &why),
             Request::Stalled { report } => return self.detector.note(from, report),
             Request::Leaving { traffic } => return self.detector.note_departure(from, traffic),

@@ -22,6 +22,14 @@ pub enum Origin {
     Adopted,
 }
 
+/// A spawn that is open.
+pub struct Meeting {
+    /// The ranks that have yet to meet their parents.
+    pub awaited: BTreeSet<u32>,
+    /// Those that wait to hear the outcome.
+    pub parents: Vec<ProcessId>,
+}
+
 pub struct Job {
     /// Counts from 0, and names the job to the user.
     pub number: u32,
@@ -29,8 +37,11 @@ pub struct Job {
     pub store: Store,
     /// Hosts that have not yet said whether their ranks started.
     pub starting: BTreeSet<HostId>,
-    /// It failed to start, so its ranks' ends mean nothing.
+    pub meeting: Option<Meeting>,
+    /// Its spawn has failed, so its ranks' ends mean nothing.
     pub is_cancelled: bool,
+    /// Why so. Empty if the parents know better.
+    pub cause: String,
     pub running: usize,
     pub in_barrier: BTreeSet<ProcessId>,
     /// Whether any rank is known to have called MPI.
@@ -47,7 +58,9 @@ impl Job {
             origin,
             store,
             starting,
+            meeting: None,
             is_cancelled: false,
+            cause: String::new(),
             running: 0,
             in_barrier,
             uses_mpi: false,

@@ -14,6 +14,8 @@ use tutti::runtime::wire::Wire;
 /// Room for the longest PMI line, and for a launch with the longest arguments and environment.
 const LARGEST_FRAME: usize = 64 << 20;
 const BEATS_PER_LEASE: u32 = 10;
+/// A host that has restarted says so only in answer to a beat.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
@@ -75,7 +77,7 @@ impl Link {
             // We were stopped ourselves, and have asked for no acknowledgement meanwhile.
             self.renewed = now;
         }
-        self.next_beat = now + self.lease / BEATS_PER_LEASE;
+        self.next_beat = now + (self.lease / BEATS_PER_LEASE).min(LONGEST_PAUSE);
         if self.outbox.is_empty() {
             self.send(heartbeat);
         }
