@@ -22,6 +22,7 @@ WITH_REMOVED = "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0"
 VERSIONS = {"MPI_VERSION", "MPI_SUBVERSION"}
 # Where Intel MPI departs from MPICH, Tutti follows MPICH.
 INTELS_OWN = {"MPI_BSEND_OVERHEAD", "MPIX_BFLOAT16"}
+EXTENSION = r"P?MPIX_\w+|p?mpixr?_\w+"
 
 
 @dataclass(frozen=True)
@@ -138,16 +139,17 @@ def test_header_declares_all_of_the_standard_abi(tutti: Tutti) -> None:
 
 @pytest.mark.parametrize("name", ["standard", "mpich5", "mpich", "ompi5", "openmpi"])
 def test_exports(prefix: Path, name: str) -> None:
-    """All that C and Fortran programs can import, but for extensions and the vendors' internals."""
+    """All that C and Fortran programs can import, but for the vendors' internals."""
     theirs = vendor(name)
     ours = symbols(prefix / LIBRARIES[theirs.abi])
     public = re.compile(
         r"P?MPI_(T_|[A-Z])[a-z]\w*(?<!_f)(?<!_f08)|p?mpi_\w+_|pmpir_\w+_|MPIR_F08_MPI_\w+|MPIR_Dup_fn|OMPI_C_\w+"
         r"|mpipriv._|mpifcmb._|MPI_(UNWEIGHTED|WEIGHTS_EMPTY|F08_STATUS\w+)"
         r"|__mpi_(f08_)?(callbacks|constants|link_constants|sizeofs|types)_MOD_\w+"
+        rf"|{EXTENSION}|OMPI_[A-Z][a-z]\w*|mpirinitf_"
     )
     private = re.compile(
-        r".*(stream|iso_c_binding|_f90__?$|[Ss]ession_set_info|delete_error|ineighbor.*init).*"
+        r".*(iso_c_binding|_f90__?$|ineighbor.*init).*"
         r"|__mpi_f08_types_MOD_\w+(_c2f|_f2c|status_(c2f08|f082c|\w+_assign_\w+))"
     )
     handles = {256, 512, 1024, 1536, 2048}
@@ -160,6 +162,31 @@ def test_exports(prefix: Path, name: str) -> None:
     assert len(wanted) > 1000
     missing = [each for each, size in wanted.items() if ours.get(each) != size]
     assert not missing, " ".join(missing)
+
+
+def test_exports_of_intels_extensions(prefix: Path) -> None:
+    wanted = {each for each in symbols(*vendor("impi").libraries) if re.fullmatch(EXTENSION, each)}
+    assert len(wanted) > 100
+    assert wanted - symbols(prefix / LIBRARIES["mpich"]).keys() == set()
+
+
+def test_the_coverage_page_names_every_extension(prefix: Path, abi: str) -> None:
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/coverage.md").read_text()))
+    in_c = re.compile(r"MPIX_\w*[a-z]\w*(?<!_f)(?<!_f08)")
+    exported = set(filter(in_c.fullmatch, symbols(prefix / LIBRARIES[abi])))
+    assert len(exported) > 15
+    assert exported - listed == set()
+
+
+def test_mpichs_extensions_in_fortran(tutti: Tutti) -> None:
+    """Debian's gfortran cannot read its modules, so this takes mpif.h."""
+    need_debian(["gfortran"])
+    vendors, program = peer("mpich5"), tutti.folder / "extensions"
+    flags = [f"-I{vendors}/include", f"-L{vendors}/lib"]
+    source = ROOT / "mpi-tests/fortran/extensions.f90"
+    libraries = ["-Wl,-z,now,--allow-shlib-undefined", "-lmpifort", "-lmpi"]
+    prepare(["gfortran", *flags, source, "-o", program, *libraries])
+    assert tutti.mpiexec("-n", 1, program).check().stdout == "01FE\n"
 
 
 def test_program_with_open_mpis_cxx_header(tutti: Tutti) -> None:
@@ -192,6 +219,7 @@ def test_a_fatal_error_names_rank_call_and_value(tutti: Tutti, abi: str) -> None
 
 
 def test_wrappers_show_their_commands(tutti: Tutti) -> None:
+    need_debian(["gfortran"])
     include, lib = f"-I{tutti.prefix}/include", f"{tutti.prefix}/lib"
     link = f"-L{lib} -Wl,-rpath,{lib} -lmpi_abi"
 
@@ -201,6 +229,7 @@ def test_wrappers_show_their_commands(tutti: Tutti) -> None:
     assert shown("mpicc", "-show") == f"cc {include} {link}"
     assert shown("mpicxx", "-c", "a b.cc", "--showme") == f"c++ {include} -c 'a b.cc'"
     assert shown("mpifort", "-fc=flang", "-link_info") == f"flang {include} {link}"
+    assert shown("mpifort", "--showme:compile") == f"{include} -fallow-argument-mismatch"
     assert shown("mpicc", "--showme:link") == link
     missing = tutti.run(tutti.prefix / "bin/mpicc", "x.c", env={"TUTTI_CC": "absent-cc"})
     assert missing.status == 1

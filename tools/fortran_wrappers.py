@@ -2,6 +2,7 @@
 
 import re
 
+import extensions
 import fortran
 import sources
 import standard
@@ -120,6 +121,10 @@ def wrapper(call: Call) -> str:
         body = f"callbacks::register_datarep({call.name}, {given})"
     else:
         body = f"{call.name}({', '.join(converted(call, *each) for each in signature.parameters)})"
+    if call.name in ("MPI_Init", "MPI_Init_thread"):
+        body = f'copies::unless_integers_are_wide("{call.name}", || {body})'
+    if signature.result == "f64":
+        return f"wrapper!({head(call, call.name.lower())} -> clock::Real = clock::real({body}));"
     if "ierror" in call.arguments:
         return f"wrapper!({head(call, call.name.lower())} = arg::finish(ierror, {body}));"
     return f"wrapper!({head(call, call.name.lower())} -> {signature.result} = {body});"
@@ -176,7 +181,44 @@ def section_wrapper(call: Call) -> str:
 
 
 def f08_name(target: str, name: str) -> str:
-    return f'f08_names!({target} "{name.lower().removeprefix("mpi")}");'
+    prefix, rest = name.lower().split("_", 1)
+    return f'f08_names!({target} "{prefix}" "_{rest}");'
+
+
+def classic_name(target: str, name: str) -> str:
+    return f'classic_names!({target}, "{name.lower()}" "{name.upper()}");'
+
+
+def extension_names(call: Call) -> list[str]:
+    """What the vendors call it besides."""
+    target, names = call.name.lower(), [call.name]
+    lines = []
+    if call.name in extensions.FORMER_NAMES:
+        former, abis = extensions.FORMER_NAMES[call.name]
+        names.append(former)
+        lines += [classic_name(target, former), f08_name(target, f"{former}_f08")]
+        if abis == extensions.MPICH:
+            lines.append(f08_name(target, f"{former.replace('MPIX', 'MPI')}_f08"))
+        lines = [extensions.only_in(abis) + line for line in lines]
+    for name in filter(lambda name: name.startswith("MPIX_"), names):
+        symbols = ", ".join(f'"{p}{name}{suffix}"' for p in ("", "P") for suffix in ("_f", "_f08"))
+        export = f"crate::abi::alias::export!({target}: {symbols});"
+        lines.append(extensions.only_in(extensions.OPEN_MPI) + export)
+    return lines
+
+
+def lacking(call: extensions.Lacking) -> list[str]:
+    """One wrapper serves all three methods, since it reads no buffer."""
+    name, blamed = call.name.lower(), call.blamed
+    arguments = " ".join(each if each == blamed else f"_{each}" for each in call.parameters)
+    handle = f"arg::handle::<{extensions.HANDLES[blamed]}>({blamed})" if blamed else "MPI_COMM_NULL"
+    refusal = f'crate::abi::unbuilt::refuse("{call.name}", {handle})'
+    lines = [
+        f"wrapper!({name}({arguments} ierror;) = arg::finish(ierror, {refusal}));",
+        *[classic_name(name, call.name)] * (not name.endswith("_c")),
+        f08_name(name, name + ("_f08ts" if "buf" in call.parameters else "_f08")),
+    ]
+    return [extensions.only_in(extensions.MPICH) + line for line in lines]
 
 
 def definitions(call: Call) -> list[str]:
@@ -189,7 +231,7 @@ def definitions(call: Call) -> list[str]:
             lines.append(detach_wrapper(call))
             target += "_classic"
         for each in filter(None, [call.name, SECOND_NAMES.get(call.name)]):
-            lines.append(f'classic_names!({target}, "{each.lower()}" "{each.upper()}");')
+            lines.append(classic_name(target, each))
     if not call.f08:
         return lines
     target = f"{name}_sections" if call.choices else name
@@ -223,14 +265,20 @@ def text() -> str:
         f"//! {sources.NOTICE}",
         "",
         WITHOUT_OPEN_MPI + "use super::section::{self, Call, Choice, Use, blame};",
-        "use super::{Ref, argument as arg, attributes, callbacks, text};",
+        "use super::{Ref, argument as arg, attributes, callbacks, clock, copies, text};",
         "use crate::abi::prelude::*;",
         "",
         "// By these names the calls are not inlined into their wrappers.",
         '#[allow(dead_code, clashing_extern_declarations)]\nunsafe extern "C-unwind" {',
         *map(declaration, calls),
         "}",
-        *(line for call in calls for line in ["", *definitions(call)]),
+        *(line for call in calls for line in ["", *definitions(call), *extension_names(call)]),
+        *(
+            line
+            for call in extensions.LACKING
+            if call.is_in_fortran
+            for line in ["", *lacking(call)]
+        ),
         "",
         "handle_variables! {",
         *variables,

@@ -9,19 +9,28 @@ generate.py check             fails if an entry point's signature differs from t
 import sys
 from collections import defaultdict
 
+import extensions
 import fortran_sources
 import fortran_wrappers
 import header
 import sources
 import standard
+from extensions import only_in
 from sources import ABI, NOTICE, ROOT, write
 from standard import Signature
 
 
-def aliases(names: list[str]) -> str:
-    lines = "".join(f"    {name}\n" for name in names)
-    heading = f"//! The `MPI_` name of each `PMPI_` entry point.\n//! {NOTICE}\n"
-    return f"{heading}\nsuper::alias::profiled! {{\n{lines}}}\n"
+def aliases(names: set[str]) -> str:
+    def profiled(names: set[str]) -> str:
+        return "super::alias::profiled! {\n" + "".join(f"    {n}\n" for n in sorted(names)) + "}\n"
+
+    text = "//! The `MPI_` name of each `PMPI_` entry point, and the vendors' former names.\n"
+    text += f"//! {NOTICE}\n\n{profiled(names - sources.only_in_mpich())}\n"
+    text += f"{only_in(extensions.MPICH).strip()}\n{profiled(sources.only_in_mpich())}"
+    for name, (former, abis) in extensions.FORMER_NAMES.items():
+        text += f"\n{only_in(abis).strip()}\n"
+        text += f'super::alias::export!({name}: "{former}", "P{former}");\n'
+    return text
 
 
 def stub(call: Signature) -> str:
@@ -37,47 +46,76 @@ def stub(call: Signature) -> str:
     elif call.result != "c_int":
         body += " as _"
     head = f'pub unsafe extern "C-unwind" fn P{call.name}({parameters}) -> {call.result}'
-    return f"\n#[unsafe(no_mangle)]\n#[rustfmt::skip]\n{head} {{ {body} }}\n"
+    return f"\n#[unsafe(no_mangle)]\n#[rustfmt::skip]\n#[allow(unused)]\n{head} {{ {body} }}\n"
+
+
+def extension_stub(call: extensions.Lacking) -> str:
+    """All its parameters are integers or pointers, so each takes one word."""
+    parameters = ", ".join(
+        f"{each}: {extensions.HANDLES[each]}" if each == call.blamed else f"_{each}: usize"
+        for each in call.parameters
+    )
+    result, body = "c_int", f'refuse("{call.name}", {call.blamed or "MPI_COMM_NULL"})'
+    if call.name == "MPIX_Async_get_state":
+        result, body = "*mut c_void", f"{body}; std::ptr::null_mut()"
+    return f"""
+{only_in(call.abis).strip()}
+#[rustfmt::skip]
+const _: () = {{
+    extern "C-unwind" fn stub({parameters}) -> {result} {{ {body} }}
+    export!(stub: "{call.name}", "P{call.name}");
+}};
+"""
 
 
 def stubs(calls: list[Signature]) -> str:
-    text = f"//! The standard's calls that no chapter defines.\n//! {NOTICE}\n"
-    if calls:
-        text += """#![allow(unused)]
+    text = f"""//! The vendors' extensions that Tutti lacks, and any standard call that it does.
+//! {NOTICE}
 
+use super::alias::export;
 use super::prelude::*;
 
+#[cold]
 #[inline(never)]
-fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {
-    entry_blaming(name, |blamed| {
+pub fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {{
+    entry_blaming(name, |blamed| {{
         *blamed = handle.object().ok().map(|object| object as _);
-        bail!(UnsupportedOperation, "Tutti does not have this call yet")
-    })
-}
+        bail!(UnsupportedOperation, "Tutti does not have this call")
+    }})
+}}
 """
-    return text + "".join(map(stub, calls))
+    return text + "".join([*map(stub, calls), *map(extension_stub, extensions.LACKING)])
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def by_abi(rows: list[tuple[tuple[str, ...], str]]) -> str:
+    titles = {"standard": "Standard", "mpich": "MPICH", "openmpi": "Open MPI"}
+    text = "| ABI | Calls |\n|---|---|\n"
+    for abis in sorted({abis for abis, _ in rows}):
+        names = sorted(name for each, name in rows if each == abis)
+        text += f"| {', '.join(titles[each] for each in abis)} | {listed(names)} |\n"
+    return text
 
 
 def coverage(
     chapters: dict[str, list[str]], wanted: dict[str, Signature], unbuilt: list[str]
 ) -> str:
-    def listed(names: list[str]) -> str:
-        return ", ".join(f"`{name}`" for name in names)
-
     built = len(wanted) - len(unbuilt)
     text = f"<!-- {NOTICE} -->\n# Coverage\n\n"
     text += f"{built} of the {len(wanted)} C calls of MPI-5.0 are built, "
     text += "counting `_c` forms and handle conversions.\n"
-    text += "All three libraries export the same calls, each also under its `PMPI_` name.\n"
-    text += "\n## Not built\n\n"
-    text += (
-        f"These raise `MPI_ERR_UNSUPPORTED_OPERATION`: {listed(unbuilt)}.\n"
-        if unbuilt
-        else "None.\n"
-    )
-    text += (
-        "\n## Built\n\nThe table includes extensions and calls that the standard has removed.\n\n"
-    )
+    text += "All three libraries export them, each also under its `PMPI_` name.\n"
+    text += "\n## Lacking\n\nThese are exported, so that programs that import them load. "
+    text += "A call raises `MPI_ERR_UNSUPPORTED_OPERATION`, also from Fortran.\n\n"
+    lacking = [(each.abis, each.name) for each in extensions.LACKING]
+    text += by_abi(lacking + [(("standard", "mpich", "openmpi"), name) for name in unbuilt])
+    text += "\n## Former names\n\nThese are other names of standard calls.\n\n"
+    text += by_abi([(abis, former) for former, abis in extensions.FORMER_NAMES.values()])
+    text += "\n## Built\n\nThe table includes extensions and calls that the standard has removed. "
+    text += "Those of `extension/mpich.rs` are only in MPICH's ABI.\n\n"
     text += "| Source in `src/abi` | Calls |\n|---|---|\n"
     return text + "".join(
         f"| `{file}` | {listed(names)} |\n" for file, names in sorted(chapters.items())
@@ -90,7 +128,7 @@ def write_calls() -> None:
     chapters = defaultdict(list)
     for name, (_, file) in sorted(built.items()):
         chapters[str(file.relative_to(ABI))].append(name)
-    write(ABI / "aliases.rs", aliases(sorted({*wanted, *built})))
+    write(ABI / "aliases.rs", aliases({*wanted, *built}))
     write(sources.UNBUILT, stubs([wanted[name] for name in unbuilt]))
     write(ROOT / "docs" / "coverage.md", coverage(chapters, wanted, unbuilt))
 

@@ -56,7 +56,9 @@ def prototypes(cbindgen: str) -> str:
     output = re.sub(r"(MPI_\w+_function(?:_c)?) ", r"\1 *", output).replace(
         "(int level)", "(const int level, ...)"
     )
-    profiled = re.findall(r"^\w+ PMPIX?_\w+\(.*\);$", output, re.MULTILINE)
+    declared = {*standard.c_calls(), *sources.entry_points()} - sources.only_in_mpich()
+    found = re.findall(r"^(\w+ P(MPIX?_\w+)\(.*\);)$", output, re.MULTILINE)
+    profiled = [line for line, name in found if name in declared]
     return "\n".join([*(line.replace(" PMPI", " MPI", 1) for line in profiled), "", *profiled])
 
 

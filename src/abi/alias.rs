@@ -27,7 +27,6 @@ macro_rules! profiled {
 pub(crate) use profiled;
 
 /// Exports `$target` under each name.
-#[allow(unused_macros, reason = "only Fortran and C++ need it")]
 macro_rules! export {
     ($target:path: $($name:expr),*) => {$(
         const _: () = {
@@ -39,5 +38,4 @@ macro_rules! export {
         };
     )*};
 }
-#[allow(unused_imports, reason = "as for the macro")]
 pub(crate) use export;

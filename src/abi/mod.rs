@@ -40,6 +40,7 @@ pub mod environment;
 pub mod errhandler;
 pub mod errhandler_calls;
 pub mod error_code;
+mod extension;
 pub mod file;
 pub mod group;
 pub mod info;

@@ -1,11 +1,20 @@
 //! Fortran's `MPI_IN_PLACE` and its like: variables that are recognised by their addresses.
 //!
-//! `mpif.h` and the `mpi` module keep them in common blocks, and `mpi_f08` in module variables. An executable has its
-//! own copies of both, to which the dynamic linker binds the names here.
+//! `mpif.h` and the `mpi` module keep them in common blocks, and `mpi_f08` in module variables. The dynamic linker binds
+//! the names here to the first copy that it finds, usually the executable's. `fortran::copies` knows the others.
 #![cfg_attr(not(feature = "fortran"), allow(dead_code))]
 
-/// The address in `mpif.h` and the `mpi` module, and that in `mpi_f08`.
-pub type Sentinel = [*const u8; 2];
+/// A position in a common block or a module variable.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub variable: &'static str,
+    pub offset: usize,
+    /// In the copy to which this library is bound.
+    pub address: *const u8,
+}
+
+/// The place in `mpif.h` and the `mpi` module, and that in `mpi_f08`.
+pub type Sentinel = [Place; 2];
 
 /// Each variable is given with its size in bytes, which must be the one that programs were compiled with.
 macro_rules! variables {
@@ -16,21 +25,40 @@ macro_rules! variables {
     )*};
 }
 
+macro_rules! place {
+    ($variable:ident + $offset:literal) => {
+        super::Place {
+            variable: stringify!($variable),
+            offset: $offset,
+            address: (&raw const $variable).cast::<u8>().wrapping_add($offset),
+        }
+    };
+}
+
 macro_rules! sentinels {
-    ($($name:ident = $block:ident + $offset:literal, $variable:ident;)*) => {$(
-        pub const $name: super::Sentinel = [(&raw const $block).cast::<u8>().wrapping_add($offset), (&raw const $variable).cast()];
-    )*};
+    ($($name:ident = $block:ident + $offset:literal, $variable:ident;)*) => {
+        $(pub const $name: super::Sentinel = [place!($block + $offset), place!($variable + 0)];)*
+        pub const ALL: &[super::Sentinel] = &[$($name),*];
+    };
 }
 
 #[cfg(abi = "standard")]
+#[allow(non_upper_case_globals)]
 mod addresses {
     /// As aligned as any compiler makes a common block, or the linker warns.
     #[repr(C, align(64))]
     struct Block([u8; 128]);
 
+    // An executable exports its block only under a name that a library has too. Compiler flags choose among these.
     #[unsafe(no_mangle)]
-    #[allow(non_upper_case_globals)]
     static mut tutti_sentinels_: Block = Block([0; 128]);
+    #[unsafe(no_mangle)]
+    static mut tutti_sentinels__: Block = Block([0; 128]);
+    #[unsafe(no_mangle)]
+    static mut tutti_sentinels: Block = Block([0; 128]);
+
+    /// The size of the block with `MPI_STATUS_IGNORE` where default integers have 8 bytes.
+    pub const WIDE_STATUS_BLOCK: usize = 216;
 
     variables! {
         __mpi_f08_MOD_mpi_status_ignore[32] __mpi_f08_MOD_mpi_statuses_ignore[32] __mpi_f08_MOD_mpi_bottom[4]
@@ -56,6 +84,9 @@ mod addresses {
 
 #[cfg(abi = "mpich")]
 mod addresses {
+    /// The size of the block with `MPI_STATUS_IGNORE` where default integers have 8 bytes.
+    pub const WIDE_STATUS_BLOCK: usize = 56;
+
     variables! {
         mpipriv1_[28] mpipriv2_[24] mpiprivc_[2] mpifcmb5_[4] mpifcmb9_[4] mpifcmba_[4]
         MPIR_F08_MPI_STATUS_IGNORE_OBJ[20] MPIR_F08_MPI_STATUSES_IGNORE_OBJ[20] MPIR_F08_MPI_BOTTOM[4]
@@ -88,6 +119,9 @@ mod addresses {
         };
     }
 
+    /// The size of the block with `MPI_STATUS_IGNORE` where default integers have 8 bytes.
+    pub const WIDE_STATUS_BLOCK: usize = 48;
+
     blocks! {
         STATUS_IGNORE = mpi_fortran_status_ignore_[24];
         STATUSES_IGNORE = mpi_fortran_statuses_ignore_[24];
@@ -104,23 +138,24 @@ mod addresses {
 
 pub use addresses::*;
 
-#[inline]
-pub fn is<T>(sentinel: Sentinel, address: *const T) -> bool {
-    sentinel[0] == address.cast() || sentinel[1] == address.cast()
+/// Whether this is the address of the sentinel in the copy to which this library is bound.
+#[inline(always)]
+pub fn is_bound<T>(sentinel: &Sentinel, address: *const T) -> bool {
+    sentinel[0].address == address.cast() || sentinel[1].address == address.cast()
 }
 
-/// Whether this is one of Fortran's ways to ignore statuses.
+/// Whether this is an address that the variables below give to C.
 #[inline]
 pub fn ignores_status<T>(address: *const T) -> bool {
-    is(STATUS_IGNORE, address) || is(STATUSES_IGNORE, address)
+    is_bound(&STATUS_IGNORE, address) || is_bound(&STATUSES_IGNORE, address)
 }
 
-// How C recognises those.
+// How C recognises Fortran's ways to ignore statuses.
 #[unsafe(no_mangle)]
-static mut MPI_F_STATUS_IGNORE: *const u8 = STATUS_IGNORE[0];
+static mut MPI_F_STATUS_IGNORE: *const u8 = STATUS_IGNORE[0].address;
 #[unsafe(no_mangle)]
-static mut MPI_F_STATUSES_IGNORE: *const u8 = STATUSES_IGNORE[0];
+static mut MPI_F_STATUSES_IGNORE: *const u8 = STATUSES_IGNORE[0].address;
 #[unsafe(no_mangle)]
-static mut MPI_F08_STATUS_IGNORE: *const u8 = STATUS_IGNORE[1];
+static mut MPI_F08_STATUS_IGNORE: *const u8 = STATUS_IGNORE[1].address;
 #[unsafe(no_mangle)]
-static mut MPI_F08_STATUSES_IGNORE: *const u8 = STATUSES_IGNORE[1];
+static mut MPI_F08_STATUSES_IGNORE: *const u8 = STATUSES_IGNORE[1].address;

@@ -28,6 +28,12 @@ const FORTRAN: Language = Language {
 /// Options with which a compiler stops before linking.
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
+/// The options of gfortran, flang and Intel's compilers that give default integers 8 bytes.
+const WIDE_INTEGERS: [&str; 3] = ["-fdefault-integer-8", "-finteger-4-integer-8", "-i8"];
+
+/// Since version 10, gfortran needs this for a file that passes buffers of two types to one call of `mpif.h`.
+const ALLOW_MISMATCH: &str = "-fallow-argument-mismatch";
+
 struct Invocation {
     compiler: Vec<OsString>,
     arguments: Vec<OsString>,
@@ -56,6 +62,26 @@ impl Invocation {
         Self { compiler: compiler.split_whitespace().map(OsString::from).collect(), arguments, query }
     }
 
+    /// What Fortran needs beyond the include directory.
+    fn fortran_options(&self) -> Result<Option<OsString>, String> {
+        let words = || self.compiler.iter().chain(&self.arguments);
+        for option in WIDE_INTEGERS {
+            let negation = option.replacen("-f", "-fno-", 1);
+            if words().rfind(|word| *word == option || **word == *negation).is_some_and(|word| word == option) {
+                return Err(format!(
+                    "{option} gives default integers 8 bytes, but those of MPI's calls and of MPI_INTEGER have 4; \
+                     compile without it, and declare long integers as INTEGER(KIND=8)"
+                ));
+            }
+        }
+        // Other compilers, and older versions, fail on the option or warn of it.
+        let trial = Command::new(&self.compiler[0])
+            .args(&self.compiler[1..])
+            .args([ALLOW_MISMATCH, "-fsyntax-only", "-ffree-form", "-x", "f95", "/dev/null"])
+            .output();
+        Ok(trial.is_ok_and(|trial| trial.status.success() && trial.stderr.is_empty()).then(|| ALLOW_MISMATCH.into()))
+    }
+
     fn links(&self) -> bool {
         let is_version_query = self.query.is_none() && self.arguments.iter().all(|word| word == "-v");
         !is_version_query && !self.arguments.iter().any(|word| NO_LINK.iter().any(|option| word == option))
@@ -81,8 +107,14 @@ fn run() -> Result<(), String> {
         _ => &C,
     };
     let invocation = Invocation::parse(language, env::args_os().skip(1));
+    if invocation.compiler.is_empty() {
+        return Err("the compiler's name is blank".into());
+    }
     let (include, lib) = (prefix.join("include"), prefix.join("lib"));
-    let compile = vec![joined("-I", &include)];
+    let mut compile = vec![joined("-I", &include)];
+    if language.compiler == FORTRAN.compiler {
+        compile.extend(invocation.fortran_options()?);
+    }
     let link = vec![joined("-L", &lib), joined("-Wl,-rpath,", &lib), "-lmpi_abi".into()];
     let command = |links: bool| {
         [&invocation.compiler[..], &compile, &invocation.arguments, if links { &link } else { &[] }].concat()

@@ -1,8 +1,8 @@
 //! Fortran's arguments as C wants them, other than strings. The structs write results back when they are dropped.
 
-use super::Ref;
+use super::{Ref, copies};
 use crate::abi::prelude::*;
-use crate::abi::sentinel::{self, Sentinel};
+use crate::abi::sentinel;
 use smallvec::SmallVec;
 use std::ptr::null_mut;
 use tutti::comm::Comm;
@@ -41,27 +41,25 @@ pub unsafe fn length<N: Int>(argument: Ref) -> usize {
     unsafe { value::<N>(argument) }.wide().max(0) as usize
 }
 
-#[inline(always)]
-fn translated(address: Ref, meanings: &[(Sentinel, Ref)]) -> Ref {
-    meanings.iter().find(|meaning| sentinel::is(meaning.0, address)).map_or(address, |meaning| meaning.1)
-}
-
 pub fn buffer(address: Ref) -> Ref {
     use sentinel::{BOTTOM, BUFFER_AUTOMATIC, IN_PLACE};
-    translated(address, &[(IN_PLACE, MPI_IN_PLACE), (BOTTOM, MPI_BOTTOM), (BUFFER_AUTOMATIC, MPI_BUFFER_AUTOMATIC)])
+    copies::which(&[IN_PLACE, BOTTOM, BUFFER_AUTOMATIC], address)
+        .map_or(address, |found| [MPI_IN_PLACE, MPI_BOTTOM, MPI_BUFFER_AUTOMATIC][found])
 }
 
 pub fn status(address: Ref) -> *mut MPI_Status {
-    if sentinel::ignores_status(address) { MPI_STATUS_IGNORE } else { address.cast() }
+    use sentinel::{STATUS_IGNORE, STATUSES_IGNORE};
+    copies::which(&[STATUS_IGNORE, STATUSES_IGNORE], address).map_or(address.cast(), |_| MPI_STATUS_IGNORE)
 }
 
 pub fn weights(address: Ref) -> *mut c_int {
     use sentinel::{UNWEIGHTED, WEIGHTS_EMPTY};
-    translated(address, &[(UNWEIGHTED, MPI_UNWEIGHTED.cast()), (WEIGHTS_EMPTY, MPI_WEIGHTS_EMPTY.cast())]).cast()
+    copies::which(&[UNWEIGHTED, WEIGHTS_EMPTY], address)
+        .map_or(address.cast(), |found| [MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY][found])
 }
 
 pub fn errcodes(address: Ref) -> *mut c_int {
-    translated(address, &[(sentinel::ERRCODES_IGNORE, null_mut())]).cast()
+    copies::which(&[sentinel::ERRCODES_IGNORE], address).map_or(address.cast(), |_| null_mut())
 }
 
 /// A handle that the call sets.
@@ -139,8 +137,9 @@ unsafe fn ask(comm: Ref, question: impl FnOnce(&Comm) -> Option<usize>) -> usize
 
 /// How many ranks a collective exchanges the blocks of `data` with.
 pub unsafe fn peers(comm: Ref, data: Ref) -> usize {
+    let is_given = buffer(data) != MPI_IN_PLACE;
     // SAFETY: the argument is a handle.
-    unsafe { ask(comm, |comm| (buffer(data) != MPI_IN_PLACE).then(|| comm.channel().peers().len())) }
+    unsafe { ask(comm, |comm| is_given.then(|| comm.channel().peers().len())) }
 }
 
 pub unsafe fn sources(comm: Ref) -> usize {
@@ -210,7 +209,7 @@ impl Drop for Detached {
         // SAFETY: the argument is a pointer.
         unsafe {
             if value::<Ref>(self.0) == MPI_BUFFER_AUTOMATIC {
-                set(self.0, sentinel::BUFFER_AUTOMATIC[1]);
+                set(self.0, sentinel::BUFFER_AUTOMATIC[1].address);
             }
         }
     }

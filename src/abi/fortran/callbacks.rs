@@ -2,10 +2,13 @@
 
 use super::Ref;
 use super::argument::{Changed, value};
+use super::names::spellings;
 use super::text::Text;
 use crate::abi::errhandler::Language;
 use crate::abi::prelude::*;
 use crate::abi::{errhandler_calls, op};
+use std::cell::Cell;
+use std::ffi::CString;
 use std::mem::transmute;
 
 pub unsafe fn create_errhandler<H: Handle>(name: &'static str, function: Ref, errhandler: Ref) -> c_int {
@@ -33,8 +36,26 @@ struct Generalised {
     query: unsafe extern "C" fn(Ref, *mut MPI_Status, &mut c_int),
     free: unsafe extern "C" fn(Ref, &mut c_int),
     cancel: unsafe extern "C" fn(Ref, &c_int, &mut c_int),
-    /// The program's own variable: programs rely on their callbacks changing it.
-    state: Ref,
+    /// The program's own variable.
+    variable: *mut MPI_Aint,
+    /// Its value at the start, under the standard ABI. MPICH and Open MPI keep only the address.
+    value: Option<Cell<MPI_Aint>>,
+}
+
+impl Generalised {
+    /// Calls a procedure with `extra_state` and `ierror`.
+    fn call(&self, procedure: impl FnOnce(Ref, &mut c_int)) -> c_int {
+        let Some(value) = &self.value else { return code_of(|ierror| procedure(self.variable.cast(), ierror)) };
+        let before = value.get();
+        let code = code_of(|ierror| procedure(value.as_ptr().cast(), ierror));
+        // SAFETY: a program whose callback changes the state relies on seeing that, and so keeps its variable.
+        unsafe {
+            if value.get() != before && self.variable.read() == before {
+                self.variable.write(value.get());
+            }
+        }
+        code
+    }
 }
 
 fn code_of(procedure: impl FnOnce(&mut c_int)) -> c_int {
@@ -44,23 +65,27 @@ fn code_of(procedure: impl FnOnce(&mut c_int)) -> c_int {
 }
 
 unsafe extern "C" fn query_request(request: Ref, status: *mut MPI_Status) -> c_int {
-    let request = request.cast::<Generalised>();
     // SAFETY: the state lives until `free_request`.
-    code_of(|ierror| unsafe { ((*request).query)((*request).state, status, ierror) })
+    unsafe {
+        let request = &*request.cast::<Generalised>();
+        request.call(|state, ierror| (request.query)(state, status, ierror))
+    }
 }
 
 unsafe extern "C" fn cancel_request(request: Ref, complete: c_int) -> c_int {
-    let request = request.cast::<Generalised>();
     // SAFETY: the state lives until `free_request`.
-    code_of(|ierror| unsafe { ((*request).cancel)((*request).state, &(complete != 0).into(), ierror) })
+    unsafe {
+        let request = &*request.cast::<Generalised>();
+        request.call(|state, ierror| (request.cancel)(state, &(complete != 0).into(), ierror))
+    }
 }
 
 unsafe extern "C" fn free_request(request: Ref) -> c_int {
     // SAFETY: this is the last callback, and the state came from a box.
-    code_of(|ierror| unsafe {
+    unsafe {
         let request = Box::from_raw(request.cast::<Generalised>());
-        (request.free)(request.state, ierror)
-    })
+        request.call(|state, ierror| (request.free)(state, ierror))
+    }
 }
 
 #[allow(clippy::missing_transmute_annotations, reason = "the fields give the types")]
@@ -68,7 +93,8 @@ pub unsafe fn start_request(_name: &str, query: Ref, free: Ref, cancel: Ref, sta
     // SAFETY: the arguments are three procedures, an integer and a handle.
     unsafe {
         let (query, free, cancel) = (transmute(query), transmute(free), transmute(cancel));
-        let state = Box::into_raw(Box::new(Generalised { query, free, cancel, state }));
+        let value = cfg!(abi = "standard").then(|| Cell::new(value(state)));
+        let state = Box::into_raw(Box::new(Generalised { query, free, cancel, variable: state.cast(), value }));
         let (query, free, cancel) = (Some(query_request as _), Some(free_request as _), Some(cancel_request as _));
         super::wrappers::MPI_Grequest_start(query, free, cancel, state.cast(), Changed::out(request).c())
     }
@@ -118,13 +144,14 @@ type Register<N> = unsafe extern "C-unwind" fn(
 /// Whether a procedure is `MPI_CONVERSION_FN_NULL`. An executable may know it by an address of its own.
 fn is_no_conversion(procedure: Ref) -> bool {
     let names = [
-        c"mpi_conversion_fn_null_",
-        c"mpi_conversion_fn_null_c_",
-        c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null",
-        c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c",
+        "mpi_conversion_fn_null_",
+        "mpi_conversion_fn_null_c_",
+        "__mpi_f08_callbacks_MOD_mpi_conversion_fn_null",
+        "__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c",
     ];
+    let mut symbols = names.into_iter().flat_map(spellings).flat_map(CString::new);
     // SAFETY: the names are C strings.
-    names.iter().any(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } == procedure)
+    symbols.any(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } == procedure)
 }
 
 #[allow(clippy::missing_transmute_annotations, reason = "the field gives the type")]

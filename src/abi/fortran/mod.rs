@@ -9,10 +9,15 @@
 #[macro_use]
 mod names;
 
+mod address;
 mod argument;
 mod attributes;
 mod callbacks;
+mod clock;
+mod copies;
 mod module_symbols;
+#[cfg(abi = "mpich")]
+mod mpich;
 #[cfg(not(abi = "openmpi"))]
 mod section;
 mod special;

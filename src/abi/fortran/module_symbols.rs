@@ -57,14 +57,14 @@ const fn type_hash(name: &str) -> u32 {
 }
 
 macro_rules! derived_type {
-    ($module:literal, $name:literal, $integers:expr) => {
+    ($module:literal, $name:expr, $integers:expr) => {
         const _: () = {
             type Value = [c_int; $integers];
-            #[unsafe(export_name = concat!("__", $module, "_MOD___def_init_", $module, "_Mpi_", $name))]
+            #[unsafe(export_name = concat!("__", $module, "_MOD___def_init_", $module, "_", $name))]
             static INITIAL: Value = [0; $integers];
-            #[unsafe(export_name = concat!("__", $module, "_MOD___vtab_", $module, "_Mpi_", $name))]
+            #[unsafe(export_name = concat!("__", $module, "_MOD___vtab_", $module, "_", $name))]
             static mut VTAB: Vtab<Value> = Vtab {
-                hash: type_hash(concat!($module, "_Mpi_", $name)),
+                hash: type_hash(concat!($module, "_", $name)),
                 size: size_of::<Value>(),
                 parent: 0,
                 initial: &INITIAL,
@@ -72,7 +72,7 @@ macro_rules! derived_type {
                 finalise: 0,
                 deallocate: 0,
             };
-    export!(assign::<Value>: concat!("__", $module, "_MOD___copy_", $module, "_Mpi_", $name));
+    export!(assign::<Value>: concat!("__", $module, "_MOD___copy_", $module, "_", $name));
         };
     };
 }
@@ -88,7 +88,7 @@ macro_rules! for_handles {
 
 macro_rules! handle_type {
     (($module:literal), $kind:literal) => {
-        derived_type!($module, $kind, 1);
+        derived_type!($module, concat!("Mpi_", $kind), 1);
     };
 }
 
@@ -96,7 +96,7 @@ macro_rules! handle_type {
 macro_rules! types {
     ($($module:literal)*) => {$(
         for_handles!(handle_type($module));
-        derived_type!($module, "status", MPI_F_STATUS_SIZE as usize);
+        derived_type!($module, "Mpi_status", MPI_F_STATUS_SIZE as usize);
     )*};
 }
 
@@ -122,8 +122,10 @@ mod names {
     use super::*;
 
     types!("mpi_f08_types");
+    for_handles!(comparisons("tutti_", "_eq", "_ne"));
     for_handles!(comparisons("tutti_", "_eq_", "_ne_"));
-    sizes!("tutti_sizeof_" ["_"] size_of_element:
+    for_handles!(comparisons("tutti_", "_eq__", "_ne__"));
+    sizes!("tutti_sizeof_" ["" "_" "__"] size_of_element:
         "character" "logical1" "logical2" "logical4" "logical8" "integer1" "integer2" "integer4" "integer8" "integer16"
         "real4" "real8" "real16" "complex4" "complex8" "complex16";
     );
@@ -139,6 +141,12 @@ mod names {
     for_handles!(comparisons("__mpi_f08_types_MOD_mpi_", "_eq", "_neq"));
     for_handles!(comparisons("__mpi_f08_types_MOD_mpi_", "_f08_eq_f", "_f08_neq_f"));
     for_handles!(comparisons("__mpi_f08_types_MOD_mpi_", "_f_eq_f08", "_f_neq_f08"));
+    derived_type!("mpi_f08_types", "Mpix_stream", 1);
+    derived_type!("mpi_constants", "Mpix_stream", 1);
+    comparisons!(("__mpi_constants_MOD_", "eq", "neq"), "stream");
+    comparisons!(("__mpi_f08_types_MOD_mpix_", "_eq", "_neq"), "stream");
+    comparisons!(("__mpi_f08_types_MOD_mpix_", "_f08_eq_f", "_f08_neq_f"), "stream");
+    comparisons!(("__mpi_f08_types_MOD_mpix_", "_f_eq_f08", "_f_neq_f08"), "stream");
     export!(mpi_status_f2f08: "__mpi_f08_types_MOD_mpi_status_f2f08", "__mpi_f08_types_MOD_pmpi_status_f2f08");
     export!(mpi_status_f082f: "__mpi_f08_types_MOD_mpi_status_f082f", "__mpi_f08_types_MOD_pmpi_status_f082f");
     sizes!("__mpi_f08_types_MOD_mpi_sizeof_" [""] size_of_element:

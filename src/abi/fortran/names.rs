@@ -1,8 +1,9 @@
-//! The macros with which the generated file defines wrappers and names them.
+//! The symbols of Fortran's names, and the macros with which the generated file defines wrappers and names them.
 
 /// Defines a wrapper that evaluates a call. Temporaries in it write their results back as they are dropped.
 macro_rules! wrapper {
     ($name:ident($($argument:ident)*; $($length:ident)*) $(-> $result:ty)? = $call:expr) => {
+        #[allow(improper_ctypes_definitions, reason = "see `clock`")]
         pub(super) unsafe extern "C-unwind" fn $name($($argument: Ref,)* $($length: usize,)*) $(-> $result)? {
             // SAFETY: the calling program vouches for its arguments.
             unsafe { $call }
@@ -35,12 +36,22 @@ macro_rules! classic_names {
     )*};
 }
 
-/// Exports functions under their specific names in `mpi_f08`, which are given without the leading `mpi`.
+/// Exports a function as an external procedure that a module declares. Tutti's own modules also serve programs that are
+/// compiled with `-fno-underscoring` or `-fsecond-underscore`, which do not link with a vendor's library.
+macro_rules! external {
+    ($target:path: $($name:expr),*) => {
+        $crate::abi::alias::export!($target: $(concat!($name, "_")),*);
+        #[cfg(abi = "standard")]
+        $crate::abi::alias::export!($target: $($name, concat!($name, "__")),*);
+    };
+}
+
+/// Exports functions under their specific names in `mpi_f08`, which are given as `mpi` or `mpix`, and the rest.
 macro_rules! f08_names {
-    ($($target:ident $name:literal)*) => {$(
-        $crate::abi::alias::export!($target: concat!("mpi", $name, "_"), concat!("pmpi", $name, "_"));
+    ($($target:ident $prefix:literal $name:literal)*) => {$(
+        external!($target: concat!($prefix, $name), concat!("p", $prefix, $name));
         #[cfg(abi = "mpich")]
-        $crate::abi::alias::export!($target: concat!("pmpir", $name, "_"));
+        $crate::abi::alias::export!($target: concat!("p", $prefix, "r", $name, "_"));
     )*};
 }
 
@@ -57,4 +68,12 @@ macro_rules! handle_variables {
             static BOUND: u32 = VALUE;
         };
     )*};
+}
+
+/// The symbols that compilers and their flags make of an external name, which is given as gfortran's default has it.
+pub fn spellings(name: &str) -> Vec<String> {
+    match name.strip_suffix('_') {
+        Some(stem) => vec![name.into(), format!("{name}_"), stem.into(), stem.to_uppercase()],
+        None => vec![name.into()],
+    }
 }

@@ -1,42 +1,37 @@
 //! Calls that exist only in Fortran, and the removed ones, whose displacements are default integers there.
 
-use super::Ref;
-use super::argument::{Changed, Handles, buffer, finish, handle, length, set, value};
+use super::argument::{Changed, Handles, buffer, finish, handle, length, value};
 use super::wrappers::*;
+use super::{Ref, address};
 use crate::abi::prelude::*;
 
 /// Being called with the buffer is all that it takes: the compiler must assume that it changed.
 extern "C" fn f_sync_reg() {}
 
 classic_names!(f_sync_reg, "mpi_f_sync_reg" "MPI_F_SYNC_REG");
-f08_names!(f_sync_reg "_f_sync_reg_f08" f_sync_reg "_f_sync_reg_f08ts");
+f08_names!(f_sync_reg "mpi" "_f_sync_reg_f08" f_sync_reg "mpi" "_f_sync_reg_f08ts");
 
-/// The low half of an address is enough for the distances between the fields of one variable.
-unsafe extern "C" fn address(location: Ref, address: Ref, ierror: Ref) {
-    // SAFETY: the results are integers.
-    unsafe {
-        set(address, buffer(location) as c_int);
-        finish(ierror, MPI_SUCCESS);
-    }
-}
+wrapper!(short_address(location to ierror;) = {
+    finish(ierror, answer("MPI_Address", to.cast(), || Ok(address::shortened(buffer(location) as MPI_Aint))))
+});
 
-unsafe fn widened(displacements: Ref, count: Ref) -> Vec<MPI_Aint> {
+unsafe fn widened(displacements: Ref, count: usize) -> Vec<MPI_Aint> {
     // SAFETY: the array has `count` integers.
-    unsafe { (0..length::<c_int>(count)).map(|item| *displacements.cast::<c_int>().add(item) as MPI_Aint).collect() }
+    address::widened(&(0..count).map(|item| unsafe { *displacements.cast::<c_int>().add(item) }).collect::<Vec<_>>())
 }
 
 wrapper!(type_hvector(count block stride old new ierror;) = {
-    let stride = value::<c_int>(stride) as MPI_Aint;
+    let stride = widened(stride, 1)[0];
     finish(ierror, MPI_Type_create_hvector(value(count), value(block), stride, handle(old), Changed::out(new).c()))
 });
 
 wrapper!(type_hindexed(count blocks displacements old new ierror;) = {
-    let (displacements, mut new) = (widened(displacements, count), Changed::out(new));
+    let (displacements, mut new) = (widened(displacements, length::<c_int>(count)), Changed::out(new));
     finish(ierror, MPI_Type_create_hindexed(value(count), blocks.cast(), displacements.as_ptr(), handle(old), new.c()))
 });
 
 wrapper!(type_struct(count blocks displacements types new ierror;) = {
-    let (displacements, mut new) = (widened(displacements, count), Changed::out(new));
+    let (displacements, mut new) = (widened(displacements, length::<c_int>(count)), Changed::out(new));
     let mut types = Handles::new(types, || displacements.len());
     finish(ierror, MPI_Type_create_struct(value(count), blocks.cast(), displacements.as_ptr(), types.c(), new.c()))
 });
@@ -58,7 +53,7 @@ wrapper!(type_lb(of to ierror;) = finish(ierror, bound("MPI_Type_lb", of, to, |o
 wrapper!(type_ub(of to ierror;) = finish(ierror, bound("MPI_Type_ub", of, to, |of| of.ub())));
 
 classic_names! {
-    address, "mpi_address" "MPI_ADDRESS"
+    short_address, "mpi_address" "MPI_ADDRESS"
     type_hvector, "mpi_type_hvector" "MPI_TYPE_HVECTOR"
     type_hindexed, "mpi_type_hindexed" "MPI_TYPE_HINDEXED"
     type_struct, "mpi_type_struct" "MPI_TYPE_STRUCT"

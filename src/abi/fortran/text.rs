@@ -1,6 +1,6 @@
 //! Fortran's strings, which are padded with blanks, as C's, which are terminated.
 
-use super::Ref;
+use super::{Ref, copies};
 use crate::abi::prelude::*;
 use crate::abi::sentinel;
 use std::ptr::null_mut;
@@ -133,7 +133,7 @@ pub unsafe fn commands(array: Ref, length: usize, count: usize) -> Words {
 
 /// The arguments of command number `command` of `count`: a row of the array, up to a blank string.
 pub unsafe fn arguments(array: Ref, length: usize, command: usize, count: usize) -> Words {
-    let is_given = count > 0 && !sentinel::is(sentinel::ARGV_NULL, array) && !sentinel::is(sentinel::ARGVS_NULL, array);
+    let is_given = count > 0 && copies::which(&[sentinel::ARGV_NULL, sentinel::ARGVS_NULL], array).is_none();
     // SAFETY: each row ends with a blank string.
     let row = is_given.then(|| unsafe { strings(array, length, command, count) });
     List::of(row.into_iter().flatten().take_while(|word| !word.is_blank()), Text::c)
