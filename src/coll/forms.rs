@@ -20,8 +20,14 @@ pub trait Collective {
     fn persistent(self, team: &Rc<Team>) -> Request;
 }
 
-fn block_on_messages(collective: &(impl Perform + Shortcut), team: &Team) -> Result<()> {
-    let call = Call::new(team.next_tag(true), true);
+fn call_for<C: Shortcut>(tag: Tag, blocking: bool) -> Call {
+    let mut call = Call::new(tag, blocking);
+    call.forgives_spare_room = C::FOLLOWS_ROOT && selection::forgives_spare_room();
+    call
+}
+
+fn block_on_messages<C: Perform + Shortcut>(collective: &C, team: &Team) -> Result<()> {
+    let call = call_for::<C>(team.next_tag(true), true);
     // A lone rank sends no message that would show it.
     team.channel().require_unrevoked()?;
     // SAFETY: the call ends before we return.
@@ -44,10 +50,10 @@ fn start<C: Perform + Shortcut + 'static>(collective: impl Borrow<C> + 'static, 
 
 /// A future that owns all it needs. An `async fn` would hold its arguments twice.
 #[expect(clippy::manual_async_fn)]
-fn detached<C: Perform>(collective: impl Borrow<C>, team: Rc<Team>, tag: Tag) -> impl Future<Output = Result<Status>> {
+fn detached<C: Perform + Shortcut>(collective: impl Borrow<C>, team: Rc<Team>, tag: Tag) -> impl Future<Output = Result<Status>> {
     async move {
         team.channel().require_unrevoked()?;
-        let call = Call::new(tag, false);
+        let call = call_for::<C>(tag, false);
         collective.borrow().perform(call.on(&*team)).await?;
         call.outcome().map(|()| Status::EMPTY)
     }
@@ -93,6 +99,9 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline]
             fn run(&self, team: &Team) -> Result<()> {
+                if let Some(result) = self.follow_root(team) {
+                    return result;
+                }
                 match self.either_way(team) {
                     Some((kind, bytes)) => race::race(team, kind, bytes, &|way| self.run_by(way, team)),
                     None => self.run_by(Way::Slots, team),

@@ -6,6 +6,7 @@ use crate::runtime::settings;
 use crate::{bail, error};
 use Algorithm::*;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The collectives that have more than one algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,6 +187,17 @@ fn from_settings() -> Result<Selection> {
     let settings = settings::get();
     Selection::parse(settings.coll.as_deref().unwrap_or_default(), settings.reproducible)
         .map_err(|error| error.context("TUTTI_COLL"))
+}
+
+static FORGIVES_SPARE_ROOM: AtomicBool = AtomicBool::new(false);
+
+/// Lets a broadcast or scatter send less than its receivers have room for, as Open MPI does.
+pub fn forgive_spare_room() {
+    FORGIVES_SPARE_ROOM.store(true, Relaxed);
+}
+
+pub fn forgives_spare_room() -> bool {
+    FORGIVES_SPARE_ROOM.load(Relaxed)
 }
 
 /// Fails if `TUTTI_COLL` cannot be understood.

@@ -1,5 +1,6 @@
 //! The paths that a collective tries before its general algorithm.
 
+use super::blocks::staging;
 use super::direct::Role;
 use super::express::ShortAllreduce;
 use super::selection::Kind;
@@ -10,6 +11,14 @@ use crate::pml::Rank;
 
 pub trait Shortcut {
     const IS_BARRIER: bool = false;
+    /// Whether all data comes from the root, so that the root's length is the call's.
+    const FOLLOWS_ROOT: bool = false;
+
+    /// Makes the whole of a blocking call, if the root has begun it on the slots with another length than ours.
+    #[inline]
+    fn follow_root(&self, _team: &Team) -> Option<Result<()>> {
+        None
+    }
 
     /// Makes the whole of a blocking call, or returns `None`, on all ranks alike, to have it made over messages.
     #[inline]
@@ -53,7 +62,28 @@ impl Shortcut for Barrier {
     }
 }
 
+/// Takes part through a stand-in of the root's length, so that the ranks go the same way and stay in step.
+#[inline]
+fn follow<C: Collective>(
+    team: &Team, kind: Kind, root: Root, own: &Buffer, with: impl FnOnce(Buffer) -> C,
+) -> Option<Result<()>> {
+    let sent = direct::root_length(team, kind, rank_of(root)?).map(|sent| sent.filter(|&sent| sent != own.bytes()));
+    Some(sent.transpose()?.and_then(|sent| {
+        let stand_in = staging(sent)?;
+        with(stand_in.clone()).run(team)?;
+        own.copy_range(0, &stand_in, 0, sent.min(own.bytes()));
+        direct::fits(sent, own.bytes())
+    }))
+}
+
 impl Shortcut for Bcast {
+    const FOLLOWS_ROOT: bool = true;
+
+    #[inline]
+    fn follow_root(&self, team: &Team) -> Option<Result<()>> {
+        follow(team, Kind::Bcast, self.root, &self.data, |data| Bcast { data, root: self.root })
+    }
+
     #[inline]
     fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
         if_long(Kind::Bcast, self.data.bytes())
@@ -152,6 +182,14 @@ impl Shortcut for Gather {
 }
 
 impl Shortcut for Scatter {
+    const FOLLOWS_ROOT: bool = true;
+
+    #[inline]
+    fn follow_root(&self, team: &Team) -> Option<Result<()>> {
+        let with = |recv| Scatter { send: None, recv: Some(recv), root: self.root, even: true };
+        follow(team, Kind::Scatter, self.root, self.recv.as_ref().filter(|_| self.even)?, with)
+    }
+
     #[inline]
     fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
         if_long(Kind::Scatter, rooted(&self.recv, &self.send, self.root, self.even)?.1)

@@ -53,11 +53,15 @@ pub struct Call {
     mismatch: OnceCell<Error>,
     /// Set on a barrier that all ranks are known to have begun. It then starts its transfers, and waits for none.
     pub is_released: Cell<bool>,
+    /// Whether the root of this broadcast or scatter may send less than there is room for.
+    pub forgives_spare_room: bool,
+    /// The root's length in such a broadcast, once it has turned out shorter.
+    shortened: Cell<Option<usize>>,
 }
 
 impl Call {
     pub fn new(tag: Tag, blocking: bool) -> Self {
-        Self { tag, blocking, mismatch: OnceCell::new(), is_released: Cell::new(false) }
+        Self { tag, blocking, mismatch: OnceCell::new(), is_released: Cell::new(false), forgives_spare_room: false, shortened: Cell::new(None) }
     }
 
     pub fn on<'a, N>(&'a self, network: &'a N) -> Step<'a, N> {
@@ -71,7 +75,7 @@ impl Call {
     /// Holds a length error back until the call ends.
     fn defer(&self, result: Result<()>) -> Result<()> {
         match result {
-            Err(error) if error.class() == Class::Truncate => {
+            Err(error) if matches!(error.class(), Class::Truncate | Class::Count) => {
                 self.mismatch.get_or_init(|| error);
                 Ok(())
             }
@@ -162,6 +166,29 @@ impl<'a, N: Network> Step<'a, N> {
         self.expect(self.network.recv_awaited(from, self.call.tag, data), data, exact)
     }
 
+    pub fn forgives_spare_room(self) -> bool {
+        self.call.forgives_spare_room
+    }
+
+    /// Receives the data of a broadcast, and notes its length if that may be short. An empty message tells of an error.
+    pub async fn recv_broadcast(self, from: usize, data: &Buffer) -> Result<()> {
+        if !self.call.forgives_spare_room || data.contiguous().is_none() {
+            return self.recv_next(from, data, true).await;
+        }
+        let status = self.network.recv(from, self.call.tag, data).await.inspect(|status| self.note_length(status.bytes));
+        self.call.defer(status.and_then(|status| check_length(status.bytes, data.bytes().min(1))))
+    }
+
+    pub fn note_length(self, bytes: usize) {
+        self.call.shortened.set(Some(bytes).filter(|&bytes| bytes > 0 && self.call.forgives_spare_room));
+    }
+
+    /// The part of a broadcast's buffer that the root has filled, as far as is known.
+    pub fn filled(self, data: &Buffer) -> Buffer {
+        let shortened = self.call.shortened.get().filter(|&bytes| bytes < data.bytes());
+        shortened.and_then(|bytes| Some(data.as_bytes()?.slice(0, bytes))).unwrap_or_else(|| data.clone())
+    }
+
     fn expect(self, transfer: N::Transfer, data: &Buffer, exact: bool) -> Pending<'a, N> {
         Pending { transfer, least: if exact { data.bytes() } else { 0 }, call: self.call }
     }
@@ -179,6 +206,15 @@ impl<'a, N: Network> Step<'a, N> {
             in_flight.push(transfer(rank));
         }
         in_flight.finish().await
+    }
+
+    /// Holds back the length error of a stage on the slots, so that the other hosts hear of it and do not wait.
+    pub fn defer(self, result: Result<()>) -> Result<()> {
+        self.call.defer(result)
+    }
+
+    pub fn has_mismatch(self) -> bool {
+        self.call.mismatch.get().is_some()
     }
 
     /// A message to oneself.

@@ -22,8 +22,9 @@ impl Perform for Bcast {
 async fn binomial<N: Network>(step: Step<'_, N>, data: &Buffer, root: usize) -> Result<()> {
     let tree = Binomial::new(step.rank(), step.size(), root);
     if let Some(parent) = tree.parent() {
-        step.recv_next(parent, data, true).await?;
+        step.recv_broadcast(parent, data).await?;
     }
+    let data = &step.filled(data);
     InFlight::from_iter(tree.children().map(|(child, _)| step.send(child, data))).finish().await
 }
 

@@ -3,15 +3,23 @@
 //! Each costs the sum of its stages, which choose their own algorithms. Only leaders send between hosts.
 
 use super::prelude::*;
+use crate::coll::direct;
 use crate::coll::shortcuts::Shortcut;
+use crate::pml::Rank;
 
 /// Makes a call among the ranks of this host, through shared memory if it can.
 async fn on_host<N: Network>(step: Step<'_, N>, call: impl Perform + Shortcut) -> Result<()> {
     let local = step.among(&step.network.hosts().local);
     match local.blocking_team().and_then(|team| call.shortcut(team)) {
-        Some(result) => result,
+        Some(result) => step.defer(result),
         None => call.perform(local).await,
     }
+}
+
+/// A broadcast on this host. A root whose data may be bad sends none, which passes its error on.
+async fn spread<N: Network>(step: Step<'_, N>, data: &Buffer, root: usize) -> Result<()> {
+    let data = if step.has_mismatch() { Buffer::empty() } else { data.clone() };
+    on_host(step, Bcast { data, root: Root::at(root) }).await
 }
 
 /// Makes a call among the leaders, if this rank is one.
@@ -37,14 +45,21 @@ pub async fn barrier<N: Network>(step: Step<'_, N>) -> Result<()> {
 /// A broadcast between leaders and one on each host. If the root is no leader, its own host goes first.
 pub async fn bcast<N: Network>(step: Step<'_, N>, data: &Buffer, root: usize) -> Result<()> {
     let placement = &step.network.hosts().placement;
-    let from = |root| Bcast { data: data.clone(), root: Root::at(root) };
+    let from = |root| Bcast { data: step.filled(data), root: Root::at(root) };
+    let here = async |root| {
+        let local = step.among(&step.network.hosts().local);
+        if let Some(team) = local.blocking_team().filter(|_| step.forgives_spare_room()) {
+            direct::root_length(team, Kind::Bcast, Rank(root as u32))?.inspect(|&bytes| step.note_length(bytes));
+        }
+        spread(step, &step.filled(data), root).await
+    };
     let (home, index) = (placement.host_of(root), placement.index_on_host(root));
     if index > 0 && placement.host_of(step.rank()) == home {
-        on_host(step, from(index)).await?;
+        here(index).await?;
         between_hosts(step, from(home)).await
     } else {
         between_hosts(step, from(home)).await?;
-        on_host(step, from(0)).await
+        here(0).await
     }
 }
 
@@ -75,7 +90,7 @@ pub async fn allreduce<N: Network>(step: Step<'_, N>, operands: &Operands) -> Re
     let sum = is_leader(step).then(|| recv.clone());
     on_host(step, Reduce { send: operands.input().clone(), recv: sum, op: op.clone(), root }).await?;
     between_hosts(step, Allreduce(Operands { send: None, recv: recv.clone(), op: op.clone() })).await?;
-    on_host(step, Bcast { data: recv.clone(), root }).await
+    spread(step, recv, 0).await
 }
 
 /// A gather on each host, an allgather between leaders, and a broadcast on each host, of blocks packed by host.
@@ -94,7 +109,7 @@ pub async fn allgather<N: Network>(step: Step<'_, N>, recv: &Blocks) -> Result<(
     });
     on_host(step, Gather { send: Some(recv.block(step.rank())), recv: gathered, root, even }).await?;
     between_hosts(step, Allgather { send: None, recv: Blocks::Varied(by_host.clone()) }).await?;
-    on_host(step, Bcast { data: packed, root }).await?;
+    spread(step, &packed, 0).await?;
 
     for (host, ranks) in by_host.iter().zip(placement.by_host()) {
         for (block, &rank) in blocks_in(host, ranks).iter().zip(ranks) {

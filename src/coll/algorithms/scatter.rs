@@ -8,13 +8,14 @@ impl Perform for Scatter {
         let (Root::At(root), false) = (self.root, step.is_inter()) else {
             return linear(step, self).await;
         };
+        let exact = self.even && !step.forgives_spare_room();
         let each = self.send.as_ref().map_or(own, |send| send.block_bytes(0));
         match step.choose(Kind::Scatter, each, self.even) {
             Algorithm::Binomial => Box::pin(binomial(step, self, root.index(), each)).await?,
             _ => linear(step, self).await?,
         }
         match (&self.send, &self.recv) {
-            (Some(send), Some(recv)) => step.copy_block(&send.block(step.rank()), recv, self.even),
+            (Some(send), Some(recv)) => step.copy_block(&send.block(step.rank()), recv, exact),
             _ => Ok(()),
         }
     }
@@ -24,7 +25,7 @@ impl Perform for Scatter {
 async fn linear<N: Network>(step: Step<'_, N>, call: &Scatter) -> Result<()> {
     match (&call.send, &call.recv, call.root) {
         (Some(send), ..) => step.with_each_other_rank(|rank| step.send(rank, &send.block(rank))).await,
-        (None, Some(recv), Root::At(root)) => step.recv_next(root.index(), recv, call.even).await,
+        (None, Some(recv), Root::At(root)) => step.recv_next(root.index(), recv, call.even && !step.forgives_spare_room()).await,
         _ => Ok(()),
     }
 }

@@ -26,9 +26,12 @@ const MOST_RANKS_TO_ASK: usize = 64;
 pub struct Call<'a> {
     pub region: &'a mut Region,
     channel: &'a Channel,
+    pub kind: Kind,
     label: u64,
     /// Steps are counted from here.
-    first: u64,
+    pub first: u64,
+    /// Set once all steps are done, by a call that may still report an error.
+    pub is_complete: bool,
     /// The latest step in which we have posted or read.
     reached: u64,
 }
@@ -81,26 +84,24 @@ impl<'a> Call<'a> {
         region.calls = region.calls.wrapping_add(1);
         let label =
             (bytes as u64) << LENGTH_SHIFT | u64::from(region.calls) << NUMBER_SHIFT | (kind as u64) << KIND_SHIFT;
-        Call { region, channel, label, first, reached: 0 }
+        Call { region, channel, kind, label, first, is_complete: false, reached: 0 }
     }
 
+    /// `algorithm` gives `None` if it has left the slots as they were.
     #[inline(always)]
     pub fn make(mut self, algorithm: impl FnOnce(&mut Self) -> Option<Result<()>>) -> Option<Result<()>> {
-        let result = algorithm(&mut self)?;
-        if result.is_err() {
-            self.abandon();
+        let Some(result) = algorithm(&mut self) else {
+            self.region.calls = self.region.calls.wrapping_sub(1);
+            return None;
+        };
+        if let Err(error) = &result {
+            self.abandon(error);
         }
         if !self.region.geometry.crowded {
             // The line of our next post then crosses over while the program gets to its next call.
             copy::prepare_to_write(self.region.desks.inline(self.me(), self.region.next_step));
         }
         Some(result)
-    }
-
-    /// After an error, passes the steps that were begun. If the ranks are then out of step, labels show it.
-    #[cold]
-    fn abandon(&mut self) {
-        self.finish(self.reached);
     }
 
     #[inline(always)]
@@ -215,17 +216,25 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn label_of(&mut self, rank: usize, step: u64) -> Result<u64> {
         self.reached = self.reached.max(step);
-        let step = self.first + step;
+        let (step, number) = (self.first + step, (self.label >> NUMBER_SHIFT) as u8);
+        // A post of an earlier call is left over from a void one.
+        let is_current = move |label: &u64| number.wrapping_sub((label >> NUMBER_SHIFT) as u8).cast_signed() <= 0;
         loop {
-            if let Some(label) = self.region.desks.posted(rank, step) {
+            if let Some(label) = self.region.desks.posted(rank, step).filter(is_current) {
                 return Ok(label);
             }
             self.wait(
                 rank,
                 #[inline(always)]
-                |region| region.desks.posted(rank, step).is_some(),
+                |region| region.desks.posted(rank, step).filter(is_current).is_some(),
             )?;
         }
+    }
+
+    /// The length that `rank` gives, if it is in the same call.
+    pub fn length_of(&mut self, rank: usize) -> Result<Option<usize>> {
+        let label = self.label_of(rank, 0)? & !BYPASSED;
+        Ok((label as u16 == self.label as u16).then_some((label >> LENGTH_SHIFT) as usize))
     }
 
     /// Takes over the length that `rank` gave, so that the ranks stay in step. Returns it, and an error if it differs.
@@ -308,7 +317,7 @@ impl<'a> Call<'a> {
 
     /// Waits for something that `rank` brings about.
     #[inline(always)]
-    fn wait(&mut self, rank: usize, mut ready: impl FnMut(&mut Region) -> bool) -> Result<()> {
+    pub fn wait(&mut self, rank: usize, mut ready: impl FnMut(&mut Region) -> bool) -> Result<()> {
         if !self.region.geometry.crowded
             && pml::spin_until(
                 #[inline(always)]
@@ -344,7 +353,9 @@ impl<'a> Call<'a> {
             if self.region.alarms[me].is_set() {
                 self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
             }
-            if is_ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().map(Err) }
+            // Asked first, as the rank may post just before it leaves the call.
+            let hopeless = self.hopeless(rank);
+            if is_ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().or(hopeless).map(Err) }
         })
     }
 }

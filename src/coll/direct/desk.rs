@@ -8,6 +8,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub const MAX_DEPTH: usize = 32;
+pub const MIN_DEPTH: usize = 8;
 /// Data this short shares a cache line with its stamp.
 pub const INLINE: usize = 48;
 
@@ -15,6 +16,7 @@ pub const INLINE: usize = 48;
 pub struct Post {
     /// The step plus one. Released after the label and the data have been written.
     stamp: AtomicU64,
+    /// Released too, as a post of a void call may have left the right stamp already.
     label: AtomicU64,
     inline: UnsafeCell<[u8; INLINE]>,
 }
@@ -108,7 +110,7 @@ impl<'a> Desks<'a> {
     #[inline(always)]
     pub fn publish(&self, step: u64, label: u64) {
         let post = self.post(self.me, step);
-        post.label.store(label, Relaxed);
+        post.label.store(label, Release);
         post.stamp.store(step + 1, Release);
     }
 
@@ -116,7 +118,7 @@ impl<'a> Desks<'a> {
     #[inline(always)]
     pub fn posted(&self, rank: usize, step: u64) -> Option<u64> {
         let post = self.post(rank, step);
-        (post.stamp.load(Acquire) == step + 1).then(|| post.label.load(Relaxed))
+        (post.stamp.load(Acquire) == step + 1).then(|| post.label.load(Acquire))
     }
 
     /// Notes that we wait in `step` on `processor`, and tells whether all other ranks there have come as far.
@@ -143,6 +145,10 @@ impl<'a> Desks<'a> {
     pub fn shares_processor(&self, rank: usize) -> bool {
         let ours = self.own.hints.processor.load(Relaxed);
         ours != 0 && ours == self.all[rank].hints.processor.load(Relaxed)
+    }
+
+    pub fn has_finished(&self, rank: usize, step: u64) -> bool {
+        self.all[rank].finished.0.load(Acquire) > step
     }
 
     /// We are done with the posts of `step` and all before it.

@@ -18,7 +18,8 @@ use std::mem::MaybeUninit;
 /// The longest post that is made here.
 pub const LONGEST: usize = 2 << 10;
 
-/// A team that is ready for such a call. Each method returns `None`, having done nothing, if the data is too long.
+/// A team that is ready for such a call. Each method returns `None`, having done nothing, if the data is too long
+/// or the root gives another length.
 pub struct Express<'a> {
     region: RefMut<'a, Box<Region>>,
     channel: &'a Channel,
@@ -44,15 +45,32 @@ impl<'a> Express<'a> {
     /// Runs a call of `bytes`, whose posts are `posted` long.
     #[inline(always)]
     fn run(
-        mut self, kind: Kind, bytes: usize, posted: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Result<()>,
+        self, kind: Kind, bytes: usize, posted: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Result<()>,
+    ) -> Option<Result<()>> {
+        self.run_from(None, kind, bytes, posted, algorithm)
+    }
+
+    /// [`Express::run`] for a call whose data comes from `root` alone.
+    #[inline(always)]
+    fn run_from(
+        mut self, root: Option<usize>, kind: Kind, bytes: usize, posted: usize,
+        algorithm: impl FnOnce(&mut Call<'_>) -> Result<()>,
     ) -> Option<Result<()>> {
         if posted >= self.region.express_below {
             return None;
         }
-        Call::new(&mut self.region, self.channel, kind, bytes).make(
+        let result = Call::new(&mut self.region, self.channel, kind, bytes).make(
             #[inline(always)]
-            |call| Some(algorithm(call)),
-        )
+            |call| match root.filter(|&root| root != call.me()).map_or(Ok(true), |root| call.agrees_with(root)) {
+                Ok(agrees) => agrees.then(
+                    #[inline(always)]
+                    || algorithm(call),
+                ),
+                Err(error) => Some(Err(error)),
+            },
+        );
+        pml::keep_moving_now();
+        result
     }
 
     #[inline(always)]
@@ -63,7 +81,8 @@ impl<'a> Express<'a> {
     #[inline(always)]
     pub fn bcast(self, data: Plain, root: usize) -> Option<Result<()>> {
         let Plain { start, bytes, .. } = data;
-        self.run(
+        self.run_from(
+ Some(root),
             Kind::Bcast,
             bytes,
             bytes,
@@ -71,11 +90,9 @@ impl<'a> Express<'a> {
             |call| {
                 if call.me() == root {
                     post(call, data)?;
-                } else if call.agrees_with(root)? {
+                } else {
                     // SAFETY: the root has posted as many bytes as `data` has.
                     unsafe { copy::short(call.short_post(root, bytes), start, bytes) };
-                } else {
-                    return follow_other_length(call, data, root);
                 }
                 call.finish(0);
                 Ok(())
@@ -145,7 +162,8 @@ impl<'a> Express<'a> {
     #[inline(always)]
     pub unsafe fn scatter(self, send: *mut u8, recv: Plain, root: usize) -> Option<Result<()>> {
         let (me, bytes, posted) = (self.rank(), recv.bytes, recv.bytes.saturating_mul(self.ranks() - 1));
-        self.run(
+        self.run_from(
+ Some(root),
             Kind::Scatter,
             bytes,
             posted,
@@ -155,7 +173,7 @@ impl<'a> Express<'a> {
                 unsafe {
                     let own = match me == root {
                         true => post_to_each(call, send, bytes)?.start.cast_const(),
-                        false => call.read(root, 0, posted)?.at.add(place_of(me, root) * bytes),
+                        false => call.short_post(root, posted).add(place_of(me, root) * bytes),
                     };
                     if own != recv.start {
                         copy::short(own, recv.start, bytes);
@@ -250,10 +268,4 @@ unsafe fn collect(
     call.note_all_arrived();
     call.finish(0);
     Ok(())
-}
-
-#[cold]
-#[inline(never)]
-fn follow_other_length(call: &mut Call<'_>, data: Plain, root: usize) -> Result<()> {
-    movement::bcast(call, &data.into(), root)
 }

@@ -6,8 +6,10 @@
 mod call;
 mod desk;
 mod express;
+mod fallback;
 mod movement;
 pub mod race;
+mod recovery;
 mod reduction;
 mod region;
 mod tree;
@@ -27,11 +29,10 @@ use crate::runtime::settings;
 use call::{Call, Pieces};
 use movement::{Allgather, Alltoall, Blocks, Exchange};
 use reduction::Combiner;
-use region::Region;
+use region::{Attached, Region};
+use tree::Shape;
 use std::cell::{Cell, OnceCell, RefCell};
 
-/// Sending this many bytes through messages loses about as much as one short round of them does.
-const ROUND_AS_BYTES: usize = 2 << 10;
 /// Items of a user's operation that are larger go by messages. No slot is smaller.
 const LARGEST_ITEM: usize = crate::os::memory::PAGE;
 
@@ -40,6 +41,8 @@ pub struct State {
     /// Rounds of messages so far.
     rounds: Cell<u64>,
     has_tried: Cell<bool>,
+    /// Of the slots that the team would have, if it shares a host but could get none.
+    wanted: Cell<Option<Shape>>,
     region: OnceCell<RefCell<Box<Region>>>,
 }
 
@@ -48,41 +51,78 @@ pub struct State {
 fn run(
     team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
 ) -> Option<Result<()>> {
-    let region = match team.direct.region.get() {
-        Some(region) => region,
-        None if team.direct.has_tried.get() => return None,
-        None => match consider_attaching(team, bytes) {
-            Ok(region) => region?,
-            Err(error) => return Some(Err(error)),
-        },
-    };
+    match team.direct.region.get() {
+        Some(region) => run_in(region, team, kind, bytes, algorithm),
+        None if team.direct.has_tried.get() => None,
+        None => count_call(team).err().map(Err),
+    }
+}
+
+#[inline(always)]
+fn run_in(
+    region: &RefCell<Box<Region>>, team: &Team, kind: Kind, bytes: usize,
+    algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
+) -> Option<Result<()>> {
     if !selection::get().allows_direct(kind) {
         return None;
     }
     let Ok(mut region) = region.try_borrow_mut() else {
         return Some(Err(error!(Other, "another collective call on this communicator has not returned yet")));
     };
-    if let Err(error) = pml::check_members(team.channel()) {
+    if let Some(error) = pml::check_members(team.channel()).err().or_else(|| region.is_broken.then(recovery::broken)) {
         return Some(Err(error));
     }
     if region.geometry.crowded {
         region.desks.note_processor(cpu::current());
     }
-    Call::new(&mut region, team.channel(), kind, bytes).make(algorithm)
+    let result = Call::new(&mut region, team.channel(), kind, bytes).make(algorithm);
+    pml::keep_moving_now();
+    result
 }
 
+/// Counts a call that goes by messages, and gets slots for the next if it is time. Lengths do not count, since ranks
+/// that once disagreed on one would then attach in different calls.
 #[inline(never)]
-fn consider_attaching(team: &Team, bytes: usize) -> Result<Option<&RefCell<Box<Region>>>> {
-    let (state, ranks) = (&team.direct, team.channel().local().len());
-    let rounds = (1 + bytes / ROUND_AS_BYTES).saturating_mul(ranks.next_power_of_two().ilog2() as usize);
-    state.rounds.update(|before| before.saturating_add(rounds as u64));
-    if state.rounds.get() < settings::get().slots_after {
-        return Ok(None);
-    }
+fn count_call(team: &Team) -> Result<()> {
+    let rounds = team.channel().local().len().next_power_of_two().ilog2();
+    team.direct.rounds.update(|before| before + u64::from(rounds));
+    if team.direct.rounds.get() < settings::get().slots_after { Ok(()) } else { attach(team) }
+}
+
+fn attach(team: &Team) -> Result<()> {
     // Attaching makes collective calls itself.
-    state.has_tried.set(true);
-    let region = if ranks == 1 || team.is_inter() { None } else { Region::attach(team)? };
-    Ok(region.map(|region| state.region.get_or_init(|| RefCell::new(region))))
+    team.direct.has_tried.set(true);
+    if team.channel().local().len() > 1 && !team.is_inter() {
+        match Region::attach(team)? {
+            Attached::Slots(region) => _ = team.direct.region.set(RefCell::new(region)),
+            Attached::Short(shape) => team.direct.wanted.set(Some(shape)),
+            Attached::Apart => {}
+        }
+    }
+    Ok(())
+}
+
+/// The length with which `root` has begun a broadcast or scatter on the slots. The call itself is still to be made.
+pub fn root_length(team: &Team, kind: Kind, root: Rank) -> Result<Option<usize>> {
+    let (Some(region), mut length) = (team.direct.region.get().filter(|_| root != team.channel().rank()), None) else {
+        return Ok(None);
+    };
+    let look = |call: &mut Call<'_>| call.length_of(root.index()).map(|found| length = found).err().map(Err);
+    run_in(region, team, kind, 0, look).unwrap_or(Ok(())).map(|()| length)
+}
+
+/// For a call that its length sends by messages: fails, in place of hanging, if that sends another rank to the slots.
+fn unless_too_long(
+    team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
+) -> Option<Result<()>> {
+    let mut is_too_long = false;
+    let result = run(team, kind, bytes, |call| {
+        algorithm(call).or_else(|| {
+            is_too_long = true;
+            Some(movement::agree(call))
+        })
+    });
+    result.filter(|result| result.is_err() || !is_too_long)
 }
 
 pub fn barrier(team: &Team) -> Option<Result<()>> {
@@ -106,7 +146,7 @@ pub fn allgather(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize
 
 /// Both buffers hold all blocks, of `bytes` each. `send` is `None` in place.
 pub fn alltoall(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize) -> Option<Result<()>> {
-    run(team, Kind::Alltoall, bytes, |call| {
+    unless_too_long(team, Kind::Alltoall, bytes, |call| {
         let pieces = Pieces { bytes, each: call.region.geometry.alltoall_piece(bytes)? };
         Some(match same_size(send, recv.bytes()) {
             Ok(()) => Alltoall(Blocks { send, recv, bytes }).run(call, pieces),
@@ -119,17 +159,17 @@ pub fn alltoall(team: &Team, send: Option<&Buffer>, recv: &Buffer, bytes: usize)
 pub fn gather(team: &Team, role: Role<'_>, bytes: usize) -> Option<Result<()>> {
     run(team, Kind::Gather, bytes, |call| {
         let (role, agreed) = without_wrong_block(role, |own| same_size(own, bytes));
-        Some(movement::gather(call, role, bytes).and(agreed))
+        Some(movement::gather(call, role, bytes).inspect(|()| call.is_complete = true).and(agreed))
     })
 }
 
 /// Every block is `bytes` long.
 pub fn scatter(team: &Team, role: Role<'_>, bytes: usize) -> Option<Result<()>> {
-    run(team, Kind::Scatter, bytes, |call| {
+    unless_too_long(team, Kind::Scatter, bytes, |call| {
         let geometry = call.region.geometry;
         let pieces = Pieces { bytes, each: geometry.alltoall_piece(bytes)?.min(geometry.flowing_piece(bytes)) };
-        let (role, agreed) = without_wrong_block(role, |own| same_length(bytes, own.map_or(bytes, Buffer::bytes)));
-        Some(movement::scatter(call, role, pieces).and(agreed))
+        let (role, agreed) = without_wrong_block(role, |own| fits(bytes, own.map_or(bytes, Buffer::bytes)));
+        Some(movement::scatter(call, role, pieces).inspect(|()| call.is_complete = true).and(agreed))
     })
 }
 
@@ -148,10 +188,36 @@ pub fn reduce(
     team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
 ) -> Option<Result<()>> {
     // Slots and messages bracket three or more operands differently, and a repeated call must give the same bits.
-    if !team.direct.has_tried.get() && may_round(team, input, op) {
-        team.direct.rounds.set(u64::MAX);
+    if team.direct.region.get().is_none() && may_round(team, input, op) {
+        return reduce_first(team, input, output, op, root);
     }
-    run(team, root.map_or(Kind::Allreduce, |_| Kind::Reduce), input.bytes(), |call| {
+    reduce_on_slots(team, input, output, op, root)
+}
+
+#[inline(never)]
+fn reduce_first(
+    team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
+) -> Option<Result<()>> {
+    if !team.direct.has_tried.get()
+        && let Err(error) = attach(team)
+    {
+        return Some(Err(error));
+    }
+    let Some(shape) = team.direct.wanted.get() else { return reduce_on_slots(team, input, output, op, root) };
+    let combiner = Combiner::new(op, input);
+    (selection::get().allows_direct(kind_of(root)) && combiner.item <= LARGEST_ITEM)
+        .then(|| fallback::reduce(team, shape, combiner, input, output, root.map(Rank::index)))
+}
+
+fn kind_of(root: Option<Rank>) -> Kind {
+    root.map_or(Kind::Allreduce, |_| Kind::Reduce)
+}
+
+#[inline(always)]
+fn reduce_on_slots(
+    team: &Team, input: &Buffer, output: Option<&Buffer>, op: &Reduction, root: Option<Rank>,
+) -> Option<Result<()>> {
+    run(team, kind_of(root), input.bytes(), |call| {
         let combiner = Combiner::new(op, input);
         if combiner.item > LARGEST_ITEM {
             return None;
@@ -163,6 +229,11 @@ pub fn reduce(
 #[inline(always)]
 fn same_size(send: Option<&Buffer>, expected: usize) -> Result<()> {
     same_length(send.map_or(expected, Buffer::bytes), expected)
+}
+
+/// Checks what a broadcast or scatter sends against the room for it.
+pub fn fits(sent: usize, room: usize) -> Result<()> {
+    if sent < room && selection::forgives_spare_room() { Ok(()) } else { same_length(sent, room) }
 }
 
 #[inline(always)]

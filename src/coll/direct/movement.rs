@@ -1,6 +1,7 @@
 //! The collectives that only move data. `n` is the bytes of one rank's block, and `p` the number of ranks.
 
 use super::call::{Call, Pieces, Readers};
+use super::desk::MIN_DEPTH;
 use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
@@ -49,12 +50,21 @@ pub fn barrier(call: &mut Call<'_>) -> Result<()> {
 
 #[inline(always)]
 pub fn flat_barrier(call: &mut Call<'_>) -> Result<()> {
+    meet(call).map(|()| call.finish(0))
+}
+
+/// Succeeds on all ranks if they give the same kind and length, and takes as many steps as a void call does.
+pub fn agree(call: &mut Call<'_>) -> Result<()> {
+    meet(call).map(|()| call.finish(call.least_last_step()))
+}
+
+#[inline(always)]
+fn meet(call: &mut Call<'_>) -> Result<()> {
     signal(call, 0)?;
     for rank in call.others() {
         call.read(rank, 0, 0)?;
     }
     call.note_all_arrived();
-    call.finish(0);
     Ok(())
 }
 
@@ -94,6 +104,7 @@ pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
         }
         call.finish(step);
     }
+    call.is_complete = true;
     agreed
 }
 
@@ -238,19 +249,34 @@ pub enum Role<'a> {
     },
 }
 
-/// The root's side of an allgather: alpha + p * n * beta. The others need not wait for it.
+/// Posts all pieces for `root`. With more than one, it waits until the root has begun.
+#[inline(always)]
+pub fn post_to_root(call: &mut Call<'_>, own: &Buffer, pieces: Pieces, root: usize) -> Result<()> {
+    // As late as the slots allow, so that the answer is there already.
+    let confirmed_in = pieces.count().min(MIN_DEPTH as u64) - 1;
+    for step in 0..pieces.count() {
+        call.post(step, own, pieces.range(step), Readers::One(root))?;
+        if step == confirmed_in && step > 0 {
+            call.confirm(root)?;
+        }
+        if step >= confirmed_in {
+            call.finish(step);
+        }
+    }
+    Ok(())
+}
+
+/// The root's side of an allgather: alpha + p * n * beta.
 pub fn gather(call: &mut Call<'_>, role: Role<'_>, bytes: usize) -> Result<()> {
     let pieces = Pieces { bytes, each: call.region.geometry.flowing_piece(bytes) };
+    let blocks = match role {
+        Role::Member { own, root } => return post_to_root(call, own, pieces, root),
+        Role::Root { all, own } => Blocks { send: own, recv: all, bytes },
+    };
     for step in 0..pieces.count() {
         let range = pieces.range(step);
-        match role {
-            Role::Member { own, root } => call.post(step, own, range, Readers::One(root))?,
-            Role::Root { all, own } => {
-                let blocks = Blocks { send: own, recv: all, bytes };
-                blocks.keep(range.clone(), blocks.of(call.me(), &range).start);
-                Allgather(blocks).collect(call, step, range)?;
-            }
-        }
+        blocks.keep(range.clone(), blocks.of(call.me(), &range).start);
+        Allgather(blocks).collect(call, step, range)?;
         call.finish(step);
     }
     Ok(())

@@ -104,25 +104,30 @@ impl Race {
 #[inline(never)]
 pub fn race(team: &Team, kind: Kind, bytes: usize, make: &dyn Fn(Way) -> Result<()>) -> Result<()> {
     let Some(record) = record_of(team, kind, bytes) else { return make(Way::Slots) };
-    let mut race = record.get();
+    let (mut race, void_before) = (record.get(), void_calls(team));
+    // This starts the clocks together, and shows up ranks whose lengths differ and who may thus go another way.
+    if race.is_to_be_judged() || race.resting == 0 || race.winner == Way::Messages {
+        run(team, kind, bytes, |call| Some(movement::agree(call))).transpose()?;
+    }
     if race.is_to_be_judged() {
         race.judge(slowest(team, race.ticks)?);
     }
     let (way, heat) = race.next();
-    record.set(race);
-    // This starts the clocks together, and shows up ranks whose lengths differ and who may thus go another way.
-    if heat.is_some() || way == Way::Messages {
-        run(team, Kind::Barrier, bytes, |call| Some(movement::barrier(call))).transpose()?;
-    }
     // Left to themselves, messages would try the pool too, and so spoil their heats. Only a broadcast that fits the cache
     // can gain by that: once its root moves, it goes on trays.
     let suits_trays = matches!(kind, Kind::Bcast) && bytes <= processor::caches().l2 / 2;
     let make = || if way == Way::Messages && !suits_trays { pml::with_single_copies(|| make(way)) } else { make(way) };
-    let Some(heat) = heat else { return make() };
-    let (began, result) = (clock::ticks(), make());
-    race.ticks[heat] = clock::ticks().wrapping_sub(began);
-    record.set(race);
+    let (began, result) = (heat.map(|_| clock::ticks()), make());
+    heat.zip(began).inspect(|&(heat, began)| race.ticks[heat] = clock::ticks().wrapping_sub(began));
+    // Ranks whose lengths differ have different records, so a void call counts in none.
+    if result.is_ok() || void_calls(team) == void_before {
+        record.set(race);
+    }
     result
+}
+
+fn void_calls(team: &Team) -> Option<u64> {
+    Some(team.direct.region.get()?.try_borrow().ok()?.void_calls)
 }
 
 /// `None` if there is to be no race. Ranks that share cores lose too much in the handshakes of messages.

@@ -2,7 +2,7 @@
 //! vector, and `p` the number of ranks.
 
 use super::call::{Call, Piece, Pieces, Readers};
-use super::movement::Exchange;
+use super::movement::{Exchange, post_to_root};
 use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
@@ -15,6 +15,7 @@ use std::ops::Range;
 
 /// What waiting for one more step costs, as bytes that could be reduced in that time.
 const STEP_AS_BYTES: usize = 4 << 10;
+pub const LONGEST_BY_TREE: usize = STEP_AS_BYTES;
 
 impl Geometry {
     /// Reading all posts whole costs (p - 1) * n. Reading a slice of each, and then the results, costs at most
@@ -84,7 +85,7 @@ impl<'a> Combiner<'a> {
     /// # Safety
     /// All three have `bytes`. `result` is one of the others, or overlaps neither.
     #[inline(always)]
-    unsafe fn combine(&self, left: *const u8, right: *const u8, result: *mut u8, bytes: usize) -> Result<()> {
+    pub unsafe fn combine(&self, left: *const u8, right: *const u8, result: *mut u8, bytes: usize) -> Result<()> {
         let count = if self.item.is_power_of_two() { bytes >> self.item.trailing_zeros() } else { bytes / self.item };
         // SAFETY: the caller's promise.
         unsafe {
@@ -174,7 +175,7 @@ impl Vector<'_> {
     fn reduce(&self, call: &mut Call<'_>) -> Result<()> {
         let bytes = self.input.bytes();
         match Tree::of(call) {
-            Some(tree) if bytes <= STEP_AS_BYTES => self.by_tree(call, tree),
+            Some(tree) if bytes <= LONGEST_BY_TREE => self.by_tree(call, tree),
             None if bytes <= call.region.geometry.longest_whole_vector() => self.whole(call),
             _ => self.by_slices(call),
         }
@@ -187,13 +188,11 @@ impl Vector<'_> {
         let each = self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
         let pieces = Pieces { bytes, each: self.combiner.whole_items(each) };
         let Some(root) = self.root else { return self.run(call, pieces) };
+        if call.me() != root {
+            return post_to_root(call, self.input, pieces, root);
+        }
         for step in 0..pieces.count() {
-            let range = pieces.range(step);
-            if call.me() == root {
-                self.collect(call, step, range)?;
-            } else {
-                call.post(step, self.input, range, Readers::One(root))?;
-            }
+            self.collect(call, step, pieces.range(step))?;
             call.finish(step);
         }
         Ok(())
@@ -233,6 +232,11 @@ impl Vector<'_> {
         for piece in 0..pieces.count() {
             let (range, step) = (pieces.range(piece), 2 * piece);
             let own = self.slice(&range, call.me(), call.ranks());
+            // A rank that reduces nothing would not find out by itself that lengths differ. Rank 0 always has a slice.
+            let is_unsure = piece == 0 && own.is_empty();
+            if is_unsure {
+                call.read(0, 0, range.len())?;
+            }
             self.post_result(call, InPosts { step, bytes: range.len(), offset: own.start - range.start }, own)?;
             if piece + 1 < pieces.count() {
                 self.post_operands(call, step + 2, pieces.range(piece + 1))?;
@@ -245,6 +249,9 @@ impl Vector<'_> {
                     // SAFETY: each rank posts its whole slice.
                     unsafe { call.store(result, output, part) };
                 }
+            }
+            if is_unsure && self.output.is_none() {
+                call.confirm(0)?;
             }
             call.finish(step + 1);
         }

@@ -1,8 +1,10 @@
 //! A team's shared memory: its layout, and how the ranks agree to use it.
 
-use super::desk::{Desk, Desks, MAX_DEPTH, Post};
+use super::desk::{Desk, Desks, MAX_DEPTH, MIN_DEPTH, Post};
 use super::express;
 use super::race::Races;
+use super::recovery::Verdicts;
+use super::tree::Shape;
 use crate::coll::{Team, selection};
 use crate::datatype::{Buffer, Datatype};
 use crate::error;
@@ -12,7 +14,7 @@ use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
 use crate::os::skew;
 use crate::pml::{self, Alarm, Rank, Reading, Writing};
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::slice::from_raw_parts;
 
@@ -23,12 +25,24 @@ const BUDGET: usize = 64 << 20;
 
 static REGIONS: Guarded<Cell<usize>> = Guarded::new(Cell::new(0));
 
+/// Whether each rank had a core when this process first asked. Processes come and go, but bits must not change.
+static HAD_OWN_CORE: Guarded<OnceCell<bool>> = Guarded::new(OnceCell::new());
+
+/// What has come of asking for slots.
+pub enum Attached {
+    Slots(Box<Region>),
+    /// The ranks share a host, but one is short of mappings, memory or descriptors.
+    Short(Shape),
+    Apart,
+}
+
 /// The same on all ranks of a team.
 #[derive(Clone, Copy)]
 pub struct Geometry {
     pub ranks: usize,
     /// Whether some rank has to share its core.
     pub crowded: bool,
+    pub shape: Shape,
     depth: usize,
     pub slot_bytes: usize,
 }
@@ -36,16 +50,17 @@ pub struct Geometry {
 impl Geometry {
     /// Ranks with cores of their own pass small pieces round many slots, which have left the reader's cache when they
     /// are written again. Ranks that take turns pass large pieces, to need few turns.
-    fn new(ranks: usize, crowded: bool) -> Geometry {
-        let (depth, largest) = if crowded { (8, 256 << 10) } else { (MAX_DEPTH, 64 << 10) };
+    fn new(shape: Shape, crowded: bool) -> Geometry {
+ let ranks = shape.ranks;
+        let (depth, largest) = if crowded { (MIN_DEPTH, 256 << 10) } else { (MAX_DEPTH, 64 << 10) };
         let slot_bytes = (BUDGET / ranks.next_power_of_two() / depth).clamp(PAGE, largest);
-        Geometry { ranks, crowded, depth, slot_bytes }
+        Geometry { ranks, crowded, shape, depth, slot_bytes }
     }
 
-    /// The desks come first, and then the posts.
+    /// The verdicts come first, then the desks, and then the posts.
     #[inline(always)]
     fn head_bytes(ranks: usize) -> usize {
-        ranks * (size_of::<Desk>() + MAX_DEPTH * size_of::<Post>())
+        size_of::<Verdicts>() + ranks * (size_of::<Desk>() + MAX_DEPTH * size_of::<Post>())
     }
 
     #[inline(always)]
@@ -62,6 +77,9 @@ pub struct Region {
     /// The first step of the next call.
     pub next_step: u64,
     pub calls: u8,
+    pub verdicts: &'static Verdicts,
+    pub void_calls: u64,
+    pub is_broken: bool,
     /// Shorter posts make every collective a single step.
     pub express_below: usize,
     pub races: Races,
@@ -76,13 +94,14 @@ pub struct Region {
 }
 
 impl Region {
-    /// Collective. `None`, on all ranks alike, unless all share memory and can map it.
-    pub fn attach(team: &Team) -> Result<Option<Box<Region>>> {
+    /// Collective. All ranks get the same kind of result.
+    pub fn attach(team: &Team) -> Result<Attached> {
         let (members, me) = (team.channel().local(), team.channel().rank().index());
         if !members.iter().all(pml::shares_memory) {
-            return Ok(None);
+            return Ok(Attached::Apart);
         }
-        let roomiest = [false, true].map(|crowded| Geometry::new(members.len(), crowded).slot_offset(members.len(), 0));
+        let shape = Shape { ranks: members.len(), is_wide: false };
+        let roomiest = [false, true].map(|crowded| Geometry::new(shape, crowded).slot_offset(members.len(), 0));
         let map = |file: &File| Mapping::new(file, roomiest[0].max(roomiest[1])).ok();
         let created = (me == 0).then(|| memory::create_file().ok()).flatten();
         let own = created.as_ref().and_then(map);
@@ -92,22 +111,28 @@ impl Region {
         let desks = 0..Geometry::head_bytes(members.len());
         let mapping = mapping.filter(|mapping| REGIONS.get() < MOST_REGIONS && mapping.reserve(desks).is_ok());
         let alarms: Option<Vec<Alarm>> = members.iter().map(pml::alarm).collect();
-        let [all_can, all_have_cores] =
-            hold_everywhere(team, [mapping.is_some() && alarms.is_some(), pml::has_own_core()])?;
-        let (true, Some(mapping), Some(alarms)) = (all_can, mapping, alarms) else { return Ok(None) };
-        let geometry = Geometry::new(members.len(), !all_have_cores);
-        // SAFETY: the mapping starts with the desks and posts, any bits are valid for them, and it outlives the view.
-        let (all, posts) = unsafe {
-            let all: &[Desk] = from_raw_parts(mapping.base().cast(), members.len());
-            (all, from_raw_parts(mapping.base().add(size_of_val(all)).cast(), members.len() * geometry.depth))
+        let had_own_core = *HAD_OWN_CORE.get_or_init(pml::has_own_core);
+        let [all_can, all_have_cores, all_had_cores] =
+            hold_everywhere(team, [mapping.is_some() && alarms.is_some(), pml::has_own_core(), had_own_core])?;
+        let shape = Shape { is_wide: !all_had_cores, ..shape };
+        let (true, Some(mapping), Some(alarms)) = (all_can, mapping, alarms) else { return Ok(Attached::Short(shape)) };
+        let geometry = Geometry::new(shape, !all_have_cores);
+        // SAFETY: the mapping starts with these three, any bits are valid for them, and it outlives the views.
+        let (verdicts, all, posts) = unsafe {
+            let verdicts = mapping.base().cast::<Verdicts>();
+            let all: &[Desk] = from_raw_parts(verdicts.add(1).cast(), members.len());
+            (&*verdicts, all, from_raw_parts(all.as_ptr_range().end.cast(), members.len() * geometry.depth))
         };
-        let is_express = geometry.is_flat() && selection::get().allows_all_direct();
+        let is_express = shape.is_flat() && selection::get().allows_all_direct();
         REGIONS.update(|regions| regions + 1);
-        Ok(Some(Box::new(Region {
+        Ok(Attached::Slots(Box::new(Region {
             desks: Desks::new(all, posts, me, geometry.crowded),
             geometry,
             next_step: 0,
             calls: 0,
+ verdicts,
+ void_calls: 0,
+ is_broken: false,
             express_below: if is_express { geometry.longest_whole_vector().min(express::LONGEST) + 1 } else { 0 },
             races: Races::default(),
             alarms,

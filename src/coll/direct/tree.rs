@@ -2,21 +2,28 @@
 //! combining a rank with its children in turn keeps rank order.
 
 use super::call::Call;
-use super::region::Geometry;
 
 #[derive(Clone, Copy)]
 pub struct Tree {
-    rank: usize,
+    pub rank: usize,
     ranks: usize,
     radix: usize,
 }
 
-impl Geometry {
+/// All that the bracketing of a reduction depends on, besides its length.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub ranks: usize,
+    /// Made for ranks that share cores.
+    pub is_wide: bool,
+}
+
+impl Shape {
     /// Whether the ranks are so few that each should read all others. Reading a line costs far less than the context
     /// switch that each level of a tree costs ranks that share cores.
     #[inline(always)]
-    pub fn is_flat(&self) -> bool {
-        self.ranks <= if self.crowded { 48 } else { 12 }
+    pub fn is_flat(self) -> bool {
+        self.ranks <= if self.is_wide { 48 } else { 12 }
     }
 }
 
@@ -24,8 +31,16 @@ impl Tree {
     /// `None` if the team is flat.
     #[inline(always)]
     pub fn of(call: &Call<'_>) -> Option<Tree> {
-        let radix = if call.region.geometry.crowded { 32 } else { 8 };
-        (!call.region.geometry.is_flat()).then_some(Tree { rank: call.me(), ranks: call.ranks(), radix })
+        Tree::at(call.me(), call.region.geometry.shape)
+    }
+
+    #[inline(always)]
+    pub fn at(rank: usize, shape: Shape) -> Option<Tree> {
+        (!shape.is_flat()).then_some(Tree { rank, ranks: shape.ranks, radix: if shape.is_wide { 32 } else { 8 } })
+    }
+
+    pub fn moved_to(self, rank: usize) -> Tree {
+        Tree { rank, ..self }
     }
 
     /// The distances between siblings, on each level that this rank has children on.
