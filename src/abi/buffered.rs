@@ -10,6 +10,7 @@ use tutti::comm::{Comm, SessionId};
 use tutti::datatype::Buffer;
 use tutti::os::lock::Guarded;
 use tutti::pml::{self, Allowance, Context, Rank, Status, Tag};
+use tutti::runtime::vendor::{self, Vendor};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Scope {
@@ -27,6 +28,9 @@ struct Attached {
 static ATTACHED: Guarded<RefCell<HashMap<Scope, Attached, BuildHasherDefault<DefaultHasher>>>> =
     Guarded::new(RefCell::new(HashMap::with_hasher(BuildHasherDefault::new())));
 
+/// Open MPI sends messages this short without the attached buffer, so its programs may lack the room.
+const SENT_AT_ONCE: usize = 256;
+
 fn allowance(scope: Scope) -> Option<Rc<Allowance>> {
     ATTACHED.borrow().get(&scope).map(|attached| attached.allowance.clone())
 }
@@ -38,6 +42,13 @@ pub fn send(comm: &CommObject, to: Rank, tag: Tag, buffer: &Buffer) -> Result<()
     let none = || {
         error!(Buffer, "no buffer is attached for a message of {} bytes: call MPI_Buffer_attach first", buffer.bytes())
     };
+    if vendor::is_among(&[Vendor::OpenMpi])
+        && buffer.bytes() <= SENT_AT_ONCE
+        && allowance.as_ref().is_none_or(|allowance| !allowance.has_room(buffer.bytes()))
+    {
+        tutti::inspect::forgive(|| format!("no attached buffer has room for a message of {} bytes", buffer.bytes()))?;
+        return Allowance::new(SENT_AT_ONCE).send(comm.channel(), to, tag, buffer);
+    }
     allowance.ok_or_else(none)?.send(comm.channel(), to, tag, buffer)
 }
 

@@ -15,6 +15,12 @@ pub enum Abi {
     OpenMpi,
 }
 
+/// Tells the core whose habits to forgive.
+pub fn declare_vendor() {
+    use tutti::runtime::vendor::{self, Vendor};
+    vendor::set(pick(None, Some(Vendor::Mpich), Some(Vendor::OpenMpi)));
+}
+
 /// The value that belongs to the ABI being built.
 pub const fn pick<T: Copy>(standard: T, mpich: T, open_mpi: T) -> T {
     [standard, mpich, open_mpi][ABI as usize]

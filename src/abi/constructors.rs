@@ -8,7 +8,9 @@ use super::request;
 use crate::flavour::ABI;
 use tutti::comm::{Comm, Creation, Info, Locality, RESOURCE_KEY};
 use tutti::inspect;
+use tutti::inspect::forgive_under;
 use tutti::pml::{Request, Status};
+use tutti::runtime::vendor::Vendor;
 
 /// Runs a call that makes a child of `parent`, or none. `place` holds `MPI_COMM_NULL` after a failure.
 ///
@@ -136,8 +138,13 @@ pub unsafe extern "C-unwind" fn PMPI_Comm_split(
     comm: MPI_Comm, color: c_int, key: c_int, newcomm: *mut MPI_Comm,
 ) -> c_int {
     let split = |creation: Creation| {
-        let child = creation.split(color.try_into().ok(), key)?;
-        ensure!(color >= 0 || color == MPI_UNDEFINED, Arg, "color is {color}, but must not be negative");
+        // A rank with a bad colour still takes part, so that the others do not hang.
+        let checked = match color >= 0 || color == MPI_UNDEFINED {
+            true => Ok(()),
+            false => forgive_under(&[Vendor::Mpich], || error!(Arg, "color is {color}, but must not be negative")),
+        };
+        let child = creation.split((color != MPI_UNDEFINED && checked.is_ok()).then_some(color as u32), key)?;
+        checked?;
         Ok(child)
     };
     // SAFETY: the caller provides a place for the result.

@@ -3,8 +3,10 @@
 use super::datatype::buffer;
 use super::prelude::*;
 use tutti::datatype::{Datatype, Predefined};
+use tutti::inspect::forgive_under;
 use tutti::op::{Builtin, Kernel, Reduction};
 use tutti::os::lock;
+use tutti::runtime::vendor::Vendor;
 
 /// Takes `in`, `inout`, the count and the datatype. It is called without the engine lock.
 pub type Function = Rc<dyn Fn(*mut c_void, *mut c_void, usize, MPI_Datatype)>;
@@ -27,8 +29,18 @@ pub fn create(commutative: bool, function: Function) -> Result<MPI_Op> {
 pub fn reduction(op: MPI_Op, handle: MPI_Datatype, datatype: &Datatype) -> Result<Reduction> {
     match OPS.get(op)? {
         Op::Builtin(op) if op.is_selection() => Err(error!(Op, "{} is only for one-sided calls", op.name())),
-        Op::Builtin(op) => Reduction::builtin(op, datatype),
+        Op::Builtin(op) => Reduction::builtin(op, datatype).or_else(|error| on_bytes(op, datatype, error)),
         Op::User { commutative, function } => user_reduction(commutative, function, handle),
+    }
+}
+
+/// Open MPI does arithmetic and logic on `MPI_BYTE`, as on unsigned numbers.
+#[cold]
+fn on_bytes(op: Builtin, datatype: &Datatype, error: Error) -> Result<Reduction> {
+    let as_numbers = Reduction::builtin(op, &Predefined::Uint8.into()).ok();
+    match as_numbers.filter(|_| datatype.named() == Some(Predefined::Byte)) {
+        Some(reduction) => forgive_under(&[Vendor::OpenMpi], || error).map(|()| reduction),
+        None => Err(error),
     }
 }
 
@@ -96,7 +108,9 @@ unsafe fn reduce_local(
     // SAFETY: the caller's promise.
     let (left, right) = unsafe { (buffer(input, count, datatype)?, buffer(inout, count, datatype)?) };
     let reduction = reduction(op, datatype, left.datatype())?;
-    ensure!(input != inout || left.bytes() == 0, Buffer, "inbuf and inoutbuf are the same address, {input:p}");
+    if input == inout && left.bytes() > 0 {
+        forgive_under(&[Vendor::OpenMpi], || error!(Buffer, "inbuf and inoutbuf are the same address, {input:p}"))?;
+    }
     reduction.apply(&left, &right);
     Ok(())
 }

@@ -38,6 +38,7 @@ pub unsafe extern "C-unwind" fn PMPI_Session_init(
         let place = unsafe { out(session, "session")? };
         let session = Object::<MPI_Session>::create(Session::open(&info::hints(info)?)?)?;
         session.set_errhandler(handler);
+        declare_vendor();
         tutti::inspect::start();
         place.set(session.handle());
         Ok(())

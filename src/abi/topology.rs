@@ -8,6 +8,8 @@ use super::info;
 use super::prelude::*;
 use tutti::comm::topology::{self, Axis, Cartesian, DistributedGraph, Edge, Graph, Neighbour, Shape};
 use tutti::comm::{Comm, Creation};
+use tutti::inspect::forgive_under;
+use tutti::runtime::vendor::Vendor;
 
 fn length(value: c_int, name: &str) -> Result<usize> {
     convert::non_negative(value, Class::Arg, name)
@@ -101,7 +103,9 @@ pub unsafe extern "C-unwind" fn PMPI_Cartdim_get(comm: MPI_Comm, ndims: *mut c_i
 fn fitting_grid(comm: &Comm, maxdims: c_int) -> Result<&Cartesian> {
     let grid = comm.cartesian()?;
     let ndims = grid.axes().len() as c_int;
-    ensure!(maxdims >= ndims, Arg, "maxdims is {maxdims}, but the grid has {ndims} dimensions");
+    if maxdims < ndims {
+        forgive_under(&[Vendor::OpenMpi], || error!(Arg, "maxdims is {maxdims}, but the grid has {ndims} dimensions"))?;
+    }
     Ok(grid)
 }
 

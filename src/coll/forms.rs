@@ -22,7 +22,7 @@ pub trait Collective {
 
 fn call_for<C: Shortcut>(tag: Tag, blocking: bool) -> Call {
     let mut call = Call::new(tag, blocking);
-    call.forgives_spare_room = C::FOLLOWS_ROOT && selection::forgives_spare_room();
+    call.forgives_spare_room = C::FROM_ROOT.is_some_and(selection::Kind::forgives_spare_room);
     call
 }
 
@@ -50,7 +50,9 @@ fn start<C: Perform + Shortcut + 'static>(collective: impl Borrow<C> + 'static, 
 
 /// A future that owns all it needs. An `async fn` would hold its arguments twice.
 #[expect(clippy::manual_async_fn)]
-fn detached<C: Perform + Shortcut>(collective: impl Borrow<C>, team: Rc<Team>, tag: Tag) -> impl Future<Output = Result<Status>> {
+fn detached<C: Perform + Shortcut>(
+    collective: impl Borrow<C>, team: Rc<Team>, tag: Tag,
+) -> impl Future<Output = Result<Status>> {
     async move {
         team.channel().require_unrevoked()?;
         let call = call_for::<C>(tag, false);

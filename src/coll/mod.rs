@@ -25,5 +25,5 @@ pub use calls::*;
 pub use direct::Express;
 pub use express::ShortAllreduce;
 pub use forms::Collective;
-pub use selection::{check_settings, forgive_spare_room};
+pub use selection::check_settings;
 pub use team::Team;

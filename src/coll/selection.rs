@@ -3,10 +3,10 @@
 use super::step::{Network, Step};
 use crate::error::Result;
 use crate::runtime::settings;
+use crate::runtime::vendor::{self, Vendor};
 use crate::{bail, error};
 use Algorithm::*;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The collectives that have more than one algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,15 +189,15 @@ fn from_settings() -> Result<Selection> {
         .map_err(|error| error.context("TUTTI_COLL"))
 }
 
-static FORGIVES_SPARE_ROOM: AtomicBool = AtomicBool::new(false);
-
-/// Lets a broadcast or scatter send less than its receivers have room for, as Open MPI does.
-pub fn forgive_spare_room() {
-    FORGIVES_SPARE_ROOM.store(true, Relaxed);
-}
-
-pub fn forgives_spare_room() -> bool {
-    FORGIVES_SPARE_ROOM.load(Relaxed)
+impl Kind {
+    /// Whether the root may send less than its receivers have room for.
+    pub fn forgives_spare_room(self) -> bool {
+        match self {
+            Kind::Bcast => vendor::is_among(&[Vendor::OpenMpi]),
+            Kind::Scatter => vendor::is_among(&[Vendor::Mpich, Vendor::OpenMpi]),
+            _ => false,
+        }
+    }
 }
 
 /// Fails if `TUTTI_COLL` cannot be understood.

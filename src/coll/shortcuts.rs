@@ -11,8 +11,8 @@ use crate::pml::Rank;
 
 pub trait Shortcut {
     const IS_BARRIER: bool = false;
-    /// Whether all data comes from the root, so that the root's length is the call's.
-    const FOLLOWS_ROOT: bool = false;
+    /// The kind of a call whose data all comes from the root, so that the root's length is the call's.
+    const FROM_ROOT: Option<Kind> = None;
 
     /// Makes the whole of a blocking call, if the root has begun it on the slots with another length than ours.
     #[inline]
@@ -72,12 +72,12 @@ fn follow<C: Collective>(
         let stand_in = staging(sent)?;
         with(stand_in.clone()).run(team)?;
         own.copy_range(0, &stand_in, 0, sent.min(own.bytes()));
-        direct::fits(sent, own.bytes())
+        direct::fits(kind, sent, own.bytes())
     }))
 }
 
 impl Shortcut for Bcast {
-    const FOLLOWS_ROOT: bool = true;
+    const FROM_ROOT: Option<Kind> = Some(Kind::Bcast);
 
     #[inline]
     fn follow_root(&self, team: &Team) -> Option<Result<()>> {
@@ -182,7 +182,7 @@ impl Shortcut for Gather {
 }
 
 impl Shortcut for Scatter {
-    const FOLLOWS_ROOT: bool = true;
+    const FROM_ROOT: Option<Kind> = Some(Kind::Scatter);
 
     #[inline]
     fn follow_root(&self, team: &Team) -> Option<Result<()>> {

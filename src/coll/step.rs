@@ -61,7 +61,14 @@ pub struct Call {
 
 impl Call {
     pub fn new(tag: Tag, blocking: bool) -> Self {
-        Self { tag, blocking, mismatch: OnceCell::new(), is_released: Cell::new(false), forgives_spare_room: false, shortened: Cell::new(None) }
+        Self {
+            tag,
+            blocking,
+            mismatch: OnceCell::new(),
+            is_released: Cell::new(false),
+            forgives_spare_room: false,
+            shortened: Cell::new(None),
+        }
     }
 
     pub fn on<'a, N>(&'a self, network: &'a N) -> Step<'a, N> {
@@ -175,7 +182,8 @@ impl<'a, N: Network> Step<'a, N> {
         if !self.call.forgives_spare_room || data.contiguous().is_none() {
             return self.recv_next(from, data, true).await;
         }
-        let status = self.network.recv(from, self.call.tag, data).await.inspect(|status| self.note_length(status.bytes));
+        let status =
+            self.network.recv(from, self.call.tag, data).await.inspect(|status| self.note_length(status.bytes));
         self.call.defer(status.and_then(|status| check_length(status.bytes, data.bytes().min(1))))
     }
 

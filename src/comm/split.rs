@@ -21,7 +21,9 @@ pub(super) struct Census<'a, const N: usize> {
 impl<'a> Creation<'a> {
     /// A process without a colour gets no communicator.
     pub fn split(self, colour: Option<u32>, key: i32) -> Result<Option<Rc<Comm>>> {
-        let census = self.census([key, colour.map_or(NONE, |colour| colour as i32)])?;
+        // `MPI_UNDEFINED` in every ABI. Any other negative number can be a colour under MPICH's.
+        const NO_COLOUR: i32 = -32766;
+        let census = self.census([key, colour.map_or(NO_COLOUR, |colour| colour as i32)])?;
         Ok(colour.and_then(|colour| census.child(|_, [_, theirs]| theirs == colour as i32)))
     }
 

@@ -14,10 +14,11 @@ pub use outline::{Outline, Outlined};
 use crate::coll::Barrier;
 use crate::comm::Comm;
 use crate::datatype::Buffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::os::call;
 use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Peer, Status, Tag};
+use crate::runtime::vendor::{self, Vendor};
 use crate::runtime::{self, settings};
 use std::cell::Cell;
 use std::rc::Rc;
@@ -99,6 +100,12 @@ pub fn forgive(breach: impl FnOnce() -> String) -> Result<()> {
         stop_job(&format!("{}: {}", call::current(), breach()));
     }
     Ok(())
+}
+
+/// [`forgive`] if the program was built for one of `vendors`, and otherwise the error.
+#[cold]
+pub fn forgive_under(vendors: &[Vendor], breach: impl FnOnce() -> Error) -> Result<()> {
+    if vendor::is_among(vendors) { forgive(|| breach().to_string()) } else { Err(breach()) }
 }
 
 /// Seen from the caller's memory.

@@ -23,15 +23,24 @@ impl Allowance {
         Rc::new(Allowance { capacity, ..Allowance::default() })
     }
 
+    /// Makes progress if that may free the room.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        while bytes > self.free() && progress() {}
+        bytes <= self.free()
+    }
+
+    fn free(&self) -> usize {
+        self.capacity - self.used.get()
+    }
+
     /// Returns at once, with `buffer` free for reuse.
     pub fn send(self: Rc<Self>, channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer) -> Result<()> {
-        let (bytes, free) = (buffer.bytes(), || self.capacity - self.used.get());
-        while bytes > free() && progress() {}
+        let bytes = buffer.bytes();
         ensure!(
-            bytes <= free(),
+            self.has_room(bytes),
             Buffer,
             "a message of {bytes} bytes does not fit the attached buffer: {} of its {} bytes are free",
-            free(),
+            self.free(),
             self.capacity
         );
         let mut transfer = isend(channel, to, tag, &buffer.packed_copy()?, Mode::Standard);

@@ -5,8 +5,10 @@ use super::messages::Message;
 use super::window::{Access, Path, Target, Window};
 use crate::comm::Group;
 use crate::error::Result;
+use crate::inspect::forgive_under;
 use crate::os::lock;
 use crate::pml::{self, Rank};
+use crate::runtime::vendor::Vendor;
 use crate::{bail, ensure, error};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,6 +16,8 @@ use std::sync::atomic::fence;
 
 /// Programs poll a window in loops of calls that never wait. After this many, other work gets a turn.
 const CALLS_BETWEEN_TURNS: u8 = 32;
+/// Those that do not check epochs within a host.
+const LAX: &[Vendor] = &[Vendor::OpenMpi];
 
 /// The access epoch that this process is in.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -49,6 +53,8 @@ pub struct Epochs {
     exposed_to: RefCell<Option<Vec<Rank>>>,
     completions: Cell<usize>,
     calls: Cell<u8>,
+    /// Whether operations outside any epoch have been forgiven since the last fence.
+    has_strays: Cell<bool>,
 }
 
 impl Epochs {
@@ -96,8 +102,10 @@ impl Window {
     }
 
     fn open_fence_epoch(&self, target: &Target) -> Result<()> {
-        let is_fenced = self.epochs.access.get() == Epoch::AfterFence;
-        ensure!(is_fenced, RmaSync, "no fence, start or lock has opened an epoch on rank {}", target.rank);
+        if self.epochs.access.get() != Epoch::AfterFence {
+            let breach = || error!(RmaSync, "no fence, start or lock has opened an epoch on rank {}", target.rank);
+            return forgive_under(LAX, breach).map(|()| self.epochs.has_strays.set(true));
+        }
         self.epochs.access.set(Epoch::Fence);
         Ok(())
     }
@@ -106,12 +114,17 @@ impl Window {
         self.epochs.require_at_most_fence()?;
         let was_used =
             self.epochs.access.replace(if is_last { Epoch::None } else { Epoch::AfterFence }) == Epoch::Fence;
-        let flushed = if was_used { self.complete_at(&self.targets) } else { Ok(()) };
+        let flushed = if was_used | self.epochs.has_strays.take() { self.complete_at(&self.targets) } else { Ok(()) };
         self.team.barrier().and(flushed)
     }
 
-    /// Fails if [`Window::close`] would leave an epoch open.
+    /// Fails if [`Window::close`] would leave an epoch open. Locks that are forgiven are let go.
     pub fn check_closable(&self) -> Result<()> {
+        if let epoch @ (Epoch::Lock(_) | Epoch::LockAll) = self.epochs.access.get() {
+            forgive_under(LAX, || error!(RmaSync, "{}", epoch.describe()))?;
+            self.epochs.access.set(Epoch::None);
+            self.finish_passive(&self.targets)?;
+        }
         self.epochs.require_at_most_fence()
     }
 
@@ -295,10 +308,12 @@ impl Window {
     /// The targets of a flush: `rank`, or else all.
     #[inline]
     fn flushed(&self, rank: Option<Rank>) -> Result<&[Target]> {
-        match rank {
-            Some(rank) => self.locked(rank).map(std::slice::from_ref),
-            None => self.epochs.require(|it| matches!(it, Epoch::Lock(_) | Epoch::LockAll)).map(|()| &*self.targets),
-        }
+        let checked = match rank {
+            Some(rank) => self.locked(rank).map(drop),
+            None => self.epochs.require(|it| matches!(it, Epoch::Lock(_) | Epoch::LockAll)),
+        };
+        checked.or_else(|breach| forgive_under(LAX, || breach))?;
+        Ok(rank.map_or(&self.targets, |rank| std::slice::from_ref(self.target(rank))))
     }
 
     /// Completes the operations on `rank`, or on all ranks, here and at their targets.

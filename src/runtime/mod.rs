@@ -13,6 +13,7 @@ pub mod protocol;
 pub mod settings;
 pub mod spelling;
 mod stall;
+pub mod vendor;
 pub mod wire;
 
 pub use board::{Board, MappedBoard, Phase, Sleeper};

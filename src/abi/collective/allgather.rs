@@ -3,7 +3,8 @@
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
-use super::arguments::{One, check_own_block, peers};
+use super::arguments::{One, peers};
+use super::habits;
 use super::{Call, express};
 use crate::abi::prelude::*;
 use tutti::coll::Allgather;
@@ -15,8 +16,7 @@ unsafe fn allgather(call: Call, send: One, recv: Many) -> c_int {
             #[inline(always)]
             |team| express::allgather(team, send, recv),
             |comm| {
-                let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
-                check_own_block(send.as_ref(), &recv, comm)?;
+                let (send, recv) = habits::gathered(send.optional(comm)?, recv.blocks(peers(comm))?, comm)?;
                 Ok(Allgather { send, recv })
             },
         )

@@ -3,7 +3,8 @@
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
-use super::arguments::{One, check_own_block, peers};
+use super::arguments::{One, peers};
+use super::habits;
 use super::{Call, express};
 use crate::abi::prelude::*;
 use tutti::coll::Alltoall;
@@ -15,10 +16,7 @@ unsafe fn alltoall(call: Call, send: Many, recv: Many) -> c_int {
             #[inline(always)]
             |team| express::alltoall(team, send, recv),
             |comm| {
-                let (send, recv) = (send.optional(comm)?, recv.blocks(peers(comm))?);
-                if let Some(send) = send.as_ref().filter(|_| !comm.is_inter()) {
-                    check_own_block(Some(&send.block(comm.rank().index())), &recv, comm)?;
-                }
+                let (send, recv) = habits::exchanged(send.optional(comm)?, recv.blocks(peers(comm))?, comm)?;
                 Ok(Alltoall { send, recv })
             },
         )

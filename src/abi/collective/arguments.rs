@@ -5,7 +5,9 @@ use crate::abi::prelude::*;
 use tutti::coll::{Blocks, Root};
 use tutti::comm::Comm;
 use tutti::datatype::Buffer;
+use tutti::inspect::forgive_under;
 use tutti::pml::Rank;
+use tutti::runtime::vendor::Vendor;
 
 /// An address, a count and a datatype.
 #[derive(Clone, Copy)]
@@ -14,8 +16,13 @@ pub struct One(pub *const c_void, pub i64, pub MPI_Datatype);
 impl One {
     #[inline(always)]
     pub unsafe fn buffer(self) -> Result<Buffer> {
+        // Programs written for MPICH name no type for no data.
+        let is_typeless = self.1 == 0 && self.2 == MPI_DATATYPE_NULL;
+        if is_typeless {
+            forgive_under(&[Vendor::Mpich], || error!(Type, "the datatype is MPI_DATATYPE_NULL"))?;
+        }
         // SAFETY: passed on from the caller.
-        unsafe { datatype::buffer(self.0, self.1, self.2) }
+        unsafe { datatype::buffer(self.0, self.1, if is_typeless { MPI_BYTE } else { self.2 }) }
     }
 
     /// `None` for `MPI_IN_PLACE`.
@@ -157,27 +164,5 @@ pub fn root(root: c_int, comm: &Comm) -> Result<(Root, Role)> {
         MPI_ROOT if comm.is_inter() => Ok((Root::Here, Role::Root)),
         MPI_PROC_NULL if comm.is_inter() => Ok((Root::Beside, Role::Idle)),
         _ => bail!(Root, "root {root} is not in 0..{}", peers(comm)),
-    }
-}
-
-/// Refuses a send buffer that is the receive buffer. With `MPI_BOTTOM`, their types may still keep them apart.
-#[inline(always)]
-pub fn check_distinct(send: &Buffer, recv: &Buffer) -> Result<()> {
-    let is_same = send.base() == recv.base() && are_aliased(send, recv);
-    ensure!(!is_same, Buffer, "the send and receive buffers are both at {:p}: use MPI_IN_PLACE", send.base());
-    Ok(())
-}
-
-#[cold]
-fn are_aliased(send: &Buffer, recv: &Buffer) -> bool {
-    send.bytes() > 0 && recv.bytes() > 0 && send.layout().displacement_of(0) == recv.layout().displacement_of(0)
-}
-
-/// [`check_distinct`] for a buffer and the block that this rank itself has in `blocks`.
-#[inline(always)]
-pub fn check_own_block(buffer: Option<&Buffer>, blocks: &Blocks, comm: &Comm) -> Result<()> {
-    match buffer {
-        Some(buffer) if !comm.is_inter() => check_distinct(buffer, &blocks.block(comm.rank().index())),
-        _ => Ok(()),
     }
 }

@@ -3,7 +3,8 @@
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
-use super::arguments::{self, One, Role, check_own_block, peers};
+use super::arguments::{self, One, Role, peers};
+use super::habits;
 use super::{Call, express};
 use crate::abi::prelude::*;
 use tutti::coll::{Blocks, Gather, Scatter};
@@ -11,7 +12,10 @@ use tutti::comm::Comm;
 use tutti::datatype::Buffer;
 
 /// A rank's own buffer and the root's blocks, as far as they count on this rank.
-unsafe fn sides(own: One, all: Many, role: Role, comm: &Comm) -> Result<(Option<Buffer>, Option<Blocks>)> {
+unsafe fn sides(
+    own: One, all: Many, role: Role, comm: &Comm,
+    at_root: impl FnOnce(Option<Buffer>, Blocks) -> Result<(Option<Buffer>, Blocks)>,
+) -> Result<(Option<Buffer>, Option<Blocks>)> {
     // SAFETY: passed on from the caller.
     unsafe {
         match role {
@@ -19,8 +23,7 @@ unsafe fn sides(own: One, all: Many, role: Role, comm: &Comm) -> Result<(Option<
             Role::Member => Ok((Some(own.buffer()?), None)),
             Role::Root => {
                 let (own, all) = (if comm.is_inter() { None } else { own.optional(comm)? }, all.blocks(peers(comm))?);
-                check_own_block(own.as_ref(), &all, comm)?;
-                Ok((own, Some(all)))
+                at_root(own, all).map(|(own, all)| (own, Some(all)))
             }
         }
     }
@@ -34,7 +37,8 @@ unsafe fn gather(call: Call, send: One, recv: Many, root: c_int) -> c_int {
             |team| express::gather(team, send, recv, root),
             |comm| {
                 let ((root, role), even) = (arguments::root(root, comm)?, recv.is_even());
-                sides(send, recv, role, comm).map(|(send, recv)| Gather { send, recv, root, even })
+                let at_root = |own, all| habits::gathered(own, all, comm);
+                sides(send, recv, role, comm, at_root).map(|(send, recv)| Gather { send, recv, root, even })
             },
         )
     }
@@ -48,7 +52,8 @@ unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
             |team| express::scatter(team, send, recv, root),
             |comm| {
                 let ((root, role), even) = (arguments::root(root, comm)?, send.is_even());
-                sides(recv, send, role, comm).map(|(recv, send)| Scatter { send, recv, root, even })
+                let at_root = |own, all| Ok((habits::own_target(own, &all, comm)?, all));
+                sides(recv, send, role, comm, at_root).map(|(recv, send)| Scatter { send, recv, root, even })
             },
         )
     }

@@ -10,7 +10,8 @@ mod arguments;
 pub mod broadcast;
 mod express;
 pub mod gather;
-pub mod neighbourhood;
+pub mod habits;
+mod neighbourhood;
 pub mod reduce_scatter;
 pub mod reduction;
 

@@ -1,7 +1,8 @@
 //! Reduce, allreduce and the scans.
 
 use super::Form::*;
-use super::arguments::{self, One, Role, check_distinct};
+use super::arguments::{self, One, Role};
+use super::habits;
 use super::{Call, express};
 use crate::abi::op;
 use crate::abi::prelude::*;
@@ -34,9 +35,21 @@ impl Vectors {
     unsafe fn operands(self, count: i64, comm: &Comm) -> Result<Operands> {
         // SAFETY: passed on from the caller.
         let (send, recv) = unsafe { (self.send(count).optional(comm)?, self.recv(count).buffer()?) };
-        send.as_ref().map_or(Ok(()), |send| check_distinct(send, &recv))?;
+        let send = match send {
+            // The groups of an intercommunicator give and get different data, so there is no call in place.
+            Some(send) if habits::is_in_place(&send, &recv)? => {
+                comm.is_inter().then(|| scratch_copy(&send)).transpose()?
+            }
+            other => other,
+        };
         Ok(Operands { op: self.reduction(&recv)?, send, recv })
     }
+}
+
+#[cold]
+pub fn scratch_copy(data: &Buffer) -> Result<Buffer> {
+    let copy = Buffer::scratch(data.count(), data.datatype())?;
+    copy.copy_from(data).map(|()| copy)
 }
 
 unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int {

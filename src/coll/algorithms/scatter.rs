@@ -25,7 +25,9 @@ impl Perform for Scatter {
 async fn linear<N: Network>(step: Step<'_, N>, call: &Scatter) -> Result<()> {
     match (&call.send, &call.recv, call.root) {
         (Some(send), ..) => step.with_each_other_rank(|rank| step.send(rank, &send.block(rank))).await,
-        (None, Some(recv), Root::At(root)) => step.recv_next(root.index(), recv, call.even && !step.forgives_spare_room()).await,
+        (None, Some(recv), Root::At(root)) => {
+            step.recv_next(root.index(), recv, call.even && !step.forgives_spare_room()).await
+        }
         _ => Ok(()),
     }
 }

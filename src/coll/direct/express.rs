@@ -82,7 +82,7 @@ impl<'a> Express<'a> {
     pub fn bcast(self, data: Plain, root: usize) -> Option<Result<()>> {
         let Plain { start, bytes, .. } = data;
         self.run_from(
- Some(root),
+            Some(root),
             Kind::Bcast,
             bytes,
             bytes,
@@ -163,7 +163,7 @@ impl<'a> Express<'a> {
     pub unsafe fn scatter(self, send: *mut u8, recv: Plain, root: usize) -> Option<Result<()>> {
         let (me, bytes, posted) = (self.rank(), recv.bytes, recv.bytes.saturating_mul(self.ranks() - 1));
         self.run_from(
- Some(root),
+            Some(root),
             Kind::Scatter,
             bytes,
             posted,

@@ -49,7 +49,9 @@ fn by_slices(team: &Team, ranks: usize, combiner: Combiner<'_>, own: Buffer, roo
     let send = Some(fold(combiner, operands)?);
     match root {
         None => Allgather { send, recv: slices }.run(team)?,
-        Some(root) => Gather { send, recv: (root == me).then_some(slices), root: Root::at(root), even: false }.run(team)?,
+        Some(root) => {
+            Gather { send, recv: (root == me).then_some(slices), root: Root::at(root), even: false }.run(team)?
+        }
     }
     Ok(own)
 }

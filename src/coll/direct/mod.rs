@@ -30,8 +30,8 @@ use call::{Call, Pieces};
 use movement::{Allgather, Alltoall, Blocks, Exchange};
 use reduction::Combiner;
 use region::{Attached, Region};
-use tree::Shape;
 use std::cell::{Cell, OnceCell, RefCell};
+use tree::Shape;
 
 /// Items of a user's operation that are larger go by messages. No slot is smaller.
 const LARGEST_ITEM: usize = crate::os::memory::PAGE;
@@ -168,7 +168,8 @@ pub fn scatter(team: &Team, role: Role<'_>, bytes: usize) -> Option<Result<()>> 
     unless_too_long(team, Kind::Scatter, bytes, |call| {
         let geometry = call.region.geometry;
         let pieces = Pieces { bytes, each: geometry.alltoall_piece(bytes)?.min(geometry.flowing_piece(bytes)) };
-        let (role, agreed) = without_wrong_block(role, |own| fits(bytes, own.map_or(bytes, Buffer::bytes)));
+        let (role, agreed) =
+            without_wrong_block(role, |own| fits(Kind::Scatter, bytes, own.map_or(bytes, Buffer::bytes)));
         Some(movement::scatter(call, role, pieces).inspect(|()| call.is_complete = true).and(agreed))
     })
 }
@@ -232,8 +233,8 @@ fn same_size(send: Option<&Buffer>, expected: usize) -> Result<()> {
 }
 
 /// Checks what a broadcast or scatter sends against the room for it.
-pub fn fits(sent: usize, room: usize) -> Result<()> {
-    if sent < room && selection::forgives_spare_room() { Ok(()) } else { same_length(sent, room) }
+pub fn fits(kind: Kind, sent: usize, room: usize) -> Result<()> {
+    if sent < room && kind.forgives_spare_room() { Ok(()) } else { same_length(sent, room) }
 }
 
 #[inline(always)]

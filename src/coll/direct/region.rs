@@ -51,7 +51,7 @@ impl Geometry {
     /// Ranks with cores of their own pass small pieces round many slots, which have left the reader's cache when they
     /// are written again. Ranks that take turns pass large pieces, to need few turns.
     fn new(shape: Shape, crowded: bool) -> Geometry {
- let ranks = shape.ranks;
+        let ranks = shape.ranks;
         let (depth, largest) = if crowded { (MIN_DEPTH, 256 << 10) } else { (MAX_DEPTH, 64 << 10) };
         let slot_bytes = (BUDGET / ranks.next_power_of_two() / depth).clamp(PAGE, largest);
         Geometry { ranks, crowded, shape, depth, slot_bytes }
@@ -130,9 +130,9 @@ impl Region {
             geometry,
             next_step: 0,
             calls: 0,
- verdicts,
- void_calls: 0,
- is_broken: false,
+            verdicts,
+            void_calls: 0,
+            is_broken: false,
             express_below: if is_express { geometry.longest_whole_vector().min(express::LONGEST) + 1 } else { 0 },
             races: Races::default(),
             alarms,
