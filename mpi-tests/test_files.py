@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.cases import CASES
 from harness.installed import Tutti
 
 # Writes interleaved blocks and prints the outcome. Args: file, bytes per block, blocks, collective.
@@ -47,6 +48,15 @@ def test_memory_does_not_grow_with_the_number_of_pieces(tutti: Tutti) -> None:
     growths = [int(kib) for kib in re.findall(r"full=0 grew=(-?\d+) \n", shown)]
     # A list of a rank's pieces alone would take 128 MiB, and a copy of its data 32.
     assert len(growths) == 2 and max(growths) < 24 << 10, shown
+
+
+def test_check_reports_each_forgiven_breach(tutti: Tutti, abi: str) -> None:
+    program = tutti.compile(CASES / "io_breaches.c", abi)
+    names = re.findall(r"breach (\w+)", tutti.mpiexec("-n", 2, program, "list").check().stdout)
+    assert names
+    for name in names:
+        outcome = tutti.mpiexec("--check", "-n", 2, program, name)
+        assert outcome.status != 0 and "check: MPI_File_" in outcome.stderr, (name, outcome.output)
 
 
 @pytest.mark.parametrize(("block", "way"), [(64, "two-phase"), (4 << 20, "direct")])

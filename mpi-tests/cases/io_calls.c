@@ -48,8 +48,8 @@ static void shared_pointer(void) {
     OK(MPI_File_seek_shared(f, -size * (size - 1) / 2, MPI_SEEK_END));
     OK(MPI_File_read_ordered_begin(f, all, rank, MPI_INT));
     FAILS(MPI_ERR_IO, MPI_File_read_all_begin(f, all, 0, MPI_INT));
-    FAILS(MPI_ERR_IO, MPI_File_read_all_end(f, all, IGNORE));
     OK(MPI_File_read_ordered_end(f, all, IGNORE));
+    FAILS(MPI_ERR_IO, MPI_File_read_ordered_end(f, all, IGNORE));
     CHECK(!memcmp(all, records, rank * sizeof(int)), "an ordered read got another rank's data");
     OK(MPI_File_close(&f));
 }
@@ -159,7 +159,6 @@ static void bad_opens(void) {
     int creating = MPI_MODE_CREATE | MPI_MODE_RDWR;
     FAILS(MPI_ERR_FILE_EXISTS, MPI_File_open(WORLD, PATH, creating | MPI_MODE_EXCL, MPI_INFO_NULL, &f));
     FAILS(MPI_ERR_AMODE, MPI_File_open(WORLD, PATH, MPI_MODE_RDONLY | MPI_MODE_CREATE, MPI_INFO_NULL, &f));
-    FAILS(MPI_ERR_NOT_SAME, MPI_File_open(WORLD, PATH, rank ? creating : MPI_MODE_RDWR, MPI_INFO_NULL, &f));
     FAILS(MPI_ERR_BAD_FILE, MPI_File_open(WORLD, ".", MPI_MODE_RDONLY, MPI_INFO_NULL, &f));
     FAILS(MPI_ERR_NO_SUCH_FILE, MPI_File_open(WORLD, rank ? "absent" : PATH, MPI_MODE_RDWR, MPI_INFO_NULL, &f));
     OK(MPI_File_open(WORLD, PATH, MPI_MODE_RDONLY, MPI_INFO_NULL, &f));
@@ -177,7 +176,6 @@ static void bad_calls(void) {
     FAILS(MPI_ERR_IO, MPI_File_set_view(f, 64, MPI_INT, rank ? MPI_INT : backwards, "native", MPI_INFO_NULL));
     FAILS(MPI_ERR_UNSUPPORTED_DATAREP, MPI_File_set_view(f, 0, MPI_INT, MPI_INT, "ebcdic", MPI_INFO_NULL));
     FAILS(MPI_ERR_NOT_SAME, MPI_File_set_size(f, rank));
-    FAILS(MPI_ERR_TYPE, MPI_File_write(f, "x", 1, MPI_CHAR, IGNORE));
     FAILS(MPI_ERR_ARG, MPI_File_seek(f, -1, MPI_SEEK_SET));
     FAILS(MPI_ERR_ARG, MPI_File_write_at(f, INT64_MAX / 2, &rank, 1, MPI_INT, IGNORE));
     FAILS((rank == 1 ? MPI_ERR_COUNT : MPI_SUCCESS), MPI_File_write_all(f, &rank, rank == 1 ? -1 : 0, MPI_INT, IGNORE));

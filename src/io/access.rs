@@ -1,14 +1,16 @@
 //! Data calls: checking them, finding their place in the file, and converting their data.
 
+use super::failure::zeros;
 use super::hints::{Hints, Switch};
 use super::party::Turn;
 use super::representation::Cutter;
 use super::transfer::{Method, Storage, Transfer};
-use super::{Converter, Direction, File, Memory, Pace, View, collective};
-use crate::datatype::{Buffer, Layout};
+use super::view::check_not_negative;
+use super::{Converter, Direction, File, Memory, Pace, Vendor, View, collective, forgiven};
+use crate::datatype::{Buffer, Datatype, Layout};
 use crate::error::Result;
 use crate::pml::Status;
-use crate::{ensure, inspect};
+use crate::{error, inspect};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -48,10 +50,9 @@ pub(super) struct Access {
 struct Data {
     memory: Memory,
     bytes: usize,
-    etypes: u64,
 }
 
-/// The position of a call's first etype.
+/// The position in the view of a call's first byte.
 enum Start {
     Known(u64),
     Asked(Pin<Box<dyn Future<Output = Result<u64>>>>),
@@ -69,12 +70,12 @@ impl File {
         let access = Access::new(self, call)?;
         let data = memory.and_then(|memory| access.check(call, memory));
         let data = if call.is_collective && call.pace == Pace::Blocking { data } else { Ok(data?) };
-        let etypes = data.as_ref().map_or(0, |data| data.etypes);
+        let bytes = data.as_ref().map_or(0, |data| data.bytes as u64);
         let start = match call.position {
-            Position::At(offset) => Start::Known(offset as u64),
-            Position::Individual => Start::Known(self.position.replace(self.position.get().saturating_add(etypes))),
+            Position::At(offset) => Start::Known(access.view.bytes_of(offset as u64)),
+            Position::Individual => Start::Known(self.position.replace(self.position.get().saturating_add(bytes))),
             Position::Shared if call.is_collective => Start::InRankOrder,
-            Position::Shared => Start::Asked(Box::pin(self.shared.advance(etypes))),
+            Position::Shared => Start::Asked(Box::pin(self.shared.advance(bytes))),
         };
         let turn = call.is_collective.then(|| self.party.next_turn());
         Ok(async move { access.perform(turn, start, data).await.map(Status::of_bytes) })
@@ -98,22 +99,23 @@ impl Access {
     }
 
     fn check(&self, call: Call, memory: Memory) -> Result<Data> {
-        let is_write = call.direction == Direction::Write;
-        if is_write { self.file.require_writable() } else { self.file.require_readable() }?;
+        let (is_write, vendor) = (call.direction == Direction::Write, self.file.mode.vendor);
+        let bytes = self.view.representation().stored_size(&memory.buffer)?;
+        let permitted = if is_write { self.file.require_writable() } else { self.file.require_readable() };
+        if bytes == 0 && vendor != Vendor::OpenMpi { forgiven(permitted) } else { permitted }?;
         if call.position != Position::Shared {
             self.file.require_seekable()?;
         }
         if let Position::At(offset) = call.position {
-            ensure!(offset >= 0, Arg, "the offset is {offset}, but must not be negative");
+            let checked = check_not_negative("offset", offset);
+            if bytes == 0 { vendor.unless_open_mpi(checked) } else { checked }?;
         }
-        let bytes = self.view.representation().stored_size(&memory.buffer)?;
-        ensure!(
-            !is_write || bytes == 0 || !self.view.is_empty(),
-            Type,
-            "the view's filetype has no room for {bytes} bytes"
-        );
+        if is_write && bytes > 0 && self.view.is_empty() {
+            vendor.unless_open_mpi(Err(error!(Type, "the view's filetype has no room for {bytes} bytes")))?;
+        }
+        vendor.unless_open_mpi(self.view.check_whole_etypes(bytes))?;
         inspect::moved(if is_write { inspect::Direction::Out } else { inspect::Direction::In }, memory.buffer.bytes());
-        Ok(Data { memory, bytes, etypes: self.view.etypes_in(bytes)? })
+        Ok(Data { memory, bytes })
     }
 
     /// Returns the bytes of memory that were moved.
@@ -124,7 +126,7 @@ impl Access {
         let position = match start {
             Start::Known(position) => position,
             Start::Asked(position) => position.await?,
-            Start::InRankOrder => self.claim_in_order(data.as_ref().map_or(0, |data| data.etypes)).await?,
+            Start::InRankOrder => self.claim_in_order(data.as_ref().map_or(0, |data| data.bytes as u64)).await?,
         };
         let placed = data.and_then(|data| Ok((self.view.places(position, data.bytes)?, data.memory)));
         let (places, memory) = match placed {
@@ -157,10 +159,10 @@ impl Access {
     }
 
     /// Takes room for all ranks from the shared pointer, and returns where this rank's starts.
-    async fn claim_in_order(&self, etypes: u64) -> Result<u64> {
+    async fn claim_in_order(&self, bytes: u64) -> Result<u64> {
         let party = &self.file.party;
         let words = |bytes: Vec<u8>| bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect::<Vec<_>>();
-        let counts = words(party.team.iallgather_bytes(&etypes.to_le_bytes()).await?);
+        let counts = words(party.team.iallgather_bytes(&bytes.to_le_bytes()).await?);
         let start = if party.is_leader() { self.file.shared.advance(counts.iter().sum()).await? } else { 0 };
         let start = Buffer::from_bytes(start.to_le_bytes().to_vec());
         party.team.ibcast(&start, super::party::LEADER).await?;
@@ -176,15 +178,16 @@ impl Access {
         let (mut elements, mut bytes) = (0, 0);
         while elements < total {
             let wanted = elements..total.min(elements + batch);
-            let mut stored = vec![0; cutter.fit(wanted.clone(), usize::MAX)?.1];
+            let mut stored = zeros(cutter.fit(wanted.clone(), usize::MAX)?.1)?;
             if direction == Direction::Write {
                 converter.convert(direction, &memory, wanted.clone(), &mut stored)?;
             }
-            let stored = Buffer::from_bytes(stored);
-            let moved = self.directly(places.clip(bytes..bytes + stored.bytes()), stored.clone()).await?;
+            // SAFETY: the vector outlives the transfer, which is polled to its end.
+            let buffer = unsafe { Buffer::from_raw(stored.as_mut_ptr(), stored.len(), Datatype::byte()) };
+            let moved = self.directly(places.clip(bytes..bytes + stored.len()), buffer).await?;
             let (count, length) = cutter.fit(wanted.clone(), moved)?;
             if direction == Direction::Read && count > 0 {
-                converter.convert(direction, &memory, elements..elements + count, &mut stored.to_bytes()[..length])?;
+                converter.convert(direction, &memory, elements..elements + count, &mut stored[..length])?;
             }
             (elements, bytes) = (elements + count, bytes + length);
             if elements < wanted.end {

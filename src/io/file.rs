@@ -2,49 +2,25 @@
 //!
 //! Collective calls take their arguments as `Result`s: a rank with a bad one still takes part, and all get its error.
 
-use super::View;
 use super::failure::failure;
 use super::hints::Hints;
-use super::party::Party;
+use super::opening::{self, forgiven};
+use super::party::{Party, all_same};
 use super::pointer::SharedPointer;
 use super::slots::Slots;
 use super::transfer::Storage;
+use super::{Mode, Permission, Vendor, View};
 use crate::comm::{Comm, Group, Info};
 use crate::error::Result;
 use crate::os::disk::Disk;
 use crate::os::lock;
+use crate::runtime::settings;
 use crate::{ensure, error, pml};
 use std::cell::{Cell, RefCell};
-use std::ffi::OsStr;
-use std::fs::{self, OpenOptions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-
-/// ROMIO's users name a driver in front of a file's name. All of these are reached through the same system calls.
-const DRIVER_PREFIXES: [&str; 7] = ["ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:", "beegfs:"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Permission {
-    ReadOnly,
-    WriteOnly,
-    ReadWrite,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Mode {
-    /// The number that the user passed.
-    pub amode: i32,
-    pub permission: Permission,
-    pub create: bool,
-    pub exclusive: bool,
-    pub append: bool,
-    pub sequential: bool,
-    pub delete_on_close: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Whence {
@@ -60,6 +36,7 @@ pub struct File {
     pub(super) mode: Mode,
     pub(super) hints: RefCell<Rc<Hints>>,
     view: RefCell<Rc<View>>,
+    /// Both pointers count bytes of the view.
     pub(super) position: Cell<u64>,
     pub(super) shared: SharedPointer,
     pub(super) is_atomic: Cell<bool>,
@@ -67,58 +44,10 @@ pub struct File {
     pub(super) pending: Cell<usize>,
     pub(super) slots: RefCell<Option<Rc<Slots>>>,
     group: Group,
-    /// What to delete on closing, whatever the working directory is by then.
+    /// Whether the leader deletes the file on closing.
+    is_temporary: bool,
+    /// What it deletes, whatever the working directory is by then.
     doomed: Option<PathBuf>,
-}
-
-fn path_of(name: &[u8]) -> &Path {
-    let bare = DRIVER_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix.as_bytes()));
-    Path::new(OsStr::from_bytes(bare.unwrap_or(name)))
-}
-
-pub fn delete(name: &[u8]) -> Result<()> {
-    remove(path_of(name))
-}
-
-fn remove(path: &Path) -> Result<()> {
-    lock::released(|| fs::remove_file(path)).map_err(|cause| failure("delete", path, cause))
-}
-
-impl Mode {
-    fn check(self) -> Result<Self> {
-        let creates = self.create || self.exclusive;
-        ensure!(
-            self.permission != Permission::ReadOnly || !creates,
-            Amode,
-            "MPI_MODE_RDONLY excludes MPI_MODE_CREATE and MPI_MODE_EXCL"
-        );
-        ensure!(
-            self.permission != Permission::ReadWrite || !self.sequential,
-            Amode,
-            "MPI_MODE_RDWR excludes MPI_MODE_SEQUENTIAL"
-        );
-        Ok(self)
-    }
-
-    /// `permissions` are given only on the rank that creates the file.
-    fn open(self, path: &Path, permissions: Option<u32>) -> Result<Disk> {
-        let mut options = OpenOptions::new();
-        options.read(true).write(self.permission != Permission::ReadOnly);
-        if let Some(permissions) = permissions.filter(|_| self.create) {
-            options.create(true).create_new(self.exclusive).mode(permissions);
-        }
-        let opened = lock::released(|| match options.open(path) {
-            // Reading is asked for only because a mapping needs it.
-            Err(error)
-                if error.kind() == io::ErrorKind::PermissionDenied && self.permission == Permission::WriteOnly =>
-            {
-                options.read(false).open(path)
-            }
-            Ok(file) if file.metadata()?.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
-            opened => opened,
-        });
-        opened.map(Disk::new).map_err(|cause| failure("open", path, cause))
-    }
 }
 
 impl File {
@@ -126,24 +55,27 @@ impl File {
     pub fn open(comm: &Comm, arguments: Result<(&[u8], Mode, Info)>) -> Result<Rc<Self>> {
         comm.require_intra()?;
         let party = Party::new(comm)?;
-        party
-            .same("amode", arguments.as_ref().map_err(Clone::clone).and_then(|(_, mode, _)| Ok(mode.check()?.amode)))?;
-        let (name, mode, info) = arguments?;
-        let (path, mut created) = (path_of(name), None);
-        let (hints, start) = party.led(|| {
+        let amode = arguments.as_ref().map_err(Clone::clone).and_then(|(_, mode, _)| Ok(mode.check()?.amode));
+        let amodes = party.gather(amode)?;
+        let (name, mut mode, info) = arguments?;
+        mode.vendor.unless_open_mpi(all_same("amode", &amodes))?;
+        let (path, mut created) = (opening::path_of(name), None);
+        let ((hints, start), is_temporary);
+        ((hints, start), (is_temporary, mode.sequential)) = party.led(|| {
             let permissions = info.get("file_perm").and_then(|octal| u32::from_str_radix(octal, 8).ok());
             let disk = created.insert(mode.open(path, Some(permissions.unwrap_or(0o666)))?);
             let start = if mode.append { disk.size().map_err(|cause| failure("examine", path, cause))? } else { 0 };
-            Ok((Hints::new(&party, disk.is_local()).updated(&party, &info), start))
+            let hints = Hints::new(&party, disk.is_local()).updated(&party, &info);
+            Ok(((hints, start), (mode.delete_on_close, mode.sequential)))
         })?;
         let disk = created.map_or_else(|| mode.open(path, None), Ok);
         let shared = SharedPointer::new(&party)?;
         if party.is_leader() {
             shared.set(start);
         }
-        party.agree(disk.as_ref().map(drop).map_err(Clone::clone))?;
+        let disk = opening::protect(&party, name, disk)?;
         Ok(Rc::new(Self {
-            storage: RefCell::new(Some(Arc::new(Storage { disk: disk?, path: path.into() }))),
+            storage: RefCell::new(Some(Arc::new(Storage { disk, path: path.into() }))),
             mode,
             hints: RefCell::new(Rc::new(hints)),
             view: RefCell::default(),
@@ -153,8 +85,8 @@ impl File {
             pending: Cell::new(0),
             slots: RefCell::new(None),
             group: comm.group(),
-            doomed: (mode.delete_on_close && party.is_leader())
-                .then(|| std::path::absolute(path).unwrap_or(path.into())),
+            is_temporary,
+            doomed: (is_temporary && party.is_leader()).then(|| std::path::absolute(path).unwrap_or(path.into())),
             party,
         }))
     }
@@ -168,10 +100,10 @@ impl File {
             lock::released(|| disk.close()).map_err(|cause| failure("close", &path, cause))
         });
         let agreed = self.party.agree(closed);
-        if !self.mode.delete_on_close {
+        if !self.is_temporary {
             return agreed;
         }
-        agreed.and(self.party.led(|| self.doomed.as_deref().map_or(Ok(()), remove).map(|()| true)).map(drop))
+        agreed.and(self.party.led(|| self.doomed.as_deref().map_or(Ok(()), opening::remove).map(|()| true)).map(drop))
     }
 
     /// The standard has the user complete all requests first. Waiting for them is kinder than losing their data.
@@ -202,23 +134,28 @@ impl File {
     }
 
     pub fn set_size(&self, size: Result<u64>) -> Result<()> {
-        self.resize("resize", size, Disk::set_size)
+        self.resize("resize", self.require_seekable().and(size), Disk::set_size)
     }
 
     pub fn preallocate(&self, size: Result<u64>) -> Result<()> {
-        self.resize("preallocate", size, Disk::preallocate)
+        self.resize("preallocate", forgiven(self.check_seekable()).and(size), Disk::preallocate)
     }
 
     fn resize(&self, action: &str, size: Result<u64>, call: fn(&Disk, u64) -> io::Result<()>) -> Result<()> {
         let _turn = self.party.take_turn();
-        let size = self.party.same("size", self.require_writable().and(self.require_seekable()).and(size))?;
+        let size = self.party.same("size", self.require_writable().and(size))?;
         self.party.led(|| self.on_disk(action, |disk| call(disk, size)).map(|()| true)).map(drop)
     }
 
     pub fn sync(&self) -> Result<()> {
         let _turn = self.party.take_turn();
         self.drain();
-        self.party.agree(self.on_disk("sync", Disk::sync))
+        let synced = self.on_disk("sync", Disk::sync);
+        // MPICH's call waits for no other rank, so its programs make it on some ranks only.
+        if self.mode.vendor == Vendor::Mpich && !settings::get().check {
+            return synced.and(pml::check_members(self.party.channel()));
+        }
+        self.party.agree(synced)
     }
 
     pub fn info(&self) -> Info {
@@ -247,8 +184,13 @@ impl File {
 
     pub fn set_atomicity(&self, is_atomic: bool) -> Result<()> {
         let _turn = self.party.take_turn();
-        let has_locks = if is_atomic { self.on_disk("lock, as atomic mode needs,", Disk::check_locks) } else { Ok(()) };
-        self.is_atomic.set(self.party.same("flag", has_locks.map(|()| is_atomic))?);
+        if self.party.same("flag", Ok(is_atomic))? {
+            let Storage { disk, path } = &*self.storage()?;
+            let must_be_seen = !disk.is_local() && self.mode.permission != Permission::ReadOnly;
+            let locks = opening::try_locks(&self.party, disk, must_be_seen)?;
+            locks.map_err(|error| error.context(format_args!("atomic mode on {path:?} needs range locks")))?;
+        }
+        self.is_atomic.set(is_atomic);
         Ok(())
     }
 
@@ -257,27 +199,31 @@ impl File {
     }
 
     /// `describe` gets the byte offset of the shared pointer, if the file is sequential.
+    ///
+    /// Some faults of a filetype are reported with the view in effect, as programs that ignore errors expect.
     pub fn set_view(&self, describe: impl FnOnce(Option<i64>) -> Result<(View, Info)>) -> Result<()> {
         let _turn = self.party.take_turn();
         let current = self.mode.sequential.then(|| {
             self.party.team.barrier()?;
-            self.view().byte_offset(self.party.led(|| self.shared_position())?)
+            self.view().offset_of(self.party.led(|| pml::block_on(self.shared.advance(0)))?)
         });
         let described = current.transpose().and_then(describe);
-        self.party.same("the view", described.as_ref().map(|(view, _)| view.common_part()).map_err(Clone::clone))?;
+        let summary = described.as_ref().map(|(view, _)| (view.common_part(), view.fault().map(|()| true)));
+        let (views, faults): (Vec<_>, Vec<_>) = self.party.gather(summary.map_err(Clone::clone))?.into_iter().unzip();
+        forgiven(all_same("the view", &views))?;
         let (view, info) = described?;
         self.adopt_hints(&info, || self.shared.set(0))?;
         self.view.replace(Rc::new(view));
         self.position.set(0);
-        Ok(())
+        faults.into_iter().try_for_each(|fault| fault.map(drop))
     }
 
     pub fn position(&self) -> Result<u64> {
-        self.require_seekable().map(|()| self.position.get())
+        self.require_seekable().map(|()| self.view().etypes_below(self.position.get()))
     }
 
     pub fn shared_position(&self) -> Result<u64> {
-        pml::block_on(self.shared.advance(0))
+        pml::block_on(self.shared.advance(0)).map(|position| self.view().etypes_below(position))
     }
 
     pub fn seek(&self, offset: i64, whence: Whence) -> Result<()> {
@@ -288,21 +234,24 @@ impl File {
     pub fn seek_shared(&self, offset: i64, whence: Result<Whence>) -> Result<()> {
         let _turn = self.party.take_turn();
         let whence = self.require_seekable().and(whence);
-        self.party.same("the destination", whence.clone().map(|whence| format!("{offset} from {whence:?}")))?;
+        let destinations = self.party.gather(whence.clone().map(|whence| format!("{offset} from {whence:?}")))?;
+        self.mode.vendor.unless_open_mpi(all_same("the destination", &destinations))?;
         let seek = || self.destination(self.shared_position()?, offset, whence?).inspect(|&to| self.shared.set(to));
         self.party.led(seek)?;
         // Until all have the result, none may move the pointer again: each expects to find it where it was put.
         self.party.team.barrier()
     }
 
+    /// From etypes to bytes of the view.
     fn destination(&self, current: u64, offset: i64, whence: Whence) -> Result<u64> {
         let origin = match whence {
             Whence::Start => 0,
             Whence::Current => current,
             Whence::End => self.view().end(self.size()?)?,
         };
-        let position = origin.checked_add_signed(offset).filter(|&position| position <= i64::MAX as u64);
-        position.ok_or_else(|| error!(Arg, "an offset of {offset} from position {origin} leads outside the view"))
+        let position = origin.checked_add_signed(offset).map(|etypes| self.view().bytes_of(etypes));
+        (position.filter(|&position| position <= i64::MAX as u64))
+            .ok_or_else(|| error!(Arg, "an offset of {offset} from position {origin} leads outside the view"))
     }
 
     pub(super) fn require_writable(&self) -> Result<()> {
@@ -326,6 +275,10 @@ impl File {
     }
 
     pub(super) fn require_seekable(&self) -> Result<()> {
+        self.mode.vendor.unless_open_mpi(self.check_seekable())
+    }
+
+    fn check_seekable(&self) -> Result<()> {
         ensure!(
             !self.mode.sequential,
             UnsupportedOperation,

@@ -10,6 +10,7 @@ mod coverage;
 mod failure;
 mod file;
 mod hints;
+mod opening;
 mod party;
 mod pointer;
 mod representation;
@@ -19,7 +20,8 @@ mod two_phase;
 mod view;
 
 pub use access::{Call, Position};
-pub use file::{File, Mode, Permission, Whence, delete};
+pub use file::{File, Whence};
+pub use opening::{Mode, Permission, Vendor, delete, forgiven};
 pub use representation::{Converter, Memory, Representation, register};
 pub use transfer::{Direction, Pace};
 pub use view::View;

@@ -61,6 +61,14 @@ pub fn decode<T: Wire>(bytes: &[u8]) -> Result<T> {
     T::decode(bytes).ok_or_else(|| error!(NotSame, "another rank is in a different collective call on this file"))
 }
 
+/// Checks that all ranks have the same value, which is called `name`.
+pub fn all_same<T: PartialEq + Debug>(name: &str, all: &[T]) -> Result<()> {
+    for (rank, value) in all.iter().enumerate() {
+        ensure!(*value == all[0], NotSame, "{name} is {:?} on rank 0, but {value:?} on rank {rank}", all[0]);
+    }
+    Ok(())
+}
+
 impl Party {
     /// Its calls fail when those on `comm` would, after a death or a revocation.
     pub fn new(comm: &Comm) -> Result<Self> {
@@ -118,9 +126,7 @@ impl Party {
     /// Succeeds only if all ranks have the same value, which is called `name`.
     pub fn same<T: Wire + PartialEq + Debug>(&self, name: &str, mine: Result<T>) -> Result<T> {
         let mut all = self.gather(mine)?;
-        for (rank, value) in all.iter().enumerate() {
-            ensure!(*value == all[0], NotSame, "{name} is {:?} on rank 0, but {value:?} on rank {rank}", all[0]);
-        }
+        all_same(name, &all)?;
         Ok(all.swap_remove(0))
     }
 

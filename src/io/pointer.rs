@@ -1,4 +1,5 @@
-//! The shared file pointer: a word of shared memory if all ranks can map it, else a counter that the leader serves.
+//! The shared file pointer: a word of shared memory if all ranks can map it, else a counter that the leader's
+//! progress thread serves.
 
 use super::party::{LEADER, Party};
 use crate::error::Result;
@@ -48,7 +49,7 @@ fn advance_counter(file: Context, by: u64) -> Option<u64> {
     POST.counters.borrow_mut().get_mut(&file.0).map(|counter| std::mem::replace(counter, counter.wrapping_add(by)))
 }
 
-/// Counts etypes, and starts at 0.
+/// Counts bytes of the view, and starts at 0.
 pub struct SharedPointer {
     channel: Rc<Channel>,
     page: Option<Mapping>,
@@ -63,6 +64,10 @@ impl SharedPointer {
             pml::on_message(Service::File, receive);
             if party.is_leader() {
                 POST.counters.borrow_mut().insert(channel.context().0, 0);
+                // The first question may come while the leader computes, and nothing else would wake it.
+                if party.size() > 1 {
+                    pml::start_progress_thread();
+                }
             }
         }
         Ok(Self { channel, page })

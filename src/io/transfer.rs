@@ -1,12 +1,12 @@
 //! Moving one process's data between memory and a file, with as few system calls as pay.
 //!
 //! A long run of the file takes one call. Short runs that lie close are read together with their gaps (sieving), and
-//! written by one vectored copy into a mapping. No write ever stores a byte of a gap, so none needs a lock.
+//! written by one vectored copy into a mapping. No write ever stores a byte of a gap, so none must lock for that.
 
 use super::failure::failure;
 use crate::datatype::{Buffer, Datatype, Layout, Progression, Run};
 use crate::error::Result;
-use crate::os::disk::{self, Disk};
+use crate::os::disk::{self, Disk, Intent};
 use crate::os::memory::PAGE;
 use crate::os::{copy, lock, processor, skew};
 use crate::pml;
@@ -92,16 +92,12 @@ impl Transfer {
         let span = offsets(survey.span);
         let sieves = self.method.sieves && survey.runs > 1 && survey.progression == Progression::Ascending;
         let mut mover = Mover { transfer: self, disk, staging: Vec::new(), end: span.end };
-        let mut work = || {
+        let moved = disk.access(Intent { span, is_write, is_atomic: self.method.is_atomic }, || {
             if is_write {
                 disk::check_size_limit(mover.end)?;
             }
             if sieves { mover.by_windows() } else { mover.by_runs(0..self.places.size()) }
-        };
-        let moved = match self.method.is_atomic {
-            true => disk.locked(span, is_write, work).map_err(|cause| failure("lock", path, cause))?,
-            false => work(),
-        };
+        });
         moved.map_err(|cause| failure(if is_write { "write to" } else { "read from" }, path, cause))
     }
 }
@@ -129,10 +125,12 @@ impl Mover<'_> {
     }
 
     /// Memory for the `length` bytes at a file offset, placed so that neither copy takes the slow string move.
-    fn staging(&mut self, offset: u64, length: usize) -> &mut [u8] {
-        self.staging.resize(self.staging.len().max(length + PAGE), 0);
+    fn staging(&mut self, offset: u64, length: usize) -> io::Result<&mut [u8]> {
+        let size = self.staging.len().max(length + PAGE);
+        self.staging.try_reserve_exact(size - self.staging.len())?;
+        self.staging.resize(size, 0);
         let start = (offset as usize + PAGE / 2).wrapping_sub(self.staging.as_ptr().addr()) % PAGE;
-        &mut self.staging[start..start + length]
+        Ok(&mut self.staging[start..start + length])
     }
 
     /// Takes an ascending layout a staging area's worth of the file at a time.
@@ -168,7 +166,7 @@ impl Mover<'_> {
 
     fn sieve(&mut self, position: usize, window: Layout, span: Range<isize>) -> io::Result<usize> {
         let (disk, memory) = (self.disk, &self.transfer.memory);
-        let staging = self.staging(span.start as u64, span.len());
+        let staging = self.staging(span.start as u64, span.len())?;
         let length = disk.read(span.start as u64, staging)?;
         let wanted = window.bytes_below(span.start + length as isize);
         // SAFETY: the window's span is the staging area.
@@ -183,7 +181,7 @@ impl Mover<'_> {
         if disk.size()? < span.end {
             self.by_runs(places.size() - 1..places.size())?;
         }
-        let data = self.staging(0, range.len());
+        let data = self.staging(0, range.len())?;
         memory.pack(range.start, data);
         match disk.scatter(span, places.runs(range.clone()).map(offsets_of), data) {
             Ok(()) => Ok(range.len()),
@@ -209,6 +207,8 @@ impl Mover<'_> {
         };
         let offset = run.displacement as u64;
         match self.transfer.method.direction {
+            // A direct read may spill the padding of the server's reply behind the end of the file.
+            Direction::Read if self.disk.is_direct() => self.staged(position, run),
             // SAFETY: the run's bytes lie in the buffer, which is writable if it is read into.
             Direction::Read => self.disk.read(offset, unsafe { std::slice::from_raw_parts_mut(data, run.length) }),
             Direction::Write if run.length > PAGE && skew::is_slow(data.addr(), offset as usize) => {
@@ -238,7 +238,7 @@ impl Mover<'_> {
         let (disk, Transfer { memory, method, .. }, piece) = (self.disk, self.transfer, self.staging_size());
         for done in (0..run.length).step_by(piece) {
             let offset = run.displacement as u64 + done as u64;
-            let staging = self.staging(offset, piece.min(run.length - done));
+            let staging = self.staging(offset, piece.min(run.length - done))?;
             if method.direction == Direction::Write {
                 memory.pack(position + done, staging);
                 disk.write(offset, staging)?;

@@ -1,6 +1,6 @@
-//! A view: the bytes of a file that a process sees, as one stream that is counted in etypes.
+//! A view: the bytes of a file that a process sees, as one stream. A position counts its bytes.
 
-use super::{Permission, Representation};
+use super::{Mode, Permission, Representation};
 use crate::datatype::{Datatype, Layout, Progression, Survey};
 use crate::error::Result;
 use crate::{ensure, error};
@@ -11,6 +11,7 @@ pub struct View {
     /// Both types are as they lie in the file.
     etype: Datatype,
     filetype: Datatype,
+    permission: Permission,
 }
 
 impl Default for View {
@@ -20,40 +21,51 @@ impl Default for View {
             representation: Representation::native(),
             etype: Datatype::byte(),
             filetype: Datatype::byte(),
+            permission: Permission::ReadWrite,
         }
     }
 }
 
-/// The standard names no class for these faults. Programs know them from ROMIO as `MPI_ERR_IO`.
-fn check_displacements(name: &str, datatype: &Datatype, permission: Permission) -> Result<()> {
-    let Survey { span, progression, .. } = datatype.layout().survey();
-    ensure!(span.start >= 0, Io, "the {name} has the negative displacement {}", span.start);
-    ensure!(progression != Progression::Unordered, Io, "the displacements of the {name} decrease");
-    let may_overlap = permission == Permission::ReadOnly;
-    ensure!(
-        may_overlap || progression == Progression::Ascending,
-        Io,
-        "the {name} overlaps itself, but the file is writable"
-    );
+pub(super) fn check_not_negative(name: &str, value: i64) -> Result<()> {
+    ensure!(value >= 0, Arg, "the {name} is {value}, but must not be negative");
     Ok(())
 }
 
 impl View {
     pub fn new(
-        displacement: i64, etype: &Datatype, filetype: &Datatype, representation: Representation,
-        permission: Permission,
+        displacement: i64, etype: &Datatype, filetype: &Datatype, representation: Representation, mode: Mode,
     ) -> Result<Self> {
-        ensure!(displacement >= 0, Arg, "the displacement is {displacement}, but must not be negative");
+        mode.vendor.unless_open_mpi(check_not_negative("displacement", displacement))?;
         ensure!(
             filetype.size() == 0 || filetype.size().checked_rem(etype.size()) == Some(0),
             Type,
             "the filetype ({filetype}) does not consist of etypes ({etype})"
         );
         let (etype, filetype) = (representation.stored(etype)?, representation.stored(filetype)?);
-        check_displacements("etype", &etype, permission)?;
-        check_displacements("filetype", &filetype, permission)?;
-        let displacement = displacement as isize;
-        Ok(Self { displacement, representation, etype, filetype })
+        let view =
+            Self { displacement: displacement as isize, representation, etype, filetype, permission: mode.permission };
+        for (name, Survey { progression, .. }) in view.surveys() {
+            // The standard names no class for faults of displacements. Programs know them from ROMIO as this one.
+            ensure!(progression != Progression::Unordered, Io, "the displacements of the {name} decrease");
+        }
+        Ok(view)
+    }
+
+    fn surveys(&self) -> [(&str, Survey); 2] {
+        [("etype", self.etype.layout().survey()), ("filetype", self.filetype.layout().survey())]
+    }
+
+    /// What the standard forbids in the view, although it can be used.
+    pub(super) fn fault(&self) -> Result<()> {
+        for (name, Survey { span, progression, .. }) in self.surveys() {
+            ensure!(span.start >= 0, Io, "the {name} has the negative displacement {}", span.start);
+            ensure!(
+                self.permission == Permission::ReadOnly || progression == Progression::Ascending,
+                Io,
+                "the {name} overlaps itself, but the file is writable"
+            );
+        }
+        Ok(())
     }
 
     pub fn displacement(&self) -> i64 {
@@ -69,25 +81,39 @@ impl View {
         format!("{} with etypes of {} bytes", self.representation.name, self.etype.size())
     }
 
-    /// How many etypes take `bytes` in the file.
-    pub(super) fn etypes_in(&self, bytes: usize) -> Result<u64> {
+    pub(super) fn check_whole_etypes(&self, bytes: usize) -> Result<()> {
         let size = self.etype.size().max(1);
         ensure!(bytes.is_multiple_of(size), Type, "{bytes} bytes are not a whole number of etypes of {size} bytes");
-        Ok((bytes / size) as u64)
+        Ok(())
     }
 
-    /// The file offsets of `bytes` of the stream, from the etype `position` on.
+    pub(super) fn etypes_below(&self, position: u64) -> u64 {
+        position / self.etype.size().max(1) as u64
+    }
+
+    /// Saturates, at a position that no access takes.
+    pub(super) fn bytes_of(&self, etypes: u64) -> u64 {
+        etypes.saturating_mul(self.etype.size().max(1) as u64)
+    }
+
+    /// The file offsets of `bytes` of the stream, from `position` on.
     pub(super) fn places(&self, position: u64, bytes: usize) -> Result<Layout> {
         let size = self.filetype.size();
         if bytes == 0 || size == 0 {
             return Ok(Layout::EMPTY);
         }
-        let beyond = || error!(Arg, "{bytes} bytes from offset {position} on lie outside the range of MPI_Offset");
-        let start = (position as usize).checked_mul(self.etype.size()).ok_or_else(beyond)?;
+        let beyond = || {
+            let offset = self.etypes_below(position);
+            error!(Arg, "{bytes} bytes from offset {offset} on lie before the file, or beyond the range of MPI_Offset")
+        };
+        let start = position as usize;
         let end = start.checked_add(bytes).ok_or_else(beyond)?;
         let tiles = end.div_ceil(size);
         let span = self.filetype.packed_size(tiles).ok().and(self.filetype.span(tiles)).ok_or_else(beyond)?;
-        span.end.checked_add(self.displacement).filter(|_| span.start + self.displacement >= 0).ok_or_else(beyond)?;
+        span.end
+            .checked_add(self.displacement)
+            .filter(|_| span.start.saturating_add(self.displacement) >= 0)
+            .ok_or_else(beyond)?;
         Ok(self.filetype.layout_of(tiles).clip(start..end).shifted(self.displacement))
     }
 
@@ -96,11 +122,15 @@ impl View {
         self.filetype.size() == 0
     }
 
-    pub fn byte_offset(&self, position: u64) -> Result<i64> {
+    pub fn byte_offset(&self, etypes: u64) -> Result<i64> {
+        self.offset_of(self.bytes_of(etypes))
+    }
+
+    pub(super) fn offset_of(&self, position: u64) -> Result<i64> {
         Ok(if self.is_empty() { self.displacement } else { self.places(position, 1)?.displacement_of(0) } as i64)
     }
 
-    /// The position of the first etype that starts at or after the end of a file of `size` bytes.
+    /// The number of the first etype that starts at or after the end of a file of `size` bytes.
     pub(super) fn end(&self, size: u64) -> Result<u64> {
         if self.is_empty() {
             return Ok(0);

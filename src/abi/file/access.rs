@@ -3,6 +3,7 @@
 use super::FileObject;
 use crate::abi::prelude::*;
 use crate::abi::{datatype, request, status};
+use tutti::inspect;
 use tutti::io::{Call, Direction, Memory, Pace, Position};
 use tutti::pml::{self, Request, Status, Task};
 
@@ -86,10 +87,11 @@ pub unsafe fn end(name: &'static str, fh: MPI_File, status: *mut MPI_Status) -> 
     on(name, fh, |open| {
         // SAFETY: the caller's promise.
         let status = unsafe { status::wanted(status)? };
-        let is_ours =
-            |split: &mut Split| split.begun_by.split_once("_begin").map(|name| name.0) == name.strip_suffix("_end");
-        let split = open.split.borrow_mut().take_if(is_ours);
+        let split = open.split.take();
         let split = split.ok_or_else(|| error!(Io, "no matching split collective call has been begun on this file"))?;
+        if split.begun_by.split_once("_begin").map(|name| name.0) != name.strip_suffix("_end") {
+            inspect::forgive(|| format!("the split collective call was begun by {}", split.begun_by))?;
+        }
         report(pml::block_on(split.task), Ok(status))
     })
 }

@@ -8,8 +8,9 @@ pub mod write;
 
 use super::prelude::*;
 use super::{errhandler, group, info};
+use crate::flavour::ABI;
 use std::cell::RefCell;
-use tutti::io::{self, File, Mode, Permission, Whence};
+use tutti::io::{self, File, Mode, Permission, Vendor, Whence};
 
 /// An open file, with what only the C interface knows of it.
 pub struct Open {
@@ -46,7 +47,9 @@ fn mode(amode: c_int) -> Result<Mode> {
         | MPI_MODE_SEQUENTIAL
         | MPI_MODE_DELETE_ON_CLOSE
         | MPI_MODE_UNIQUE_OPEN;
-    ensure!(amode & !(PERMISSIONS | OPTIONS) == 0, Amode, "amode is {amode:#x}, which has bits of no file mode");
+    if amode & !(PERMISSIONS | OPTIONS) != 0 {
+        io::forgiven(Err(error!(Amode, "amode is {amode:#x}, which has bits of no file mode")))?;
+    }
     let permission = match amode & PERMISSIONS {
         MPI_MODE_RDONLY => Permission::ReadOnly,
         MPI_MODE_WRONLY => Permission::WriteOnly,
@@ -65,6 +68,11 @@ fn mode(amode: c_int) -> Result<Mode> {
         append: has(MPI_MODE_APPEND),
         sequential: has(MPI_MODE_SEQUENTIAL),
         delete_on_close: has(MPI_MODE_DELETE_ON_CLOSE),
+        vendor: match ABI {
+            Abi::Standard => Vendor::None,
+            Abi::Mpich => Vendor::Mpich,
+            Abi::OpenMpi => Vendor::OpenMpi,
+        },
     })
 }
 

@@ -10,23 +10,28 @@ fn set_view(
     open: &FileObject, disp: MPI_Offset, [etype, filetype]: [MPI_Datatype; 2], datarep: Result<Cow<str>>,
     hints: MPI_Info,
 ) -> Result<()> {
-    open.file.set_view(|current| {
+    let (mode, before) = (open.file.mode(), open.file.view());
+    let outcome = open.file.set_view(|current| {
         let displacement = match (disp, current) {
             (MPI_DISPLACEMENT_CURRENT, Some(current)) => current,
             (MPI_DISPLACEMENT_CURRENT, None) => {
                 bail!(Arg, "the displacement MPI_DISPLACEMENT_CURRENT needs MPI_MODE_SEQUENTIAL")
             }
             (_, Some(_)) => {
-                bail!(Arg, "the displacement is {disp}, but a sequential file needs MPI_DISPLACEMENT_CURRENT")
+                let breach =
+                    error!(Arg, "the displacement is {disp}, but a sequential file needs MPI_DISPLACEMENT_CURRENT");
+                mode.vendor.unless_open_mpi(Err(breach)).map(|()| disp)?
             }
             (_, None) => disp,
         };
         let (etype, filetype) = (datatype::committed(etype)?, datatype::committed(filetype)?);
-        let (representation, permission) = (Representation::named(&datarep?)?, open.file.mode().permission);
-        Ok((View::new(displacement, &etype, &filetype, representation, permission)?, info::hints(hints)?))
-    })?;
-    open.types.replace([etype.object()?, filetype.object()?]);
-    Ok(())
+        let representation = Representation::named(&datarep?)?;
+        Ok((View::new(displacement, &etype, &filetype, representation, mode)?, info::hints(hints)?))
+    });
+    if !Rc::ptr_eq(&before, &open.file.view()) {
+        open.types.replace([etype.object()?, filetype.object()?]);
+    }
+    outcome
 }
 
 unsafe fn get_view(

@@ -1,4 +1,10 @@
-//! An open file: reads and writes that finish their job, range locks, and scattered writes that need no lock.
+//! An open file: reads and writes that finish their job, and scattered writes that need no lock.
+
+mod file_system;
+mod sharing;
+
+pub use file_system::{FileSystem, revalidate_folders};
+pub use sharing::{Intent, Protection, RangeLock};
 
 use super::memory::{PAGE, file_size_limit};
 use super::skew;
@@ -14,16 +20,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const SHIFTED_READ: Range<usize> = 8 << 10..256 << 10;
 const SHIFT: usize = 64;
 
-/// File systems whose page cache is the only one: ext4, XFS, Btrfs, F2FS, tmpfs and overlayfs.
-const LOCAL_FILE_SYSTEMS: [libc::c_long; 6] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
+/// Preallocation writes this many zeros at a time, where the file system has no call for it.
+const ZEROS: usize = 1 << 20;
 
-/// May be used from several threads.
+/// May be used from several threads. Reads and writes belong inside [`Disk::access`].
 pub struct Disk {
     file: File,
-    is_local: bool,
+    file_system: FileSystem,
+    pub protection: Protection,
+    /// The most that a cache may write back for one changed byte.
+    cache_block: u64,
+    is_direct: AtomicBool,
     is_dirty: AtomicBool,
     /// The kernel's range locks do not keep two threads with one descriptor apart.
-    lock_holder: parking_lot::Mutex<()>,
+    one_thread: parking_lot::Mutex<()>,
 }
 
 /// Calls `call` again for as long as a signal interrupts it.
@@ -47,26 +57,34 @@ pub fn check_size_limit(size: u64) -> io::Result<()> {
 
 impl Disk {
     pub fn new(file: File) -> Self {
-        // SAFETY: the structure is plain data, and valid for writing.
-        let kind = unsafe {
-            let mut about: libc::statfs = std::mem::zeroed();
-            libc::fstatfs(file.as_raw_fd(), &mut about);
-            about.f_type
-        };
-        Self {
+        let mut disk = Self {
+            file_system: FileSystem::of(&file),
             file,
-            is_local: LOCAL_FILE_SYSTEMS.contains(&kind),
+            protection: Protection::Inherent,
+            cache_block: PAGE as u64,
+            is_direct: false.into(),
             is_dirty: false.into(),
-            lock_holder: Default::default(),
+            one_thread: Default::default(),
+        };
+        if matches!(disk.file_system, FileSystem::Nfs | FileSystem::Unknown) {
+            disk.bypass_cache();
         }
+        disk
+    }
+
+    pub fn file_system(&self) -> FileSystem {
+        self.file_system
     }
 
     /// Whether the file system is known to be served by this host alone.
     pub fn is_local(&self) -> bool {
-        self.is_local
+        self.file_system == FileSystem::Local
     }
 
     pub fn size(&self) -> io::Result<u64> {
+        if !self.is_local() {
+            file_system::revalidate(&self.file);
+        }
         self.file.metadata().map(|about| about.len())
     }
 
@@ -74,34 +92,54 @@ impl Disk {
         if size > self.size()? {
             check_size_limit(size)?;
         }
-        self.is_dirty.store(true, Relaxed);
+        self.mark_dirty();
         self.file.set_len(size)
     }
 
     pub fn preallocate(&self, size: u64) -> io::Result<()> {
         check_size_limit(size)?;
-        self.is_dirty.store(true, Relaxed);
+        self.mark_dirty();
         // SAFETY: the call takes no pointer.
-        uninterrupted(|| match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as i64) } {
-            code if code == 0 || size == 0 => Ok(()),
-            code => Err(io::Error::from_raw_os_error(code)),
+        match uninterrupted(|| checked(unsafe { libc::fallocate(self.file.as_raw_fd(), 0, 0, size as i64) } as isize)) {
+            _ if size == 0 => Ok(()),
+            // The C library's stand-in trusts a cached size, and would write zeros into other hosts' data.
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => self.append_zeros(self.size()?..size),
+            result => result.map(drop),
+        }
+    }
+
+    fn append_zeros(&self, span: Range<u64>) -> io::Result<()> {
+        let zeros = MmapOptions::new().len(ZEROS).map_anon()?;
+        span.clone().step_by(ZEROS).try_for_each(|start| {
+            let end = span.end.min(start + ZEROS as u64);
+            let intent = Intent { span: start..end, is_write: true, is_atomic: false };
+            self.access(intent, || self.write(start, &zeros[..(end - start) as usize]))
         })
     }
 
     /// Stores what this process wrote, and forgets what its host has cached of other hosts' writes.
     pub fn sync(&self) -> io::Result<()> {
-        if self.is_dirty.swap(false, Relaxed) {
-            match self.file.sync_data() {
-                // Devices such as /dev/null have nothing to store.
-                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
-                result => result?,
-            }
-        }
-        if !self.is_local {
-            // SAFETY: the call takes no pointer.
-            unsafe { libc::posix_fadvise(self.file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+        self.flush()?;
+        if !self.is_local() {
+            self.forget(0..0);
         }
         Ok(())
+    }
+
+    /// Gives the next `sync` something to store, be it written by another process.
+    pub fn mark_dirty(&self) {
+        self.is_dirty.store(true, Relaxed);
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        match self.is_dirty.swap(false, Relaxed).then(|| self.file.sync_data()) {
+            // Devices such as /dev/null have nothing to store.
+            Some(Err(error)) if error.raw_os_error() != Some(libc::EINVAL) => {
+                self.mark_dirty();
+                Err(error)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A network file system may report a failed write only here.
@@ -115,7 +153,7 @@ impl Disk {
 
     /// Fills `out`, unless the file ends first. Returns the bytes read, and changes no others.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
-        let is_skewed = self.is_local && skew::is_slow(offset as usize, out.as_ptr().addr());
+        let is_skewed = self.is_local() && skew::is_slow(offset as usize, out.as_ptr().addr());
         let mut done = 0;
         while done < out.len() {
             let (offset, rest) = (offset + done as u64, &mut out[done..]);
@@ -147,7 +185,7 @@ impl Disk {
 
     /// The caller has checked the size limit.
     pub fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
-        self.is_dirty.store(true, Relaxed);
+        self.mark_dirty();
         self.file.write_all_at(data, offset)
     }
 
@@ -156,7 +194,7 @@ impl Disk {
     /// The kernel copies into a mapping of the file, so a full disk or a truncation makes the call fail where a store
     /// of our own would raise SIGBUS. On failure some pieces may be written, and `write` will tell the cause.
     pub fn scatter(&self, span: Range<u64>, pieces: impl Iterator<Item = Range<u64>>, data: &[u8]) -> io::Result<()> {
-        self.is_dirty.store(true, Relaxed);
+        self.mark_dirty();
         let start = span.start - span.start % PAGE as u64;
         let mapping = MmapOptions::new().offset(start).len((span.end - start) as usize).map_raw(&self.file)?;
         let mut pieces = pieces.map(|piece| {
@@ -181,26 +219,5 @@ impl Disk {
             }
         }
         Ok(())
-    }
-
-    /// Runs `work` with a lock on `range`, which keeps out all other locks if `exclusive`, and else those that are.
-    pub fn locked<T>(&self, range: Range<u64>, exclusive: bool, work: impl FnOnce() -> T) -> io::Result<T> {
-        let _holder = self.lock_holder.lock();
-        self.set_lock(&range, if exclusive { libc::F_WRLCK } else { libc::F_RDLCK }, libc::F_OFD_SETLKW)?;
-        let result = work();
-        self.set_lock(&range, libc::F_UNLCK, libc::F_OFD_SETLK).map(|()| result)
-    }
-
-    /// Fails if the file system has no range locks.
-    pub fn check_locks(&self) -> io::Result<()> {
-        self.set_lock(&(0..1), libc::F_RDLCK, libc::F_OFD_GETLK)
-    }
-
-    fn set_lock(&self, range: &Range<u64>, kind: libc::c_int, command: libc::c_int) -> io::Result<()> {
-        let (l_start, l_len) = (range.start as i64, (range.end - range.start) as i64);
-        let mut lock = libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
-        // SAFETY: `lock` is valid for the call.
-        uninterrupted(|| checked(unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } as isize))
-            .map(drop)
     }
 }
