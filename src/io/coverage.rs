@@ -1,8 +1,12 @@
 //! Which bytes of an aggregator's window some rank has written. Only those may go to the file.
 
+use super::failure::zeros;
 use crate::datatype::Layout;
+use crate::error::Result;
 
 const WORD: usize = u64::BITS as usize;
+/// Runs are listed this many at a time, so that a regular pattern turns into strides before it takes much memory.
+const LISTED_RUNS: usize = 4096;
 
 /// Remembers its last answer, because regular views repeat their pattern in every window.
 #[derive(Default)]
@@ -12,20 +16,20 @@ pub struct Coverage {
 
 impl Coverage {
     /// The union of `pieces`, whose displacements lie in `0..window`, as an ascending layout.
-    pub fn union(&mut self, pieces: Vec<Layout>, window: usize) -> Layout {
+    pub fn union(&mut self, pieces: Vec<Layout>, window: usize) -> Result<Layout> {
         let known = self.last.take().filter(|last| last.0 == pieces).map(|last| last.1);
-        let union = known.unwrap_or_else(|| union(&pieces, window));
+        let union = known.map_or_else(|| union(&pieces, window), Ok)?;
         self.last = Some((pieces, union.clone()));
-        union
+        Ok(union)
     }
 }
 
-fn union(pieces: &[Layout], window: usize) -> Layout {
+fn union(pieces: &[Layout], window: usize) -> Result<Layout> {
     if let [only] = pieces {
-        return only.clone();
+        return Ok(only.clone());
     }
     // The spare word ends the last run.
-    let mut bits = vec![0u64; window / WORD + 1];
+    let mut bits = zeros::<u64>(window / WORD + 1)?;
     for run in pieces.iter().flat_map(|layout| layout.runs(0..layout.size())) {
         let (start, end) = (run.displacement as usize, run.displacement as usize + run.length);
         let (from_start, below_end) = (!0 << (start % WORD), !(!0 << (end % WORD)));
@@ -40,11 +44,13 @@ fn union(pieces: &[Layout], window: usize) -> Layout {
         }
     }
     let mut end = 0;
-    Layout::sequence(std::iter::from_fn(|| {
+    let mut runs = std::iter::from_fn(|| {
         let start = find(&bits, end, true)?;
         end = find(&bits, start, false)?;
         Some(Layout::run(start as isize, end - start))
-    }))
+    });
+    let lists = std::iter::repeat_with(|| Layout::sequence(runs.by_ref().take(LISTED_RUNS)));
+    Ok(Layout::sequence(lists.take_while(|list| list.size() > 0)))
 }
 
 /// The first bit from `from` on that has this value.
@@ -76,7 +82,7 @@ mod tests {
             let pieces: Vec<_> = (0..3).map(&mut comb).collect();
             let expected: BTreeSet<_> = pieces.iter().flat_map(bytes).collect();
             let window = *expected.last().unwrap() as usize + 1;
-            assert!(bytes(&coverage.union(pieces, window)).eq(expected));
+            assert!(bytes(&coverage.union(pieces, window).unwrap()).eq(expected));
         }
     }
 }

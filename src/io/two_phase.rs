@@ -9,6 +9,7 @@
 //! | read | ranks ask for their pieces | aggregators read | ranks collect |
 //!
 //! Every parcel carries its sender's next offset and error, so all ranks plan the same next cycle, or stop together.
+//! Data that cannot be copied through shared memory follows the parcels, straight from its source to its place.
 
 use super::access::Access;
 use super::collective::Timing;
@@ -36,25 +37,25 @@ wire_struct! {
         next: Result<Option<u64>>,
         /// To an aggregator: the sender's pieces of its window, counted from the window's start.
         claim: Option<Claim>,
-        /// From an aggregator: its answer to the read that was claimed two steps ago.
-        reply: Option<Reply>,
+        /// From an aggregator: how much of the read that was claimed two steps ago lies before the end of the file.
+        reply: Option<u64>,
     }
 }
 
 wire_struct! {
     pub struct Claim {
         pieces: Layout,
-        /// Present if the sender cannot reach the aggregator's buffers. Empty for a read.
-        data: Option<Vec<u8>>,
+        /// Whether the sender cannot reach the aggregator's buffers.
+        by_message: bool,
     }
 }
 
-wire_struct! {
-    pub struct Reply {
-        /// How much of the claim lies before the end of the file.
-        bytes: u64,
-        data: Option<Vec<u8>>,
-    }
+/// An aggregator's answer to a claim of a read.
+struct Reply {
+    rank: usize,
+    bytes: usize,
+    /// What to send, if the rank cannot take it itself.
+    message: Option<Buffer>,
 }
 
 /// A rank's own pieces of one window.
@@ -106,12 +107,15 @@ pub async fn perform(
         None => Rc::new(Slots::new(&file.party, hints, window).await?),
     };
     file.slots.replace(Some(slots.clone()));
+    if access.method.direction == Direction::Write {
+        access.storage.disk.mark_dirty();
+    }
     let role = hints.aggregators.iter().position(|&rank| rank == file.party.rank().0);
     Cycles { access, timing, slots, window, alignment, role, places, memory }.run(span.start).await
 }
 
-/// What an aggregator has to tell after a duty: its reply to each reading rank.
-type Served = Result<Vec<(usize, Reply)>>;
+/// What an aggregator has to tell after a duty.
+type Served = Result<Vec<Reply>>;
 
 impl Cycles<'_> {
     fn is_write(&self) -> bool {
@@ -125,11 +129,12 @@ impl Cycles<'_> {
         let mut underway = VecDeque::from([None, None]);
         for cycle in 0.. {
             let start = next.map(|offset| offset - offset % self.alignment);
+            let due = underway.pop_front().flatten().filter(|_| !self.is_write());
             let mut shares = None;
             let exchange = async {
                 shares = start.map(|start| self.shares(start, &mut claimed));
-                let parcels = async { self.parcels(cycle, shares.as_deref().unwrap_or_default(), claimed, served) };
-                self.access.file.party.team.ialltoallv_bytes(self.timing.exchange.time(parcels).await).await
+                let (shares, due) = (shares.as_deref().unwrap_or_default(), due.as_deref().unwrap_or_default());
+                self.exchange(cycle, shares, claimed, served, due).await
             };
             let service = self.timing.disk.time(self.serve(duty.take(), &mut coverage));
             // Writers of one file take turns at its lock, so every other one copies while its neighbours write.
@@ -142,11 +147,11 @@ impl Cycles<'_> {
                 served = both.1;
                 both.0
             };
-            let mut parcels = received?.iter().map(|bytes| decode(bytes)).collect::<Result<Vec<Parcel>>>()?;
-            next = lowest_next(&parcels)?;
+            let mut parcels;
+            (parcels, next) = received?;
             duty = start.and_then(|start| self.duty(cycle, start, &mut parcels));
             underway.push_back(shares);
-            if let Some(shares) = underway.pop_front().flatten().filter(|_| !self.is_write()) {
+            if let Some(shares) = due {
                 moved = self.timing.exchange.time(async { self.collect(cycle - 2, shares, &parcels, moved) }).await;
             }
             if underway.iter().all(Option::is_none) {
@@ -154,6 +159,36 @@ impl Cycles<'_> {
             }
         }
         Ok(moved)
+    }
+
+    /// One step's messages. `due` are the shares of the read that is answered now. Also returns the next offset.
+    async fn exchange(
+        &self, cycle: usize, shares: &[Share], claimed: usize, served: Served, due: &[Share],
+    ) -> Result<(Vec<Parcel>, Option<u64>)> {
+        let party = &self.access.file.party;
+        let mine = self.timing.exchange.time(async { self.parcels(cycle, shares, claimed, &served) }).await;
+        let parcels = party.team.ialltoallv_bytes(mine).await?;
+        let parcels = parcels.iter().map(|bytes| decode(bytes)).collect::<Result<Vec<Parcel>>>()?;
+        let next = lowest_next(&parcels)?;
+        // By rank: this rank's memory, and this aggregator's buffer.
+        let [mut own, mut held] = [(); 2].map(|()| vec![Buffer::empty(); party.size()]);
+        let moving = if self.is_write() { shares } else { due };
+        for share in moving.iter().filter(|share| !self.slots.reach(share.aggregator)) {
+            let bytes = if self.is_write() { share.pieces.size() } else { self.answer(share, &parcels) };
+            let part = self.memory.layout().clip(share.position..share.position + bytes);
+            own[self.access.hints.aggregator(share.aggregator).index()] = self.memory.view(0, 1, part.into());
+        }
+        for Reply { rank, message, .. } in served? {
+            held[rank] = message.unwrap_or_else(Buffer::empty);
+        }
+        for (rank, Parcel { claim, .. }) in parcels.iter().enumerate().filter(|_| self.is_write()) {
+            if let Some((Claim { pieces, by_message: true }, role)) = claim.as_ref().zip(self.role) {
+                held[rank] = self.slot(role, cycle, pieces);
+            }
+        }
+        let (send, recv) = if self.is_write() { (own, held) } else { (held, own) };
+        party.team.ialltoallv(send, recv).await?;
+        Ok((parcels, next))
     }
 
     fn window_start(&self, start: u64, aggregator: usize) -> isize {
@@ -181,28 +216,25 @@ impl Cycles<'_> {
     }
 
     /// Deposits the shares of a write, and makes the parcel for each rank.
-    fn parcels(&self, cycle: usize, shares: &[Share], claimed: usize, served: Served) -> Vec<Vec<u8>> {
+    fn parcels(&self, cycle: usize, shares: &[Share], claimed: usize, served: &Served) -> Vec<Vec<u8>> {
         let next = served.as_ref().map(|_| self.offset_of(claimed)).map_err(Clone::clone);
         let blank = |_| Parcel { next: next.clone(), claim: None, reply: None };
         let mut parcels: Vec<_> = (0..self.access.file.party.size()).map(blank).collect();
         for share in shares {
             parcels[self.access.hints.aggregator(share.aggregator).index()].claim = Some(self.claim(cycle, share));
         }
-        for (rank, reply) in served.unwrap_or_default() {
-            parcels[rank].reply = Some(reply);
+        for reply in served.iter().flatten() {
+            parcels[reply.rank].reply = Some(reply.bytes as u64);
         }
         parcels.iter().map(Wire::encode).collect()
     }
 
     fn claim(&self, cycle: usize, Share { aggregator, position, pieces }: &Share) -> Claim {
-        let length = if self.is_write() { pieces.size() } else { 0 };
-        let mut data = (!self.slots.reach(*aggregator)).then(|| vec![0; length]);
-        match &mut data {
-            Some(data) => self.memory.pack(*position, data),
-            None if length > 0 => self.slot(*aggregator, cycle, pieces).copy_range(0, &self.memory, *position, length),
-            None => {}
+        let by_message = !self.slots.reach(*aggregator);
+        if self.is_write() && !by_message {
+            self.slot(*aggregator, cycle, pieces).copy_range(0, &self.memory, *position, pieces.size());
         }
-        Claim { pieces: pieces.clone(), data }
+        Claim { pieces: pieces.clone(), by_message }
     }
 
     fn slot(&self, aggregator: usize, cycle: usize, pieces: &Layout) -> Buffer {
@@ -226,31 +258,31 @@ impl Cycles<'_> {
             Transfer { method, places, memory }.perform(&self.access.storage, pace).await
         };
         if self.is_write() {
-            for (_, Claim { pieces, data }) in &claims {
-                data.iter().for_each(|data| slot(pieces).unpack(0, data));
-            }
             let pieces = claims.into_iter().map(|(_, claim)| claim.pieces).collect();
-            return transfer(coverage.union(pieces, self.window)).await.map(|_| Vec::new());
+            return transfer(coverage.union(pieces, self.window)?).await.map(|_| Vec::new());
         }
         let spans = claims.iter().map(|(_, claim)| claim.pieces.survey().span);
         let span = spans.reduce(|all, span| all.start.min(span.start)..all.end.max(span.end)).unwrap_or_default();
         let end = span.start + transfer(Layout::run(span.start, span.len())).await? as isize;
-        let reply = |(rank, Claim { pieces, data }): (usize, Claim)| {
-            let bytes = pieces.bytes_below(end);
-            (rank, Reply { bytes: bytes as u64, data: data.map(|_| slot(&pieces.clip(0..bytes)).to_bytes()) })
+        let reply = |(rank, Claim { pieces, by_message })| {
+            let bytes = Layout::bytes_below(&pieces, end);
+            Reply { rank, bytes, message: by_message.then(|| slot(&pieces.clip(0..bytes))) }
         };
         Ok(claims.into_iter().map(reply).collect())
     }
 
+    /// The bytes of a share that were read.
+    fn answer(&self, share: &Share, parcels: &[Parcel]) -> usize {
+        let reply = parcels[self.access.hints.aggregator(share.aggregator).index()].reply;
+        reply.expect("an aggregator answers every claim, or reports an error") as usize
+    }
+
     /// Takes what the aggregators read. Returns `limit`, or the position at which the file ended if that is lower.
     fn collect(&self, cycle: usize, shares: Vec<Share>, parcels: &[Parcel], mut limit: usize) -> usize {
-        for Share { aggregator, position, pieces } in shares {
-            let reply = parcels[self.access.hints.aggregator(aggregator).index()].reply.as_ref();
-            let Reply { bytes, data } = reply.expect("an aggregator answers every claim, or reports an error");
-            let bytes = *bytes as usize;
-            match data {
-                Some(data) => self.memory.unpack(position, data),
-                None => self.memory.copy_range(position, &self.slot(aggregator, cycle, &pieces), 0, bytes),
+        for share in shares {
+            let (bytes, Share { aggregator, position, pieces }) = (self.answer(&share, parcels), share);
+            if self.slots.reach(aggregator) {
+                self.memory.copy_range(position, &self.slot(aggregator, cycle, &pieces), 0, bytes);
             }
             if bytes < pieces.size() {
                 limit = limit.min(position + bytes);
