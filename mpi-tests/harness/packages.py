@@ -35,6 +35,17 @@ def need_debian(packages: Iterable[str]) -> None:
         )
 
 
+def unpack_debian(packages: Iterable[str], folder: Path) -> None:
+    """Puts the files of `packages` under `folder`, and installs nothing."""
+    if os.geteuid() == 0:
+        with exclusive(CACHE / "apt"):
+            run([*APT, "update"], timeout=600)
+    prepare([*APT, "download", *packages], cwd=folder)
+    for package in sorted(folder.glob("*.deb")):
+        prepare(["dpkg", "-x", package, folder])
+        package.unlink()
+
+
 def peer(name: str) -> Path:
     """The prefix of `mpich5`, `ompi5`, `mvapich` (with OSU's benchmarks) or Intel's `impi`."""
     prefix = PEERS / name
