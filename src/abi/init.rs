@@ -32,6 +32,7 @@ fn init(level: ThreadLevel) -> Result<()> {
         line_buffer_python();
     }
     comm::init(level)?;
+    declare_vendor();
     inspect::start();
     process::meet_parent()
 }

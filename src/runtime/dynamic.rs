@@ -7,6 +7,7 @@ use super::wire::{Wire, to_hex};
 use super::{Job, pmi};
 use crate::error;
 use crate::error::{Class, Error, Result};
+use crate::os::descriptors::above_standard;
 use crate::os::memory::Ticket;
 use crate::os::{process, sockets};
 use std::io::{self, Read};
@@ -114,7 +115,7 @@ impl Job {
             local_count: self.local_ranks().len() as u32,
             segment: Ticket::of(self.segment())?.to_words().into(),
         };
-        let (ours, theirs) = UnixStream::pair()?;
+        let (ours, theirs) = above_standard(UnixStream::pair)?;
         // In a group of its own, it outlives an interrupt from the terminal and cleans up after it.
         let mut command = Command::new(mpiexec);
         let child = command
@@ -136,7 +137,7 @@ pub fn service_address(service: &str) -> io::Result<SocketAddr> {
 }
 
 fn lookup_on_host(service: &str) -> io::Result<String> {
-    let mut stream = UnixStream::connect_addr(&service_address(service)?)?;
+    let mut stream = above_standard(|| UnixStream::connect_addr(&service_address(service)?))?;
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
     let mut port = String::new();
     if !sockets::is_own_user(&stream) || stream.read_to_string(&mut port)? == 0 {

@@ -11,6 +11,7 @@
 use super::name::{PortName, Secret};
 use super::stream::Stream;
 use crate::error::Result;
+use crate::os::descriptors::above_standard;
 use crate::runtime::{self, Job, settings};
 use crate::{error, os, pml};
 use socket2::{Domain, SockAddr, Socket, Type};
@@ -92,7 +93,7 @@ impl Port {
     fn let_in(&mut self) -> io::Result<()> {
         for listener in &self.listeners {
             while self.visitors.len() < MOST_VISITORS {
-                match listener.accept() {
+                match above_standard(|| listener.accept()) {
                     Ok((socket, _)) => self.visitors.push(Visitor {
                         stream: Stream::new(tuned(socket)?),
                         since: Instant::now(),
@@ -142,7 +143,7 @@ struct Attempt {
 
 impl Attempt {
     fn begin(address: &SockAddr) -> io::Result<Self> {
-        let socket = tuned(Socket::new(address.domain(), Type::STREAM, None)?)?;
+        let socket = tuned(above_standard(|| Socket::new(address.domain(), Type::STREAM, None))?)?;
         match socket.connect(address) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(Self { stream: Stream::new(socket), challenge: os::process::random()?, is_connected: false }),
@@ -229,7 +230,7 @@ fn outward_addresses() -> io::Result<Vec<IpAddr>> {
 }
 
 fn listen(address: &SockAddr) -> io::Result<Socket> {
-    let socket = Socket::new(address.domain(), Type::STREAM.nonblocking(), None)?;
+    let socket = above_standard(|| Socket::new(address.domain(), Type::STREAM.nonblocking(), None))?;
     if address.domain() == Domain::IPV6 {
         socket.set_only_v6(false)?;
     }
