@@ -3,6 +3,7 @@
 use super::prelude::*;
 use crate::flavour::ABI;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::mem::transmute;
 use tutti::os::call;
 
@@ -230,53 +231,58 @@ pub fn free_key<H: Handle>(key: c_int) -> Result<()> {
     Ok(())
 }
 
-/// One attribute of an object. A predefined one has no `owner`, and is stored only so that C can point to it.
+/// An attribute that the user has set.
 struct Entry {
-    key: c_int,
-    owner: Option<Rc<Object<Keyval>>>,
+    owner: Rc<Object<Keyval>>,
     value: Rc<Attribute>,
+    /// Higher for one that was set later.
+    order: u64,
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        if let Some(owner) = &self.owner {
-            owner.release();
-        }
+        self.owner.release();
     }
 }
 
-/// In the order in which they were set.
-pub struct Attributes(RefCell<Vec<Entry>>);
+pub struct Attributes {
+    by_key: RefCell<BTreeMap<c_int, Entry>>,
+    settings: Cell<u64>,
+    /// Every value that a predefined key has had. They are stored only so that C can point to them.
+    predefined: RefCell<Vec<(c_int, Rc<Attribute>)>>,
+}
 
 impl Attributes {
     pub(super) const fn new() -> Self {
-        Self(RefCell::new(Vec::new()))
+        Self { by_key: RefCell::new(BTreeMap::new()), settings: Cell::new(0), predefined: RefCell::new(Vec::new()) }
     }
 
     fn find(&self, key: c_int) -> Option<Rc<Attribute>> {
-        self.0.borrow().iter().rfind(|entry| entry.key == key).map(|entry| entry.value.clone())
+        self.by_key.borrow().get(&key).map(|entry| entry.value.clone())
     }
 
     fn push(&self, owner: Rc<Object<Keyval>>, value: Attribute) {
-        let key = owner.share().0;
-        self.0.borrow_mut().push(Entry { key, owner: Some(owner), value: Rc::new(value) });
+        let (key, order) = (owner.share().0, self.settings.replace(self.settings.get() + 1));
+        self.by_key.borrow_mut().insert(key, Entry { owner, value: Rc::new(value), order });
     }
 
     #[inline]
     fn has_users_keys(&self) -> bool {
-        self.0.borrow().iter().any(|entry| entry.owner.is_some())
+        !self.by_key.borrow().is_empty()
     }
 
+    /// In the order in which they were set.
     fn users_keys(&self) -> Vec<Rc<Object<Keyval>>> {
-        self.0.borrow().iter().filter_map(|entry| entry.owner.clone()).collect()
+        let by_key = self.by_key.borrow();
+        let mut entries: Vec<_> = by_key.values().collect();
+        entries.sort_unstable_by_key(|entry| entry.order);
+        entries.into_iter().map(|entry| entry.owner.clone()).collect()
     }
 
     fn remember_predefined(&self, key: c_int, value: Attribute) -> Rc<Attribute> {
-        self.find(key).filter(|known| **known == value).unwrap_or_else(|| {
-            let value = Rc::new(value);
-            self.0.borrow_mut().push(Entry { key, owner: None, value: value.clone() });
-            value
-        })
+        let mut known = self.predefined.borrow_mut();
+        let same = known.iter().find(|(other, stored)| *other == key && **stored == value).map(|(_, it)| it.clone());
+        same.unwrap_or_else(|| known.push_mut((key, Rc::new(value))).1.clone())
     }
 }
 
@@ -315,7 +321,7 @@ impl<H: Kind> Object<H> {
         let Some(value) = self.attributes.find(key) else { return Ok(()) };
         // SAFETY: only keys made for an `H` are set on one.
         call::user(|| unsafe { callbacks.delete(handle, key, &value) })?;
-        self.attributes.0.borrow_mut().retain(|entry| entry.key != key);
+        self.attributes.by_key.borrow_mut().remove(&key);
         Ok(())
     }
 

@@ -40,7 +40,7 @@ impl<const PACK: bool> Copier<PACK> {
                         Self::scattered(item, &places[whole], memory, packed)
                     })
                 }
-                Form::Mixed(parts) => Self::parts(parts, memory, range, packed),
+                Form::Mixed(parts, _) => Self::parts(parts, memory, range, packed),
             }
         }
     }
@@ -104,7 +104,7 @@ impl<const PACK: bool> Copier<PACK> {
                         (first.wrapping_offset(step(index, stride)), packed.wrapping_add(index * pitch))
                     })
                 }
-                Form::Mixed(parts) if count > 1 && pitch <= RECORD_BATCH_BYTES / 8 => {
+                Form::Mixed(parts, _) if count > 1 && pitch <= RECORD_BATCH_BYTES / 8 => {
                     let batch = RECORD_BATCH_BYTES / pitch;
                     for done in (0..count).step_by(batch) {
                         let (memory, packed) = place(done);
@@ -122,7 +122,7 @@ impl<const PACK: bool> Copier<PACK> {
                 Form::Scattered { places, item } => {
                     (0..count).map(place).for_each(|(memory, packed)| Self::scattered(item, places, memory, packed))
                 }
-                Form::Mixed(parts) => {
+                Form::Mixed(parts, _) => {
                     (0..count).map(place).for_each(|(memory, packed)| Self::parts(parts, memory, 0..item.size, packed))
                 }
             }

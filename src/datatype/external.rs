@@ -20,10 +20,10 @@ pub fn size(count: usize, datatype: &Datatype) -> Result<usize> {
 
 /// Converts a range of the elements of `buffer` into `out`, which has exactly their size.
 pub fn pack(buffer: &Buffer, elements: Range<usize>, mut out: &mut [u8]) -> Result<()> {
-    in_batches(buffer.datatype(), elements, |elements, offset, staging| {
+    in_batches(buffer.datatype(), elements, |stretches, offset, staging| {
         buffer.pack(offset, staging);
         let mut native = &*staging;
-        buffer.datatype().visit(elements, &mut |element, count| {
+        stretches.iter().try_for_each(|&(element, count)| {
             let from = native.split_off(..count * element.size()).expect("the batch is packed");
             encode(element, from, out.split_off_mut(..count * element.external_size()).expect("room for the result"))
         })
@@ -32,31 +32,41 @@ pub fn pack(buffer: &Buffer, elements: Range<usize>, mut out: &mut [u8]) -> Resu
 
 /// Converts `from` into a range of the elements of `buffer`. It has exactly their size.
 pub fn unpack(buffer: &Buffer, elements: Range<usize>, mut from: &[u8]) -> Result<()> {
-    in_batches(buffer.datatype(), elements, |elements, offset, staging| {
+    in_batches(buffer.datatype(), elements, |stretches, offset, staging| {
         let mut native = &mut *staging;
-        buffer.datatype().visit(elements, &mut |element, count| {
+        for &(element, count) in stretches {
             let to = native.split_off_mut(..count * element.size()).expect("room for the batch");
             decode(element, from.split_off(..count * element.external_size()).expect("enough input"), to);
-            Ok(())
-        })?;
+        }
         buffer.unpack(offset, staging);
         Ok(())
     })
 }
 
-/// Gives `convert` each batch of elements, its packed offset, and memory of its packed size.
+/// So many elements of one type in a row.
+type Stretch = (Predefined, usize);
+
+/// Gives `convert` each batch of elements, its packed offset, and memory of its packed size. The type is walked once.
 fn in_batches(
-    datatype: &Datatype, elements: Range<usize>, mut convert: impl FnMut(Range<usize>, usize, &mut [u8]) -> Result<()>,
+    datatype: &Datatype, elements: Range<usize>, mut convert: impl FnMut(&[Stretch], usize, &mut [u8]) -> Result<()>,
 ) -> Result<()> {
-    let offset_of = |element| datatype.bytes_of(element).expect("the elements are inside a buffer");
-    let mut staging = Vec::new();
-    for first in elements.clone().step_by(BATCH) {
-        let batch = first..elements.end.min(first + BATCH);
-        let offset = offset_of(first);
-        staging.resize(offset_of(batch.end) - offset, 0);
-        convert(batch, offset, &mut staging)?;
-    }
-    Ok(())
+    let mut offset = datatype.bytes_of(elements.start).expect("the elements are inside a buffer");
+    let (mut stretches, mut staging) = (Vec::new(), Vec::new());
+    let (mut left, mut room) = (elements.len(), BATCH);
+    datatype.visit(elements, &mut |element, mut count| {
+        while count > 0 {
+            let taken = count.min(room);
+            stretches.push((element, taken));
+            (count, left, room) = (count - taken, left - taken, room - taken);
+            if room == 0 || left == 0 {
+                staging.resize(stretches.iter().map(|(element, count)| count * element.size()).sum(), 0);
+                convert(&stretches, offset, &mut staging)?;
+                stretches.clear();
+                (offset, room) = (offset + staging.len(), BATCH);
+            }
+        }
+        Ok(())
+    })
 }
 
 fn encode(element: Predefined, native: &[u8], external: &mut [u8]) -> Result<()> {

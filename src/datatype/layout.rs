@@ -6,6 +6,11 @@
 
 use std::rc::Rc;
 
+/// Lists that nest this deeply are spliced into their parent, whose parts are then grouped anew.
+const DEEP: u32 = 4;
+const WIDEST: usize = 64;
+const GROUP: usize = 8;
+
 /// The order and places of some bytes in memory or in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -29,8 +34,8 @@ pub(super) enum Form {
         places: Rc<[isize]>,
         item: Rc<Layout>,
     },
-    /// At least two parts, none empty.
-    Mixed(Rc<[Part]>),
+    /// At least two parts, none empty, and how deeply such lists nest from here down.
+    Mixed(Rc<[Part]>, u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,7 +110,44 @@ impl Layout {
         layouts.dedup_by(|next, last| last.absorb(next));
         Self::uniform(&layouts)
             .or(unmerged.filter(|_| unmerged_count < 4 * layouts.len()))
-            .unwrap_or_else(|| Self::mixed(layouts))
+            .unwrap_or_else(|| Self::balanced(layouts))
+    }
+
+    /// [`Layout::mixed`], kept shallow. Libraries such as HDF5 build a type by joining one block at a time to the type so
+    /// far, and each level of nesting would cost every access a step, and the stack a frame.
+    fn balanced(layouts: Vec<Self>) -> Self {
+        let is_deep = |layout: &Self| matches!(&layout.form, Form::Mixed(parts, DEEP..) if parts.len() <= WIDEST);
+        if layouts.len() > GROUP || !layouts.iter().any(is_deep) {
+            return Self::mixed(layouts);
+        }
+        let mut spliced = Vec::new();
+        for layout in layouts {
+            match &layout.form {
+                Form::Mixed(parts, _) if is_deep(&layout) => {
+                    spliced.extend(parts.iter().map(|part| part.layout.clone().shifted(layout.offset)));
+                }
+                _ => spliced.push(layout),
+            }
+        }
+        while let Some(first) = Self::next_group(&spliced) {
+            let group = Self::mixed(spliced.drain(first..first + GROUP).collect());
+            spliced.insert(first, group);
+        }
+        Self::mixed(spliced)
+    }
+
+    /// Parts of one height are grouped like the digits of a counter carry. Failing that, the shallowest are.
+    fn next_group(parts: &[Self]) -> Option<usize> {
+        let groups = || parts.windows(GROUP).enumerate();
+        let is_level = |group: &[Self]| group.iter().all(|part| part.height() == group[0].height());
+        let level = groups().find(|(_, group)| is_level(group));
+        let shallowest = || groups().min_by_key(|(_, group)| group.iter().map(Self::height).max());
+        level.or_else(|| (parts.len() > WIDEST).then(shallowest)?).map(|(first, _)| first)
+    }
+
+    /// Other forms at least double the size, so they cannot nest deeply.
+    pub(super) fn height(&self) -> u32 {
+        if let Form::Mixed(_, height) = self.form { height } else { 0 }
     }
 
     fn is_scattered(&self) -> bool {
@@ -145,13 +187,13 @@ impl Layout {
 
     pub(super) fn mixed(layouts: Vec<Self>) -> Self {
         let offset = layouts[0].offset;
-        let mut size = 0;
+        let (mut size, height) = (0, 1 + layouts.iter().map(Self::height).max().unwrap_or(0));
         let parts = layouts.into_iter().map(|layout| {
             let start = size;
             size += layout.size;
             Part { start, layout: layout.shifted(offset.wrapping_neg()) }
         });
-        let form = Form::Mixed(parts.collect());
+        let form = Form::Mixed(parts.collect(), height);
         Self { offset, size, form }
     }
 }

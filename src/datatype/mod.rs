@@ -58,6 +58,28 @@ struct Derived {
     large_counts: bool,
 }
 
+/// Frees a long chain of types in a loop, as recursion would overflow the stack.
+impl Drop for Derived {
+    fn drop(&mut self) {
+        fn take_olds(recipe: &mut Recipe, orphans: &mut Vec<Derived>) {
+            for old in recipe.olds_mut() {
+                if let Kind::Derived(old) = std::mem::replace(old, Datatype::byte()).0 {
+                    orphans.extend(Rc::into_inner(old));
+                }
+            }
+        }
+        let is_named = |old: &Datatype| matches!(old.0, Kind::Named(_));
+        if self.recipe.old().is_some_and(is_named) {
+            return;
+        }
+        let mut orphans = Vec::new();
+        take_olds(&mut self.recipe, &mut orphans);
+        while let Some(mut orphan) = orphans.pop() {
+            take_olds(&mut orphan.recipe, &mut orphans);
+        }
+    }
+}
+
 /// How a datatype came to be.
 #[derive(Clone, Copy, Debug)]
 pub enum Origin<'a> {

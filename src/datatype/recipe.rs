@@ -101,7 +101,7 @@ impl Recipe {
         }
     }
 
-    fn olds_mut(&mut self) -> Vec<&mut Datatype> {
+    pub(super) fn olds_mut(&mut self) -> Vec<&mut Datatype> {
         match self {
             Self::Struct(fields) => fields.iter_mut().map(|field| &mut field.datatype).collect(),
             Self::Dup(old) | Self::Fortran(_, old) | Self::Subarray(_, old) | Self::Darray(_, old) => vec![old],

@@ -55,7 +55,7 @@ impl Layout {
                     origin = origin.wrapping_add(places[position / item.size]);
                     (layout, position) = (item, position % item.size);
                 }
-                Form::Mixed(parts) => {
+                Form::Mixed(parts, _) => {
                     let part = &parts[part_at(parts, position)];
                     (layout, position) = (&part.layout, position - part.start);
                 }

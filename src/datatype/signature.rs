@@ -37,16 +37,24 @@ impl Datatype {
 
     /// Covers the start of the sequence with whole items of ever smaller members, up to a total `weight` of `limit`.
     /// Returns the weight that is left over because it ends inside an element.
-    fn prefix(&self, limit: usize, weight: fn(&Self) -> usize, visit: &mut impl FnMut(usize, &Self)) -> usize {
-        let Some(whole) = limit.checked_div(weight(self)) else { return limit };
-        visit(whole, self);
-        let mut rest = limit % weight(self);
-        for (count, member) in self.members() {
-            if rest < count * weight(&member) {
-                return member.prefix(rest, weight, visit);
+    fn prefix(&self, mut rest: usize, weight: fn(&Self) -> usize, visit: &mut impl FnMut(usize, &Self)) -> usize {
+        let mut next = Some(self.clone());
+        while let Some(datatype) = next.take()
+            && let Some(whole) = rest.checked_div(weight(&datatype))
+        {
+            visit(whole, &datatype);
+            rest %= weight(&datatype);
+            if rest == 0 {
+                break;
             }
-            visit(count, &member);
-            rest -= count * weight(&member);
+            for (count, member) in datatype.members() {
+                if rest < count * weight(&member) {
+                    next = Some(member);
+                    break;
+                }
+                visit(count, &member);
+                rest -= count * weight(&member);
+            }
         }
         rest
     }
@@ -94,6 +102,9 @@ impl Datatype {
                     visit,
                 )?;
                 start += length;
+                if start >= elements.end {
+                    break;
+                }
             }
         }
         Ok(())

@@ -67,7 +67,7 @@ impl Layout {
                 let item = item.survey();
                 places.iter().map(|&place| item.shifted(place)).reduce(Survey::then)
             }
-            Form::Mixed(parts) => parts.iter().map(|part| part.layout.survey()).reduce(Survey::then),
+            Form::Mixed(parts, _) => parts.iter().map(|part| part.layout.survey()).reduce(Survey::then),
         };
         from_origin.expect("lists are never empty").shifted(self.offset)
     }
@@ -95,7 +95,7 @@ impl Layout {
                     Self::clone(item).scattered(places[whole].iter().map(|place| place.wrapping_sub(first)).collect())
                 },
             ),
-            Form::Mixed(parts) => {
+            Form::Mixed(parts, _) => {
                 let touched = parts[part_at(parts, packed.start)..=part_at(parts, packed.end - 1)].iter();
                 Self::sequence(touched.map(|part| {
                     part.layout

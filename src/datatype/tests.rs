@@ -307,3 +307,25 @@ fn external32_has_the_standard_bytes() {
     let too_wide = external::pack(&one(Long, &(1i64 << 31).to_le_bytes()), 0..1, &mut [0; 4]);
     assert_eq!(too_wide.unwrap_err().class(), Class::Conversion);
 }
+
+#[test]
+fn a_type_that_is_joined_block_by_block_stays_shallow_and_frees_without_recursion() {
+    const BLOCKS: isize = 10_000;
+    let place = |block: isize| 8 * block - 2 * (block % 3);
+    let field = |displacement, datatype| Field { length: 1, displacement, datatype };
+    for is_appended in [true, false] {
+        let mut all = Datatype::byte();
+        for block in 1..BLOCKS {
+            let mut fields = vec![field(0, all), field(place(block), Datatype::byte())];
+            fields.rotate_left(usize::from(!is_appended));
+            all = Datatype::new(Recipe::Struct(fields)).unwrap();
+        }
+        let mut places: Vec<_> = all.layout().runs(0..all.size()).map(|run| run.displacement).collect();
+        if !is_appended {
+            places.reverse();
+        }
+        assert!(places.into_iter().eq((0..BLOCKS).map(place)));
+        assert!(all.layout().height() < 16, "{} levels", all.layout().height());
+        assert_eq!(all.elements_in(5), Some(5));
+    }
+}

@@ -48,7 +48,7 @@ impl Wire for Layout {
                 put_words([places.len() as isize].into_iter().chain(places.iter().copied()), out);
                 item.put(out);
             }
-            Form::Mixed(parts) => {
+            Form::Mixed(parts, _) => {
                 out.push(MIXED);
                 put_words([parts.len() as isize], out);
                 parts.iter().for_each(|part| part.layout.put(out));

@@ -1,7 +1,7 @@
 //! Anonymous shared memory. It has no name in any file system, and vanishes with its last user.
 
 use super::{descriptors, handover};
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::Range;
@@ -88,7 +88,8 @@ impl Ticket {
 pub struct Mapping(MmapRaw);
 
 impl Mapping {
-    /// Maps the first `bytes` of `file`, which grows to that size if it is shorter. No page is allocated yet.
+    /// Maps the first `bytes` of `file`, which grows to that size if it is shorter. No page is allocated yet, and
+    /// none will be in a core file, which would otherwise hold every page of it.
     pub fn new(file: &File, bytes: usize) -> io::Result<Self> {
         if file.metadata()?.len() < bytes as u64 {
             // Growing past the limit would raise SIGXFSZ in the user's process.
@@ -97,12 +98,20 @@ impl Mapping {
             }
             file.set_len(bytes as u64)?;
         }
-        MmapOptions::new().len(bytes).map_raw(file).map(Self)
+        let mapping = MmapOptions::new().len(bytes).map_raw(file)?;
+        // Only advice, like the one below.
+        _ = mapping.advise(Advice::DontDump);
+        Ok(Self(mapping))
+    }
+
+    /// For a part that holds the user's data.
+    pub fn include_in_core_file(&self, range: Range<usize>) {
+        _ = self.0.advise_range(Advice::DoDump, range.start, range.len());
     }
 
     /// Allocates the pages of `range`, so that a shortage is an error here and not a SIGBUS later.
     pub fn reserve(&self, range: Range<usize>) -> io::Result<()> {
-        match self.0.advise_range(memmap2::Advice::PopulateWrite, range.start, range.len()) {
+        match self.0.advise_range(Advice::PopulateWrite, range.start, range.len()) {
             // Before Linux 5.14, pages can only be allocated by touching them.
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
             other => other,

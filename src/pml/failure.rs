@@ -8,9 +8,20 @@ use crate::error::{Class, Error, Result};
 use crate::os::lock::Guarded;
 use crate::runtime::Board;
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 type Handler = fn(Peer);
+
+static STRIKES: Guarded<Cell<u64>> = Guarded::new(Cell::new(0));
+
+/// Changes whenever a request may have failed or stalled because of a death or a revocation.
+pub fn strikes() -> u64 {
+    STRIKES.get()
+}
+
+pub fn count_strike() {
+    STRIKES.update(|count| count + 1);
+}
 
 static HANDLERS: Guarded<RefCell<Vec<Handler>>> = Guarded::new(RefCell::new(Vec::new()));
 
@@ -63,7 +74,7 @@ impl Failures {
     /// Why a transfer with this peer and tag cannot succeed. A collective depends on every member.
     #[inline]
     pub fn dooming(&self, channel: &Channel, peer: Option<Peer>, tag: Tag) -> Option<Error> {
-        if self.any { self.find_doom(channel, peer, tag) } else { None }
+        if self.any { self.find_doom(channel, peer, tag).inspect(|_| count_strike()) } else { None }
     }
 
     #[cold]
@@ -129,6 +140,7 @@ impl Engine {
         state.mail.discard_partial(peer);
         state.failures.any = true;
         state.failures.dead.push(peer);
+        count_strike();
         state.failures.causes.insert(peer, cause);
     }
 
@@ -146,10 +158,10 @@ impl Engine {
     fn fail(&mut self, id: Id, error: Error) {
         let record = &mut self.state.ledger[id];
         record.outcome.error = Some(error);
-        let (phase, envelope) = (record.phase, record.envelope);
+        let phase = record.phase;
         let living = record.peer.filter(|&peer| !self.state.failures.is_dead(peer));
         match (phase, living) {
-            (Phase::Posted, _) => drop(self.state.posted.remove_chosen(&envelope, |&other| other == id)),
+            (Phase::Posted, _) => drop(self.state.posted.remove_keyed(id.0.into())),
             (Phase::InBulk, Some(_)) => return,
             (Phase::Offered | Phase::Withdrawing | Phase::Sending { .. }, Some(peer)) => {
                 if let Phase::Offered = phase {

@@ -13,6 +13,12 @@ use std::collections::hash_map::Entry;
 const SHORT_SCAN: usize = 8;
 const NONE: u32 = u32::MAX;
 
+/// An entry that can be cancelled or withdrawn.
+pub trait Keyed {
+    /// Unique in its queue.
+    fn key(&self) -> Option<u128>;
+}
+
 /// Entries in order of arrival. Once indexed, each is on up to `LISTS` lists.
 pub struct Queue<T, const LISTS: usize> {
     /// All younger than anything in the index.
@@ -20,6 +26,8 @@ pub struct Queue<T, const LISTS: usize> {
     nodes: Slab<Node<T, LISTS>>,
     /// The first and last node under each key.
     lists: FxHashMap<Envelope, [u32; 2]>,
+    /// The nodes that have a key.
+    by_key: FxHashMap<u128, u32>,
     indexed_so_far: u64,
 }
 
@@ -44,11 +52,17 @@ pub enum Place {
 
 impl<T, const LISTS: usize> Default for Queue<T, LISTS> {
     fn default() -> Self {
-        Self { fresh: VecDeque::new(), nodes: Slab::new(), lists: FxHashMap::default(), indexed_so_far: 0 }
+        Self {
+            fresh: VecDeque::new(),
+            nodes: Slab::new(),
+            lists: FxHashMap::default(),
+            by_key: FxHashMap::default(),
+            indexed_so_far: 0,
+        }
     }
 }
 
-impl<T> Posted<T> {
+impl<T: Keyed> Posted<T> {
     /// Removes the oldest receive that takes `message`.
     #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<T> {
@@ -80,7 +94,7 @@ impl<T> Posted<T> {
     }
 }
 
-impl<T> Unexpected<T> {
+impl<T: Keyed> Unexpected<T> {
     /// The oldest message that `pattern` takes.
     #[inline]
     pub fn find(&mut self, pattern: &Envelope) -> Option<Place> {
@@ -91,7 +105,7 @@ impl<T> Unexpected<T> {
     }
 }
 
-impl<T, const LISTS: usize> Queue<T, LISTS> {
+impl<T: Keyed, const LISTS: usize> Queue<T, LISTS> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.fresh.is_empty() && self.nodes.is_empty()
@@ -118,12 +132,10 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         }
     }
 
-    /// Removes the oldest entry with exactly this envelope that `chosen` picks.
-    pub fn remove_chosen(&mut self, envelope: &Envelope, chosen: impl Fn(&T) -> bool) -> Option<T> {
+    pub fn remove_keyed(&mut self, key: u128) -> Option<T> {
         self.index(self.fresh.len());
-        let next = |&node: &usize| Some(self.nodes[node].links[0][1]).filter(|&next| next != NONE).map(|n| n as usize);
-        let node = std::iter::successors(self.head(envelope), next).find(|&node| chosen(&self.nodes[node].entry.1))?;
-        Some(self.unlink(node).1)
+        let node = *self.by_key.get(&key)?;
+        Some(self.unlink(node as usize).1)
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Envelope, &T) -> bool) {
@@ -172,6 +184,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
                 }
                 links[list][0] = last;
             }
+            entry.1.key().inspect(|&key| _ = self.by_key.insert(key, node));
             self.indexed_so_far += 1;
             self.nodes.insert(Node { entry, age: self.indexed_so_far, links });
         }
@@ -180,6 +193,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
     #[inline(never)]
     fn unlink(&mut self, node: usize) -> (Envelope, T) {
         let Node { entry, links, .. } = self.nodes.remove(node);
+        entry.1.key().inspect(|key| _ = self.by_key.remove(key));
         for (list, (key, [previous, next])) in entry.0.patterns().zip(links).enumerate() {
             let Entry::Occupied(mut ends) = self.lists.entry(key) else { unreachable!("a node is on its lists") };
             if previous == NONE && next == NONE {
@@ -204,6 +218,12 @@ mod tests {
     use super::*;
     use crate::pml::{Context, Tag};
     use fastrand::Rng;
+
+    impl Keyed for u32 {
+        fn key(&self) -> Option<u128> {
+            Some((*self).into())
+        }
+    }
 
     fn message(random: &mut Rng) -> Envelope {
         let tag = if random.u8(..8) == 0 { Tag::internal(1) } else { Tag::user(random.i32(0..6)) };
@@ -235,8 +255,9 @@ mod tests {
                         messages.push((message, id));
                     }
                     10 => {
-                        let expected = take_first(&mut receives, |entry| entry.0 == pattern && entry.1 % 2 == 0);
-                        assert_eq!(posted.remove_chosen(&pattern, |id| id % 2 == 0), expected);
+                        let cancelled = random.u32(id / 2..=id);
+                        let expected = take_first(&mut receives, |entry| entry.1 == cancelled);
+                        assert_eq!(posted.remove_keyed(cancelled.into()), expected);
                         unexpected.retain(|envelope, _| *envelope != message);
                         messages.retain(|entry| entry.0 != message);
                     }

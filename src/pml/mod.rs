@@ -49,7 +49,7 @@ pub use directory::{
 pub use engine::{
     flush, is_started, keep_moving, keep_moving_now, me, packets_received, packets_sent, progress, start, stop,
 };
-pub use failure::{check_members, deaths, declare_dead, has_anything_failed, is_dead, on_death};
+pub use failure::{check_members, deaths, declare_dead, has_anything_failed, is_dead, on_death, strikes};
 pub use fetch::{unpack_long, with_single_copies};
 pub use ids::{Context, Mode, Peer, Rank, Status, Tag};
 pub use ledger::Outcome;

@@ -2,6 +2,7 @@
 
 use super::engine::{self, Engine, State};
 use super::ledger::{Id, Outcome, Phase};
+use super::matching::Keyed;
 use super::packet::{Envelope, Header, Help, Kind, Offer, read_words};
 use super::stash::Payload;
 use super::watch::Label;
@@ -30,6 +31,22 @@ pub struct Arrival {
 pub enum Body {
     Whole(Payload),
     Offered(Box<Offer>),
+}
+
+fn offer_key(from: Peer, send: u64) -> u128 {
+    u128::from(from.0) << 64 | u128::from(send)
+}
+
+impl Keyed for Arrival {
+    fn key(&self) -> Option<u128> {
+        if let Body::Offered(offer) = &self.body { Some(offer_key(self.peer, offer.send)) } else { None }
+    }
+}
+
+impl Keyed for Id {
+    fn key(&self) -> Option<u128> {
+        Some(self.0.into())
+    }
 }
 
 impl Arrival {
@@ -236,8 +253,7 @@ impl State {
             Kind::Taken => self.on_taken(peer, named_send()?),
             Kind::Withdraw => {
                 let Id(send) = named_send()?;
-                let is_it = |one: &Arrival| one.peer == peer && matches!(&one.body, Body::Offered(o) if o.send == send);
-                self.unexpected.remove_chosen(&envelope, is_it)?;
+                self.unexpected.remove_keyed(offer_key(peer, send))?;
                 self.outboxes.push_control(peer, Header::control(Kind::Withdrawn, 0, 0), &[send]);
             }
             Kind::Withdrawn => self.on_withdrawn(peer, named_send()?),

@@ -1,6 +1,6 @@
 //! Futures without a runtime: progress polls a task when something that it waits for has happened.
 
-use super::{Status, wait};
+use super::{Status, failure, wait};
 use crate::error::Result;
 use crate::os::lock::Guarded;
 use std::cell::{Cell, RefCell};
@@ -68,6 +68,9 @@ fn run(shared: &Rc<Shared>) -> bool {
         return false;
     };
     drop(work);
+    if result.is_err() {
+        failure::count_strike();
+    }
     shared.result.set(Some(result));
     shared.waiter.take().inspect(Waker::wake_by_ref);
     true

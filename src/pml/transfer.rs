@@ -166,7 +166,7 @@ impl Engine {
             }
             Phase::Queued => self.state.ledger.finish_with(id, Status::CANCELLED),
             Phase::Posted => {
-                self.state.posted.remove_chosen(&record.envelope, |&other| other == id);
+                self.state.posted.remove_keyed(id.0.into());
                 self.state.ledger.finish_with(id, Status::CANCELLED);
             }
             _ => {}

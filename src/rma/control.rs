@@ -43,11 +43,9 @@ pub struct Control {
     pub proxied: AtomicU32,
     /// The [`Pid`] of the mutex's holder, or 0.
     holder: AtomicU64,
-    /// Where a dynamic window's table of regions is in its owner, its length, and how often it has changed. Written by
-    /// the owner, under the mutex.
-    pub table: AtomicU64,
-    pub table_length: AtomicU64,
-    pub table_version: AtomicU64,
+    /// Where a dynamic window's log of changes is in its owner, and how far it goes. Written by the owner, under the mutex.
+    pub log: AtomicU64,
+    pub log_version: AtomicU64,
 }
 
 impl Control {

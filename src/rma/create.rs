@@ -143,6 +143,9 @@ impl Plan<'_> {
         let start = shared.base().wrapping_add(starts[neighbours.partition_point(|&other| other < rank)]);
         let offset = start.addr().next_multiple_of(self.alignment(&offers, rank)) - shared.base().addr();
         let base = if self.allocates() { shared.base().wrapping_add(offset) } else { self.given() };
+        if self.allocates() {
+            shared.include_in_core_file(offset..offset + self.size);
+        }
 
         let window = Rc::new(self.assemble(&offers, neighbours, shared, base, hints));
         window.register();

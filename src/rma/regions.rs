@@ -1,41 +1,83 @@
 //! The memory that is attached to a dynamic window.
 //!
-//! An origin on the same host checks its accesses against a copy of the target's table, which it reads out of the
-//! target's memory whenever the table's version has changed.
+//! An origin on the same host checks its accesses against a copy of the target's table. It keeps that up to date by
+//! reading the new entries of the target's log of changes, straight out of the target's memory.
 
 use super::memory::Memory;
 use super::window::{Flavour, Target, Window};
 use crate::error::Result;
 use crate::os::process_memory::Extent;
 use crate::{ensure, error};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The start and end of each region, in ascending order.
+/// A region's start and end, and how often it is attached now. Only an empty one can be so more than once.
+type Change = [u64; 3];
+
+/// A log may be this much longer than twice its table before it is begun anew.
+const SLACK: usize = 64;
+
 #[derive(Default)]
 pub struct Regions {
-    table: Vec<[u64; 2]>,
+    table: BTreeMap<[u64; 2], u64>,
+    /// Only the owner keeps one.
+    log: Vec<Change>,
+    /// How often the log has been begun anew, above 32 bits of its length.
     version: u64,
 }
 
 impl Regions {
     fn insert(&mut self, start: u64, end: u64) -> Result<()> {
-        let index = self.table.partition_point(|&region| region < [start, end]);
-        let neighbours = &self.table[index.saturating_sub(1)..self.table.len().min(index + 1)];
-        let overlaps = neighbours.iter().any(|&[first, last]| first < end && start < last);
+        let neighbours =
+            self.table.range(..[start, end]).next_back().into_iter().chain(self.table.range([start, end]..).next());
+        let overlaps = neighbours.into_iter().any(|(&[first, last], _)| first < end && start < last);
         ensure!(
             !overlaps,
             RmaAttach,
             "the {} bytes at {start:#x} overlap memory that is attached already",
             end - start
         );
-        self.table.insert(index, [start, end]);
+        self.record([start, end, self.table.get(&[start, end]).map_or(1, |times| times + 1)]);
         Ok(())
     }
 
     fn remove(&mut self, start: u64) -> Result<()> {
-        let index = self.table.binary_search_by_key(&start, |region| region[0]);
-        self.table.remove(index.map_err(|_| error!(Arg, "no memory is attached at {start:#x}"))?);
+        let found = self.table.range([start, 0]..=[start, u64::MAX]).next();
+        let (&[_, end], times) = found.ok_or_else(|| error!(Arg, "no memory is attached at {start:#x}"))?;
+        self.record([start, end, times - 1]);
+        Ok(())
+    }
+
+    fn apply(&mut self, [start, end, times]: Change) {
+        match times {
+            0 => self.table.remove(&[start, end]),
+            _ => self.table.insert([start, end], times),
+        };
+    }
+
+    fn record(&mut self, change: Change) {
+        self.apply(change);
+        self.log.push(change);
+        let mut beginnings = self.version >> 32;
+        if self.log.len() > 2 * self.table.len() + SLACK {
+            self.log = self.table.iter().map(|(&[start, end], &times)| [start, end, times]).collect();
+            beginnings += 1;
+        }
+        self.version = beginnings << 32 | self.log.len() as u64;
+    }
+
+    /// Catches up with an owner's `version`. `read` fills changes from a position in its log.
+    fn follow(&mut self, version: u64, read: impl FnOnce(usize, &mut [Change]) -> io::Result<()>) -> io::Result<()> {
+        let is_same_log = version >> 32 == self.version >> 32;
+        let known = if is_same_log { self.version as u32 as usize } else { 0 };
+        let mut changes = vec![Change::default(); version as u32 as usize - known];
+        read(known, &mut changes)?;
+        if !is_same_log {
+            self.table.clear();
+        }
+        changes.into_iter().for_each(|change| self.apply(change));
+        self.version = version;
         Ok(())
     }
 
@@ -43,14 +85,13 @@ impl Regions {
     fn covers(&self, extent: Extent) -> bool {
         let Some(end) = extent.start.checked_add(extent.length) else { return false };
         let mut reached = extent.start;
-        let regions = self.table[self.table.partition_point(|region| region[1] <= reached)..].iter();
-        for &[first, last] in regions {
-            if first > reached || reached >= end {
-                break;
+        while reached < end {
+            match self.table.range(..=[reached, u64::MAX]).next_back() {
+                Some((&[_, last], _)) if last > reached => reached = last,
+                _ => return false,
             }
-            reached = last;
         }
-        reached >= end
+        true
     }
 }
 
@@ -69,10 +110,8 @@ impl Window {
         let (control, mut regions) = (self.near_control(self.me()), self.me().regions.borrow_mut());
         control.atomically(self.pid, || {
             change(&mut regions)?;
-            regions.version += 1;
-            control.table.store(regions.table.as_ptr().expose_provenance() as u64, Relaxed);
-            control.table_length.store(regions.table.len() as u64, Relaxed);
-            control.table_version.store(regions.version, Release);
+            control.log.store(regions.log.as_ptr().expose_provenance() as u64, Relaxed);
+            control.log_version.store(regions.version, Release);
             Ok(())
         })
     }
@@ -80,15 +119,15 @@ impl Window {
     /// Brings the copy of a target's table up to date.
     pub(super) fn refresh_regions(&self, target: &Target, memory: Memory) -> io::Result<()> {
         let (control, mut regions) = (self.near_control(target), target.regions.borrow_mut());
-        if control.table_version.load(Acquire) == regions.version {
+        if control.log_version.load(Acquire) == regions.version {
             return Ok(());
         }
         control.atomically(self.pid, || {
-            let mut bytes = vec![0; control.table_length.load(Relaxed) as usize * size_of::<[u64; 2]>()];
-            memory.read(&[Extent { start: control.table.load(Relaxed), length: bytes.len() as u64 }], &mut bytes)?;
-            let words: Vec<_> = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
-            *regions = Regions { table: words.as_chunks().0.to_vec(), version: control.table_version.load(Relaxed) };
-            Ok(())
+            regions.follow(control.log_version.load(Relaxed), |first, changes| {
+                let start = control.log.load(Relaxed) + (first * size_of::<Change>()) as u64;
+                let extent = Extent { start, length: size_of_val(changes) as u64 };
+                if changes.is_empty() { Ok(()) } else { memory.read(&[extent], bytemuck::cast_slice_mut(changes)) }
+            })
         })
     }
 
@@ -105,6 +144,27 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_follows_by_reading_about_as_many_changes_as_were_made() {
+        let (mut owner, mut copy, mut read) = (Regions::default(), Regions::default(), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let start = 10 * random.u64(..500);
+            owner.insert(start, start + 10).or_else(|_| owner.remove(start)).unwrap();
+            let from_log = |first: usize, changes: &mut [Change]| {
+                read += changes.len();
+                changes.copy_from_slice(&owner.log[first..]);
+                Ok(())
+            };
+            if random.bool() {
+                copy.follow(owner.version, from_log).unwrap();
+                assert_eq!(copy.table.len(), owner.table.len());
+                assert_eq!(copy.covers(Extent { start, length: 10 }), owner.covers(Extent { start, length: 10 }));
+            }
+        }
+        assert!(owner.version >> 32 > 0 && read < 2 * 5000, "{read} changes were read");
+    }
 
     #[test]
     fn regions_may_touch_but_not_overlap() {

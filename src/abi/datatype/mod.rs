@@ -18,6 +18,17 @@ pub struct Built {
     olds: Vec<Rc<Object<MPI_Datatype>>>,
 }
 
+/// Frees a long chain of types in a loop, as recursion would overflow the stack.
+impl Drop for Built {
+    fn drop(&mut self) {
+        while let Some(old) = self.olds.pop() {
+            if let Some(mut orphan) = Rc::into_inner(old) {
+                self.olds.append(&mut orphan.core.olds);
+            }
+        }
+    }
+}
+
 impl Deref for Built {
     type Target = Datatype;
 

@@ -233,8 +233,8 @@ pub unsafe fn all(
         {
             report.length += 1;
         }
-        let (handles, mut settled) = (&mut handles[report.length..], 0);
-        let Some(are_all_settled) = manner.look(|| settle(handles, &mut settled))? else {
+        let (handles, mut settled, mut strikes) = (&mut handles[report.length..], 0, None);
+        let Some(are_all_settled) = manner.look(|| settle(handles, &mut settled, &mut strikes))? else {
             set_flag(false);
             return Ok(());
         };
@@ -250,12 +250,14 @@ pub unsafe fn all(
 }
 
 /// Moves `settled` past the requests that are not pending. Gives true at the end, and false as soon as one is struck.
+/// It looks for such a one only if `strikes` has changed since it last did.
 #[inline]
-fn settle(handles: &[MPI_Request], settled: &mut usize) -> Result<Option<bool>> {
+fn settle(handles: &[MPI_Request], settled: &mut usize, strikes: &mut Option<u64>) -> Result<Option<bool>> {
     while let Some(&handle) = handles.get(*settled) {
         if standing(handle)? == Standing::Pending {
             let is_struck = |&handle: &MPI_Request| standing(handle) == Ok(Standing::Struck);
-            return Ok((pml::has_anything_failed() && handles.iter().any(is_struck)).then_some(false));
+            let has_news = pml::has_anything_failed() && strikes.replace(pml::strikes()) != *strikes;
+            return Ok((has_news && handles.iter().any(is_struck)).then_some(false));
         }
         *settled += 1;
     }

@@ -23,6 +23,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// How many processes of other jobs may be sending to one rank at a time.
 pub const GUEST_SEATS: usize = 1024;
+/// So many of them have rings as long as those within a job. The rest have the shortest, to spare address space.
+const ROOMY_GUEST_SEATS: usize = 32;
+const SHORTEST_RING: usize = 2 << 10;
 /// Keeps words with different writers out of reach of the adjacent-line prefetcher.
 const APART: usize = 128;
 /// A tray has its pages to itself, as the prefetcher of its reader would take lines from the writer of the next.
@@ -96,11 +99,17 @@ impl Layout {
         let porch_bytes = (2 * APART + 8 * (1 + seats.div_ceil(64))).next_multiple_of(APART);
         let rings = (porches + ranks * porch_bytes).next_multiple_of(PAGE);
         // If every pair talks, a rank's rings take at most about half a megabyte.
-        let ring_bytes = ((512 << 10) / ranks.next_power_of_two()).clamp(2 << 10, 16 << 10);
-        let trays = (rings + ranks * (seats * ring_bytes + 8 * GUEST_SEATS)).next_multiple_of(PAGE);
+        let ring_bytes = ((512 << 10) / ranks.next_power_of_two()).clamp(SHORTEST_RING, 16 << 10);
+        let trays = (rings + ranks * Self::ring_offset(ranks, ring_bytes, seats)).next_multiple_of(PAGE);
         let pools = trays + ranks * TRAYS_PER_RANK * TRAY_ROOM + skew::SAFE_START;
         let pool_blocks = Segment::quota_among(ranks) * (ranks + 4) + 64;
         Self { ranks, porches, porch_bytes, rings, ring_bytes, trays, pools, pool_blocks }
+    }
+
+    /// Where the ring of a seat starts, counted from its rank's guest book.
+    fn ring_offset(ranks: usize, ring_bytes: usize, seat: usize) -> usize {
+        let roomy = seat.min(ranks + ROOMY_GUEST_SEATS);
+        8 * GUEST_SEATS + roomy * ring_bytes + (seat - roomy) * SHORTEST_RING
     }
 
     fn seats(&self) -> usize {
@@ -109,7 +118,7 @@ impl Layout {
 
     /// A rank's guest book is followed by its rings.
     fn guest_book(&self, rank: usize) -> usize {
-        self.rings + rank * (self.seats() * self.ring_bytes + 8 * GUEST_SEATS)
+        self.rings + rank * Self::ring_offset(self.ranks, self.ring_bytes, self.seats())
     }
 
     fn pool(&self, rank: usize) -> usize {
@@ -229,8 +238,9 @@ impl Segment {
 
     fn ring_range(&self, rank: usize, seat: usize) -> Range<usize> {
         assert!(rank < self.ranks() && seat < self.seats());
-        let start = self.layout.guest_book(rank) + 8 * GUEST_SEATS + seat * self.layout.ring_bytes;
-        start..start + self.layout.ring_bytes
+        let start_of =
+            |seat| self.layout.guest_book(rank) + Layout::ring_offset(self.ranks(), self.layout.ring_bytes, seat);
+        start_of(seat)..start_of(seat + 1)
     }
 
     fn words(&self, offset: usize, count: usize) -> &'static [AtomicU64] {
