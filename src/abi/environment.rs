@@ -72,7 +72,7 @@ fn clock(read: unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_i
     // SAFETY: both of the clock's functions only write the time.
     unsafe { read(libc::CLOCK_MONOTONIC, &mut time) };
     // In units of 2^-30 s, cut to the 53 bits of a double. Neither step then rounds, which would raise a flag.
-    let units = (time.tv_sec as u64) << 30 | ((time.tv_nsec as u64) << 30) / 1_000_000_000;
+    let units = ((time.tv_sec as u64) << 30) + ((time.tv_nsec as u64) << 30) / 1_000_000_000;
     let excess = (u64::BITS - units.leading_zeros()).saturating_sub(f64::MANTISSA_DIGITS);
     (units >> excess << excess) as i64 as f64 / f64::from(1 << 30)
 }
