@@ -29,6 +29,10 @@ DEADLOCKS = {
     f"{TWO_HOSTS} -n 3 ring": RING,
     "--ft -n 3 ring": RING,
     "-n 3 joined_thread": RING,
+    "-n 3 idle_pool": RING,
+    "-n 3 checkpointing": RING,
+    "-n 3 locked_output": ["rank 2 from rank 0"],
+    "-n 3 locked_loader": RING,
     "-n 4 wrong_tag": [
         "ranks 0,2-3 are blocked in MPI_Barrier",
         "rank 1 is blocked in MPI_Recv on halo",
@@ -47,6 +51,11 @@ SILENT = [
     "-n 2 taking_turns",
     "-n 2 file_io",
     "--ft -n 3 timer",
+    "--ft -n 3 watchdog",
+    "-n 2 alarm_handler",
+    "-n 2 timer_handler",
+    "-n 2 child_handler",
+    "-n 2 outside_signal",
     "-n 2 -x SERVICE={folder}/late server",
     "-x SERVICE={folder}/late late_client",
     "-n 2 -x SERVICE={folder}/slow server",
@@ -56,12 +65,21 @@ TIMEOUTS = {
     "--timeout 5 -x TUTTI_DEADLOCK=off -n 3 ring": RING,
     "--timeout 2 -n 2 -x SERVICE={folder}/lonely server": ["rank 0 .*MPI_Comm_accept.*may go on"],
 }
+PLUGIN = """
+#include <semaphore.h>
+__attribute__((constructor)) static void wait_for_ever(void) {
+    sem_t never;
+    sem_init(&never, 0, 0);
+    sem_wait(&never);
+}
+"""
 Scenes = dict[str, "Future[Outcome]"]
 
 
 @pytest.fixture(scope="module")
 def stalls(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     tutti = Tutti(prefix, tmp_path_factory.mktemp("stalls"))
+    tutti.compile(PLUGIN, "standard", "-shared", "-fPIC").rename(tutti.folder / "plugin.so")
     return tutti.compile(TESTS / "launcher/stalls.c", "standard", "-g", "-O0", "-pthread")
 
 

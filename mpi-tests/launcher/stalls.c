@@ -1,9 +1,12 @@
 /* stalls SCENE: ranks that block, for good or for longer than a deadlock takes to be reported. */
 #include "check.h"
+#include <dlfcn.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/stat.h>
+#include <time.h>
 
-enum { LONG_SECONDS = 4, LARGE = 8 << 20 };
+enum { LONG_SECONDS = 5, LARGE = 8 << 20 };
 
 static void receive_from(int source, int tag, MPI_Comm comm) {
     int word;
@@ -131,6 +134,117 @@ static void timer(void) {
     CHECK(class != MPI_SUCCESS, "a message from nobody");
 }
 
+static sem_t due;
+
+static void post(int number) { sem_post(&due); }
+
+static void *release_when_due(void *unused) {
+    while (sem_wait(&due)) {}
+    release_everyone();
+    return unused;
+}
+
+/* A thread of rank 0 frees everyone once `number` has come. */
+static void await_signal(int number, void (*arrange)(void)) {
+    pthread_t thread;
+    if (rank == 0) {
+        sem_init(&due, 0, 0);
+        signal(number, post);
+        pthread_create(&thread, NULL, release_when_due, NULL);
+        arrange();
+    }
+    receive_from(0, 0, WORLD);
+    if (rank == 0) pthread_join(thread, NULL);
+}
+
+static void set_alarm(void) { alarm(LONG_SECONDS); }
+
+static timer_t create_timer(void) {
+    timer_t id;
+    timer_create(CLOCK_MONOTONIC, NULL, &id);
+    return id;
+}
+
+static void start_timer(void) { timer_settime(create_timer(), 0, &(struct itimerspec){.it_value = {LONG_SECONDS}}, NULL); }
+
+static void start_child(void) {
+    if (fork() == 0) _exit(sleep(LONG_SECONDS));
+}
+
+/* The signal comes from a process that is nobody's child. */
+static void start_stranger(void) {
+    char command[80];
+    sprintf(command, "(sleep %d; kill -USR1 %d) &", LONG_SECONDS, getpid());
+    CHECK(system(command) == 0, "no shell");
+}
+
+static void alarm_handler(void) { await_signal(SIGALRM, set_alarm); }
+
+static void timer_handler(void) { await_signal(SIGALRM, start_timer); }
+
+static void child_handler(void) { await_signal(SIGCHLD, start_child); }
+
+static void outside_signal(void) { await_signal(SIGUSR1, start_stranger); }
+
+static void *die_late(void *unused) {
+    sleep(LONG_SECONDS);
+    raise(SIGKILL);
+    return unused;
+}
+
+/* As `timer`, by a thread that may not call MPI. */
+static void watchdog(void) {
+    pthread_t thread;
+    if (rank == 0) pthread_create(&thread, NULL, die_late, NULL);
+    CHECK(MPI_Recv(NULL, 0, MPI_INT, rank == 0, 0, WORLD, MPI_STATUS_IGNORE), "a message from nobody");
+}
+
+static void ignore_it(int number) {}
+
+/* Like Python with a pool of threads: nothing here can end the deadlock. */
+static void idle_pool(void) {
+    pthread_t thread;
+    sem_init(&due, 0, 0);
+    pthread_create(&thread, NULL, release_when_due, NULL);
+    for (int *number = (int[]){SIGINT, SIGSEGV, SIGVTALRM, SIGCHLD, 0}; *number; number++) signal(*number, ignore_it);
+    create_timer();
+    alarm(1000);
+    ring();
+}
+
+/* Like a program that writes a checkpoint when told to: the handler cannot call MPI. */
+static void checkpointing(void) {
+    signal(SIGUSR1, ignore_it);
+    signal(SIGTERM, ignore_it);
+    ring();
+}
+
+static void *ring_with_stdout(void *locked) {
+    flockfile(stdout);
+    sem_post(locked);
+    return ring_thread(NULL);
+}
+
+/* The last rank's second thread keeps stdout locked. */
+static void locked_output(void) {
+    pthread_t thread;
+    sem_init(&due, 0, 0);
+    if (rank == size - 1) {
+        pthread_create(&thread, NULL, ring_with_stdout, &due);
+        sem_wait(&due);
+    }
+    ring();
+}
+
+static void *load_plugin(void *unused) { return dlopen("./plugin.so", RTLD_NOW); }
+
+/* A second thread blocks in a constructor, and so holds the loader's lock. */
+static void locked_loader(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, load_plugin, NULL);
+    ring();
+}
+
 #define SCENE(name, level) {#name, name, MPI_THREAD_##level}
 
 int main(int argc, char **argv) {
@@ -139,7 +253,10 @@ int main(int argc, char **argv) {
         SCENE(deserted, SINGLE),    SCENE(joined_thread, MULTIPLE), SCENE(computing, SINGLE),
         SCENE(polling, SINGLE),     SCENE(other_thread, MULTIPLE),  SCENE(taking_turns, SINGLE),
         SCENE(file_io, SINGLE),     SCENE(server, SINGLE),          SCENE(late_client, SINGLE),
-        SCENE(slow_client, SINGLE), SCENE(timer, SINGLE),
+        SCENE(slow_client, SINGLE), SCENE(timer, SINGLE),           SCENE(watchdog, FUNNELED),
+        SCENE(idle_pool, MULTIPLE), SCENE(checkpointing, SINGLE),   SCENE(locked_output, MULTIPLE),
+        SCENE(alarm_handler, MULTIPLE), SCENE(timer_handler, MULTIPLE),  SCENE(child_handler, MULTIPLE),
+        SCENE(locked_loader, MULTIPLE), SCENE(outside_signal, MULTIPLE),
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(argv[1], scenes[i].name)) continue;

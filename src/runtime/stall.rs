@@ -8,7 +8,7 @@ use super::Job;
 use super::launcher::Launcher;
 use super::protocol::{Caller, Picture, Request, StallReport, Traffic};
 use crate::os::process;
-use crate::os::threads::{self, ThreadId};
+use crate::os::threads::{self, Parked, ThreadId, interrupts};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -63,9 +63,11 @@ impl Job {
         if question == memory.answered && memory.told == Some((epoch, hope)) {
             return;
         }
+        if question != memory.answered {
+            // The launcher may be about to end the job, and what the program printed shows how far it came.
+            process::flush_c_output();
+        }
         (memory.answered, memory.told) = (question, Some((epoch, hope)));
-        // The launcher may be about to end the job, and what the program printed shows how far it came.
-        process::flush_c_output();
         let caller = threads::outside_caller().map(|(file, address)| Caller { file: file.into(), address });
         let report = StallReport { question, epoch, hope: hope.map(str::to_owned), caller, picture: describe() };
         self.tell_mpiexec(&Request::Stalled { report });
@@ -84,21 +86,31 @@ impl Job {
         if let Some(outside) = stall.outside {
             return Err(outside);
         }
-        // A timer that kills this rank would free those that wait for it.
-        if self.survives_failures() && threads::has_timer() {
+        // Where the job survives it, the end of this process frees those that wait for it.
+        let end_matters = self.survives_failures();
+        let has_effect = |signal| end_matters || interrupts::is_handled(signal);
+        // Before the threads, which show the effect of a signal that has come meanwhile.
+        if interrupts::from_timers().into_iter().any(has_effect) {
             return Err("a timer");
         }
-        if !stall.thread_multiple {
+        if interrupts::from_children().into_iter().any(has_effect) {
+            return Err("a child process");
+        }
+        if !stall.thread_multiple && !end_matters {
             return Ok(0);
         }
         let all = threads::all().ok_or(THREAD)?;
         let is_free = |id: &&ThreadId| {
             !memory.blocked.contains_key(id) && threads::name(**id).as_deref() != Some(PROGRESS_THREAD)
         };
-        all.iter()
-            .filter(is_free)
-            .map(|&id| threads::sleeps_if_parked(id, &all).map(|sleeps| sleeps + 1).ok_or(THREAD))
-            .sum()
+        let free = all.iter().filter(is_free).map(|&id| threads::parked(id, &all));
+        let parked: Vec<Parked> = free.collect::<Option<_>>().ok_or(THREAD)?;
+        // A handler may not call MPI, but it may wake a thread that does.
+        let may_be_woken = stall.thread_multiple && parked.iter().any(|thread| !thread.is_joining);
+        if may_be_woken && interrupts::from_outside().any(interrupts::is_handled) {
+            return Err("a signal handler");
+        }
+        Ok(parked.iter().map(|thread| thread.sleeps + 1).sum())
     }
 }
 
