@@ -76,6 +76,7 @@ pub struct Client {
 impl Client {
     /// `file` must be a PMIx client library, of version 2 or later.
     pub fn connect(file: &str) -> io::Result<Self> {
+        super::descriptors::reserve_standard();
         // SAFETY: libpmix has no initialiser that could harm us.
         let library = Box::leak(Box::new(unsafe { Library::new(file) }.map_err(io::Error::other)?));
         let mut client = Self { library, me: Proc { namespace: [0; 256], rank: 0 } };
@@ -112,7 +113,7 @@ impl Client {
         self.check("PMIx_Put", unsafe { self.function::<Put>("PMIx_Put")?(SCOPE_GLOBAL, key.as_ptr(), &value) })
     }
 
-    /// Brings all that has been put to every host, where it outlives the process that put it.
+    /// Asks to bring all that has been put to every host. Open MPI 5's `mpirun` may leave it where it is.
     pub fn fence(&self) -> io::Result<()> {
         let (job, collect) = (Proc { rank: WHOLE_JOB, ..self.me }, Info::switched_on("pmix.collect"));
         // SAFETY: the types are the standard's, and both lists have the one entry stated.
@@ -123,12 +124,14 @@ impl Client {
     }
 
     /// `read` sees the value only if it is of that `kind`.
-    fn get<T>(&self, rank: u32, key: &str, directive: &str, kind: u16, read: impl FnOnce(&Data) -> T) -> Option<T> {
-        let (owner, key, directive) = (Proc { rank, ..self.me }, CString::new(key).ok()?, Info::switched_on(directive));
+    fn get<T>(&self, rank: u32, key: &str, directives: &[Info], kind: u16, read: impl FnOnce(&Data) -> T) -> Option<T> {
+        let (owner, key) = (Proc { rank, ..self.me }, CString::new(key).ok()?);
+        let list = directives.first().map_or(std::ptr::null(), |_| directives.as_ptr());
         let mut value = std::ptr::null_mut();
         // SAFETY: the type is the standard's. On success the value is ours, and comes from malloc.
         unsafe {
-            let status = self.function::<Get>("PMIx_Get").ok()?(&owner, key.as_ptr(), &directive, 1, &mut value);
+            let status =
+                self.function::<Get>("PMIx_Get").ok()?(&owner, key.as_ptr(), list, directives.len(), &mut value);
             let found = value.as_ref().filter(|_| status == SUCCESS)?;
             let result = (found.kind == kind).then(|| read(&found.data));
             libc::free(value.cast());
@@ -139,12 +142,13 @@ impl Client {
     /// One of the numbers that the launcher provides from the start.
     pub fn get_number(&self, rank: u32, key: &str) -> Option<u32> {
         // SAFETY: the value is of that kind.
-        self.get(rank, key, "pmix.optional", TYPE_UINT32, |data| unsafe { data.number })
+        self.get(rank, key, &[Info::switched_on("pmix.optional")], TYPE_UINT32, |data| unsafe { data.number })
     }
 
+    /// If the fence has not brought the value, the server fetches it from the host of `rank`.
     pub fn get_bytes(&self, rank: u32, key: &str) -> Option<Vec<u8>> {
         // SAFETY: the value is of that kind, and its bytes come from malloc and are ours.
-        self.get(rank, key, "pmix.immediate", TYPE_BYTE_OBJECT, |data| unsafe {
+        self.get(rank, key, &[], TYPE_BYTE_OBJECT, |data| unsafe {
             let ByteObject { bytes, size } = data.object;
             let copy = if size == 0 { Vec::new() } else { std::slice::from_raw_parts(bytes, size).to_vec() };
             libc::free(bytes as *mut c_void);
