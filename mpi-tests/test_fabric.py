@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import TESTS
-from harness.installed import Tutti
+from harness.installed import HELLO, Tutti
 from harness.packages import need_debian, peer
 from harness.process import Outcome
 
@@ -175,6 +175,25 @@ def test_a_wrong_setting_gives_one_message(tutti: Tutti, name: str, value: str) 
     outcome = tutti.mpiexec(*FABRIC, "-genv", name, value, "-n", 2, program)
     assert outcome.status != 0
     assert outcome.stderr.count("\n") == 1 and name in outcome.stderr and value in outcome.stderr
+
+
+def test_a_provider_that_can_lose_data_is_used_only_by_name(tutti: Tutti) -> None:
+    sound = "^tcp,net,sockets,psm3"
+    program = tutti.compile(BARRIER, "mpich")
+    outcome = tutti.mpiexec(*FABRIC, "-genv", "FI_PROVIDER", sound, "-n", 2, program)
+    assert outcome.status != 0 and "which can lose data" in outcome.stderr
+
+
+@pytest.mark.parametrize("client", ["the system's", "the launcher's"])
+def test_open_mpis_launcher_starts_a_job_on_three_hosts(tutti: Tutti, client: str) -> None:
+    need_debian(["libpmix2"])
+    launcher = peer("ompi5")
+    flags = ["--allow-run-as-root", "--map-by", "node:oversubscribe", "--bind-to", "none"]
+    flags += ["--prtemca", "plm_ssh_no_tree_spawn", "1", "--host", "h1:2,h2:2,h3:2", "-n", "6"]
+    if client == "the launcher's":
+        flags += ["-x", f"LD_PRELOAD={launcher}/lib/libpmix.so.2"]
+    outcome = on_testbed(tutti, launcher / "bin/mpiexec", *flags, tutti.compile(HELLO))
+    assert "Tutti sum 21\n" in outcome.check().stdout
 
 
 def test_one_host_needs_no_libfabric(tutti: Tutti) -> None:

@@ -12,20 +12,23 @@ use super::ledger::Id;
 use super::packet::Header;
 use crate::ensure;
 use crate::error::{Error, Result};
+use crate::os::process;
 use crate::runtime::protocol::Traffic;
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::{Job, ProcessId};
 use rustc_hash::FxHashSet;
+use std::io::{self, Write};
 use std::net::IpAddr;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 const ADDRESS_KEY: &str = "fabric";
 const NETWORKS_KEY: &str = "networks";
 /// How long the launcher has to explain that a rank has died, before we report that it cannot be reached.
 const GRACE: Duration = Duration::from_secs(2);
-/// How long a closing process waits for its peers to confirm what it has sent.
+/// How long a closing process waits for peers that it need not wait for.
 const LINGER: Duration = Duration::from_secs(3);
-const LINGER_NAP: Duration = Duration::from_micros(200);
+const LINGER_NAPS: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(10)];
 const KNOCK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Remote {
@@ -84,8 +87,13 @@ impl Remote {
         let stays_here = is_on_one_host(job) && settings::get().transport == Transport::Fabric;
         let offer = offers.chosen(if stays_here { Reach::ThisHost } else { Reach::OtherHosts(others) })?;
         super::wait::adapt_to_fabric();
-        let options =
-            Options { always_register: settings::get().fabric_register, outlives_peers: job.survives_failures() };
+        let options = Options {
+            always_register: settings::get().fabric_register,
+            outlives_peers: job.survives_failures(),
+            // As long as an agent bears with a silent launcher.
+            patience: settings::get().host_timeout(job.survives_failures()) * 2 / 5,
+            peers: job.size(),
+        };
         Ok(Box::new(Remote {
             job,
             fabric: Fabric::open(offer, job.id(), job.secret(), options)?,
@@ -95,14 +103,23 @@ impl Remote {
     }
 
     /// Closes once the peers have all that was sent to them. What they still send is dropped.
+    ///
+    /// A process of another job has had its data before it disconnected, and may not call MPI again for hours.
     pub fn close(mut self, directory: &Directory) {
         let mut sink = Sink { job: self.job, directory, state: None, suspects: &mut self.suspects };
-        let deadline = Instant::now() + LINGER;
-        self.fabric.say_goodbye(&mut sink);
-        while !self.fabric.is_settled() && Instant::now() < deadline {
-            if !self.fabric.poll(&mut sink) {
-                std::thread::sleep(LINGER_NAP);
+        let (began, board, mut deaths) = (Instant::now(), self.job.board(), 0);
+        loop {
+            self.fabric.say_goodbye(&mut sink);
+            let is_at_risk = |peer| self.fabric.completes_early() && directory.card(peer).is_none();
+            if !self.fabric.unsettled().any(|peer| is_at_risk(peer) || began.elapsed() < LINGER) {
+                return;
             }
+            if !self.fabric.poll(&mut sink) {
+                std::thread::sleep((began.elapsed() / 16).clamp(LINGER_NAPS[0], LINGER_NAPS[1]));
+            }
+            self.job.look_for_deaths();
+            let news = std::mem::replace(&mut deaths, board.death_count())..deaths;
+            news.filter_map(|entry| directory.peer_of(board.death(entry))).for_each(|peer| self.fabric.forget(peer));
         }
     }
 
@@ -181,6 +198,14 @@ impl Remote {
 }
 
 impl Engine {
+    /// Whether something waits for a connection or for credit, or a rank is about to be reported as out of reach. The
+    /// counts of packets show none of these.
+    pub fn awaits_network(&self) -> bool {
+        self.wires.remote.as_ref().is_some_and(|remote| {
+            !remote.suspects.is_empty() || self.state.outboxes.peers().any(|peer| !self.wires.shares_memory(peer))
+        })
+    }
+
     /// Looks for the deaths that no launcher announces. Slow waits call it as often as they like.
     pub fn look_for_deaths(&mut self) {
         self.job.look_for_deaths();
@@ -253,13 +278,19 @@ impl Events for Sink<'_> {
         if self.directory.card(peer).is_some() {
             return state.failures.report(peer, Some(cause));
         }
-        let detection = if self.job.survives_failures() { settings::get().host_timeout } else { 0 };
-        self.suspects.push(Suspect { peer, cause, deadline: Instant::now() + GRACE + Duration::from_secs(detection) });
+        let detection = if self.job.survives_failures() { settings::get().host_timeout(true) } else { Duration::ZERO };
+        self.suspects.push(Suspect { peer, cause, deadline: Instant::now() + GRACE + detection });
+    }
+
+    fn delayed(&mut self, peer: Peer, cause: Error) {
+        static IS_SAID: Once = Once::new();
+        let (me, host, rank) = (self.job.id().rank, process::host_name(), self.directory.process_id(peer).rank);
+        let line = format!("tutti: rank {me} on {host}: still trying to reach rank {rank}: {cause}\n");
+        // There is nowhere to report a failure to write.
+        IS_SAID.call_once(|| _ = io::stderr().write_all(line.as_bytes()));
     }
 
     fn failed(&mut self, error: Error) {
-        if self.state.is_some() {
-            self.job.abort_alone(1, &error.to_string());
-        }
+        self.job.abort_alone(1, &error.to_string());
     }
 }

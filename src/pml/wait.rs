@@ -296,6 +296,7 @@ fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
     engine::with(|engine: &mut Engine| {
         let epoch = engine.wires.packets_sent + engine.state.packets_received + HABITS.long_waits.get();
         let outside = (HABITS.outside.get() > 0).then_some("a file or a port");
+        let outside = outside.or_else(|| engine.awaits_network().then_some("a send that the network has yet to take"));
         engine.look_for_deaths();
         let stall = Stall { epoch, outside, thread_multiple: lock::is_threaded() };
         engine.job.stalled(stall, || engine.picture(call, awaited));

@@ -99,7 +99,9 @@ impl Fabric {
                 self.counters.direct_transfers += 1;
             }
             Ok(Err(Refusal::TryAgain(_))) => return false,
-            Ok(Err(Refusal::Failed(_, error))) | Err(error) => self.break_link(to, error),
+            Ok(Err(Refusal::Failed(_, code))) if self.may_pass(code) => return false,
+            Ok(Err(Refusal::Failed(_, code))) => self.break_link(to, self.endpoint.refusal(code)),
+            Err(error) => self.break_link(to, error),
         }
         true
     }

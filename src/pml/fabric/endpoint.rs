@@ -41,7 +41,8 @@ pub trait Operation {
 pub enum Refusal<T> {
     /// The provider is short of resources, or still connecting.
     TryAgain(T),
-    Failed(T, Error),
+    /// With the provider's error number.
+    Failed(T, i32),
 }
 
 /// The provider knows an operation by the address of this, and may use the first field until it completes.
@@ -203,7 +204,12 @@ impl<T: Operation> Endpoint<T> {
         if result == AGAIN {
             return Err(Refusal::TryAgain(operation));
         }
-        Err(Refusal::Failed(operation, self.domain.info.library().error("posting", result)))
+        Err(Refusal::Failed(operation, -result as i32))
+    }
+
+    /// Words a [`Refusal::Failed`].
+    pub fn refusal(&self, code: i32) -> Error {
+        self.domain.info.library().error("posting", code as isize)
     }
 
     /// Drives the provider, and hands over finished operations, each with the number of bytes that it received.

@@ -32,15 +32,27 @@ pub enum Kind {
     Packet,
     /// A transfer's key, then the next bytes of that transfer.
     Piece,
-    /// The sender is closing, and waits for a last `Credit`.
+    /// The sender is closing, and waits for a last `Credit` or the receiver's own `Goodbye`.
     Goodbye,
+    /// Outside the sequence: how many packets and bulk transfers have gone before it.
+    Query,
+    /// Outside the sequence: the number of a `Query`, all of which have arrived.
+    Answer,
+}
+
+impl Kind {
+    /// Whether such a frame has a place in the sequence, and costs credit.
+    #[inline]
+    pub fn is_numbered(self) -> bool {
+        matches!(self, Kind::Packet | Kind::Piece | Kind::Goodbye)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     pub kind: Kind,
     pub from: ProcessId,
-    /// Counts the frames of this link, `Credit` frames aside.
+    /// Counts the numbered frames of this link.
     pub sequence: u32,
     /// All the credit that the sender has ever given back on this link, wrapping.
     pub returned: u32,
@@ -76,6 +88,8 @@ impl Header {
             (1, _) => Kind::Packet,
             (2, KEY_BYTES..) => Kind::Piece,
             (3, 0) => Kind::Goodbye,
+            (4, 8) => Kind::Query,
+            (5, 8) => Kind::Answer,
             _ => return None,
         };
         let from = ProcessId::from_bits(u64::from_le_bytes(*from));

@@ -2,6 +2,7 @@
 
 use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
 use crate::error::{Error, Result};
+use crate::os::descriptors;
 use crate::runtime::settings;
 use crate::{ensure, error};
 use libc::{c_char, c_int, c_void};
@@ -30,6 +31,7 @@ impl Library {
     /// Loads the file that the settings name, or the system's libfabric. It is never unloaded.
     pub fn load() -> Result<&'static Library> {
         static LOADED: OnceCell<Library> = OnceCell::new();
+        descriptors::reserve_standard();
         let file = settings::get().libfabric.as_deref().unwrap_or("libfabric.so.1");
         LOADED.get_or_try_init(|| {
             let library = keeping_signal_handlers(|| Self::open(file)).map_err(|why| {

@@ -4,6 +4,7 @@ use super::domain::{Block, Region};
 use super::endpoint::{Destination, Operation};
 use super::frame::Password;
 use super::probe::Probe;
+use super::upkeep::Tally;
 use super::window::{self, Window};
 use crate::pml::Peer;
 use std::collections::VecDeque;
@@ -89,6 +90,8 @@ pub struct Target {
 pub enum State {
     #[default]
     Open,
+    /// This process has said goodbye.
+    Leaving,
     /// The peer has said goodbye.
     Departed,
     /// A transfer failed. What the peer had sent is still delivered.
@@ -116,6 +119,7 @@ pub struct Link {
     /// Packets and bulk transfers, for telling whether any is on its way.
     pub sent: u64,
     pub received: u64,
+    pub tally: Tally,
     pub probe: Option<Probe>,
     /// Whether the link is in the list of those with something to send.
     pub is_listed: bool,
@@ -153,6 +157,10 @@ impl Links {
             self.0.resize_with(peer.index() + 1, || None);
         }
         self.0[peer.index()].get_or_insert_default()
+    }
+
+    pub fn peers(&self) -> Vec<Peer> {
+        self.iter().map(|(peer, _)| peer).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Peer, &Link)> {

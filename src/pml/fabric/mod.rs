@@ -4,7 +4,9 @@
 //! in frames that show the receiver's password and carry a sequence number and credit. Long transfers are in `bulk`.
 
 mod bulk;
+mod closing;
 mod datagrams;
+mod descriptors;
 mod domain;
 mod endpoint;
 mod frame;
@@ -15,6 +17,7 @@ mod provider;
 mod receive;
 mod send;
 mod sys;
+mod upkeep;
 mod window;
 
 #[cfg(test)]
@@ -34,7 +37,9 @@ use frame::{Address, Header, Kind, Password};
 use link::{Links, Posted, Remainder, State, Target};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
 
 /// Through the kernel, a round trip to ask for a message costs about as much as copying this many bytes twice.
 const SOFTWARE_PAYLOAD: usize = 192 << 10;
@@ -57,6 +62,8 @@ pub trait Events {
     fn bulk_done(&mut self, token: u64, outcome: Result<()>);
     /// Nothing more can be sent to the peer. Its bulk transfers stay unfinished until it is forgotten.
     fn unreachable(&mut self, peer: Peer, error: Error);
+    /// No connection to the peer could be made for a good while. The attempts go on.
+    fn delayed(&mut self, peer: Peer, error: Error);
     /// The endpoint itself no longer works.
     fn failed(&mut self, error: Error);
 }
@@ -78,6 +85,10 @@ pub struct Options {
     pub always_register: bool,
     /// The process goes on when another of its own job dies.
     pub outlives_peers: bool,
+    /// How long a peer may be out of reach before it is given up.
+    pub patience: Duration,
+    /// How many peers there may be.
+    pub peers: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,6 +108,7 @@ enum Notice {
     Arrived(Block, Option<usize>),
     Done(Peer, u64, Result<()>),
     Unreachable(Peer, Error),
+    Delayed(Peer, Error),
     Failed(Error),
 }
 
@@ -109,12 +121,18 @@ pub struct Fabric {
     me: ProcessId,
     password: Password,
     address: Vec<u8>,
+    /// Where this process listens, under a TCP provider.
+    listener: Option<SocketAddr>,
     max_packet: usize,
     links: Links,
     /// The peers with something queued.
     listed: Vec<Peer>,
     /// Whether the provider turned down a send in the last poll.
     is_refused: bool,
+    /// Whether it has done so for lack of a descriptor since `kept_up`.
+    lacks_descriptor: bool,
+    shortage: descriptors::Shortage,
+    kept_up: Instant,
     /// Short ones and long ones, for sending.
     spare_blocks: [Vec<Block>; 2],
     inboxes: usize,
@@ -133,14 +151,20 @@ pub struct Fabric {
 
 impl Fabric {
     pub fn open(Offer { route, info }: Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
+        if route.listens_on_tcp() {
+            // Connections must not use up what the program counts on. Each may have a probe beside it.
+            descriptors::allow_more(2 * u64::from(options.peers));
+        }
         let endpoint =
             library::keeping_signal_handlers(|| Endpoint::open(Domain::open(info, options.always_register)?))
                 .map_err(|error| error.context(format_args!("opening {} on {}", route.provider, route.interface)))?;
         let (limits, password) = (endpoint.limits(), Password::of(me, secret));
         let payload = if route.is_software() { SOFTWARE_PAYLOAD } else { HARDWARE_PAYLOAD };
         let inboxes = if route.listens_on_tcp() { FIRST_TCP_INBOXES } else { INBOXES };
+        let name = endpoint.name()?;
         let mut fabric = Fabric {
-            address: Address { password, provider: &route.provider, name: &endpoint.name()? }.to_bytes(),
+            address: Address { password, provider: &route.provider, name: &name }.to_bytes(),
+            listener: provider::socket_address(&name).filter(|_| route.listens_on_tcp()),
             max_packet: (PACKET_HEADER + payload).min(limits.message_bytes - Header::BYTES),
             endpoint,
             route,
@@ -151,6 +175,9 @@ impl Fabric {
             links: Links::default(),
             listed: Vec::new(),
             is_refused: false,
+            lacks_descriptor: false,
+            shortage: Default::default(),
+            kept_up: Instant::now(),
             spare_blocks: Default::default(),
             inboxes: 0,
             idle_inboxes: Vec::new(),
@@ -208,15 +235,22 @@ impl Fabric {
         self.links.get(peer).is_some()
     }
 
-    /// Sends a frame without a body, to a peer whose address may not have been needed before.
+    /// Sends a frame without a body.
     fn send_control(&mut self, to: Peer, kind: Kind, address: impl FnOnce() -> Result<Vec<u8>>) {
-        if self.links.entry(to).state != State::Open {
-            return;
+        if self.is_ready_for(to, address) {
+            self.send_frame(to, kind, 0, |_| {});
         }
-        match if self.is_connected(to) { Ok(()) } else { address().and_then(|address| self.resolve(to, &address)) } {
-            Ok(()) => self.send_frame(to, kind, 0, |_| {}),
-            Err(error) => self.break_link(to, error),
+    }
+
+    /// Whether frames can go to a peer, whose address may not have been needed before.
+    fn is_ready_for(&mut self, peer: Peer, address: impl FnOnce() -> Result<Vec<u8>>) -> bool {
+        if self.links.entry(peer).state == State::Open
+            && !self.is_connected(peer)
+            && let Err(error) = address().and_then(|address| self.resolve(peer, &address))
+        {
+            self.break_link(peer, error);
         }
+        self.links.entry(peer).state == State::Open
     }
 
     fn resolve(&mut self, peer: Peer, address: &[u8]) -> Result<()> {
@@ -241,13 +275,18 @@ impl Fabric {
                 Notice::Done(peer, ..) | Notice::Unreachable(peer, _) if self.is_gone(peer, &notice) => {}
                 Notice::Done(_, token, outcome) => events.bulk_done(token, outcome),
                 Notice::Unreachable(peer, error) => events.unreachable(peer, error),
+                Notice::Delayed(peer, error) => events.delayed(peer, error),
                 Notice::Failed(error) => events.failed(error),
             }
         }
         if let Err(error) = self.post_inboxes() {
             events.failed(error);
         }
-        has_moved | (!self.listed.is_empty() && self.resume_sending())
+        has_moved |= !self.listed.is_empty() && self.resume_sending();
+        if !has_moved {
+            self.keep_up(events);
+        }
+        has_moved
     }
 
     /// Nothing is reported of the dead, and it is no fault that a peer which has said goodbye cannot be reached.
@@ -273,22 +312,6 @@ impl Fabric {
     /// Whether all data has left this process.
     pub fn is_flushed(&self) -> bool {
         self.links.iter().all(|(_, link)| link.is_flushed())
-    }
-
-    /// Asks the peers to confirm what they were sent. Closing a TCP connection any sooner could discard some of it.
-    pub fn say_goodbye(&mut self, events: &mut impl Events) {
-        for peer in self.links.iter().map(|(peer, _)| peer).collect::<Vec<_>>() {
-            self.send_control(peer, Kind::Goodbye, || events.address_of(peer));
-        }
-    }
-
-    /// Whether every peer has confirmed all that it was sent, or no longer needs it.
-    pub fn is_settled(&self) -> bool {
-        self.links.iter().all(|(_, link)| match link.state {
-            State::Open => link.window.is_settled(),
-            State::Departed => link.posted == 0,
-            State::Broken | State::Forgotten => true,
-        })
     }
 
     /// To be called after a poll in which nothing happened.

@@ -120,6 +120,12 @@ impl Route {
         !others.contains(&own) && others.iter().any(|&other| common_bits(other) >= prefix)
     }
 
+    /// Whether the provider is known to lose or misplace data at times: `ofi_rxd` (see [`datagrams`]) over anything,
+    /// and `shm` after a peer's death.
+    fn is_unsound(&self) -> bool {
+        datagrams::carry(&self.provider) || self.provider == "shm"
+    }
+
     /// The least is the best. Among equals, libfabric's own order decides.
     fn preference(&self, reach: Reach) -> impl Ord + use<> {
         let provider = SOFTWARE.iter().position(|&name| name == self.provider);
@@ -129,7 +135,7 @@ impl Route {
             Reach::OtherHosts(others) => (self.stays_on_host() || self.is_link_local(), self.shares_subnet(others)),
         };
         let shared_speed = is_shared.then_some(self.megabits);
-        (is_misplaced, provider, is_ipv6, Reverse(shared_speed), !self.is_default)
+        (is_misplaced, self.is_unsound(), provider, is_ipv6, Reverse(shared_speed), !self.is_default)
     }
 }
 
@@ -189,7 +195,16 @@ impl Offers {
 
     /// The best offer that the settings allow.
     pub fn chosen(self, reach: Reach) -> Result<Offer> {
-        self.best(reach, settings::get().fabric_interface.as_deref())
+        let offer = self.best(reach, settings::get().fabric_interface.as_deref())?;
+        let Route { provider, interface, .. } = &offer.route;
+        let is_named = std::env::var("FI_PROVIDER").is_ok_and(|names| !names.is_empty() && !names.starts_with('^'));
+        ensure!(
+            is_named || !offer.route.is_unsound(),
+            Other,
+            "the best provider that libfabric offers is {provider} on {interface}, which can lose data: make tcp or a \
+             card's provider available, or name this one in FI_PROVIDER"
+        );
+        Ok(offer)
     }
 
     pub(super) fn best(self, reach: Reach, interface: Option<&str>) -> Result<Offer> {
@@ -300,6 +315,12 @@ mod tests {
     fn the_default_route_serves_without_a_common_subnet() {
         assert_eq!(best_towards(&[]), "public");
         assert_eq!(best_towards(&["172.17.0.1", "10.9.0.2"]), "public");
+    }
+
+    #[test]
+    fn datagrams_on_a_card_come_after_tcp() {
+        let routes = [route("verbs;ofi_rxd", "mlx5_0-dgram", "", 0)].into_iter().chain(host()).collect();
+        assert_eq!(best(routes, Reach::OtherHosts(&["10.2.0.2".parse().unwrap()])), "fast");
     }
 
     #[test]

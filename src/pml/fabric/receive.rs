@@ -44,7 +44,7 @@ impl Fabric {
                     self.idle_inboxes.push(inbox);
                     break;
                 }
-                Err(Refusal::Failed(_, error)) => return Err(error),
+                Err(Refusal::Failed(_, code)) => return Err(self.endpoint.refusal(code)),
             }
         }
         Ok(())
@@ -90,8 +90,8 @@ impl Fabric {
             // Without memory, the others must do.
             _ = self.add_inbox();
         }
-        if header.kind == Kind::Credit {
-            return;
+        if !header.kind.is_numbered() {
+            return self.deliver(from, header.kind, body, events);
         }
         match self.links.entry(from).window.arrive(header.sequence, header.kind, body) {
             Arrival::InTurn => self.deliver(from, header.kind, body, events),
@@ -107,16 +107,16 @@ impl Fabric {
     }
 
     fn deliver(&mut self, from: Peer, kind: Kind, body: &[u8], events: &mut impl Events) {
+        let count = || u64::from_le_bytes(body.try_into().expect("the header's check has measured the body"));
         match kind {
             Kind::Packet => {
                 self.links.entry(from).received += 1;
                 events.packet(from, body);
             }
             Kind::Piece => self.counters.frames_refused += u64::from(self.take_piece(from, body, events).is_none()),
-            Kind::Goodbye => {
-                self.send_control(from, Kind::Credit, || events.address_of(from));
-                self.links.entry(from).state = State::Departed;
-            }
+            Kind::Goodbye => self.take_goodbye(from, events),
+            Kind::Query => self.take_query(from, count(), events),
+            Kind::Answer => self.take_answer(from, count()),
             Kind::Credit => {}
         }
     }

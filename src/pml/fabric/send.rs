@@ -4,8 +4,8 @@ use super::domain::Block;
 use super::endpoint::{Refusal, Verb};
 use super::frame::{Header, Kind};
 use super::link::{Frame, Posted, State};
-use super::probe::Probe;
-use super::{Fabric, Notice};
+use super::probe::{Finding, Probe};
+use super::{Fabric, Notice, descriptors};
 use crate::error::{Error, Result};
 use crate::pml::Peer;
 use std::mem;
@@ -70,23 +70,31 @@ impl Fabric {
 
     /// True if nothing is left in it.
     fn drain_outbox(&mut self, to: Peer) -> bool {
-        let link = self.links.entry(to);
-        while let Some((target, frame)) = link.target.zip(link.outbox.pop_front()) {
+        loop {
+            let link = self.links.entry(to);
+            let Some((target, frame)) = link.target.zip(link.outbox.pop_front()) else { return true };
             let cost = frame.cost();
             match self.endpoint.post(Verb::Send { to: target.destination }, Posted::Frame(frame)) {
                 Ok(()) => (link.posted, link.probe) = (link.posted + cost, None),
-                Err(Refusal::TryAgain(Posted::Frame(frame))) => {
-                    link.outbox.push_front(frame);
-                    return false;
+                Err(Refusal::Failed(_, code)) if !self.may_pass(code) => {
+                    self.break_link(to, self.endpoint.refusal(code))
                 }
-                Err(Refusal::TryAgain(_)) => unreachable!("a frame was posted"),
-                Err(Refusal::Failed(_, error)) => {
-                    self.break_link(to, error);
-                    break;
+                Err(Refusal::TryAgain(posted) | Refusal::Failed(posted, _)) => {
+                    let Posted::Frame(frame) = posted else { unreachable!("a frame was posted") };
+                    self.links.entry(to).outbox.push_front(frame);
+                    return false;
                 }
             }
         }
-        true
+    }
+
+    /// Whether a send that failed with this error number is worth trying again. If the trouble lasts, the check of
+    /// descriptors or the probe reports it.
+    #[cold]
+    pub(super) fn may_pass(&mut self, code: i32) -> bool {
+        const OUTAGE: [i32; 4] = [libc::ENETDOWN, libc::ENETUNREACH, libc::EHOSTUNREACH, libc::EADDRNOTAVAIL];
+        self.lacks_descriptor |= descriptors::is_shortage(code);
+        descriptors::is_shortage(code) || (self.listener.is_some() && OUTAGE.contains(&code))
     }
 
     /// Has every poll try to send what is queued for `peer`.
@@ -117,9 +125,10 @@ impl Fabric {
     fn check_reachable(&mut self, peer: Peer) {
         let link = self.links.entry(peer);
         let Some(socket) = link.target.and_then(|target| target.socket) else { return };
-        match link.probe.take().unwrap_or_else(Probe::new).check(socket) {
-            Ok(probe) => link.probe = Some(probe),
-            Err(error) => self.break_link(peer, error),
+        match link.probe.get_or_insert_with(Probe::new).check(socket, self.options.patience) {
+            Some(Finding::Delayed(error)) => self.notices.push_back(Notice::Delayed(peer, error)),
+            Some(Finding::Unreachable(error)) => self.break_link(peer, error),
+            None => {}
         }
     }
 
@@ -139,7 +148,8 @@ impl Fabric {
         let link = self.links.entry(peer);
         link.outbox.clear();
         link.transfers.clear();
-        if link.state == State::Open {
+        link.probe = None;
+        if matches!(link.state, State::Open | State::Leaving) {
             link.state = State::Broken;
             self.notices.push_back(Notice::Unreachable(peer, error));
         }

@@ -43,6 +43,10 @@ impl Events for Log {
         self.unreachable.push((peer, error.to_string()));
     }
 
+    fn delayed(&mut self, _: Peer, error: Error) {
+        panic!("{error}");
+    }
+
     fn failed(&mut self, error: Error) {
         panic!("{error}");
     }
@@ -70,7 +74,7 @@ impl Node {
         match self.fabric.endpoint.post(Verb::Send { to: link.target.unwrap().destination }, Posted::Frame(frame)) {
             Ok(()) => link.posted += cost,
             Err(Refusal::TryAgain(_)) => return false,
-            Err(Refusal::Failed(_, error)) => panic!("{error}"),
+            Err(Refusal::Failed(_, code)) => panic!("error {code}"),
         }
         true
     }
@@ -151,7 +155,11 @@ fn every_provider_carries_packets_and_bulk_in_every_mode() {
     let best = offers().best(Reach::ThisHost, None).unwrap().route.provider;
     for provider in [&best, "udp;ofi_rxd", "shm"] {
         for (always_register, outlives_peers) in [(false, false), (true, false), (true, true)] {
-            let mut nodes = network(|| offers().of_provider(provider), 2, Options { always_register, outlives_peers });
+            let mut nodes = network(
+                || offers().of_provider(provider),
+                2,
+                Options { always_register, outlives_peers, ..Options::default() },
+            );
             exchange_packets(&mut nodes);
             exchange_bulk(&mut nodes);
             let counters = nodes[0].fabric.counters();
@@ -159,8 +167,8 @@ fn every_provider_carries_packets_and_bulk_in_every_mode() {
             assert_eq!(counters.direct_transfers == 0, outlives_peers || datagrams::carry(provider));
             let Node { fabric, log } = &mut nodes[0];
             fabric.say_goodbye(log);
-            assert!(!fabric.is_settled());
-            run(&mut nodes, |nodes| nodes.iter().all(|node| node.fabric.is_settled()));
+            assert!(fabric.unsettled().eq([Peer(1)]));
+            run(&mut nodes, |nodes| nodes.iter().all(|node| node.fabric.unsettled().count() == 0));
         }
     }
 }
@@ -303,6 +311,52 @@ fn a_closed_endpoint_is_unreachable_but_a_busy_one_is_not() {
     run(&mut nodes[..1], |nodes| !nodes[0].log.unreachable.is_empty());
     deliver(&mut nodes, 0, 1, b"no longer busy");
     assert!(matches!(&nodes[0].log.unreachable[..], [(Peer(2), why)] if why.contains("refused")));
+}
+
+/// Over verbs, `ofi_rxm` crashes if a frame has arrived unread at an endpoint that closes.
+#[test]
+fn no_frame_is_on_its_way_to_a_process_that_may_close() {
+    for head_start in 0..4 {
+        let mut nodes = network(offers, 2, Options::default());
+        deliver(&mut nodes, 0, 1, b"hello");
+        deliver(&mut nodes, 1, 0, b"hello");
+        for _ in 0..window::WINDOW / 2 {
+            run(&mut nodes[1..], |nodes| nodes[0].try_send(0, b"enough to be owed credit"));
+        }
+        let (mut turn, mut heard) = (0, [None; 2]);
+        let deadline = Instant::now() + PATIENCE;
+        while heard.contains(&None) {
+            let rank = turn % 2;
+            let (Node { fabric, log }, is_closing) = (&mut nodes[rank], rank == 0 || turn >= 8 * head_start);
+            if is_closing {
+                fabric.say_goodbye(log);
+            }
+            if is_closing && fabric.unsettled().count() == 0 {
+                heard[rank] = Some(fabric.counters().frames_received);
+            } else {
+                fabric.poll(log);
+            }
+            turn += 1;
+            assert!(Instant::now() < deadline, "stuck with {heard:?}");
+        }
+        assert_eq!(heard, [1, 0].map(|rank| Some(nodes[rank].fabric.counters().frames_sent)));
+    }
+}
+
+#[test]
+fn a_query_is_answered_unless_something_was_lost() {
+    for lost in [0, 1] {
+        let mut nodes = network(offers, 2, Options::default());
+        deliver(&mut nodes, 0, 1, b"hello");
+        nodes[0].fabric.links.entry(Peer(1)).sent += lost;
+        run(&mut nodes, |nodes| {
+            let Node { fabric, log } = &mut nodes[0];
+            fabric.look_for_faults(log);
+            // The answer is the only frame that comes back.
+            fabric.counters().frames_received > 0 || !nodes[1].log.unreachable.is_empty()
+        });
+        assert_eq!(nodes[1].log.unreachable.iter().filter(|(_, why)| why.contains("lost")).count() as u64, lost);
+    }
 }
 
 #[test]

@@ -54,7 +54,7 @@ impl Window {
     #[inline]
     pub fn send(&mut self, kind: Kind, body_bytes: usize) -> (u32, u32) {
         let sequence = self.next_to_send;
-        if kind != Kind::Credit {
+        if kind.is_numbered() {
             self.next_to_send = sequence.wrapping_add(1);
             self.spent = self.spent.wrapping_add(cost(body_bytes));
         }
