@@ -130,7 +130,8 @@ fn take_turns_until(ready: &mut dyn FnMut() -> bool) -> bool {
         if lock::is_threaded() || HABITS.yields.get().shunned > 0 {
             return false;
         }
-        yield_core();
+        // The lock stays held: the caller may have the engine borrowed, and a second thread can come at any time.
+        time_yield(std::thread::yield_now);
     }
     ready()
 }
@@ -278,14 +279,14 @@ fn give_way(since: Instant) -> bool {
         HABITS.yields.update(Yields::after_sleep);
         return false;
     }
-    yield_core();
+    time_yield(|| lock::released(std::thread::yield_now));
     true
 }
 
 #[inline(always)]
-fn yield_core() {
+fn time_yield(yield_core: impl FnOnce()) {
     let began = clock::ticks();
-    lock::released(std::thread::yield_now);
+    yield_core();
     let was_slow = clock::ticks().wrapping_sub(began) > SLOW_YIELD;
     HABITS.yields.update(|yields| if was_slow { yields.after_slow(clock::worked()) } else { yields.after_quick() });
 }
