@@ -50,8 +50,12 @@ static int unknown_mode_bits(void) {
 
 static int other_split_end(void) {
     OK(open_as(MPI_MODE_RDWR));
-    OK(MPI_File_write_at_all_begin(f, 4 * rank, text, 4, MPI_BYTE));
-    return MPI_File_write_all_end(f, text, IGNORE);
+    static char back[4];
+    OK(MPI_File_read_at_all_begin(f, 4, back, 4, MPI_BYTE));
+    int code = MPI_File_read_all_end(f, back, IGNORE);
+    if (code) OK(MPI_File_read_at_all_end(f, back, IGNORE));
+    CHECK(!memcmp(back, BEFORE + 4, 4), "the read has not ended");
+    return code;
 }
 
 static int sequential_preallocation(void) {
@@ -93,13 +97,6 @@ static int part_of_an_etype(void) {
     return MPI_File_write_all(f, text, 2, MPI_BYTE, IGNORE);
 }
 
-static int idle_negative_displacement(void) {
-    OK(open_as(MPI_MODE_RDWR));
-    BREACH(view(-rank, MPI_BYTE));
-    if (rank) CHECK(class_of(MPI_File_write(f, text, 4, MPI_BYTE, IGNORE)) == MPI_ERR_ARG, "wrote before the file");
-    return MPI_File_write_all(f, text, rank ? 0 : 4, MPI_BYTE, IGNORE);
-}
-
 static int idle_negative_offset(void) {
     OK(open_as(MPI_MODE_RDWR));
     return MPI_File_write_at_all(f, -1, text, 0, MPI_BYTE, IGNORE);
@@ -123,16 +120,15 @@ static const struct breach {
 } BREACHES[] = {
     {NAMED(unequal_etypes), 1, 0, "abcdABCD89:;<=>?"},
     {NAMED(unequal_representations), 1, 0, "dcbaABCD89:;<=>?"},
-    {NAMED(unknown_mode_bits), 1, 0, "abcdABCD89:;<=>?"},
-    {NAMED(other_split_end), 1, 0, "abcdABCD89:;<=>?"},
-    {NAMED(sequential_preallocation), 1, 0, BEFORE},
-    {NAMED(empty_write_to_read_only), !IS_OPEN_MPI, MPI_ERR_READ_ONLY, BEFORE},
+    {NAMED(unknown_mode_bits), IS_MPICH || IS_OPEN_MPI, MPI_ERR_AMODE, "abcdABCD89:;<=>?"},
+    {NAMED(other_split_end), IS_MPICH || IS_OPEN_MPI, MPI_ERR_IO, BEFORE},
+    {NAMED(sequential_preallocation), IS_MPICH || IS_OPEN_MPI, MPI_ERR_UNSUPPORTED_OPERATION, BEFORE},
+    {NAMED(empty_write_to_read_only), IS_MPICH, MPI_ERR_READ_ONLY, BEFORE},
     {NAMED(unequal_modes), IS_OPEN_MPI, MPI_ERR_NOT_SAME, "abcd456789:;<=>?"},
     {NAMED(sequential_offset), IS_OPEN_MPI, MPI_ERR_UNSUPPORTED_OPERATION, "abcdABCD89:;<=>?"},
     {NAMED(sequential_displacement), IS_OPEN_MPI, MPI_ERR_ARG, "0123abcdABCD<=>?"},
     {NAMED(unequal_seeks), IS_OPEN_MPI, MPI_ERR_NOT_SAME, "0123abcdABCD<=>?"},
     {NAMED(part_of_an_etype), IS_OPEN_MPI, MPI_ERR_TYPE, "abcab567ABCAB=>?"},
-    {NAMED(idle_negative_displacement), IS_OPEN_MPI, MPI_ERR_ARG, "abcd456789:;<=>?"},
     {NAMED(idle_negative_offset), IS_OPEN_MPI, MPI_ERR_ARG, BEFORE},
     {NAMED(write_to_empty_view), IS_OPEN_MPI, MPI_ERR_TYPE, BEFORE},
 };
@@ -171,6 +167,16 @@ static void faulty_filetype(int first, int second, const char *expected) {
     MPI_Type_free(&pieces);
 }
 
+static void idle_negative_displacement(void) {
+    char found[5] = "";
+    OK(open_as(MPI_MODE_RDWR));
+    CHECK(class_of(view(rank ? -1 : 4, MPI_BYTE)) == MPI_ERR_ARG, "no error");
+    OK(MPI_File_read_all(f, found, rank ? 0 : 4, MPI_BYTE, IGNORE));
+    if (rank) CHECK(class_of(MPI_File_write(f, text, 4, MPI_BYTE, IGNORE)) == MPI_ERR_ARG, "wrote before the file");
+    else CHECK(!strcmp(found, "4567"), "read %s", found);
+    OK(MPI_File_close(&f));
+}
+
 static void lone_sync(void) {
     OK(open_as(MPI_MODE_RDWR));
     if (rank == 0) OK(MPI_File_sync(f));
@@ -188,6 +194,7 @@ int main(int argc, char **argv) {
     if (argc == 1) {
         faulty_filetype(0, 2, "45676789");
         faulty_filetype(-4, 4, "012389:;");
+        idle_negative_displacement();
         if (IS_MPICH) lone_sync();
     }
     return finish(WORLD, "io_breaches");

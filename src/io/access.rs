@@ -1,12 +1,13 @@
 //! Data calls: checking them, finding their place in the file, and converting their data.
 
+use super::breach::{MPICH, OPEN_MPI, unless_under};
 use super::failure::zeros;
 use super::hints::{Hints, Switch};
 use super::party::Turn;
 use super::representation::Cutter;
 use super::transfer::{Method, Storage, Transfer};
 use super::view::check_not_negative;
-use super::{Converter, Direction, File, Memory, Pace, Vendor, View, collective, forgiven};
+use super::{Converter, Direction, File, Memory, Pace, View, collective};
 use crate::datatype::{Buffer, Datatype, Layout};
 use crate::error::Result;
 use crate::pml::Status;
@@ -99,21 +100,21 @@ impl Access {
     }
 
     fn check(&self, call: Call, memory: Memory) -> Result<Data> {
-        let (is_write, vendor) = (call.direction == Direction::Write, self.file.mode.vendor);
+        let is_write = call.direction == Direction::Write;
         let bytes = self.view.representation().stored_size(&memory.buffer)?;
         let permitted = if is_write { self.file.require_writable() } else { self.file.require_readable() };
-        if bytes == 0 && vendor != Vendor::OpenMpi { forgiven(permitted) } else { permitted }?;
+        if bytes == 0 { unless_under(MPICH, permitted) } else { permitted }?;
         if call.position != Position::Shared {
             self.file.require_seekable()?;
         }
         if let Position::At(offset) = call.position {
             let checked = check_not_negative("offset", offset);
-            if bytes == 0 { vendor.unless_open_mpi(checked) } else { checked }?;
+            if bytes == 0 { unless_under(OPEN_MPI, checked) } else { checked }?;
         }
         if is_write && bytes > 0 && self.view.is_empty() {
-            vendor.unless_open_mpi(Err(error!(Type, "the view's filetype has no room for {bytes} bytes")))?;
+            unless_under(OPEN_MPI, Err(error!(Type, "the view's filetype has no room for {bytes} bytes")))?;
         }
-        vendor.unless_open_mpi(self.view.check_whole_etypes(bytes))?;
+        unless_under(OPEN_MPI, self.view.check_whole_etypes(bytes))?;
         inspect::moved(if is_write { inspect::Direction::Out } else { inspect::Direction::In }, memory.buffer.bytes());
         Ok(Data { memory, bytes })
     }

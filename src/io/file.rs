@@ -2,20 +2,21 @@
 //!
 //! Collective calls take their arguments as `Result`s: a rank with a bad one still takes part, and all get its error.
 
+use super::breach::{BOTH_VENDORS, MPICH, OPEN_MPI, unless_under};
 use super::failure::failure;
 use super::hints::Hints;
-use super::opening::{self, forgiven};
+use super::opening;
 use super::party::{Party, all_same};
 use super::pointer::SharedPointer;
 use super::slots::Slots;
 use super::transfer::Storage;
-use super::{Mode, Permission, Vendor, View};
+use super::{Mode, Permission, View};
 use crate::comm::{Comm, Group, Info};
 use crate::error::Result;
 use crate::os::disk::Disk;
 use crate::os::lock;
-use crate::runtime::settings;
-use crate::{ensure, error, pml};
+use crate::runtime::{settings, vendor};
+use crate::{ensure, error, inspect, pml};
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::path::PathBuf;
@@ -58,7 +59,7 @@ impl File {
         let amode = arguments.as_ref().map_err(Clone::clone).and_then(|(_, mode, _)| Ok(mode.check()?.amode));
         let amodes = party.gather(amode)?;
         let (name, mut mode, info) = arguments?;
-        mode.vendor.unless_open_mpi(all_same("amode", &amodes))?;
+        unless_under(OPEN_MPI, all_same("amode", &amodes))?;
         let (path, mut created) = (opening::path_of(name), None);
         let ((hints, start), is_temporary);
         ((hints, start), (is_temporary, mode.sequential)) = party.led(|| {
@@ -138,7 +139,7 @@ impl File {
     }
 
     pub fn preallocate(&self, size: Result<u64>) -> Result<()> {
-        self.resize("preallocate", forgiven(self.check_seekable()).and(size), Disk::preallocate)
+        self.resize("preallocate", unless_under(BOTH_VENDORS, self.check_seekable()).and(size), Disk::preallocate)
     }
 
     fn resize(&self, action: &str, size: Result<u64>, call: fn(&Disk, u64) -> io::Result<()>) -> Result<()> {
@@ -152,7 +153,7 @@ impl File {
         self.drain();
         let synced = self.on_disk("sync", Disk::sync);
         // MPICH's call waits for no other rank, so its programs make it on some ranks only.
-        if self.mode.vendor == Vendor::Mpich && !settings::get().check {
+        if vendor::is_among(MPICH) && !settings::get().check {
             return synced.and(pml::check_members(self.party.channel()));
         }
         self.party.agree(synced)
@@ -200,7 +201,7 @@ impl File {
 
     /// `describe` gets the byte offset of the shared pointer, if the file is sequential.
     ///
-    /// Some faults of a filetype are reported with the view in effect, as programs that ignore errors expect.
+    /// Some faults are reported with the view in effect, as programs that ignore errors expect.
     pub fn set_view(&self, describe: impl FnOnce(Option<i64>) -> Result<(View, Info)>) -> Result<()> {
         let _turn = self.party.take_turn();
         let current = self.mode.sequential.then(|| {
@@ -210,7 +211,7 @@ impl File {
         let described = current.transpose().and_then(describe);
         let summary = described.as_ref().map(|(view, _)| (view.common_part(), view.fault().map(|()| true)));
         let (views, faults): (Vec<_>, Vec<_>) = self.party.gather(summary.map_err(Clone::clone))?.into_iter().unzip();
-        forgiven(all_same("the view", &views))?;
+        all_same("the view", &views).or_else(|breach| inspect::forgive(|| breach.to_string()))?;
         let (view, info) = described?;
         self.adopt_hints(&info, || self.shared.set(0))?;
         self.view.replace(Rc::new(view));
@@ -235,7 +236,7 @@ impl File {
         let _turn = self.party.take_turn();
         let whence = self.require_seekable().and(whence);
         let destinations = self.party.gather(whence.clone().map(|whence| format!("{offset} from {whence:?}")))?;
-        self.mode.vendor.unless_open_mpi(all_same("the destination", &destinations))?;
+        unless_under(OPEN_MPI, all_same("the destination", &destinations))?;
         let seek = || self.destination(self.shared_position()?, offset, whence?).inspect(|&to| self.shared.set(to));
         self.party.led(seek)?;
         // Until all have the result, none may move the pointer again: each expects to find it where it was put.
@@ -275,7 +276,7 @@ impl File {
     }
 
     pub(super) fn require_seekable(&self) -> Result<()> {
-        self.mode.vendor.unless_open_mpi(self.check_seekable())
+        unless_under(OPEN_MPI, self.check_seekable())
     }
 
     fn check_seekable(&self) -> Result<()> {

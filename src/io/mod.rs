@@ -5,6 +5,7 @@
 //! `collective` whether the ranks' pieces are worth merging, and if so goes through `two_phase`.
 
 mod access;
+mod breach;
 mod collective;
 mod coverage;
 mod failure;
@@ -20,8 +21,9 @@ mod two_phase;
 mod view;
 
 pub use access::{Call, Position};
+pub use breach::BOTH_VENDORS;
 pub use file::{File, Whence};
-pub use opening::{Mode, Permission, Vendor, delete, forgiven};
+pub use opening::{Mode, Permission, delete};
 pub use representation::{Converter, Memory, Representation, register};
 pub use transfer::{Direction, Pace};
 pub use view::View;

@@ -5,7 +5,7 @@ use super::party::Party;
 use crate::error::Result;
 use crate::os::disk::{self, Disk, FileSystem, Protection};
 use crate::os::{descriptors, lock};
-use crate::{ensure, error, inspect};
+use crate::{ensure, error};
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io;
@@ -27,26 +27,6 @@ pub enum Permission {
     ReadWrite,
 }
 
-/// The library that the program was built for. Each lets its own breaches of the standard pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Vendor {
-    None,
-    Mpich,
-    OpenMpi,
-}
-
-impl Vendor {
-    /// The outcome of a check that Open MPI does not make.
-    pub fn unless_open_mpi(self, checked: Result<()>) -> Result<()> {
-        if self == Self::OpenMpi { forgiven(checked) } else { checked }
-    }
-}
-
-/// The outcome of a check that only `--check` insists on.
-pub fn forgiven(checked: Result<()>) -> Result<()> {
-    checked.or_else(|breach| inspect::forgive(|| breach.to_string()))
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct Mode {
     /// The number that the user passed.
@@ -57,7 +37,6 @@ pub struct Mode {
     pub append: bool,
     pub sequential: bool,
     pub delete_on_close: bool,
-    pub vendor: Vendor,
 }
 
 pub fn path_of(name: &[u8]) -> &Path {
@@ -100,7 +79,7 @@ impl Mode {
         Ok(self)
     }
 
-    /// `permissions` are given only on the rank that creates the file.
+    /// Only the leader creates the file, with the `permissions` that are given. Other ranks come after it.
     pub(super) fn open(self, path: &Path, permissions: Option<u32>) -> Result<Disk> {
         let mut options = OpenOptions::new();
         options.read(true).write(self.permission != Permission::ReadOnly);
@@ -113,6 +92,10 @@ impl Mode {
                 if error.kind() == io::ErrorKind::PermissionDenied && self.permission == Permission::WriteOnly =>
             {
                 options.clone().read(false).open(path)
+            }
+            // Where times are coarse, only this makes a client ask again for a name that it found missing.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.create && disk::is_on_nfs(path) => {
+                options.clone().create(true).open(path)
             }
             Ok(file) if file.metadata()?.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
             opened => opened,

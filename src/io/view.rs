@@ -1,6 +1,6 @@
 //! A view: the bytes of a file that a process sees, as one stream. A position counts its bytes.
 
-use super::{Mode, Permission, Representation};
+use super::{Permission, Representation};
 use crate::datatype::{Datatype, Layout, Progression, Survey};
 use crate::error::Result;
 use crate::{ensure, error};
@@ -33,17 +33,16 @@ pub(super) fn check_not_negative(name: &str, value: i64) -> Result<()> {
 
 impl View {
     pub fn new(
-        displacement: i64, etype: &Datatype, filetype: &Datatype, representation: Representation, mode: Mode,
+        displacement: i64, etype: &Datatype, filetype: &Datatype, representation: Representation,
+        permission: Permission,
     ) -> Result<Self> {
-        mode.vendor.unless_open_mpi(check_not_negative("displacement", displacement))?;
         ensure!(
             filetype.size() == 0 || filetype.size().checked_rem(etype.size()) == Some(0),
             Type,
             "the filetype ({filetype}) does not consist of etypes ({etype})"
         );
         let (etype, filetype) = (representation.stored(etype)?, representation.stored(filetype)?);
-        let view =
-            Self { displacement: displacement as isize, representation, etype, filetype, permission: mode.permission };
+        let view = Self { displacement: displacement as isize, representation, etype, filetype, permission };
         for (name, Survey { progression, .. }) in view.surveys() {
             // The standard names no class for faults of displacements. Programs know them from ROMIO as this one.
             ensure!(progression != Progression::Unordered, Io, "the displacements of the {name} decrease");
@@ -57,6 +56,7 @@ impl View {
 
     /// What the standard forbids in the view, although it can be used.
     pub(super) fn fault(&self) -> Result<()> {
+        check_not_negative("displacement", self.displacement())?;
         for (name, Survey { span, progression, .. }) in self.surveys() {
             ensure!(span.start >= 0, Io, "the {name} has the negative displacement {}", span.start);
             ensure!(

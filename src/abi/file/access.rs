@@ -3,8 +3,8 @@
 use super::FileObject;
 use crate::abi::prelude::*;
 use crate::abi::{datatype, request, status};
-use tutti::inspect;
-use tutti::io::{Call, Direction, Memory, Pace, Position};
+use tutti::inspect::forgive_under;
+use tutti::io::{BOTH_VENDORS, Call, Direction, Memory, Pace, Position};
 use tutti::pml::{self, Request, Status, Task};
 
 /// A data call and its arguments. The methods require that `address` holds the items until the access has ended.
@@ -87,12 +87,12 @@ pub unsafe fn end(name: &'static str, fh: MPI_File, status: *mut MPI_Status) -> 
     on(name, fh, |open| {
         // SAFETY: the caller's promise.
         let status = unsafe { status::wanted(status)? };
-        let split = open.split.take();
-        let split = split.ok_or_else(|| error!(Io, "no matching split collective call has been begun on this file"))?;
-        if split.begun_by.split_once("_begin").map(|name| name.0) != name.strip_suffix("_end") {
-            inspect::forgive(|| format!("the split collective call was begun by {}", split.begun_by))?;
+        let begun_by = open.split.borrow().as_ref().map(|split| split.begun_by);
+        let begun_by = begun_by.ok_or_else(|| error!(Io, "no split collective call has been begun on this file"))?;
+        if begun_by.split_once("_begin").map(|name| name.0) != name.strip_suffix("_end") {
+            forgive_under(BOTH_VENDORS, || error!(Io, "the split collective call was begun by {begun_by}"))?;
         }
-        report(pml::block_on(split.task), Ok(status))
+        report(pml::block_on(open.split.take().expect("it has been begun").task), Ok(status))
     })
 }
 

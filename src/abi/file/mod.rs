@@ -8,9 +8,9 @@ pub mod write;
 
 use super::prelude::*;
 use super::{errhandler, group, info};
-use crate::flavour::ABI;
 use std::cell::RefCell;
-use tutti::io::{self, File, Mode, Permission, Vendor, Whence};
+use tutti::inspect::forgive_under;
+use tutti::io::{self, BOTH_VENDORS, File, Mode, Permission, Whence};
 
 /// An open file, with what only the C interface knows of it.
 pub struct Open {
@@ -48,7 +48,7 @@ fn mode(amode: c_int) -> Result<Mode> {
         | MPI_MODE_DELETE_ON_CLOSE
         | MPI_MODE_UNIQUE_OPEN;
     if amode & !(PERMISSIONS | OPTIONS) != 0 {
-        io::forgiven(Err(error!(Amode, "amode is {amode:#x}, which has bits of no file mode")))?;
+        forgive_under(BOTH_VENDORS, || error!(Amode, "amode is {amode:#x}, which has bits of no file mode"))?;
     }
     let permission = match amode & PERMISSIONS {
         MPI_MODE_RDONLY => Permission::ReadOnly,
@@ -68,11 +68,6 @@ fn mode(amode: c_int) -> Result<Mode> {
         append: has(MPI_MODE_APPEND),
         sequential: has(MPI_MODE_SEQUENTIAL),
         delete_on_close: has(MPI_MODE_DELETE_ON_CLOSE),
-        vendor: match ABI {
-            Abi::Standard => Vendor::None,
-            Abi::Mpich => Vendor::Mpich,
-            Abi::OpenMpi => Vendor::OpenMpi,
-        },
     })
 }
 

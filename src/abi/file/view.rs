@@ -4,7 +4,9 @@ use super::{FileObject, unsigned};
 use crate::abi::prelude::*;
 use crate::abi::{datatype, info};
 use std::borrow::Cow;
+use tutti::inspect::forgive_under;
 use tutti::io::{Representation, View};
+use tutti::runtime::vendor::Vendor;
 
 fn set_view(
     open: &FileObject, disp: MPI_Offset, [etype, filetype]: [MPI_Datatype; 2], datarep: Result<Cow<str>>,
@@ -19,14 +21,14 @@ fn set_view(
             }
             (_, Some(_)) => {
                 let breach =
-                    error!(Arg, "the displacement is {disp}, but a sequential file needs MPI_DISPLACEMENT_CURRENT");
-                mode.vendor.unless_open_mpi(Err(breach)).map(|()| disp)?
+                    || error!(Arg, "the displacement is {disp}, but a sequential file needs MPI_DISPLACEMENT_CURRENT");
+                forgive_under(&[Vendor::OpenMpi], breach).map(|()| disp)?
             }
             (_, None) => disp,
         };
         let (etype, filetype) = (datatype::committed(etype)?, datatype::committed(filetype)?);
         let representation = Representation::named(&datarep?)?;
-        Ok((View::new(displacement, &etype, &filetype, representation, mode)?, info::hints(hints)?))
+        Ok((View::new(displacement, &etype, &filetype, representation, mode.permission)?, info::hints(hints)?))
     });
     if !Rc::ptr_eq(&before, &open.file.view()) {
         open.types.replace([etype.object()?, filetype.object()?]);

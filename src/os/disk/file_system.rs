@@ -6,6 +6,8 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+const NFS: u32 = 0x6969;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileSystem {
     /// This host's page cache is the only one, and a mapping of it is cheap.
@@ -37,10 +39,32 @@ impl FileSystem {
                 Self::Coherent
             }
             _ if file.metadata().is_ok_and(|about| !about.is_file()) => Self::Coherent,
-            0x6969 => Self::Nfs,
+            NFS => Self::Nfs,
             _ => Self::Unknown,
         }
     }
+}
+
+/// Whether the folder that `path` would be in is served by NFS.
+pub fn is_on_nfs(path: &Path) -> bool {
+    c_string(&path.with_file_name(".")).is_some_and(|folder| {
+        // SAFETY: the name is a C string, and the structure is plain data that is valid for writing.
+        unsafe {
+            let mut about: libc::statfs = std::mem::zeroed();
+            libc::statfs(folder.as_ptr(), &mut about) == 0 && about.f_type as u32 == NFS
+        }
+    })
+}
+
+fn c_string(path: &Path) -> Option<CString> {
+    CString::new(path.as_os_str().as_bytes()).ok()
+}
+
+/// Has an NFS client look up a name that it knows, even if its folder's times are too coarse to show a change.
+///
+/// The client does that for the name of a new link. A link to a folder is always refused, so this changes nothing.
+pub(super) fn look_up_anew(path: &Path) {
+    let _ = std::fs::hard_link("/", path);
 }
 
 /// Has the client ask the server about the file, so that it learns the size and notices changes.
@@ -51,7 +75,7 @@ pub(super) fn revalidate(file: &File) {
 /// The same for each folder on the way to `path`: a client trusts what it knows of a name until its folder changes.
 pub fn revalidate_folders(path: &Path) {
     let folders: Vec<_> = path.ancestors().skip(1).collect();
-    for name in folders.iter().rev().filter_map(|folder| CString::new(folder.as_os_str().as_bytes()).ok()) {
+    for name in folders.iter().rev().filter_map(|folder| c_string(folder)) {
         ask_server(libc::AT_FDCWD, &name);
     }
 }

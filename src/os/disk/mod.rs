@@ -3,7 +3,7 @@
 mod file_system;
 mod sharing;
 
-pub use file_system::{FileSystem, revalidate_folders};
+pub use file_system::{FileSystem, is_on_nfs, revalidate_folders};
 pub use sharing::{Intent, Protection, RangeLock};
 
 use super::memory::{PAGE, file_size_limit};

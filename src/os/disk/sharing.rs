@@ -80,6 +80,9 @@ impl Disk {
         }
         file_system::revalidate(&self.file);
         file_system::revalidate_folders(path);
+        if self.file_system == FileSystem::Nfs {
+            file_system::look_up_anew(path);
+        }
         let (named, own) = (path.metadata(), self.file.metadata());
         named.is_ok_and(|named| own.is_ok_and(|own| own.ino() == named.ino() && own.nlink() > 0))
     }
