@@ -170,7 +170,7 @@ static void faulty_filetype(int first, int second, const char *expected) {
 static void idle_negative_displacement(void) {
     char found[5] = "";
     OK(open_as(MPI_MODE_RDWR));
-    CHECK(class_of(view(rank ? -1 : 4, MPI_BYTE)) == MPI_ERR_ARG, "no error");
+    CHECK(class_of(view(rank ? -8 : 4, MPI_BYTE)) == MPI_ERR_ARG, "no error");
     OK(MPI_File_read_all(f, found, rank ? 0 : 4, MPI_BYTE, IGNORE));
     if (rank) CHECK(class_of(MPI_File_write(f, text, 4, MPI_BYTE, IGNORE)) == MPI_ERR_ARG, "wrote before the file");
     else CHECK(!strcmp(found, "4567"), "read %s", found);
