@@ -78,8 +78,10 @@ static void just_enough(void) {
 
 /* Connections are made while the program prints to a standard output that it has closed. */
 static int closed_output(void) {
-    close(STDOUT_FILENO);
+    int is_early = !strcmp(arguments[0], "early");
+    if (is_early) close(STDOUT_FILENO);
     start();
+    if (!is_early) close(STDOUT_FILENO);
     for (int round = 0; round < 3; round++) {
         CHECK(write(STDOUT_FILENO, "text\n", 5) < 0 && errno == EBADF, "a file of the library has taken the number");
         stream(1, WORLD);

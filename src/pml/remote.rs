@@ -84,7 +84,8 @@ impl Remote {
     }
 
     fn open_best(job: &'static Job, offers: Offers, others: &[IpAddr]) -> Result<Box<Remote>> {
-        let stays_here = is_on_one_host(job) && settings::get().transport == Transport::Fabric;
+        let is_for_all = settings::get().transport == Transport::Fabric;
+        let stays_here = is_on_one_host(job) && is_for_all;
         let offer = offers.chosen(if stays_here { Reach::ThisHost } else { Reach::OtherHosts(others) })?;
         super::wait::adapt_to_fabric();
         let options = Options {
@@ -92,7 +93,7 @@ impl Remote {
             outlives_peers: job.survives_failures(),
             // As long as an agent bears with a silent launcher.
             patience: settings::get().host_timeout(job.survives_failures()) * 2 / 5,
-            peers: job.size(),
+            peers: job.size() - if is_for_all { 1 } else { job.local_ranks().len() as u32 },
         };
         Ok(Box::new(Remote {
             job,
@@ -172,6 +173,7 @@ impl Remote {
         {
             self.job.abort_alone(1, &format!("cannot reach rank {}: {cause}", peer.0));
         }
+        self.fabric.guard_standard_streams(directory.adopted_peers().next().is_some());
         self.fabric.poll(&mut Sink { job: self.job, directory, state: Some(state), suspects: &mut self.suspects })
     }
 

@@ -30,7 +30,7 @@ pub use provider::{Offer, Offers, Reach, Route};
 use crate::error::{Error, Result};
 use crate::pml::Peer;
 use crate::runtime::ProcessId;
-use crate::{ensure, error};
+use crate::{ensure, error, os};
 use domain::{Block, Domain};
 use endpoint::{Endpoint, Limits};
 use frame::{Address, Header, Kind, Password};
@@ -87,7 +87,7 @@ pub struct Options {
     pub outlives_peers: bool,
     /// How long a peer may be out of reach before it is given up.
     pub patience: Duration,
-    /// How many peers there may be.
+    /// How many ranks of the job are reached through the fabric.
     pub peers: u32,
 }
 
@@ -136,6 +136,8 @@ pub struct Fabric {
     /// Short ones and long ones, for sending.
     spare_blocks: [Vec<Block>; 2],
     inboxes: usize,
+    /// The ranks of this job that have spoken.
+    heard: u32,
     /// The receive buffers that the provider does not hold.
     idle_inboxes: Vec<Posted>,
     /// Empty between polls; kept for its capacity.
@@ -180,6 +182,7 @@ impl Fabric {
             kept_up: Instant::now(),
             spare_blocks: Default::default(),
             inboxes: 0,
+            heard: 0,
             idle_inboxes: Vec::new(),
             finished: Vec::new(),
             notices: VecDeque::new(),
@@ -258,11 +261,21 @@ impl Fabric {
             Address::parse(address).ok_or_else(|| error!(Other, "its fabric address is malformed"))?;
         let own = &self.route.provider;
         ensure!(provider == own, Other, "it uses the provider {provider}, and this process {own}: set FI_PROVIDER");
+        os::descriptors::reserve_standard();
         let destination = self.endpoint.resolve(name)?;
         let socket = provider::socket_address(name).filter(|_| self.route.listens_on_tcp());
         self.links.entry(peer).target = Some(Target { destination, password, socket });
         self.counters.connections += 1;
         Ok(())
+    }
+
+    /// To be called before a poll, which may open or accept a socket. That must not take the number of a standard stream
+    /// that the program has closed. Once all ranks have connected, the look once a second will do.
+    #[inline]
+    pub fn guard_standard_streams(&self, knows_other_jobs: bool) {
+        if self.listener.is_some() && (knows_other_jobs || self.heard < self.options.peers) {
+            os::descriptors::reserve_standard();
+        }
     }
 
     /// True if anything happened.

@@ -86,9 +86,12 @@ impl Fabric {
         link.is_foreign = header.from.job != self.me.job;
         link.window.refund(header.returned);
         self.counters.frames_received += 1;
-        if !mem::replace(&mut link.has_spoken, true) && self.inboxes < INBOXES {
-            // Without memory, the others must do.
-            _ = self.add_inbox();
+        if !mem::replace(&mut link.has_spoken, true) {
+            self.heard += u32::from(!link.is_foreign);
+            if self.inboxes < INBOXES {
+                // Without memory, the others must do.
+                _ = self.add_inbox();
+            }
         }
         if !header.kind.is_numbered() {
             return self.deliver(from, header.kind, body, events);

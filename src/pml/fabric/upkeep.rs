@@ -7,8 +7,8 @@
 use super::frame::Kind;
 use super::link::{Link, State};
 use super::{Events, Fabric, descriptors};
-use crate::error;
 use crate::pml::Peer;
+use crate::{error, os};
 use std::mem;
 use std::time::{Duration, Instant};
 
@@ -51,6 +51,7 @@ impl Fabric {
     #[cold]
     pub(super) fn look_for_faults(&mut self, events: &mut impl Events) {
         self.kept_up = Instant::now();
+        os::descriptors::reserve_standard();
         let is_short =
             mem::take(&mut self.lacks_descriptor) || self.listener.is_some_and(descriptors::keeps_out_a_peer);
         if let Err(error) = self.shortage.check(is_short) {
