@@ -3,27 +3,27 @@
 use super::prelude::*;
 
 unsafe extern "C-unwind" {
-    fn MPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int;
-    fn MPI_Type_create_hvector(
+    fn PMPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int;
+    fn PMPI_Type_create_hvector(
         count: c_int, blocklength: c_int, stride: MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
     ) -> c_int;
-    fn MPI_Type_create_hindexed(
+    fn PMPI_Type_create_hindexed(
         count: c_int, lengths: *const c_int, displacements: *const MPI_Aint, oldtype: MPI_Datatype,
         newtype: *mut MPI_Datatype,
     ) -> c_int;
-    fn MPI_Type_create_struct(
+    fn PMPI_Type_create_struct(
         count: c_int, lengths: *const c_int, displacements: *const MPI_Aint, types: *const MPI_Datatype,
         newtype: *mut MPI_Datatype,
     ) -> c_int;
-    fn MPI_Comm_create_errhandler(function: MPI_Comm_errhandler_function, errhandler: *mut MPI_Errhandler) -> c_int;
-    fn MPI_Comm_set_errhandler(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int;
-    fn MPI_Comm_get_errhandler(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int;
+    fn PMPI_Comm_create_errhandler(function: MPI_Comm_errhandler_function, errhandler: *mut MPI_Errhandler) -> c_int;
+    fn PMPI_Comm_set_errhandler(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int;
+    fn PMPI_Comm_get_errhandler(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int;
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Address(location: *const c_void, address: *mut MPI_Aint) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Get_address(location, address) }
+    unsafe { PMPI_Get_address(location, address) }
 }
 
 #[unsafe(no_mangle)]
@@ -31,7 +31,7 @@ pub unsafe extern "C-unwind" fn PMPI_Type_hvector(
     count: c_int, blocklength: c_int, stride: MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Type_create_hvector(count, blocklength, stride, oldtype, newtype) }
+    unsafe { PMPI_Type_create_hvector(count, blocklength, stride, oldtype, newtype) }
 }
 
 #[unsafe(no_mangle)]
@@ -40,7 +40,7 @@ pub unsafe extern "C-unwind" fn PMPI_Type_hindexed(
     newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Type_create_hindexed(count, lengths, displacements, oldtype, newtype) }
+    unsafe { PMPI_Type_create_hindexed(count, lengths, displacements, oldtype, newtype) }
 }
 
 #[unsafe(no_mangle)]
@@ -49,7 +49,7 @@ pub unsafe extern "C-unwind" fn PMPI_Type_struct(
     newtype: *mut MPI_Datatype,
 ) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Type_create_struct(count, lengths, displacements, types, newtype) }
+    unsafe { PMPI_Type_create_struct(count, lengths, displacements, types, newtype) }
 }
 
 #[unsafe(no_mangle)]
@@ -57,19 +57,19 @@ pub unsafe extern "C-unwind" fn PMPI_Errhandler_create(
     function: MPI_Comm_errhandler_function, errhandler: *mut MPI_Errhandler,
 ) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Comm_create_errhandler(function, errhandler) }
+    unsafe { PMPI_Comm_create_errhandler(function, errhandler) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Errhandler_set(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Comm_set_errhandler(comm, errhandler) }
+    unsafe { PMPI_Comm_set_errhandler(comm, errhandler) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Errhandler_get(comm: MPI_Comm, errhandler: *mut MPI_Errhandler) -> c_int {
     // SAFETY: the two calls ask the same of their callers.
-    unsafe { MPI_Comm_get_errhandler(comm, errhandler) }
+    unsafe { PMPI_Comm_get_errhandler(comm, errhandler) }
 }
 
 #[unsafe(no_mangle)]
