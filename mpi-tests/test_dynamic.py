@@ -103,14 +103,15 @@ def frame(payload: bytes) -> bytes:
 
 
 def local_address(program: Path) -> str:
-    """The abstract socket on which the one process that runs `program` listens."""
+    """The abstract socket of the port that the one process that runs `program` has opened."""
     sockets = set()
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if (process / "exe").readlink() == program:
                 sockets |= {str(fd.readlink()) for fd in (process / "fd").iterdir()}
     rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
-    (name,) = {row[7] for row in rows if f"socket:[{row[6]}]" in sockets and len(row) > 7}
+    names = {row[-1] for row in rows if f"socket:[{row[6]}]" in sockets}
+    (name,) = (name for name in names if name.startswith("@tutti-port-"))
     return "\0" + name[1:]
 
 

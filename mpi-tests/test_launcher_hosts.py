@@ -123,6 +123,16 @@ def test_a_silent_host_kills_its_ranks_and_is_then_announced(
     assert sorted(others) == (["rank 0 noticed", "rank 2 noticed"] if flag == "--ft" else [])
 
 
+def test_a_slow_login_and_an_outage_are_ridden_out(tutti: Tutti) -> None:
+    """Each lasts longer than a job under --ft would wait, and they overlap to save time."""
+    (tutti.folder / "slow").write_text('#!/bin/sh\n[ "$1" = h1 ] && sleep 12\nexec ssh "$@"\n')
+    (tutti.folder / "slow").chmod(0o755)
+    outage = "ip link set eth0 down; echo dark; sleep 10; ip link set eth0 up"
+    job = ["-H", "h1", "echo", "late", ":", "-H", "h2", "sh", "-c", outage]
+    shown = on_hosts(tutti, "-launcher-exec", "./slow", *job).check().output
+    assert sorted(shown.splitlines()) == ["dark", "late"]
+
+
 def test_stopped_processes_are_not_taken_for_dead(tutti: Tutti) -> None:
     """The first rank stops the launcher and its own agent, in turn, for longer than a lease."""
     (tutti.folder / "stop").write_text(

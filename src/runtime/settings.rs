@@ -53,13 +53,14 @@ settings! {
         "`on` prints calls, bytes and time per MPI function; a file name writes them as an HTML page. Set by `mpiexec --profile`.";
     io_timing "IO_TIMING": bool = "off", "Prints where the time of each collective file call went.";
     deadlock "DEADLOCK": bool = "on", "Whether `mpiexec` reports a deadlock and ends the job.";
-    host_timeout "HOST_TIMEOUT": u64 = "10", "Seconds within which `mpiexec` declares the ranks of a silent host dead.";
+    host_timeout "HOST_TIMEOUT": u64 = "0",
+        "Seconds within which `mpiexec` gives up on a host that is silent, or slow to log in. 0 means 10 under `--ft`, and otherwise 750.";
     network_ports "NETWORK_PORTS": bool = "on",
         "Whether other hosts can connect to a port of `MPI_Open_port`. Off, it listens on no network address.";
     connect_timeout "CONNECT_TIMEOUT": u64 = "120",
         "Seconds that `MPI_Comm_connect` waits for an accept, unless the info key `timeout` says otherwise.";
     ssh "SSH": Option<String> = "",
-        "The command, with any options, by which `mpiexec` reaches other hosts. Unset, it is `srun` in a Slurm allocation and `ssh` elsewhere.";
+        "The command, with any options, by which `mpiexec` reaches other hosts. Unset, it is the batch scheduler's own, or `ssh`.";
 }
 
 impl Settings {

@@ -110,3 +110,17 @@ fn call(address: SocketAddr, summons: &Summons, timeout: Duration) -> io::Result
         Err(io::Error::other("a stranger answered"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tutti::runtime::settings::Settings;
+
+    #[test]
+    fn only_a_job_that_survives_failures_gives_up_on_an_outage_of_two_minutes() {
+        let lease = |survives| Settings::default().host_timeout(survives).mul_f64(LEASE_SHARE).as_secs();
+        let (outage, longest_retransmission_timeout) = (120, 120);
+        assert!(lease(false) > outage + longest_retransmission_timeout);
+        assert_eq!(lease(true), 4);
+    }
+}
