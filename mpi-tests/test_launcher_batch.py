@@ -29,6 +29,7 @@ FILES = {
     "path/flux": FLUX,
     "lsf bin/blaunch": LIKE_SSH,
     "sge/bin/lx-amd64/qrsh": LIKE_SSH,
+    "sge/bin/refusing/qrsh": "\nexit 1\n",
 }
 PAIRS = {"LSB_MCPU_HOSTS": "n1 2 n2 1 "}
 
@@ -56,6 +57,7 @@ def places(outcome: Outcome) -> list[str]:
         ({**PAIRS, "LSF_BINDIR": "lsf bin", "TUTTI_SSH": "ssh"}, "ssh"),
         ({"PE_HOSTFILE": "pe"}, "ssh"),
         ({"PE_HOSTFILE": "pe", "SGE_ROOT": "sge", "ARC": "lx-amd64"}, "qrsh"),
+        ({"PE_HOSTFILE": "pe", "SGE_ROOT": "sge", "ARC": "refusing"}, "ssh"),
         ({"FLUX_URI": "local://x", "TUTTI_SSH": "ssh", "SLURM_JOB_NODELIST": "outer"}, "ssh"),
     ],
     ids=str,

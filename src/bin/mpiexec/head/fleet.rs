@@ -5,6 +5,7 @@ use crate::messages::{Event, Exit, Order};
 use crate::remote::{Door, DoorToken, Link, Login, Loss, Shell, Summons};
 use crate::{Failure, hosts};
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 use tutti::os::poll::PollSet;
 use tutti::os::{process, spawn};
@@ -58,7 +59,7 @@ struct Host {
 
 /// How to reach other hosts.
 pub struct Access {
-    pub shell: Shell,
+    pub shell: Rc<Shell>,
     pub command: Option<String>,
     pub timeout: Duration,
 }
@@ -140,11 +141,18 @@ impl Fleet {
     }
 
     fn summon(&mut self, id: HostId) -> Result<(), Failure> {
+        self.log_in(id, &self.access.shell.clone())?;
+        self.hosts[id.0].contact =
+            Contact::Expected { orders: Vec::new(), deadline: Instant::now() + self.access.timeout };
+        Ok(())
+    }
+
+    fn log_in(&mut self, id: HostId, shell: &Shell) -> Result<(), Failure> {
         let door = match &mut self.door {
             Some(door) => door,
             closed => closed.insert(Door::open(self.key)?),
         };
-        let Access { shell, command, timeout } = &self.access;
+        let Access { command, timeout, .. } = &self.access;
         let summons = Summons {
             key: self.key,
             host: id.0 as u32,
@@ -153,7 +161,6 @@ impl Fleet {
         };
         let host = &mut self.hosts[id.0];
         host.login = Some(Login::start(shell, command.as_deref(), &host.name, &summons)?);
-        host.contact = Contact::Expected { orders: Vec::new(), deadline: Instant::now() + *timeout };
         Ok(())
     }
 
@@ -270,7 +277,9 @@ impl Fleet {
                 // Once the agent has called, only its connection says whether it lives.
                 if login.disown(pid) && matches!(host.contact, Contact::Expected { .. }) {
                     let why = format!("{} {}", login.program, Exit::from(status));
-                    self.lose(id, &why);
+                    if !login.is_rsh || self.log_in(id, &Shell::Ssh).is_err() {
+                        self.lose(id, &why);
+                    }
                 }
             }
         }

@@ -146,7 +146,7 @@ impl Head {
         Ok(Self {
             key,
             signals: Signals::catch(&CAUGHT)?,
-            fleet: Fleet::new(key, Access { shell, command, timeout }),
+            fleet: Fleet::new(key, Access { shell: shell.into(), command, timeout }),
             slots: vec![(THIS_HOST, 1)],
             roster: Roster::default(),
             console,

@@ -64,6 +64,8 @@ fn quoted(path: &Path) -> OsString {
 /// A running ssh, or the like. Dropping it kills it.
 pub struct Login {
     pub program: String,
+    /// Whether it is a [`Shell::Rsh`]. That refuses where the site has left its jobs to use ssh.
+    pub is_rsh: bool,
     /// Until it is reaped.
     pid: Option<u32>,
     output: Option<PipeReader>,
@@ -87,7 +89,14 @@ impl Login {
             cpus: None,
         };
         let program = words[0].to_string_lossy().into_owned();
-        Ok(Self { program, pid: Some(child.start()?), output: Some(nonblocking(our_output)?), said: Vec::new() })
+        let is_rsh = matches!(shell, Shell::Rsh { .. });
+        Ok(Self {
+            program,
+            is_rsh,
+            pid: Some(child.start()?),
+            output: Some(nonblocking(our_output)?),
+            said: Vec::new(),
+        })
     }
 
     pub fn register<T>(&self, set: &mut PollSet<T>, token: T) {
