@@ -139,6 +139,16 @@ def test_a_background_command_outlives_a_good_job(
         os.close(done)
 
 
+def test_a_slow_reader_gets_all_that_a_background_command_prints(tutti: Tutti) -> None:
+    script = '"$0" sh -c "head -c 5000000 /dev/zero &" | (sleep 3; wc -c)'
+    assert tutti.run("sh", "-c", script, tutti.prefix / "bin/mpiexec").check().stdout == "5000000\n"
+
+
+def test_a_background_command_that_prints_for_ever_does_not_keep_the_job(tutti: Tutti) -> None:
+    script = '"$0" sh -c \'yes & echo $! >pid\' >/dev/null && kill "$(cat pid)"'
+    tutti.run("sh", "-c", script, tutti.prefix / "bin/mpiexec").check()
+
+
 def wait_until_gone(tutti: Tutti, pid: int) -> None:
     tutti.run("sh", "-c", f"while [ -e /proc/{pid} ]; do sleep 0.01; done").check()
 

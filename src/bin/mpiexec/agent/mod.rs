@@ -24,6 +24,8 @@ use tutti::runtime::{MappedBoard, Phase, ProcessId};
 pub const OUTPUT_WINDOW: u64 = 512 << 10;
 /// How long what the ranks left behind, such as a `tee`, may go on printing.
 const LINGER: Duration = Duration::from_secs(2);
+/// After a good job, this much more output may wait for a slow reader without using up that time.
+const LINGER_BYTES: u64 = 16 << 20;
 const JOIN_WATCH_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
@@ -57,6 +59,8 @@ pub struct Agent {
     in_flight: u64,
     finish_by: Option<Instant>,
     went_well: bool,
+    /// Output credited since the order to finish.
+    late_bytes: u64,
     events: Vec<Event>,
 }
 
@@ -73,6 +77,7 @@ impl Agent {
             in_flight: 0,
             finish_by: None,
             went_well: false,
+            late_bytes: 0,
             events: Vec::new(),
         }
     }
@@ -108,11 +113,24 @@ impl Agent {
             }
             Order::Input { bytes } if bytes.is_empty() => self.input = None,
             Order::Input { bytes } => self.input.iter_mut().for_each(|(_, outbox)| outbox.push(&bytes)),
-            Order::Credit { bytes } => self.in_flight = self.in_flight.saturating_sub(bytes),
+            Order::Credit { bytes } => self.credit(bytes),
             Order::Finish { went_well } => {
                 (self.finish_by, self.went_well) = (Some(Instant::now() + LINGER), went_well)
             }
         }
+    }
+
+    fn credit(&mut self, bytes: u64) {
+        if self.is_held_back() {
+            self.finish_by = Some(Instant::now() + LINGER);
+        }
+        self.late_bytes += self.finish_by.map_or(0, |_| bytes);
+        self.in_flight = self.in_flight.saturating_sub(bytes);
+    }
+
+    /// Whether the last output of a good job waits for its reader.
+    fn is_held_back(&self) -> bool {
+        self.finish_by.is_some() && self.went_well && self.in_flight >= OUTPUT_WINDOW && self.late_bytes < LINGER_BYTES
     }
 
     fn kill(&mut self, job: u32) {
@@ -139,7 +157,7 @@ impl Agent {
             set.write(pipe, Token::Input.into());
         }
         let next_look = self.jobs.values().any(|job| job.reports_joins).then(|| Instant::now() + JOIN_WATCH_INTERVAL);
-        soonest.into_iter().chain(next_look).chain(self.finish_by).min()
+        soonest.into_iter().chain(next_look).chain(self.finish_by.filter(|_| !self.is_held_back())).min()
     }
 
     pub fn handle(&mut self, token: Token) {
@@ -208,7 +226,12 @@ impl Agent {
             self.events.push(Event::Joined { job });
         }
         self.forget_spent_ranks();
-        if self.finish_by.take_if(|deadline| self.ranks.values().all(Rank::is_silent) || *deadline <= now).is_some() {
+        let is_held_back = self.is_held_back();
+        if self
+            .finish_by
+            .take_if(|deadline| self.ranks.values().all(Rank::is_silent) || (*deadline <= now && !is_held_back))
+            .is_some()
+        {
             for (id, mut rank) in std::mem::take(&mut self.ranks) {
                 rank.drain_output(id, &mut self.events);
                 if self.went_well {
