@@ -15,12 +15,15 @@ pub struct Allocation {
     pub shell: Option<Shell>,
 }
 
+/// Gives None outside the scheduler's jobs.
+type Reader = fn() -> Result<Option<Allocation>>;
+
 /// Flux comes first, because its instances also run within the other schedulers' jobs.
-const SCHEDULERS: [(&str, fn() -> Result<Option<Allocation>>); 5] =
+const SCHEDULERS: [(&str, Reader); 5] =
     [("Flux", flux), ("Slurm", slurm), ("PBS", pbs), ("LSF", lsf), ("Grid Engine", grid_engine)];
 
 pub fn find() -> Result<Option<Allocation>> {
-    let read = |(name, read): (&str, fn() -> Result<_>)| {
+    let read = |(name, read): (&str, Reader)| {
         read().map_err(|why| format!("cannot read {name}'s allocation: {why}")).transpose()
     };
     SCHEDULERS.into_iter().find_map(read).transpose()
