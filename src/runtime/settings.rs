@@ -204,11 +204,14 @@ pub struct Reading {
     pub error: Option<String>,
 }
 
+/// The launcher's own variable, and those of the compiler wrappers.
+const NOT_SETTINGS: [&str; 5] = [LAUNCH_VARIABLE, "TUTTI_ABI", "TUTTI_CC", "TUTTI_CXX", "TUTTI_FC"];
+
 impl Reading {
     pub fn of<'a>(variables: impl IntoIterator<Item = (&'a [u8], &'a [u8])>) -> Self {
         let mut reading = Self::default();
         for (name, value) in variables {
-            if name.starts_with(b"TUTTI_") && name != LAUNCH_VARIABLE.as_bytes() {
+            if name.starts_with(b"TUTTI_") && !NOT_SETTINGS.iter().any(|other| name == other.as_bytes()) {
                 reading.take(&String::from_utf8_lossy(name), &String::from_utf8_lossy(value));
             }
         }
