@@ -29,11 +29,16 @@ def try_programs(tutti: Tutti, *programs: str) -> None:
         expect_hello(tutti.mpiexec("-n", 2, program, trace=True), tutti.prefix, ranks=2)
 
 
-def test_cmake(tutti: Tutti) -> None:
+def test_cmake(tutti: Tutti, abi: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("TUTTI_ABI", abi)
     need_debian(["cmake"])
     tutti.run("cmake", "-S", ".", "-B", "build", timeout=300).check()
     tutti.run("cmake", "--build", "build", timeout=300).check()
     try_programs(tutti, *PROGRAMS)
+    needed = tutti.run(tutti.prefix / "bin/tutti-info", PROGRAMS[2]).check().stdout
+    assert {"standard": "standard ABI", "mpich": "MPICH ABI", "openmpi": "Open MPI ABI"}[
+        abi
+    ] in needed
 
 
 def test_meson(tutti: Tutti) -> None:
@@ -47,6 +52,28 @@ def test_pkg_config(tutti: Tutti) -> None:
     need_debian(["pkg-config"])
     command = "cc hello.c $(pkg-config --cflags --libs tutti) -o hello"
     tutti.run("sh", "-c", command, env={"PKG_CONFIG_PATH": tutti.prefix / "lib/pkgconfig"}).check()
+    try_programs(tutti, "./hello")
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_modulefile(tutti: Tutti, is_linked: bool) -> None:
+    need_debian(["environment-modules", "pkg-config"])
+    modules = tutti.prefix / "share/modulefiles"
+    if is_linked:
+        (tutti.folder / "site").mkdir()
+        (tutti.folder / "site/tutti").symlink_to(next(modules.glob("tutti/*")))
+        modules = tutti.folder / "site"
+    script = """source /usr/share/modules/init/bash
+        module use "$0"
+        module load tutti
+        command -v mpiexec
+        pkg-config --exists tutti
+        mpicc hello.c -o hello
+        module unload tutti
+        echo "$PATH"
+    """
+    shown = tutti.run("bash", "-ec", script, modules, env={"PATH": "/usr/bin:/bin"}).check()
+    assert shown.stdout.splitlines() == [str(tutti.prefix / "bin/mpiexec"), "/usr/bin:/bin"]
     try_programs(tutti, "./hello")
 
 

@@ -174,3 +174,18 @@ def test_a_program_that_converts_its_wide_integers(tutti: Tutti, abi: str) -> No
         end"""
     program = with_wide_integers(tutti, abi, text)
     assert tutti.mpiexec("-n", 2, program).check().stdout == "42\n42\n"
+
+
+@pytest.mark.parametrize(
+    ("abi", "seen"), [("mpich", "Init Barrier Barrier Bcast Bcast Finalize"), ("openmpi", "")]
+)
+def test_a_c_tool_sees_what_it_sees_on_the_vendors_library(
+    tutti: Tutti, abi: str, seen: str
+) -> None:
+    """No more, or a tool that replaces Fortran's names as well would count calls twice."""
+    compilers = toolchain(abi, tutti.prefix, fortran=True)
+    tool = compilers.compile(SOURCES / "tool.c", tutti.folder / "tool.so", PLUGIN)
+    command = ["env", f"LD_PRELOAD={tool}", str(tutti.compile(SOURCES / "profiled.f90", abi))]
+    assert tutti.mpiexec("-n", 1, *command).check().stdout.split() == seen.split()
+    if abi == "mpich":
+        assert tutti.run(*command).check().stdout.split() == seen.split()

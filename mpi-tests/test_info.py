@@ -79,6 +79,16 @@ def test_names_a_library_that_stands_in_the_way(tutti: Tutti, library: str, comp
     assert re.search(f"needs {library}, .*{complaint}", outcome.stdout)
 
 
+def test_one_file_may_be_needed_under_two_names(tutti: Tutti) -> None:
+    """As conda's OpenBLAS is both libblas and liblapack."""
+    names = [build(tutti, f"lib{name}.so", "") for name in ("one", "two")]
+    program = build(tutti, "program", "int main() {}", "-Wl,--no-as-needed", *names)
+    for name in names:
+        name.unlink()
+        name.symlink_to(build(tutti, "libboth.so", ""))
+    assert "linked to no shared MPI library" in info(tutti, program).check().stdout
+
+
 def test_a_program_without_mpi_is_found_on_the_path(tutti: Tutti) -> None:
     assert "linked to no shared MPI library" in info(tutti, "sleep").check().stdout
 

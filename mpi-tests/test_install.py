@@ -63,6 +63,9 @@ class Account:
         shutil.rmtree(self.home / "built")
         self.run(prefix / "bin/mpicc", HELLO.name, "-o", "standard")
         expect_hello(self.run("./standard", trace=True), prefix, ranks=1)
+        for abi in ("mpich", "openmpi"):
+            self.run(prefix / "bin/mpicc", f"--abi={abi}", HELLO.name, "-o", "older")
+            expect_hello(self.run("./older", trace=True), prefix, ranks=1)
         for program in ("./standard", "./mpich", "./openmpi"):
             outcome = self.run(prefix / "bin/mpiexec", "-n", 3, program, trace=True)
             expect_hello(outcome, prefix, ranks=3)

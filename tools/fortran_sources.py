@@ -1,4 +1,4 @@
-"""Makes mpif.h and the source of the modules `mpi` and `mpi_f08`, for the standard ABI.
+"""Makes mpif.h and the source of the modules `mpi` and `mpi_f08`, for each ABI.
 
 The modules hold only declarations. What they declare is defined in src/abi/fortran, so the library
 needs no Fortran compiler.
@@ -20,7 +20,7 @@ SIZEOF_KINDS = {
     "complex": "4 8 16",
 }
 
-# In the order of src/abi/sentinel.rs: the declaration in mpif.h, then in mpi_f08 if that differs.
+# The declaration in mpif.h, then in mpi_f08 if that differs.
 SENTINELS = {
     "MPI_STATUS_IGNORE": ("INTEGER {}(MPI_STATUS_SIZE)", "TYPE(MPI_Status) {}"),
     "MPI_STATUSES_IGNORE": ("INTEGER {}(MPI_STATUS_SIZE,1)", "TYPE(MPI_Status) {}(1)"),
@@ -33,6 +33,13 @@ SENTINELS = {
     "MPI_ARGV_NULL": ("CHARACTER {}(1)",),
     "MPI_ARGVS_NULL": ("CHARACTER {}(1,1)",),
 }
+# A library's module file holds the vendor's type, and gfortran refuses one with other components.
+PUBLIC_STATUS = "INTEGER(C_INT) :: MPI_SOURCE, MPI_TAG, MPI_ERROR"
+STATUS = {
+    "standard": [f"{PUBLIC_STATUS}, MPI_internal(MPI_STATUS_SIZE - 3)"],
+    "mpich": ["INTEGER(C_INT) :: count_lo, count_hi_and_cancelled", PUBLIC_STATUS],
+    "openmpi": [PUBLIC_STATUS, "INTEGER(C_INT) :: c_cancelled", "INTEGER(8) :: c_count"],
+}
 # Unlike DOUBLE PRECISION, this keeps its size under -fdefault-real-8.
 DOUBLE = "REAL(KIND=SELECTED_REAL_KIND(15))"
 FUNCTIONS = {
@@ -41,10 +48,15 @@ FUNCTIONS = {
     "MPI_AINT_ADD": "INTEGER(KIND=MPI_ADDRESS_KIND)",
     "MPI_AINT_DIFF": "INTEGER(KIND=MPI_ADDRESS_KIND)",
 }
+# In MPICH's Fortran, each is one more than in C.
+KEYS = re.compile(
+    r"MPI_(TAG_UB|IO|HOST|WTIME_IS_GLOBAL|APPNUM|LASTUSEDCODE|UNIVERSE_SIZE"
+    r"|WIN_(BASE|DISP_UNIT|SIZE|CREATE_FLAVOR|MODEL))"
+)
 
 
-def integer_constants() -> dict[str, int]:
-    in_c = sources.constants()
+def integer_constants(abi: str) -> dict[str, int]:
+    in_c = sources.constants(abi)
     kinds = {
         "MPI_INTEGER_KIND": 4,
         "MPI_ADDRESS_KIND": 8,
@@ -54,7 +66,7 @@ def integer_constants() -> dict[str, int]:
     status = {f"MPI_{field}": in_c[f"MPI_F_{field}"] + 1 for field in ("SOURCE", "TAG", "ERROR")}
     # C's limits on strings count the terminator.
     others = {
-        name: value - name.startswith("MPI_MAX_")
+        name: value - name.startswith("MPI_MAX_") + bool(abi == "mpich" and KEYS.fullmatch(name))
         for name, value in in_c.items()
         if not name.startswith(("MPI_T_", "MPI_F_"))
     }
@@ -65,9 +77,12 @@ def parameter(kind: str, name: str, value: object) -> list[str]:
     return [f"{kind} {name}", f"PARAMETER ({name}={value})"]
 
 
-def integer_parameters() -> list[str]:
-    lines = [line for each in integer_constants().items() for line in parameter("INTEGER", *each)]
-    return lines + parameter("INTEGER(KIND=MPI_OFFSET_KIND)", "MPI_DISPLACEMENT_CURRENT", -1)
+def integer_parameters(abi: str) -> list[str]:
+    current = sources.picked("constants.rs", "MPI_DISPLACEMENT_CURRENT", abi)
+    lines = [
+        line for each in integer_constants(abi).items() for line in parameter("INTEGER", *each)
+    ]
+    return lines + parameter("INTEGER(KIND=MPI_OFFSET_KIND)", "MPI_DISPLACEMENT_CURRENT", current)
 
 
 def features(are_supported: bool) -> list[str]:
@@ -76,20 +91,31 @@ def features(are_supported: bool) -> list[str]:
     return [line for name in names for line in parameter("LOGICAL", name, value)]
 
 
-def classic_declarations() -> list[str]:
+def common_blocks(abi: str) -> list[str]:
+    sentinels = sorted(sources.sentinels(abi), key=lambda each: each.offset)
+    members = [(each.block, each.name, SENTINELS[each.name][0]) for each in sentinels]
+    if abi == "standard":
+        members.append((members[0][0], "TUTTI_PADDING", "CHARACTER {}(38)"))
+    lines, saved = [], {}
+    for symbol, name, declaration in members:
+        block = f"/{symbol.removesuffix('_').upper()}/"
+        lines += [declaration.format(name), f"COMMON {block} {name}"]
+        saved[block] = f"SAVE {block}"
+    return [*lines, *saved.values()]
+
+
+def classic_declarations(abi: str) -> list[str]:
     """What mpif.h and the module `mpi` share, beyond the integer constants."""
     lines = features(False)
     for handle in sources.handles(with_synonyms=True):
-        lines += parameter("INTEGER", handle.name, handle.standard)
-    for name, (declaration, *_) in {**SENTINELS, "TUTTI_PADDING": ("CHARACTER {}(38)",)}.items():
-        lines += [declaration.format(name), f"COMMON /TUTTI_SENTINELS/ {name}"]
+        lines += parameter("INTEGER", handle.name, handle.value(abi))
     callbacks = [each.name.upper() for each in standard.predefined_callbacks()]
-    return [*lines, "SAVE /TUTTI_SENTINELS/", *(f"EXTERNAL {name}" for name in callbacks)]
+    return [*lines, *common_blocks(abi), *(f"EXTERNAL {name}" for name in callbacks)]
 
 
-def include_file() -> str:
+def include_file(abi: str) -> str:
     """Valid in fixed and in free form."""
-    lines = integer_parameters() + classic_declarations()
+    lines = integer_parameters(abi) + classic_declarations(abi)
     for name, kind in FUNCTIONS.items():
         lines += [f"{kind} {name}, P{name}", f"EXTERNAL {name}, P{name}"]
     heading = f"! Tutti's constants for Fortran.\n! {sources.NOTICE}\n"
@@ -156,11 +182,14 @@ def f08_interfaces(calls: list[Call]) -> list[str]:
     return [line for name, bodies in generics.items() for line in with_profiling(bodies, name)]
 
 
-def types_module() -> list[str]:
+def types_module(abi: str) -> list[str]:
     lines = ["USE, INTRINSIC :: ISO_C_BINDING, ONLY: C_INT", "IMPLICIT NONE", "PRIVATE :: C_INT"]
-    lines += integer_parameters()
-    fields = "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(MPI_STATUS_SIZE - 3)"
-    lines += ["TYPE, BIND(C) :: MPI_Status", f"  INTEGER(C_INT) :: {fields}", "END TYPE"]
+    status = ["TYPE, BIND(C) :: MPI_Status", *(f"  {each}" for each in STATUS[abi]), "END TYPE"]
+    return lines + integer_parameters(abi) + status
+
+
+def handle_types() -> list[str]:
+    lines = []
     for kind in HANDLE_TYPES.split():
         lines += [f"TYPE, BIND(C) :: MPI_{kind}", "  INTEGER(C_INT) :: MPI_VAL", "END TYPE"]
         for operator, word in (("==", "eq"), ("/=", "ne")):
@@ -186,14 +215,23 @@ def types_module() -> list[str]:
     return lines
 
 
-def f08_module(calls: list[Call]) -> list[str]:
+def f08_declarations(abi: str) -> list[str]:
     lines = features(True)
     for handle in sources.handles(with_synonyms=True):
         lines.append(
-            f"TYPE({handle.kind}), PARAMETER :: {handle.name} = {handle.kind}({handle.standard})"
+            f"TYPE({handle.kind}), PARAMETER :: {handle.name} = {handle.kind}({handle.value(abi)})"
         )
-    for name, (*_, declaration) in SENTINELS.items():
-        lines += [declaration.format(name), f"TARGET {name}"]
+    for each in sources.sentinels(abi):
+        declaration = SENTINELS[each.name][-1].format(each.name)
+        if abi != "standard":
+            declaration = declaration.replace("INTEGER", "INTEGER(4)")
+            declaration = declaration.replace(" ", f', BIND(C, NAME="{each.in_f08}") :: ', 1)
+        lines += [declaration, f"TARGET {each.name}"]
+    return lines
+
+
+def f08_procedures(calls: list[Call]) -> list[str]:
+    lines = []
     for heading, described in (
         ("ABSTRACT INTERFACE", standard.callbacks()),
         ("INTERFACE", standard.predefined_callbacks()),
@@ -205,21 +243,35 @@ def f08_module(calls: list[Call]) -> list[str]:
     return lines + f08_interfaces([call for call in calls if call.f08])
 
 
-def modules() -> str:
+def shared_parts() -> dict[str, str]:
+    """The files that the modules of every ABI include."""
     calls = fortran.calls()
+    parts = {
+        "mpi_f08_types": handle_types(),
+        "mpi": [line for call in calls if call.f90 for line in classic_interface(call)],
+        "mpi_f08": f08_procedures(calls),
+    }
+    return {
+        f"{name}.inc": f"! The part of the module {name} that every ABI has.\n! {sources.NOTICE}\n"
+        + "".join(f"  {line}\n" for line in lines)
+        for name, lines in parts.items()
+    }
+
+
+def modules(abi: str) -> str:
     uses = [
         "USE mpi_f08_types",
         "USE, INTRINSIC :: ISO_C_BINDING, ONLY: C_PTR",
         "IMPLICIT NONE",
         "PRIVATE :: C_PTR",
     ]
-    interfaces = [line for call in calls if call.f90 for line in classic_interface(call)]
     contents = {
-        "mpi_f08_types": types_module(),
-        "mpi": uses + classic_declarations() + interfaces,
-        "mpi_f08": uses + f08_module(calls),
+        "mpi_f08_types": types_module(abi),
+        "mpi": uses + classic_declarations(abi),
+        "mpi_f08": uses + f08_declarations(abi),
     }
     text = f"! Tutti's Fortran modules.\n! {sources.NOTICE}\n"
     for name, lines in contents.items():
+        lines.append(f"INCLUDE '{name}.inc'")
         text += f"\nMODULE {name}\n" + "".join(f"  {line}\n" for line in lines) + "END MODULE\n"
     return text

@@ -11,7 +11,8 @@ from fortran import Call
 HANDLE = re.compile(
     r"MPI_(Comm|Datatype|Errhandler|File|Group|Info|Message|Op|Request|Session|Win)$"
 )
-WITHOUT_OPEN_MPI = '#[cfg(not(abi = "openmpi"))] '
+IN_MPICH = '#[cfg(abi = "mpich")] '
+NOT_IN_MPICH = '#[cfg(not(abi = "mpich"))] '
 OWNERS = {"Comm": "MPI_Comm", "Type": "MPI_Datatype", "Win": "MPI_Win"}
 
 # Calls that hand all their arguments to a function written by hand.
@@ -221,10 +222,17 @@ def lacking(call: extensions.Lacking) -> list[str]:
     return [extensions.only_in(extensions.MPICH) + line for line in lines]
 
 
+def is_unprofiled_in_mpich(call: Call) -> bool:
+    """Its mpi_f08 hides calls without a buffer from C's tools, so a tool counts them in Fortran."""
+    return bool(call.f08 and not call.choices and call.name not in DELEGATED)
+
+
 def definitions(call: Call) -> list[str]:
     """The wrappers of a call, and their names."""
     name = call.name.lower()
-    lines = [WITHOUT_OPEN_MPI * call.is_large + wrapper(call)]
+    has_classic_use = call.f90 and "buffer_addr" not in call.arguments
+    is_unused_in_mpich = is_unprofiled_in_mpich(call) and not has_classic_use
+    lines = [NOT_IN_MPICH * is_unused_in_mpich + wrapper(call)]
     if call.f90:
         target = name
         if "buffer_addr" in call.arguments:
@@ -236,22 +244,27 @@ def definitions(call: Call) -> list[str]:
         return lines
     target = f"{name}_sections" if call.choices else name
     if call.choices:
-        lines.append(WITHOUT_OPEN_MPI + section_wrapper(call))
+        lines.append(section_wrapper(call))
     if call.choices and not call.is_large:
         lines.append('#[cfg(abi = "openmpi")] ' + f08_name(name, f"{name}_f08"))
-    lines.append(
-        WITHOUT_OPEN_MPI * bool(call.choices or call.is_large) + f08_name(target, call.specific)
-    )
+    if is_unprofiled_in_mpich(call):
+        lines.append(NOT_IN_MPICH + f08_name(target, call.specific))
+        target += "_unprofiled"
+        text = wrapper(call).replace(name, target, 1).replace(f"{call.name}(", f"P{call.name}(")
+        lines += [IN_MPICH + text, IN_MPICH + f08_name(target, call.specific)]
+    else:
+        lines.append(f08_name(target, call.specific))
     if call.is_large:
         in_mpich_4 = call.specific.replace("_c_f08", "_f08") + "_large"
-        lines.append('#[cfg(abi = "mpich")] ' + f08_name(target, in_mpich_4))
+        lines.append(IN_MPICH + f08_name(target, in_mpich_4))
     return lines
 
 
 def declaration(call: Call) -> str:
     signature = standard.signature(call.c)
     parameters = ", ".join(f"_: {kind}" for _, kind in signature.parameters)
-    return f"    pub fn {call.name}({parameters}) -> {signature.result};"
+    names = [call.name] + [f"P{call.name}"] * is_unprofiled_in_mpich(call)
+    return "\n".join(f"    pub fn {name}({parameters}) -> {signature.result};" for name in names)
 
 
 def text() -> str:
@@ -264,7 +277,7 @@ def text() -> str:
         "//! The wrapper of each call, and its names.",
         f"//! {sources.NOTICE}",
         "",
-        WITHOUT_OPEN_MPI + "use super::section::{self, Call, Choice, Use, blame};",
+        "use super::section::{self, Call, Choice, Use, blame};",
         "use super::{Ref, argument as arg, attributes, callbacks, clock, copies, text};",
         "use crate::abi::prelude::*;",
         "",

@@ -1,13 +1,14 @@
 """Writes the generated files.
 
 generate.py calls             the MPI_ names, stubs for unbuilt calls, and the coverage table
-generate.py header CBINDGEN   include/mpi.h
+generate.py header CBINDGEN   the C headers
 generate.py fortran           the Fortran wrappers, mpif.h and the modules' source
 generate.py check             fails if an entry point's signature differs from the standard's
 """
 
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import extensions
 import fortran_sources
@@ -133,6 +134,10 @@ def write_calls() -> None:
     write(ROOT / "docs" / "coverage.md", coverage(chapters, wanted, unbuilt))
 
 
+def include_directory(abi: str) -> Path:
+    return ROOT / ("include" if abi == "standard" else f"include/tutti/{abi}")
+
+
 def check_signatures() -> None:
     wanted = standard.c_calls()
     faults = [
@@ -153,11 +158,17 @@ if __name__ == "__main__":
         case ["calls"]:
             write_calls()
         case ["header", cbindgen]:
-            write(ROOT / "include" / "mpi.h", header.text(cbindgen))
+            write(ROOT / "include" / "tutti" / "calls.h", header.calls(cbindgen))
+            for abi in sources.ABIS:
+                write(include_directory(abi) / "mpi.h", header.text(abi))
         case ["fortran"]:
             write(ABI / "fortran" / "wrappers.rs", fortran_wrappers.text())
-            write(ABI / "fortran" / "modules.f90", fortran_sources.modules())
-            write(ROOT / "include" / "mpif.h", fortran_sources.include_file())
+            for name, text in fortran_sources.shared_parts().items():
+                write(ABI / "fortran" / name, text)
+            for abi in sources.ABIS:
+                name = "modules.f90" if abi == "standard" else f"modules_{abi}.f90"
+                write(ABI / "fortran" / name, fortran_sources.modules(abi))
+                write(include_directory(abi) / "mpif.h", fortran_sources.include_file(abi))
         case ["check"]:
             check_signatures()
         case _:

@@ -53,7 +53,7 @@ def peer_toolchain(name: str) -> Toolchain:
 
 def digest_of(include: Path, fortran: bool) -> str:
     digest = hashlib.sha256()
-    for header in sorted(include.glob("*" if fortran else "mpi*.h")):
+    for header in sorted(include.rglob("*" if fortran else "*.h")):
         if header.is_file():
             digest.update(header.read_bytes())
     return digest.hexdigest()[:12]

@@ -27,6 +27,7 @@ fn has_launcher() -> bool {
 }
 
 fn init(level: ThreadLevel) -> Result<()> {
+    super::other_abi::refuse()?;
     if has_launcher() {
         // A library that is preloaded, or linked into the interpreter, has loaded before Python ran.
         line_buffer_python();

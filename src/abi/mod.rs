@@ -12,6 +12,7 @@ pub mod constants;
 pub mod convert;
 pub mod handles;
 pub mod object;
+pub mod other_abi;
 pub mod prelude;
 pub mod sentinel;
 pub mod table;

@@ -2,6 +2,7 @@
 //!
 //! `mpif.h` and the `mpi` module keep them in common blocks, and `mpi_f08` in module variables. The dynamic linker binds
 //! the names here to the first copy that it finds, usually the executable's. `fortran::copies` knows the others.
+//! `tools/` reads the tables below to declare the variables.
 #![cfg_attr(not(feature = "fortran"), allow(dead_code))]
 
 /// A position in a common block or a module variable.
@@ -67,7 +68,6 @@ mod addresses {
         __mpi_f08_MOD_mpi_argvs_null[1]
     }
 
-    // The order is that of SENTINELS in tools/fortran_sources.py.
     sentinels! {
         STATUS_IGNORE = tutti_sentinels_ + 0, __mpi_f08_MOD_mpi_status_ignore;
         STATUSES_IGNORE = tutti_sentinels_ + 32, __mpi_f08_MOD_mpi_statuses_ignore;

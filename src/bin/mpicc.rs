@@ -25,6 +25,83 @@ const FORTRAN: Language = Language {
     options: &["-fc=", "-f90=", "-f77="],
 };
 
+struct Abi {
+    /// As `--abi` takes it.
+    name: &'static str,
+    /// Directories under the prefix.
+    include: &'static str,
+    lib: &'static str,
+    /// As `-l` takes it.
+    library: &'static str,
+    /// The other names by which libraries ask for this ABI. A program's run path does not serve its libraries, so the
+    /// program loads them all, and the loader never looks for a vendor's.
+    other_names: &'static [&'static str],
+}
+
+const ABIS: [Abi; 3] = [
+    Abi { name: "standard", include: "include", lib: "lib", library: "mpi_abi", other_names: &[] },
+    Abi {
+        name: "mpich",
+        include: "include/tutti/mpich",
+        lib: "lib/tutti",
+        library: "mpi_mpich",
+        other_names: &[
+            "libmpich.so.12",
+            "libmpifort.so.12",
+            "libmpichfort.so.12",
+            "libmpicxx.so.12",
+            "libmpichcxx.so.12",
+        ],
+    },
+    Abi {
+        name: "openmpi",
+        include: "include/tutti/openmpi",
+        lib: "lib/tutti",
+        library: "mpi_openmpi",
+        other_names: &[
+            "libmpi_mpifh.so.40",
+            "libmpi_usempif08.so.40",
+            "libmpi_usempi_ignore_tkr.so.40",
+            "libmpi_cxx.so.40",
+        ],
+    },
+];
+
+/// What makefiles and pkg-config call MPI's libraries. Each means the wrapper's own, whatever else is installed.
+const MPI_LIBRARIES: [&str; 12] = [
+    "mpi",
+    "mpi_abi",
+    "mpich",
+    "mpicxx",
+    "mpichcxx",
+    "mpifort",
+    "mpifort_abi",
+    "mpichfort",
+    "mpi_cxx",
+    "mpi_mpifh",
+    "mpi_usempif08",
+    "mpi_usempi_ignore_tkr",
+];
+
+impl Abi {
+    fn named(name: &str, source: &str) -> Result<&'static Self, String> {
+        let found = ABIS.iter().find(|abi| abi.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| format!("{source}={name} names no ABI; choose standard, mpich or openmpi"))
+    }
+
+    fn link_options(&self, lib: &Path) -> Vec<OsString> {
+        let mut options = vec![joined("-L", lib), joined("-Wl,-rpath,", lib), format!("-l{}", self.library).into()];
+        if !self.other_names.is_empty() {
+            // One word, which build systems cannot reorder.
+            let mut word = OsString::from("-Wl,--push-state,--no-as-needed");
+            word.extend(self.other_names.iter().map(|name| joined(",", &lib.join(name))));
+            word.push(",--pop-state");
+            options.push(word);
+        }
+        options
+    }
+}
+
 /// Options with which a compiler stops before linking.
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
@@ -35,6 +112,7 @@ const WIDE_INTEGERS: [&str; 3] = ["-fdefault-integer-8", "-finteger-4-integer-8"
 const ALLOW_MISMATCH: &str = "-fallow-argument-mismatch";
 
 struct Invocation {
+    abi: &'static Abi,
     compiler: Vec<OsString>,
     arguments: Vec<OsString>,
     /// What to print in place of compiling.
@@ -42,15 +120,25 @@ struct Invocation {
 }
 
 impl Invocation {
-    fn parse(language: &Language, words: impl Iterator<Item = OsString>) -> Self {
+    fn parse(language: &Language, words: impl Iterator<Item = OsString>) -> Result<Self, String> {
         let chosen = language.variables.iter().filter_map(|name| env::var(name).ok()).find(|name| !name.is_empty());
         let mut compiler = chosen.unwrap_or(language.compiler.into());
-        let (mut arguments, mut query) = (Vec::new(), None);
-        for word in words {
+        let (mut arguments, mut query, mut abi) = (Vec::new(), None, None);
+        let is_mpi = |name: &str| MPI_LIBRARIES.contains(&name);
+        let mut words = words.peekable();
+        while let Some(word) = words.next() {
             let text = word.to_str().unwrap_or_default();
             let option = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default().replace('_', "-");
             if let Some(name) = language.options.iter().find_map(|option| text.strip_prefix(option)) {
                 compiler = name.into();
+            } else if let Some(name) = text.strip_prefix("--abi=") {
+                abi = Some(Abi::named(name, "--abi")?);
+            } else if text == "--abi" {
+                abi = Some(Abi::named(&words.next().unwrap_or_default().to_string_lossy(), "--abi")?);
+            } else if text.strip_prefix("-l").is_some_and(is_mpi)
+                || text == "-l" && words.next_if(|name| name.to_str().is_some_and(is_mpi)).is_some()
+            {
+                // The wrapper's library comes last in any case.
             } else if ["show", "showme", "compile-info", "link-info"].contains(&&*option)
                 || option.starts_with("showme:")
             {
@@ -59,7 +147,12 @@ impl Invocation {
                 arguments.push(word);
             }
         }
-        Self { compiler: compiler.split_whitespace().map(OsString::from).collect(), arguments, query }
+        let abi = match (abi, env::var_os("TUTTI_ABI").filter(|name| !name.is_empty())) {
+            (Some(abi), _) => abi,
+            (None, Some(name)) => Abi::named(&name.to_string_lossy(), "TUTTI_ABI")?,
+            (None, None) => &ABIS[0],
+        };
+        Ok(Self { abi, compiler: compiler.split_whitespace().map(OsString::from).collect(), arguments, query })
     }
 
     /// What Fortran needs beyond the include directory.
@@ -106,16 +199,20 @@ fn run() -> Result<(), String> {
         Some("mpifort" | "mpif90" | "mpif77") => &FORTRAN,
         _ => &C,
     };
-    let invocation = Invocation::parse(language, env::args_os().skip(1));
+    let invocation = Invocation::parse(language, env::args_os().skip(1))?;
     if invocation.compiler.is_empty() {
         return Err("the compiler's name is blank".into());
     }
-    let (include, lib) = (prefix.join("include"), prefix.join("lib"));
+    let abi = invocation.abi;
+    let (include, lib) = (prefix.join(abi.include), prefix.join(abi.lib));
+    if !include.is_dir() {
+        return Err(format!("this installation lacks the ABI {}: there is no {}", abi.name, include.display()));
+    }
     let mut compile = vec![joined("-I", &include)];
     if language.compiler == FORTRAN.compiler {
         compile.extend(invocation.fortran_options()?);
     }
-    let link = vec![joined("-L", &lib), joined("-Wl,-rpath,", &lib), "-lmpi_abi".into()];
+    let link = abi.link_options(&lib);
     let command = |links: bool| {
         [&invocation.compiler[..], &compile, &invocation.arguments, if links { &link } else { &[] }].concat()
     };
@@ -133,7 +230,7 @@ fn run() -> Result<(), String> {
         Some("showme:link") => link,
         Some("showme:incdirs") => vec![include.into()],
         Some("showme:libdirs") => vec![lib.into()],
-        Some("showme:libs") => vec!["mpi_abi".into()],
+        Some("showme:libs") => vec![abi.library.into()],
         Some("showme:version") => vec!["Tutti".into(), env!("CARGO_PKG_VERSION").into()],
         Some(other) => {
             return Err(format!("--{other} is unknown; try compile, link, incdirs, libdirs, libs or version"));

@@ -8,7 +8,7 @@ use elf::file::Class;
 use elf::hash::{GnuHashTable, SysVHashTable};
 use elf::string_table::StringTable;
 use elf::symbol::{Symbol, SymbolTable};
-use std::ffi::{OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::{self, File};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
@@ -56,6 +56,12 @@ pub fn first_stack() -> Range<usize> {
 }
 
 impl Image {
+    /// The path by which the dynamic linker opened it. The program's is empty.
+    pub fn name(&self) -> &CStr {
+        // SAFETY: every image has a C string there, for as long as it is loaded.
+        unsafe { CStr::from_ptr(self.0.dlpi_name) }
+    }
+
     fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         // SAFETY: the image has this many program headers.
         let headers = unsafe { slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };

@@ -7,6 +7,8 @@ PACKAGE := tutti-$(VERSION)-linux-$(shell uname -m)
 DESTINATION = $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(subst ~/,$(HOME)/,$(PREFIX)),$(PREFIX))
 MANIFEST := share/tutti/installed-files
 
+include tools/packaging/development.mk
+
 .PHONY: install uninstall package
 
 all: dist/lib/pkgconfig/tutti.pc dist/share/tutti/LICENSE-MIT dist/share/tutti/LICENSE-APACHE
@@ -14,6 +16,9 @@ all: dist/lib/pkgconfig/tutti.pc dist/share/tutti/LICENSE-MIT dist/share/tutti/L
 dist/lib/pkgconfig/tutti.pc: tools/packaging/tutti.pc.in Cargo.toml
 	mkdir -p $(@D)
 	sed 's/@VERSION@/$(VERSION)/' $< >$@
+
+all: dist/share/modulefiles/tutti/$(VERSION)
+dist/share/modulefiles/tutti/$(VERSION): tools/packaging/modulefile ; install -D -m 644 $< $@
 
 dist/share/tutti/%: % ; install -D -m 644 $< $@
 
@@ -26,7 +31,7 @@ install: $(if $(shell command -v $(CARGO)),all)
 uninstall:
 	@test -f "$(DESTINATION)/$(MANIFEST)" || { echo "Tutti is not installed in $(DESTINATION)."; exit 1; }
 	cd "$(DESTINATION)" && xargs -d '\n' rm -f <$(MANIFEST) && rm $(MANIFEST)
-	cd "$(DESTINATION)" && rmdir --ignore-fail-on-non-empty lib/tutti share/tutti
+	cd "$(DESTINATION)" && find include/tutti lib/tutti share/tutti share/modulefiles/tutti -type d -empty -delete
 
 package: all
 	mkdir -p target

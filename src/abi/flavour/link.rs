@@ -12,6 +12,10 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname}");
     // Functions only: executables copy Open MPI's objects and Fortran's sentinels, and we must see their copies.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");
+    if abi == "mpich" {
+        // As in MPICH, Fortran's calls go to whichever file defines the C name first, which may be a profiling tool.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,--export-dynamic-symbol=MPI_*,--export-dynamic-symbol=MPIX_*");
+    }
     // Helper threads and exit handlers may outlive a `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     println!("cargo::rerun-if-changed=../link.rs");

@@ -2,7 +2,7 @@
 //!
 //! Every argument arrives by reference, and the lengths of strings follow the last one. `mpi_f08`'s handles and
 //! statuses have the layout of the older integers, so one wrapper serves all three methods. The exception is a buffer
-//! in `mpi_f08`, which arrives as an array descriptor, unless the ABI is Open MPI's.
+//! in `mpi_f08`, which arrives as an array descriptor, unless the module was Open MPI's.
 //!
 //! The calling program vouches for every argument, as the standard makes it; that is what makes these functions sound.
 
@@ -18,7 +18,6 @@ mod copies;
 mod module_symbols;
 #[cfg(abi = "mpich")]
 mod mpich;
-#[cfg(not(abi = "openmpi"))]
 mod section;
 mod special;
 mod text;

@@ -23,7 +23,6 @@ unsafe extern "C" fn size_is<const BYTES: c_int>(_: Ref, size: Ref, ierror: Ref)
     }
 }
 
-#[cfg(not(abi = "openmpi"))]
 extern "C" fn size_of_element(x: &super::section::Descriptor, size: &mut c_int, ierror: Ref) {
     *size = x.element_bytes as c_int;
     // SAFETY: it is an integer, or absent.
@@ -117,26 +116,22 @@ macro_rules! sizes {
     };
 }
 
-#[cfg(abi = "standard")]
-mod names {
-    use super::*;
-
-    types!("mpi_f08_types");
-    for_handles!(comparisons("tutti_", "_eq", "_ne"));
-    for_handles!(comparisons("tutti_", "_eq_", "_ne_"));
-    for_handles!(comparisons("tutti_", "_eq__", "_ne__"));
-    sizes!("tutti_sizeof_" ["" "_" "__"] size_of_element:
-        "character" "logical1" "logical2" "logical4" "logical8" "integer1" "integer2" "integer4" "integer8" "integer16"
-        "real4" "real8" "real16" "complex4" "complex8" "complex16";
-    );
-}
+// Tutti's own modules.
+for_handles!(comparisons("tutti_", "_eq", "_ne"));
+for_handles!(comparisons("tutti_", "_eq_", "_ne_"));
+for_handles!(comparisons("tutti_", "_eq__", "_ne__"));
+sizes!("tutti_sizeof_" ["" "_" "__"] size_of_element:
+    "character" "logical1" "logical2" "logical4" "logical8" "integer1" "integer2" "integer4" "integer8" "integer16"
+    "real4" "real8" "real16" "complex4" "complex8" "complex16";
+);
+types!("mpi_f08_types");
 
 #[cfg(abi = "mpich")]
 mod names {
     use super::*;
     use crate::abi::fortran::wrappers::{mpi_status_f2f08, mpi_status_f082f};
 
-    types!("mpi_f08_types" "mpi_constants");
+    types!("mpi_constants");
     for_handles!(comparisons("__mpi_constants_MOD_", "eq", "neq"));
     for_handles!(comparisons("__mpi_f08_types_MOD_mpi_", "_eq", "_neq"));
     for_handles!(comparisons("__mpi_f08_types_MOD_mpi_", "_f08_eq_f", "_f08_neq_f"));
@@ -168,7 +163,7 @@ mod names {
     use super::*;
 
     // Open MPI 4's module, then Open MPI 5's.
-    types!("mpi_f08_types" "mpi_types");
+    types!("mpi_types");
     for_handles!(comparisons("__mpi_f08_types_MOD_ompi_", "_op_eq", "_op_ne"));
     for_handles!(comparisons("__mpi_types_MOD_ompi_", "_op_eq", "_op_ne"));
 

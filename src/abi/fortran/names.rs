@@ -12,7 +12,6 @@ macro_rules! wrapper {
 }
 
 /// Defines a wrapper that takes its buffers as descriptors, and passes them on as addresses.
-#[cfg(not(abi = "openmpi"))]
 macro_rules! section_wrapper {
     ($name:ident($($argument:ident)*; $($length:ident)*) = $plain:ident, $call:expr) => {
         unsafe extern "C-unwind" fn $name($($argument: Ref,)* $($length: usize,)*) {
@@ -59,10 +58,12 @@ macro_rules! f08_names {
 macro_rules! handle_variables {
     ($($name:literal $standard:literal $mpich:literal $open_mpi:literal)*) => {$(
         const _: () = {
-            #[cfg_attr(abi = "standard", unsafe(export_name = concat!("__mpi_f08_MOD_", $name)))]
+            #[unsafe(export_name = concat!("__mpi_f08_MOD_", $name))]
+            static VALUE: u32 = pick($standard, $mpich, $open_mpi);
+            #[cfg(not(abi = "standard"))]
             #[cfg_attr(abi = "mpich", unsafe(export_name = concat!("__mpi_f08_compile_constants_MOD_", $name)))]
             #[cfg_attr(abi = "openmpi", unsafe(export_name = concat!("__mpi_f08_types_MOD_", $name)))]
-            static VALUE: u32 = pick($standard, $mpich, $open_mpi);
+            static VENDORS: u32 = VALUE;
             #[cfg(abi = "openmpi")]
             #[unsafe(export_name = concat!("ompi_f08_", $name))]
             static BOUND: u32 = VALUE;

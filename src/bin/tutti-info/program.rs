@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use tutti::error;
 use tutti::error::Result;
+use tutti::{ensure, error};
 
 /// The files that would be loaded.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Survey {
     fn of(program: &Path, installation: &Installation) -> Result<Survey> {
         let (mut survey, mut seen) = (Survey::default(), BTreeSet::new());
         let mut unread = vec![(program.to_owned(), ElfFile::read(program)?)];
-        let places = library_places(program)?;
+        let places = library_places(program, !unread[0].1.needed.is_empty())?;
         while let Some((path, file)) = unread.pop() {
             for name in file.needed.into_iter().filter(|name| seen.insert(name.clone())) {
                 if let Some(found) = survey.locate(name, &path, installation, &places) {
@@ -40,9 +40,7 @@ impl Survey {
         Ok(survey)
     }
 
-    fn locate(
-        &mut self, name: String, user: &Path, installation: &Installation, places: &BTreeMap<String, PathBuf>,
-    ) -> Option<PathBuf> {
+    fn locate(&mut self, name: String, user: &Path, installation: &Installation, places: &Places) -> Option<PathBuf> {
         if let Some(path) = installation.library(&name) {
             self.ours.insert(name, user.to_owned());
             return Some(path);
@@ -52,7 +50,8 @@ impl Survey {
             self.obstacles.push(format!("{user} needs {name}, an MPI library that Tutti does not replace"));
             return None;
         }
-        let found = places.get(&name).cloned();
+        // A file that is needed under two names is listed under the first only.
+        let found = places.get(&name)?.clone();
         if found.is_none() {
             self.obstacles.push(format!("{user} needs {name}, which was not found"));
         }
@@ -60,17 +59,24 @@ impl Survey {
     }
 }
 
-/// Where the system's loader finds each library. `ldd` runs none of the program's code.
-fn library_places(program: &Path) -> Result<BTreeMap<String, PathBuf>> {
+/// Where the system's loader finds each library, if it does.
+type Places = BTreeMap<String, Option<PathBuf>>;
+
+/// `ldd` runs none of the program's code.
+fn library_places(program: &Path, needs_any: bool) -> Result<Places> {
     let listing =
         Command::new("ldd").arg("--").arg(program).output().map_err(|why| error!(Io, "cannot run ldd: {why}"))?;
+    let complaint = String::from_utf8_lossy(&listing.stderr);
+    // It also fails on a static program, which needs nothing.
+    ensure!(listing.status.success() || !needs_any, Io, "ldd cannot list the libraries: {}", complaint.trim());
     let listing = String::from_utf8_lossy(&listing.stdout);
-    let mut places = BTreeMap::new();
+    let missing = listing.lines().filter_map(|line| line.trim().strip_suffix(" => not found"));
+    let mut places: Places = missing.map(|name| (name.to_owned(), None)).collect();
     for (line, _address) in listing.lines().filter_map(|line| line.trim().rsplit_once(" (0x")) {
         // The loader itself, and a library that is asked for by its path, are listed without a name.
         let (name, path) = line.split_once(" => ").unwrap_or((line, line));
         for name in [name, name.rsplit('/').next().unwrap_or(name)] {
-            places.insert(name.to_owned(), PathBuf::from(path));
+            places.insert(name.to_owned(), Some(PathBuf::from(path)));
         }
     }
     Ok(places)
