@@ -165,11 +165,17 @@ def test_a_crash_under_a_wrapper_that_runs_on_ends_the_job(tutti: Tutti, fates: 
     assert outcome.status == 1 and "rank 1" in outcome.stderr
 
 
-def test_a_status_outside_mpi_is_passed_on_and_ends_nobody(tutti: Tutti, fates: Path) -> None:
+def test_a_status_outside_mpi_is_passed_on(tutti: Tutti, fates: Path) -> None:
     late = tutti.mpiexec("-n", 3, fates, "late", 5)
     assert (late.status, late.stderr) == (5, "")
-    plain = tutti.mpiexec("-n", 2, "sh", "-c", '[ "$PMI_RANK" = 1 ] && exit 6; sleep 0.2; echo on')
-    assert (plain.status, plain.output) == (6, "on\n")
+    alone = tutti.mpiexec("sh", "-c", "exit 6")
+    assert (alone.status, alone.output) == (6, "")
+
+
+def test_a_plain_command_that_fails_ends_the_job(tutti: Tutti) -> None:
+    plain = tutti.mpiexec("-n", 2, "sh", "-c", '[ "$PMI_RANK" = 1 ] && exit 6; sleep 100')
+    assert plain.status == 6
+    assert re.fullmatch(f"mpiexec: rank 1 on {HOST} exited with status 6 .*\n", plain.output)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 //! Which processors each rank of a host gets, within the agent's own cpuset.
 
+use crate::ranges;
 use tutti::os::cpu::{self, CpuSet, Level};
 use tutti::{wire_enum, wire_struct};
 
@@ -41,52 +42,154 @@ impl Unit {
 }
 
 wire_enum! {
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    /// Some of a host's CPUs, as a user names them.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Pick {
+        /// By the kernel's number.
+        Cpu { number: u32 },
+        /// By its position among the usable cores or threads of a package, or of the host.
+        Cell { package: Option<u32>, index: u32 },
+        All { package: Option<u32> },
+    }
+}
+
+/// The CPUs of one rank.
+pub type Pin = Vec<Pick>;
+
+wire_enum! {
+    #[derive(Clone, Debug, Default, PartialEq, Eq)]
     pub enum Target {
         /// An equal share of the cores, if every rank can have one.
         #[default]
         Share,
         Nothing,
         Units { unit: Unit, count: u32 },
+        /// CPUs in the kernel's order.
+        Consecutive { count: u32 },
+        /// For the host's ranks in turn.
+        Listed { pins: Vec<Pin> },
     }
 }
 
 wire_struct! {
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Debug, Default, PartialEq, Eq)]
     pub struct Binding {
         pub target: Target,
         /// Consecutive ranks go to different units of this kind.
         pub spread: Option<Unit>,
+        /// So many consecutive ranks go to each unit of this kind.
+        pub per_unit: Option<(Unit, u32)>,
+        /// The places that are chosen go to the ranks by turns over the units of this kind.
+        pub order: Option<Unit>,
+        /// The only CPUs to use, and those to leave out.
+        pub within: Option<Pin>,
+        pub without: Vec<u32>,
+        pub counts_threads: bool,
         pub report: bool,
     }
 }
 
+type Sets = Vec<Vec<usize>>;
+/// Says which processors share a unit.
+type Split<'a> = &'a dyn Fn(Unit, &[usize]) -> Sets;
+
+/// In the order of the hardware.
+fn units(unit: Unit, cpus: &[usize], split: Split) -> Sets {
+    match unit {
+        Unit::Package | Unit::Numa => split(unit, cpus),
+        Unit::Thread => units(Unit::Core, cpus, split).concat().into_iter().map(|cpu| vec![cpu]).collect(),
+        // The kernel may number the packages' cores alternately.
+        _ => split(Unit::Package, cpus).iter().flat_map(|package| split(unit, package)).collect(),
+    }
+}
+
 impl Binding {
-    /// A cpuset for each rank, or None to leave them unbound. `split` says which processors share a unit.
+    /// What counts and lists of cores refer to.
+    pub fn cell(&self) -> Unit {
+        if self.counts_threads { Unit::Thread } else { Unit::Core }
+    }
+
+    /// A cpuset for each rank, or None to leave them unbound.
     pub fn assign(
-        self, ranks: usize, cpus: &[usize], split: impl Fn(Unit, &[usize]) -> Vec<Vec<usize>>,
-    ) -> Option<Vec<CpuSet>> {
-        let units = |unit| match unit {
-            Unit::Package | Unit::Numa => split(unit, cpus),
-            // The kernel may number the packages' cores alternately.
-            _ => split(Unit::Package, cpus).iter().flat_map(|package| split(unit, package)).collect(),
+        &self, ranks: usize, allowed: &[usize], split: impl Fn(Unit, &[usize]) -> Sets,
+    ) -> Result<Option<Vec<CpuSet>>, String> {
+        if allowed.is_empty() {
+            return Ok(None);
+        }
+        let mut cpus = match &self.within {
+            Some(pin) => self.resolve(std::slice::from_ref(pin), allowed, &split)?.concat(),
+            None => allowed.to_vec(),
         };
-        let mut sets = match self.target {
-            _ if cpus.is_empty() => return None,
-            Target::Nothing => return None,
+        cpus.retain(|&cpu| !self.without.contains(&(cpu as u32)));
+        cpus.sort_unstable();
+        cpus.dedup();
+        if cpus.is_empty() {
+            return Err("every CPU is excluded".to_owned());
+        }
+        let sets = match &self.target {
+            Target::Listed { pins } => Some(self.resolve(&pins[..ranks.min(pins.len())], &cpus, &split)?),
+            Target::Nothing => None,
+            _ => self.map(ranks, &cpus, &split),
+        };
+        let sets = sets.or_else(|| (cpus.len() < allowed.len()).then(|| vec![cpus]));
+        Ok(sets.map(|sets| sets.iter().cycle().take(ranks).map(|set| set.iter().copied().collect()).collect()))
+    }
+
+    fn map(&self, ranks: usize, cpus: &[usize], split: Split) -> Option<Sets> {
+        let first = |count, sets: Sets| sets.into_iter().cycle().take(count).collect::<Sets>();
+        let sets = match (self.per_unit, self.spread) {
+            (Some((unit, each)), _) => {
+                let each = ranks.min(each as usize);
+                let fill = |domain: Vec<usize>| first(each, self.divide(each, &domain, split).unwrap_or(vec![domain]));
+                units(unit, cpus, split).into_iter().flat_map(fill).collect()
+            }
+            (None, Some(unit)) => interleave(self.divide(ranks, cpus, split)?, &units(unit, cpus, split)),
+            (None, None) => self.divide(ranks, cpus, split)?,
+        };
+        let sets = first(ranks, sets);
+        Some(match self.order {
+            Some(unit) => interleave(sets, &units(unit, cpus, split)),
+            None => sets,
+        })
+    }
+
+    fn divide(&self, ranks: usize, cpus: &[usize], split: Split) -> Option<Sets> {
+        Some(match self.target {
+            Target::Nothing | Target::Listed { .. } => return None,
             Target::Share if ranks == 1 || ranks > cpus.len() => return None,
             // Whatever the topology, which takes time to read.
             Target::Share if cpus.len() == 2 => split(Unit::Thread, cpus),
-            Target::Share => equal_shares(units(Unit::Core), ranks),
-            Target::Units { unit: Unit::Thread, count } => {
-                units(Unit::Core).concat().chunks(count as usize).map(Vec::from).collect()
+            Target::Share => equal_shares(units(Unit::Core, cpus, split), ranks),
+            Target::Units { unit, count } => {
+                units(unit, cpus, split).chunks(count as usize).map(<[_]>::concat).collect()
             }
-            Target::Units { unit, count } => units(unit).chunks(count as usize).map(<[_]>::concat).collect(),
+            Target::Consecutive { count } => cpus.chunks(count as usize).map(Vec::from).collect(),
+        })
+    }
+
+    fn resolve(&self, pins: &[Pin], cpus: &[usize], split: Split) -> Result<Sets, String> {
+        let cells = |cpus: &[usize]| units(self.cell(), cpus, split);
+        let packages: Vec<Sets> = split(Unit::Package, cpus).iter().map(|package| cells(package)).collect();
+        let all = packages.concat();
+        let missing = |what: String| {
+            format!(
+                "cannot bind to {what}: the job may use only CPUs {}",
+                ranges::show(cpus.iter().map(|&cpu| cpu as u32))
+            )
         };
-        if let Some(unit) = self.spread {
-            sets = interleave(sets, &split(unit, cpus));
-        }
-        Some(sets.iter().cycle().take(ranks).map(|set| set.iter().copied().collect()).collect())
+        let cells_of = |package: Option<u32>| match package {
+            Some(package) => packages.get(package as usize).ok_or_else(|| missing(format!("socket {package}"))),
+            None => Ok(&all),
+        };
+        let pick = |pick: &Pick| match *pick {
+            Pick::Cpu { number } if cpus.contains(&(number as usize)) => Ok(vec![number as usize]),
+            Pick::Cpu { number } => Err(missing(format!("CPU {number}"))),
+            Pick::All { package } => Ok(cells_of(package)?.concat()),
+            Pick::Cell { package, index } => cells_of(package)?.get(index as usize).cloned().ok_or_else(|| {
+                missing(format!("{} {index}", if self.counts_threads { "hardware thread" } else { "core" }))
+            }),
+        };
+        pins.iter().map(|pin| Ok(pin.iter().map(pick).collect::<Result<Sets, _>>()?.concat())).collect()
     }
 }
 
@@ -111,11 +214,11 @@ fn interleave(sets: Vec<Vec<usize>>, domains: &[Vec<usize>]) -> Vec<Vec<usize>> 
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
     /// Two packages of two cores of two threads, numbered alternately: core `c` is threads `c` and `c + 4`.
-    fn assign(target: Target, spread: Option<Unit>, ranks: usize, cpus: &[usize]) -> Option<Vec<Vec<usize>>> {
+    pub fn on_model(binding: &Binding, ranks: usize, cpus: &[usize]) -> Result<Option<Sets>, String> {
         let split = |unit, cpus: &[usize]| {
             let modulus = match unit {
                 Unit::Thread => 8,
@@ -125,11 +228,14 @@ mod tests {
             let group = |index| cpus.iter().copied().filter(|cpu| cpu % modulus == index).collect::<Vec<_>>();
             (0..modulus).map(group).filter(|group| !group.is_empty()).collect()
         };
-        let sets = Binding { target, spread, report: false }.assign(ranks, cpus, split)?;
-        Some(sets.iter().map(|set| set.iter().collect()).collect())
+        Ok(binding.assign(ranks, cpus, split)?.map(|sets| sets.iter().map(|set| set.iter().collect()).collect()))
     }
 
-    const ALL: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
+    fn assign(target: Target, spread: Option<Unit>, ranks: usize, cpus: &[usize]) -> Option<Sets> {
+        on_model(&Binding { target, spread, ..Binding::default() }, ranks, cpus).unwrap()
+    }
+
+    pub const ALL: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
     #[test]
     fn ranks_share_the_cores_within_the_cpuset() {

@@ -15,6 +15,7 @@ mod hosts;
 mod limits;
 mod messages;
 mod options;
+mod pins;
 mod ranges;
 mod remote;
 
@@ -75,7 +76,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
     match arguments.as_slice() {
         [flag] if flag == remote::AGENT_FLAG => remote::serve(),
         [flag, adoption] if flag == tutti::runtime::ADOPT_FLAG => head::adopt(adoption),
-        _ => match options::parse(arguments).map_err(Failure::usage)? {
+        _ => match options::parse(arguments, std::env::vars_os().collect()).map_err(Failure::usage)? {
             Command::Print(text) => Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?),
             Command::Launch(options) => head::launch(*options),
         },

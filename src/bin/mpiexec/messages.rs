@@ -21,6 +21,8 @@ wire_struct! {
         pub first_rank: u32,
         pub apps: Vec<App>,
         pub environment: Environment,
+        /// For each app, if any, the names in `environment` that it does not get.
+        pub withheld: Vec<Vec<OsString>>,
         /// The working directory of whoever asked for the job.
         pub origin: OsString,
         pub binding: Binding,
@@ -30,6 +32,7 @@ wire_struct! {
         pub spawns_here: bool,
         pub parent_port: Option<Vec<u8>>,
         pub input: Input,
+        pub merges_streams: bool,
     }
 }
 
@@ -58,8 +61,6 @@ wire_enum! {
         Died { id: ProcessId },
         /// Puts a question for stalled ranks on every board.
         Ask { question: u32 },
-        /// Asks for [`Event::Joined`].
-        WatchForJoins { job: u32 },
         /// Empty at the end of the input. The next waits for [`Event::InputTaken`].
         Input { bytes: Vec<u8> },
         /// The head has room for this much more output.
@@ -83,8 +84,6 @@ wire_enum! {
         Output { from: ProcessId, stream: Stream, bytes: Vec<u8> },
         /// A line of the agent's own for the user.
         Remark { text: String },
-        /// Some rank of the job has called MPI.
-        Joined { job: u32 },
         Ended { id: ProcessId, exit: Exit, phase: Phase },
         InputTaken,
         Finished,

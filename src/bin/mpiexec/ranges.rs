@@ -10,6 +10,11 @@ pub fn show(numbers: impl IntoIterator<Item = u32>) -> String {
     numbers.chunk_by(|a, b| a + 1 == *b).map(run).collect::<Vec<_>>().join(",")
 }
 
+/// Writes `rank 3` or `ranks 0-3,7`.
+pub fn show_ranks(ranks: &[u32]) -> String {
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, show(ranks.iter().copied()))
+}
+
 /// Reads `0-3,07`. Each range comes with the number of digits that it is written with.
 pub fn parse(text: &str) -> Option<Vec<(RangeInclusive<u64>, usize)>> {
     let range = |range: &str| {

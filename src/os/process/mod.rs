@@ -39,6 +39,18 @@ pub fn pid_namespace() -> u64 {
     fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
 }
 
+/// The local date and time, as `2025-03-01 14:05:09`.
+pub fn local_time() -> String {
+    let mut text = [0u8; 32];
+    // SAFETY: zeroes are a valid `tm`, and the length is that of the array.
+    let length = unsafe {
+        let mut parts = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%F %T".as_ptr(), &parts)
+    };
+    String::from_utf8_lossy(&text[..length]).into_owned()
+}
+
 pub fn user_id() -> u32 {
     // SAFETY: geteuid takes no argument and cannot fail.
     unsafe { libc::geteuid() }

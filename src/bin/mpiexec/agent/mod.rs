@@ -26,7 +26,6 @@ pub const OUTPUT_WINDOW: u64 = 512 << 10;
 const LINGER: Duration = Duration::from_secs(2);
 /// After a good job, this much more output may wait for a slow reader without using up that time.
 const LINGER_BYTES: u64 = 16 << 20;
-const JOIN_WATCH_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub enum Token {
@@ -44,7 +43,6 @@ struct LocalJob {
     _files: Vec<File>,
     /// Where such a rank gets a new socket.
     back_door: Option<UnixListener>,
-    reports_joins: bool,
 }
 
 pub struct Agent {
@@ -87,8 +85,7 @@ impl Agent {
         let ticket = Ticket::from_words(adoption.segment.into());
         let segment = ticket.open()?;
         let board = MappedBoard::new(&segment, adoption.local_count as usize)?;
-        self.jobs
-            .insert(adoption.id.job, LocalJob { board, _files: vec![segment], back_door: None, reports_joins: false });
+        self.jobs.insert(adoption.id.job, LocalJob { board, _files: vec![segment], back_door: None });
         self.ranks.insert(adoption.id, Rank::adopted(adoption.local_index as usize, ticket.pid(), socket)?);
         Ok(())
     }
@@ -107,9 +104,6 @@ impl Agent {
             Order::Ask { question } => {
                 self.question = question;
                 self.jobs.values().for_each(|job| job.board.ask(question));
-            }
-            Order::WatchForJoins { job } => {
-                self.jobs.get_mut(&job).into_iter().for_each(|job| job.reports_joins = true)
             }
             Order::Input { bytes } if bytes.is_empty() => self.input = None,
             Order::Input { bytes } => self.input.iter_mut().for_each(|(_, outbox)| outbox.push(&bytes)),
@@ -156,8 +150,7 @@ impl Agent {
         if let Some((pipe, _)) = self.input.as_ref().filter(|(_, outbox)| !outbox.is_empty()) {
             set.write(pipe, Token::Input.into());
         }
-        let next_look = self.jobs.values().any(|job| job.reports_joins).then(|| Instant::now() + JOIN_WATCH_INTERVAL);
-        soonest.into_iter().chain(next_look).chain(self.finish_by.filter(|_| !self.is_held_back())).min()
+        soonest.into_iter().chain(self.finish_by.filter(|_| !self.is_held_back())).min()
     }
 
     pub fn handle(&mut self, token: Token) {
@@ -220,11 +213,6 @@ impl Agent {
         let is_overdue = |rank: &Rank| rank.deadline().is_some_and(|deadline| deadline <= now);
         let overdue: Vec<_> = self.ranks.iter().filter(|(_, rank)| is_overdue(rank)).map(|(id, _)| *id).collect();
         overdue.into_iter().for_each(|id| self.end(id, Exit::Unknown));
-        for (&job, local) in self.jobs.iter_mut().filter(|(_, job)| job.reports_joins && job.board.has_anyone_joined())
-        {
-            local.reports_joins = false;
-            self.events.push(Event::Joined { job });
-        }
         self.forget_spent_ranks();
         let is_held_back = self.is_held_back();
         if self

@@ -81,7 +81,7 @@ impl Agent {
         board.set_host_crowded(self.ranks.len() + ids.len() > self.cpus.len());
         board.ask(self.question);
         self.deaths.iter().for_each(|&dead| board.announce_death(dead));
-        let cpusets = launch.binding.assign(ids.len(), &self.cpus, Unit::groups);
+        let cpusets = launch.binding.assign(ids.len(), &self.cpus, Unit::groups).map_err(Failure::usage)?;
         let back_door = common.manifest.descriptor.back_door(std::process::id());
         let back_door =
             back_door.and_then(|address| UnixListener::bind_addr(&address)).and_then(poll::nonblocking).ok();
@@ -105,12 +105,7 @@ impl Agent {
         });
         self.jobs.insert(
             identity.job,
-            LocalJob {
-                board,
-                _files: vec![common.segment.file, common.manifest.file],
-                back_door,
-                reports_joins: false,
-            },
+            LocalJob { board, _files: vec![common.segment.file, common.manifest.file], back_door },
         );
         outcome
     }
@@ -146,13 +141,14 @@ impl Agent {
         };
         let variables = common.rank_variables(&invitation)?;
         let input = self.input_for(common.launch.input, id.rank)?;
+        let second = if common.launch.merges_streams { out.as_fd() } else { error.as_fd() };
         let start = |program: &Program| {
             Child {
                 file: &program.file,
                 arguments: &program.arguments,
                 environment: [&program.environment, &variables],
                 directory: Some(&program.directory),
-                standard: [input.as_ref().map_or(common.null.as_fd(), AsFd::as_fd), out.as_fd(), error.as_fd()],
+                standard: [input.as_ref().map_or(common.null.as_fd(), AsFd::as_fd), out.as_fd(), second],
                 inherited: &[socket.file.as_fd(), common.manifest.file.as_fd(), common.segment.file.as_fd()],
                 lifeline: Some(lifeline.file.as_fd()),
                 cpus,
@@ -236,6 +232,7 @@ impl<'a> Common<'a> {
             ("OMPI_COMM_WORLD_RANK", invitation.rank),
             ("OMPI_COMM_WORLD_SIZE", size),
             ("OMPI_COMM_WORLD_LOCAL_RANK", invitation.local_index),
+            ("OMPI_COMM_WORLD_NODE_RANK", invitation.local_index),
             ("OMPI_COMM_WORLD_LOCAL_SIZE", local_count),
         ];
         let ours = format!("{LAUNCH_VARIABLE}={}", to_hex(&invitation.encode()));
@@ -261,7 +258,9 @@ impl Program {
         let mut variables: BTreeMap<&OsStr, &OsStr> = BTreeMap::new();
         let is_outer =
             |name: &OsStr| OUTER_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()));
-        for (name, value) in launch.environment.iter().chain(&app.environment).filter(|(name, _)| !is_outer(name)) {
+        let withheld = launch.withheld.get(appnum).map_or(&[][..], Vec::as_slice);
+        let common = launch.environment.iter().filter(|(name, _)| !withheld.contains(name));
+        for (name, value) in common.chain(&app.environment).filter(|(name, _)| !is_outer(name)) {
             variables.insert(name, value);
         }
         let auditors = with_our_auditor(variables.get(OsStr::new("LD_AUDIT")).copied());

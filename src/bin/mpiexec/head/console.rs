@@ -67,7 +67,7 @@ impl Console {
     }
 
     /// Empty `bytes` end the rank's stream.
-    pub fn print(&mut self, from: ProcessId, stream: Stream, bytes: &[u8], tag: impl FnOnce() -> String) {
+    pub fn print(&mut self, from: ProcessId, stream: Stream, bytes: &[u8], tag: String) {
         self.lines(stream).add((Some(from), stream), bytes, Instant::now(), tag);
     }
 
@@ -77,7 +77,7 @@ impl Console {
             (None, Stream::Error),
             format!("{text}\n").as_bytes(),
             Instant::now(),
-            String::new,
+            String::new(),
         );
     }
 

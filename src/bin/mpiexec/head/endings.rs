@@ -171,33 +171,17 @@ impl Head {
             }
             State::Failed { .. } => {}
         }
-        if phase != Phase::Started {
-            self.joined(id.job);
-        }
         self.release_barrier(id.job);
     }
 
     fn judge(&mut self, id: ProcessId, exit: Exit, phase: Phase) {
         let is_crash = matches!(exit, Exit::Signal { .. });
-        if is_crash || phase == Phase::Joined {
+        // The only rank of a launch leaves nobody waiting, and its status says all.
+        let deserts = phase == Phase::Started && exit.status() != 0 && self.roster.members.len() > 1;
+        if is_crash || phase == Phase::Joined || deserts {
             return self.fail_for(id);
         }
         Verdict::note(&mut self.verdict.status, exit.status());
-        let Some(job) = self.roster.jobs.get_mut(&id.job).filter(|_| phase == Phase::Started && exit.status() != 0)
-        else {
-            return;
-        };
-        // A program that never calls MPI may fail on one rank and run on elsewhere.
-        job.deserter.get_or_insert(id);
-        if job.uses_mpi { self.fail_for(id) } else { self.fleet.broadcast(&Order::WatchForJoins { job: id.job }) }
-    }
-
-    pub(super) fn joined(&mut self, job: u32) {
-        let Some(job) = self.roster.jobs.get_mut(&job) else { return };
-        job.uses_mpi = true;
-        if let Some(deserter) = job.deserter.filter(|_| self.verdict.is_open()) {
-            self.fail_for(deserter);
-        }
     }
 
     fn fail_for(&mut self, id: ProcessId) {

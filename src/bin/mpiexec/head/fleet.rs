@@ -61,6 +61,7 @@ struct Host {
 pub struct Access {
     pub shell: Rc<Shell>,
     pub command: Option<String>,
+    pub arguments: Vec<String>,
     pub timeout: Duration,
 }
 
@@ -71,6 +72,8 @@ pub struct Fleet {
     hosts: Vec<Host>,
     /// By every name that has been asked for, in lower case.
     named: BTreeMap<String, HostId>,
+    /// The other hosts, by the first part of their names.
+    namesakes: BTreeMap<String, Vec<HostId>>,
     door: Option<Door>,
     news: Vec<(HostId, News)>,
 }
@@ -84,6 +87,7 @@ impl Fleet {
             access,
             hosts: vec![this],
             named: BTreeMap::new(),
+            namesakes: BTreeMap::new(),
             door: None,
             news: Vec::new(),
         }
@@ -95,8 +99,17 @@ impl Fleet {
             if hosts::is_local(name, &self.hosts[THIS_HOST.0].name) {
                 return THIS_HOST;
             }
+            let namesakes = self.namesakes.entry(hosts::short_name(name)).or_default();
+            for &id in namesakes.iter() {
+                if let Some(both) = hosts::unite(&self.hosts[id.0].name, name) {
+                    self.hosts[id.0].name = both;
+                    return id;
+                }
+            }
+            let id = HostId(self.hosts.len());
+            namesakes.push(id);
             self.hosts.push(Host { name: name.to_owned(), contact: Contact::Unused, login: None, uncredited: 0 });
-            HostId(self.hosts.len() - 1)
+            id
         })
     }
 
@@ -152,7 +165,7 @@ impl Fleet {
             Some(door) => door,
             closed => closed.insert(Door::open(self.key)?),
         };
-        let Access { command, timeout, .. } = &self.access;
+        let Access { command, arguments, timeout, .. } = &self.access;
         let summons = Summons {
             key: self.key,
             host: id.0 as u32,
@@ -160,7 +173,7 @@ impl Fleet {
             timeout_seconds: timeout.as_secs(),
         };
         let host = &mut self.hosts[id.0];
-        host.login = Some(Login::start(shell, command.as_deref(), &host.name, &summons)?);
+        host.login = Some(Login::start(shell, command.as_deref(), arguments, &host.name, &summons)?);
         Ok(())
     }
 

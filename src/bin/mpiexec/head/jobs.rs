@@ -6,16 +6,16 @@ use super::input::Feed;
 use super::placing::total;
 use super::roster::{Job, Meeting, Origin};
 use super::store::Store;
-use crate::Failure;
-use crate::binding::{Binding, Target};
-use crate::messages::{Input, Launch, Order};
+use crate::binding::Target;
+use crate::messages::{Exit, Input, Launch, Order};
 use crate::options::OnDeath;
+use crate::{Failure, status};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use tutti::os::cpu::CpuSet;
 use tutti::runtime::protocol::{App, Identity, Reply};
-use tutti::runtime::{Placement, ProcessId};
+use tutti::runtime::{Phase, Placement, ProcessId};
 
 /// A job before it is placed.
 struct Request {
@@ -59,15 +59,15 @@ impl Head {
             first_rank: 0,
             apps: request.apps,
             environment: self.options.environment.clone(),
+            withheld: std::mem::take(&mut self.options.withheld),
             origin: request.origin,
-            // The first job has the cores already.
-            binding: parent
-                .map_or(self.options.binding, |_| Binding { target: Target::Nothing, ..self.options.binding }),
+            binding: self.options.binding.clone(),
             universe_size,
             survives_failures: self.options.on_death != OnDeath::EndJob,
             spawns_here: self.slots.iter().map(|(host, _)| host).chain(places).all(|&host| host == THIS_HOST),
             parent_port,
             input: if parent.is_none() { self.route_input(places) } else { Input::Nobody },
+            merges_streams: self.options.output.merges_streams,
         };
         let origin = parent.map_or(Origin::CommandLine, Origin::SpawnedBy);
         let mut first_ranks = BTreeMap::new();
@@ -81,12 +81,20 @@ impl Head {
         for ((rank, &host), appnum) in (0..).zip(places).zip(appnums) {
             self.roster.enrol(ProcessId { job, rank }, host, appnum);
         }
+        if let Err(why) = (0..places.len() as u32).try_for_each(|rank| self.create_files(ProcessId { job, rank })) {
+            self.fail(status::FAILURE, Some(format!("mpiexec: {why}")));
+            return (0..places.len() as u32)
+                .for_each(|rank| self.ended(ProcessId { job, rank }, Exit::Unknown, Phase::Started));
+        }
         // This host last, since the others take longer.
-        first_ranks.iter().skip_while(|(host, _)| **host == THIS_HOST).for_each(|(&host, &first_rank)| {
-            self.fleet.send(host, Order::Start { launch: Launch { first_rank, ..launch.clone() } });
-        });
-        if let Some(&first_rank) = first_ranks.get(&THIS_HOST) {
-            self.fleet.send(THIS_HOST, Order::Start { launch: Launch { first_rank, ..launch } });
+        let here = first_ranks.remove_entry(&THIS_HOST);
+        for (host, first_rank) in first_ranks.into_iter().chain(here) {
+            let mut launch = Launch { first_rank, ..launch.clone() };
+            // The first job has the cores already.
+            if let Some(target) = parent.map(|_| Target::Nothing).or_else(|| self.targets.remove(&host)) {
+                launch.binding.target = target;
+            }
+            self.fleet.send(host, Order::Start { launch });
         }
     }
 

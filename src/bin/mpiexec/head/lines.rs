@@ -43,14 +43,15 @@ pub struct Lines {
 
 impl Lines {
     /// Empty `bytes` end the writer's stream. `tag` goes before each of its lines.
-    pub fn add(&mut self, writer: Writer, bytes: &[u8], now: Instant, tag: impl FnOnce() -> String) {
+    pub fn add(&mut self, writer: Writer, bytes: &[u8], now: Instant, tag: String) {
         if bytes.is_empty() {
             self.held.entry(writer).and_modify(|held| held.has_ended = true);
             self.floor = self.floor.map(|(owner, is_open)| (owner, is_open && owner != writer));
             return;
         }
-        let new = || Held { bytes: Vec::new(), complete: 0, since: now, tag: tag(), has_ended: false };
+        let new = || Held { bytes: Vec::new(), complete: 0, since: now, tag: String::new(), has_ended: false };
         let held = self.held.entry(writer).or_insert_with(new);
+        held.tag = tag;
         if let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') {
             held.complete = held.bytes.len() + last + 1;
         }
@@ -126,7 +127,7 @@ mod tests {
         for &(millis, rank, text) in steps {
             let now = start + Duration::from_millis(millis);
             lines.release(now, &mut out);
-            lines.add((Some(ProcessId { job: 1, rank }), Stream::Out), text.as_bytes(), now, || format!("{rank}:"));
+            lines.add((Some(ProcessId { job: 1, rank }), Stream::Out), text.as_bytes(), now, format!("{rank}:"));
             lines.release(now, &mut out);
         }
         String::from_utf8(out).unwrap()

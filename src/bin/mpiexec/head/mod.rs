@@ -2,25 +2,29 @@
 
 mod console;
 mod endings;
+mod files;
 mod fleet;
 mod input;
 mod jobs;
 mod lines;
 mod names;
+mod output;
 mod placing;
 mod requests;
 pub mod roster;
 mod spawns;
 mod store;
 
+use crate::binding::Target;
 use crate::deadlock::{Detector, Finding, Occasion};
 use crate::hosts::allocation::{self, Allocation};
-use crate::messages::{Event, Order, Stream};
-use crate::options::{OnDeath, Options, Tags};
+use crate::messages::{Event, Order};
+use crate::options::{OnDeath, Options, Remote};
 use crate::remote::{DoorToken, Shell};
 use crate::{Failure, agent, status};
 use console::Console;
 use endings::Verdict;
+use files::Files;
 use fleet::{Access, Fleet, FleetToken, HostId, News, THIS_HOST};
 use input::Feed;
 use libc::{
@@ -28,6 +32,7 @@ use libc::{
 };
 use names::Names;
 use roster::{Job, Origin, Roster};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
@@ -36,11 +41,11 @@ use store::Store;
 use tutti::os::poll::PollSet;
 use tutti::os::process;
 use tutti::os::signals::{self, Signals};
+use tutti::runtime::Placement;
 use tutti::runtime::pmi::Line;
 use tutti::runtime::protocol::Adoption;
 use tutti::runtime::settings::{Reading, Settings};
 use tutti::runtime::wire::{Wire, from_hex};
-use tutti::runtime::{Placement, ProcessId};
 
 const CAUGHT: [i32; 12] =
     [SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGPIPE, SIGTTIN];
@@ -73,15 +78,19 @@ impl From<DoorToken> for Token {
 }
 
 struct Head {
-    /// Its environment is the whole of what ranks get.
     options: Options,
     key: [u8; 32],
     signals: Signals,
     fleet: Fleet,
     /// The hosts that jobs may use, each with its slots.
     slots: Vec<(HostId, u32)>,
+    /// The hosts whose ranks of the first job have a binding of their own.
+    targets: BTreeMap<HostId, Target>,
+    /// From `max_slots`.
+    most_ranks: BTreeMap<HostId, u32>,
     roster: Roster,
     console: Console,
+    files: Files,
     feed: Feed,
     names: Names,
     detector: Detector,
@@ -101,7 +110,7 @@ pub fn adopt(adoption: &OsStr) -> Result<u8, Failure> {
     let adoption = adoption.to_str().and_then(from_hex).and_then(|bytes| Adoption::decode(&bytes));
     let adoption =
         adoption.ok_or_else(|| Failure::new("the MPI library that started this mpiexec is of another version"))?;
-    let mut head = Head::new(Options::default())?;
+    let mut head = Head::new(Options { environment: std::env::vars_os().collect(), ..Options::default() })?;
     head.fleet.local.adopt(&adoption, std::io::stdin().as_fd().try_clone_to_owned()?.into())?;
     head.roster
         .jobs
@@ -128,26 +137,34 @@ fn read_settings(options: &Options, console: &mut Console) -> Result<Settings, F
 
 impl Head {
     fn new(mut options: Options) -> Result<Self, Failure> {
-        let is_passed = |name: &OsStr| {
-            options.inherited.as_ref().is_none_or(|list| list.iter().any(|listed| name == listed.as_str()))
-        };
-        options.environment.splice(..0, std::env::vars_os().filter(|(name, _)| is_passed(name)));
         let mut console = Console::new()?;
         let settings = read_settings(&options, &mut console)?;
-        let command = options.shell_command.take().or(settings.ssh.clone());
+        let Remote { shell, command, mut arguments, ssh_command, ssh_arguments } = std::mem::take(&mut options.remote);
+        let mut command = command.or(settings.ssh.clone());
         let mut usual = std::env::var_os("SLURM_JOB_ID").map(|_| Shell::Slurm);
         let names_no_hosts = options.hosts.is_none() && options.apps.first().is_some_and(|app| app.hosts.is_none());
-        if names_no_hosts && let Some(Allocation { hosts, shell }) = allocation::find().map_err(Failure::usage)? {
+        if names_no_hosts
+            && !options.ignores_allocation
+            && let Some(Allocation { hosts, shell }) = allocation::find().map_err(Failure::usage)?
+        {
             (options.hosts, usual) = (Some(hosts), shell.or(usual));
         }
-        let shell = options.shell.take().or(usual.filter(|_| command.is_none())).unwrap_or(Shell::Ssh);
+        options.hosts = options.hosts.take().or(options.default_hosts.take().filter(|_| names_no_hosts));
+        let shell = shell.or(usual.filter(|_| command.is_none())).unwrap_or(Shell::Ssh);
+        if shell == Shell::Ssh {
+            command = command.or(ssh_command);
+            arguments.extend(ssh_arguments);
+        }
         let timeout = settings.host_timeout(options.on_death != OnDeath::EndJob);
         let key = process::random()?;
         Ok(Self {
             key,
             signals: Signals::catch(&CAUGHT)?,
-            fleet: Fleet::new(key, Access { shell: shell.into(), command, timeout }),
+            fleet: Fleet::new(key, Access { shell: shell.into(), command, arguments, timeout }),
             slots: vec![(THIS_HOST, 1)],
+            targets: BTreeMap::new(),
+            most_ranks: BTreeMap::new(),
+            files: Files::default(),
             roster: Roster::default(),
             console,
             feed: Feed::default(),
@@ -193,6 +210,9 @@ impl Head {
             {
                 let went_well = self.verdict.is_open() && self.verdict.exit_status(self.options.on_death) == 0;
                 self.fleet.broadcast(&Order::Finish { went_well });
+                if self.options.output.shows_exit_codes {
+                    self.show_exit_codes();
+                }
             }
             let news = self.fleet.take_news();
             if news.is_empty() && self.flush_console() {
@@ -205,6 +225,9 @@ impl Head {
     /// Returns false if that failed, and so has ended the job.
     fn flush_console(&mut self) -> bool {
         if self.fleet.is_idle() {
+            if let Err(why) = self.files.end_all() {
+                self.fail(status::FAILURE, Some(format!("mpiexec: {why}")));
+            }
             self.console.end_all();
         }
         match self.console.flush() {
@@ -290,25 +313,10 @@ impl Head {
                 self.started(job, host, failure.map(on_host));
             }
             Event::Line { from, line } => self.serve(from, Line(line)),
-            Event::Output { from, stream, bytes } => {
-                self.console.print(from, stream, &bytes, || tag(self.options.tags, &self.roster, from, stream));
-            }
+            Event::Output { from, stream, bytes } => self.print(from, stream, &bytes),
             Event::Remark { text } => self.console.say(&format!("mpiexec: {text}")),
-            Event::Joined { job } => self.joined(job),
             Event::Ended { id, exit, phase } => self.ended(id, exit, phase),
             Event::InputTaken => self.feed.taken(),
-        }
-    }
-}
-
-fn tag(style: Tags, roster: &Roster, id: ProcessId, stream: Stream) -> String {
-    let job = roster.jobs.get(&id.job).map_or(0, |job| job.number);
-    match style {
-        Tags::None => String::new(),
-        Tags::Mpich if job == 0 => format!("[{}] ", id.rank),
-        Tags::Mpich => format!("[{job}:{}] ", id.rank),
-        Tags::OpenMpi => {
-            format!("[{},{}]<{}>: ", job + 1, id.rank, if stream == Stream::Out { "stdout" } else { "stderr" })
         }
     }
 }

@@ -18,7 +18,6 @@ impl Head {
             Outcome::Init(answer) => {
                 member.phase = Phase::Joined;
                 self.answer(from, answer);
-                self.joined(from.job);
             }
             Outcome::Finalize(answer) => {
                 member.phase = Phase::Finalized;

@@ -42,12 +42,9 @@ pub struct Job {
     pub is_cancelled: bool,
     /// Why so. Empty if the parents know better.
     pub cause: String,
+    pub size: usize,
     pub running: usize,
     pub in_barrier: BTreeSet<ProcessId>,
-    /// Whether any rank is known to have called MPI.
-    pub uses_mpi: bool,
-    /// The first rank that failed without calling MPI, which matters once another does call it.
-    pub deserter: Option<ProcessId>,
 }
 
 impl Job {
@@ -61,10 +58,9 @@ impl Job {
             meeting: None,
             is_cancelled: false,
             cause: String::new(),
+            size: 0,
             running: 0,
             in_barrier,
-            uses_mpi: false,
-            deserter: None,
         }
     }
 }
@@ -78,7 +74,7 @@ pub struct Roster {
 impl Roster {
     pub fn enrol(&mut self, id: ProcessId, host: HostId, appnum: usize) {
         self.members.insert(id, Member { host, appnum, phase: Phase::Started, exit: None });
-        self.jobs.entry(id.job).and_modify(|job| job.running += 1);
+        self.jobs.entry(id.job).and_modify(|job| (job.size, job.running) = (job.size + 1, job.running + 1));
     }
 
     /// A rank that has not ended, with its job.

@@ -1,8 +1,11 @@
 //! Lists of hosts, from the command line, a host file or a scheduler, and how ranks are dealt onto them.
 
 pub mod allocation;
+pub mod rank_file;
 
+use crate::binding::Pin;
 use crate::limits::{self, excerpt, positive};
+use crate::pins;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::path::Path;
@@ -12,11 +15,15 @@ use std::path::Path;
 pub struct Slots {
     pub host: String,
     pub count: u32,
+    /// `max_slots`
+    pub most: Option<u32>,
+    /// `binding=user:`
+    pub pins: Option<Vec<Pin>>,
 }
 
 impl Slots {
     /// The name goes on the command line of ssh, so it must not look like an option.
-    fn new(host: &str, count: &str) -> Result<Self, String> {
+    pub fn new(host: &str, count: &str) -> Result<Self, String> {
         let is_name = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
         if host.len() > limits::HOST_NAME_BYTES {
             return Err(format!("{} is longer than the limit of {} bytes", excerpt(host), limits::HOST_NAME_BYTES));
@@ -26,7 +33,7 @@ impl Slots {
         }
         let bad_count =
             || format!("{host} takes a count from 1 to the limit of {}, not {}", limits::RANKS, excerpt(count));
-        Ok(Self { host: host.to_owned(), count: positive(count).ok_or_else(bad_count)? })
+        Ok(Self { host: host.to_owned(), count: positive(count).ok_or_else(bad_count)?, most: None, pins: None })
     }
 }
 
@@ -48,9 +55,14 @@ impl List {
     }
 
     fn push(&mut self, entry: Slots) -> Result<(), String> {
+        if entry.count == 0 {
+            return Ok(());
+        }
         self.slots += entry.count;
         match self.entries.last_mut() {
-            Some(last) if last.host == entry.host => last.count += entry.count,
+            Some(last) if last.host == entry.host && entry.most.is_none() && entry.pins.is_none() => {
+                last.count += entry.count
+            }
             _ => {
                 self.names.insert(entry.host.clone());
                 self.entries.push(entry);
@@ -76,6 +88,15 @@ pub fn parse_list(text: &str) -> Result<Vec<Slots>, String> {
     List::of(entries.map(parse_entry)).map_err(|why| format!("the hosts {}: {why}", excerpt(text)))
 }
 
+/// The reverse of [`parse_list`].
+pub fn spell(list: &[Slots]) -> Result<String, String> {
+    let entry = |Slots { host, count, most, pins }: &Slots| match pins {
+        Some(_) => Err("only the first host file may have binding=".to_owned()),
+        None => Ok(format!("[{host}]:{count}{}", most.map(|most| format!(" max_slots={most}")).unwrap_or_default())),
+    };
+    Ok(list.iter().map(entry).collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
 pub fn read_file(path: &Path) -> Result<Vec<Slots>, String> {
     read_lines(path, parse_entry)
 }
@@ -86,13 +107,17 @@ fn read_lines(path: &Path, parse: impl Fn(&str) -> Result<Slots, String>) -> Res
 }
 
 fn parse_lines(text: &str, parse: impl Fn(&str) -> Result<Slots, String>) -> Result<Vec<Slots>, String> {
-    let lines = limits::numbered_lines(text).filter(|(_, line)| !line.starts_with('#'));
-    List::of(lines.map(|(number, line)| {
-        parse(line.split('#').next().unwrap_or_default().trim_end()).map_err(|why| format!("line {number}: {why}"))
-    }))
+    List::of(uncommented_lines(text).map(|(number, line)| parse(line).map_err(|why| format!("line {number}: {why}"))))
 }
 
-/// Reads `host`, `host:4` or `host slots=4`.
+fn uncommented_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = limits::numbered_lines(text).map(|(number, line)| {
+        (number, ["#", "//"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or_default()).trim_end())
+    });
+    lines.filter(|(_, line)| !line.is_empty())
+}
+
+/// Reads `host`, `host:4` or `host slots=4`, with further `key=value` words.
 fn parse_entry(entry: &str) -> Result<Slots, String> {
     /// A name and a few counts are shorter, however they are spaced.
     const LONGEST: usize = 4096;
@@ -102,15 +127,28 @@ fn parse_entry(entry: &str) -> Result<Slots, String> {
     let tight = entry.split('=').map(str::trim).collect::<Vec<_>>().join("=");
     let mut words = tight.split_whitespace();
     let (host, mut count) = split_count(words.next().unwrap_or_default());
-    let mut most = None;
+    let (mut most, mut user, mut pins, mut is_unused) = (None, None, None, false);
+    let bad = || format!("expected HOST, HOST:COUNT or HOST slots=COUNT, not {}", excerpt(entry));
     for word in words {
         match word.to_ascii_lowercase().split_once('=').map(|(key, _)| (key, &word[key.len() + 1..])) {
+            Some(("slots", "0")) if count.is_none() => is_unused = true,
             Some(("slots" | "cpu" | "count", value)) if count.is_none() => count = Some(value),
             Some(("max_slots" | "max-slots", value)) => most = Some(value),
-            _ => return Err(format!("expected HOST, HOST:COUNT or HOST slots=COUNT, not {}", excerpt(entry))),
+            Some(("user" | "username", value)) if !host.contains('@') => user = Some(value),
+            Some(("binding", value)) => {
+                let why = || format!("binding= takes user: and a list of CPUs, not {}", excerpt(value));
+                pins = Some(value.strip_prefix("user:").and_then(pins::hydra_list).ok_or_else(why)?);
+            }
+            // It names an interface for MPICH's sockets.
+            Some(("ifhn", _)) => {}
+            _ => return Err(bad()),
         }
     }
-    Slots::new(host, count.or(most).unwrap_or("1"))
+    let host = user.map_or(host.to_owned(), |user| format!("{user}@{host}"));
+    let most_count =
+        most.filter(|_| !is_unused).map(|most| Slots::new(&host, most)).transpose()?.map(|slots| slots.count);
+    let slots = Slots::new(&host, count.or(most.filter(|_| !is_unused)).unwrap_or("1"))?;
+    Ok(Slots { count: if is_unused { 0 } else { slots.count }, most: most_count, pins, ..slots })
 }
 
 fn split_count(word: &str) -> (&str, Option<&str>) {
@@ -147,8 +185,35 @@ pub fn deal<H: Copy + Ord>(slots: &[(H, u32)], round_robin: bool) -> impl Iterat
     })
 }
 
-/// Whether `name` means the host that calls itself `own`. No name is looked up.
+fn split_user(name: &str) -> (Option<&str>, &str) {
+    name.rsplit_once('@').map_or((None, name), |(user, host)| (Some(user), host))
+}
+
+/// What all names of one host have in common.
+pub fn short_name(name: &str) -> String {
+    let host = split_user(name).1;
+    let short = host.split('.').next().filter(|_| host.parse::<IpAddr>().is_err());
+    short.unwrap_or(host).to_ascii_lowercase()
+}
+
+/// `a`, with the user of either, unless their users or domains differ. They have the same [`short_name`].
+pub fn unite(a: &str, b: &str) -> Option<String> {
+    let ((a_user, a), (b_user, b)) = (split_user(a), split_user(b));
+    let domains_differ = a.contains('.') && b.contains('.') && !a.eq_ignore_ascii_case(b);
+    let users_differ = a_user.zip(b_user).is_some_and(|(a, b)| a != b);
+    (!domains_differ && !users_differ).then(|| a_user.or(b_user).map_or(a.to_owned(), |user| format!("{user}@{a}")))
+}
+
+/// Whether `name` means the host that calls itself `own`, and our own account there. No name is looked up.
 pub fn is_local(name: &str, own: &str) -> bool {
+    let (user, name) = split_user(name);
+    let is_us = |user: &str| match tutti::os::process::user_id() {
+        0 => user == "root",
+        _ => std::env::var("USER").is_ok_and(|own| own == user),
+    };
+    if !user.is_none_or(is_us) {
+        return false;
+    }
     if let Ok(address) = name.parse::<IpAddr>() {
         return address.is_loopback() || tutti::os::sockets::own_addresses().is_ok_and(|own| own.contains(&address));
     }
@@ -180,6 +245,20 @@ mod tests {
         for text in [text, &text.replace("\r\n", "\r")] {
             assert_eq!(shown(parse_file(text).unwrap()), "a*4 b*2 a*2 ::2*3 fe80::1*1");
         }
+    }
+
+    #[test]
+    fn host_files_name_users_and_unused_hosts() {
+        let list = parse_file("// all\na slots=0\nb:2 user=me ifhn=b-ib\n[::2] max_slots=3 // last").unwrap();
+        assert_eq!(parse_list(&spell(&list).unwrap()).unwrap(), list);
+        assert_eq!(shown(list), "me@b*2 ::2*3");
+    }
+
+    #[test]
+    fn names_unite_unless_they_contradict_each_other() {
+        assert_eq!(unite("a", "me@A.site").as_deref(), Some("me@a"));
+        assert_eq!((unite("a.one", "a.two"), unite("me@a", "you@a")), (None, None));
+        assert_ne!(short_name("10.0.0.1"), short_name("10.0.0.2"));
     }
 
     #[test]

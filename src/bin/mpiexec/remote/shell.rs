@@ -31,10 +31,10 @@ pub enum Shell {
 }
 
 impl Shell {
-    pub const NAMES: [(&str, Shell); 3] = [("ssh", Shell::Ssh), ("slurm", Shell::Slurm), ("fork", Shell::Fork)];
-
     /// `custom` replaces the program and its usual options.
-    fn command(&self, custom: Option<&str>, host: &str, agent: &Path) -> Result<Vec<OsString>, Failure> {
+    fn command(
+        &self, custom: Option<&str>, arguments: &[String], host: &str, agent: &Path,
+    ) -> Result<Vec<OsString>, Failure> {
         let start = |usual: &str| custom.unwrap_or(usual).split_whitespace().map(OsString::from).collect::<Vec<_>>();
         let (start, rest) = match self {
             // Nobody could answer a prompt, and the job would hang.
@@ -49,9 +49,9 @@ impl Shell {
                 let rank = rank.ok_or_else(|| Failure::new("it is not in Flux's allocation"))?;
                 (start("flux exec"), vec!["-r".into(), rank.to_string().into(), agent.into()])
             }
-            Self::Fork => (start(""), vec![agent.into()]),
+            Self::Fork => return Ok([start(""), vec![agent.into(), AGENT_FLAG.into()]].concat()),
         };
-        Ok([start, rest, vec![AGENT_FLAG.into()]].concat())
+        Ok([start, arguments.iter().map(OsString::from).collect(), rest, vec![AGENT_FLAG.into()]].concat())
     }
 }
 
@@ -73,8 +73,10 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn start(shell: &Shell, custom: Option<&str>, host: &str, summons: &Summons) -> Result<Self, Failure> {
-        let words = shell.command(custom, host, &std::env::current_exe()?)?;
+    pub fn start(
+        shell: &Shell, custom: Option<&str>, arguments: &[String], host: &str, summons: &Summons,
+    ) -> Result<Self, Failure> {
+        let words = shell.command(custom, arguments, host, &std::env::current_exe()?)?;
         let ((input, mut our_input), (our_output, output)) = (io::pipe()?, io::pipe()?);
         writeln!(our_input, "{}", to_hex(&summons.encode()))?;
         let environment = std::env::vars_os().map(|(name, value)| assignment(&name, &value));
