@@ -2,9 +2,9 @@
 
 use super::control::LockKind;
 use super::messages::Message;
-use super::window::{Access, Path, Target, Window};
+use super::window::{Access, Flavour, Path, Target, Window};
 use crate::comm::Group;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inspect::forgive_under;
 use crate::os::lock;
 use crate::pml::{self, Rank};
@@ -16,8 +16,6 @@ use std::sync::atomic::fence;
 
 /// Programs poll a window in loops of calls that never wait. After this many, other work gets a turn.
 const CALLS_BETWEEN_TURNS: u8 = 32;
-/// Those that do not check epochs within a host.
-const LAX: &[Vendor] = &[Vendor::OpenMpi];
 
 /// The access epoch that this process is in.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -82,6 +80,13 @@ impl Epochs {
 }
 
 impl Window {
+    /// Open MPI checks no epochs in the windows that it allocates within a host.
+    #[cold]
+    fn forgive(&self, breach: impl FnOnce() -> Error) -> Result<()> {
+        let is_allocated = matches!(self.flavour, Flavour::Allocate | Flavour::Shared);
+        forgive_under(if is_allocated { &[Vendor::OpenMpi] } else { &[] }, breach)
+    }
+
     /// Returns once an operation may touch `target`.
     #[inline]
     pub(super) fn admit(&self, target: &Target) -> Result<()> {
@@ -104,7 +109,7 @@ impl Window {
     fn open_fence_epoch(&self, target: &Target) -> Result<()> {
         if self.epochs.access.get() != Epoch::AfterFence {
             let breach = || error!(RmaSync, "no fence, start or lock has opened an epoch on rank {}", target.rank);
-            return forgive_under(LAX, breach).map(|()| self.epochs.has_strays.set(true));
+            return self.forgive(breach).map(|()| self.epochs.has_strays.set(true));
         }
         self.epochs.access.set(Epoch::Fence);
         Ok(())
@@ -121,7 +126,7 @@ impl Window {
     /// Fails if [`Window::close`] would leave an epoch open. Locks that are forgiven are let go.
     pub fn check_closable(&self) -> Result<()> {
         if let epoch @ (Epoch::Lock(_) | Epoch::LockAll) = self.epochs.access.get() {
-            forgive_under(LAX, || error!(RmaSync, "{}", epoch.describe()))?;
+            self.forgive(|| error!(RmaSync, "{}", epoch.describe()))?;
             self.epochs.access.set(Epoch::None);
             self.finish_passive(&self.targets)?;
         }
@@ -312,7 +317,7 @@ impl Window {
             Some(rank) => self.locked(rank).map(drop),
             None => self.epochs.require(|it| matches!(it, Epoch::Lock(_) | Epoch::LockAll)),
         };
-        checked.or_else(|breach| forgive_under(LAX, || breach))?;
+        checked.or_else(|breach| self.forgive(|| breach))?;
         Ok(rank.map_or(&self.targets, |rank| std::slice::from_ref(self.target(rank))))
     }
 

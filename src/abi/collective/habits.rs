@@ -10,17 +10,22 @@ use tutti::runtime::vendor::{self, Vendor};
 /// Whether a send buffer is the receive buffer, which stands for `MPI_IN_PLACE` where it is forgiven.
 #[inline(always)]
 pub fn is_in_place(send: &Buffer, recv: &Buffer) -> Result<bool> {
-    if send.base() == recv.base() { forgive_aliasing(send, recv) } else { Ok(false) }
+    is_in_place_under(&[Vendor::OpenMpi], send, recv)
+}
+
+#[inline(always)]
+pub fn is_in_place_under(vendors: &[Vendor], send: &Buffer, recv: &Buffer) -> Result<bool> {
+    if send.base() == recv.base() { forgive_aliasing(vendors, send, recv) } else { Ok(false) }
 }
 
 /// With `MPI_BOTTOM`, the types may still keep the buffers apart.
 #[cold]
-fn forgive_aliasing(send: &Buffer, recv: &Buffer) -> Result<bool> {
+fn forgive_aliasing(vendors: &[Vendor], send: &Buffer, recv: &Buffer) -> Result<bool> {
     if send.bytes() == 0 || recv.bytes() == 0 || send.layout().displacement_of(0) != recv.layout().displacement_of(0) {
         return Ok(false);
     }
     let breach = || error!(Buffer, "the send and receive buffers are both at {:p}: use MPI_IN_PLACE", send.base());
-    forgive_under(&[Vendor::OpenMpi], breach).map(|()| true)
+    forgive_under(vendors, breach).map(|()| true)
 }
 
 /// What a rank receives in a scatter of `all`. `None` in place.

@@ -10,6 +10,7 @@ use tutti::coll::{Allreduce, Exscan, Operands, Reduce, Scan};
 use tutti::comm::Comm;
 use tutti::datatype::{Buffer, Datatype};
 use tutti::op::{Builtin, Reduction};
+use tutti::runtime::vendor::Vendor;
 
 /// The send and receive addresses, the datatype and the operation.
 #[derive(Clone, Copy)]
@@ -31,13 +32,15 @@ impl Vectors {
         op::reduction(self.3, self.2, data.datatype())
     }
 
+    /// Open MPI takes one buffer for both sides if it has at most `aliased` items.
     #[inline(always)]
-    unsafe fn operands(self, count: i64, comm: &Comm) -> Result<Operands> {
+    unsafe fn operands(self, count: i64, aliased: i64, comm: &Comm) -> Result<Operands> {
+        let vendors: &[Vendor] = if count <= aliased { &[Vendor::OpenMpi] } else { &[] };
         // SAFETY: passed on from the caller.
         let (send, recv) = unsafe { (self.send(count).optional(comm)?, self.recv(count).buffer()?) };
         let send = match send {
             // The groups of an intercommunicator give and get different data, so there is no call in place.
-            Some(send) if habits::is_in_place(&send, &recv)? => {
+            Some(send) if habits::is_in_place_under(vendors, &send, &recv)? => {
                 comm.is_inter().then(|| scratch_copy(&send)).transpose()?
             }
             other => other,
@@ -66,7 +69,7 @@ unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int
                         vectors.recv(count).buffer().map(|recv| (recv.clone(), Some(recv)))?
                     }
                     Role::Root => {
-                        let Operands { send, recv, op } = vectors.operands(count, comm)?;
+                        let Operands { send, recv, op } = vectors.operands(count, 0, comm)?;
                         return Ok(Reduce { send: send.unwrap_or_else(|| recv.clone()), recv: Some(recv), op, root });
                     }
                     Role::Idle => {
@@ -84,7 +87,7 @@ unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         let (send, recv) = (vectors.send(count), vectors.recv(count));
-        let describe = |comm: &Comm| vectors.operands(count, comm).map(Allreduce);
+        let describe = |comm: &Comm| vectors.operands(count, 1, comm).map(Allreduce);
         if let Nonblocking(_) = call.2 {
             return call.start_unless(|team| express::start_allreduce(team, send, recv, vectors.3), describe);
         }
@@ -98,7 +101,7 @@ unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
 
 unsafe fn scan(call: Call, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| comm.require_intra().and_then(|()| vectors.operands(count, comm)).map(Scan)) }
+    unsafe { call.make(|comm| comm.require_intra().and_then(|()| vectors.operands(count, i64::MAX, comm)).map(Scan)) }
 }
 
 unsafe fn exscan(call: Call, vectors: Vectors, count: i64) -> c_int {
@@ -110,7 +113,7 @@ unsafe fn exscan(call: Call, vectors: Vectors, count: i64) -> c_int {
             let gets_nothing = comm.rank().index() == 0 && vectors.1.is_null() && !convert::is_in_place(vectors.0);
             let vectors =
                 if gets_nothing { Vectors(MPI_IN_PLACE, vectors.0.cast_mut(), vectors.2, vectors.3) } else { vectors };
-            vectors.operands(count, comm).map(Exscan)
+            vectors.operands(count, i64::MAX, comm).map(Exscan)
         })
     }
 }
