@@ -28,6 +28,7 @@ WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif7
 
 all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
 all: dist/bin/tutti-info dist/bin/mpiexec dist/bin/mpirun $(OLDER)/libtutti-audit.so
+all: dist/bin/mpiexec.hydra dist/share/man/man1/mpiexec.1 dist/share/man/man1/mpirun.1
 
 ifeq ($(FORTRAN),yes)
 FEATURES := $(foreach abi,$(ABIS),--features tutti-$(abi)/fortran)
@@ -57,7 +58,8 @@ $(addprefix $(OLDER)/,$(MPICH_NAMES)): | $(OLDER)/libmpi.so.12 ; $(EMPTY_LIBRARY
 $(addprefix $(OLDER)/,$(OPENMPI_NAMES)): | $(OLDER)/libmpi.so.40 ; $(EMPTY_LIBRARY)
 $(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
 dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
-dist/bin/mpiexec dist/bin/mpirun: $(BUILT)/mpiexec ; $(COPY)
+dist/bin/mpiexec dist/bin/mpirun dist/bin/mpiexec.hydra: $(BUILT)/mpiexec ; $(COPY)
+dist/share/man/man1/%.1: docs/mpiexec.1 ; install -D -m 644 $< $@
 dist/include/%.h: include/%.h ; install -D -m 644 $< $@
 
 AUDIT_BUILT := $(dir $(BUILT))audit/libtutti_audit
