@@ -165,6 +165,13 @@ def test_a_crash_under_a_wrapper_that_runs_on_ends_the_job(tutti: Tutti, fates: 
     assert outcome.status == 1 and "rank 1" in outcome.stderr
 
 
+def test_a_wrapped_crash_that_precedes_the_launchers_look_ends_the_job(tutti: Tutti) -> None:
+    program = tutti.compile('#include "check.h"\nint main(void) { start(); }')
+    wrapper = 'kill -STOP $PPID; "$0"; kill -CONT $PPID; sleep 100'
+    outcome = tutti.mpiexec("sh", "-c", wrapper, program, timeout=20)
+    assert outcome.status == 1 and "without calling MPI_Finalize" in outcome.stderr
+
+
 def test_a_status_outside_mpi_is_passed_on(tutti: Tutti, fates: Path) -> None:
     late = tutti.mpiexec("-n", 3, fates, "late", 5)
     assert (late.status, late.stderr) == (5, "")

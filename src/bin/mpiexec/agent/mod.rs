@@ -162,8 +162,11 @@ impl Agent {
         let Some(rank) = self.ranks.get_mut(&id) else { return };
         match token {
             Token::Output(_, stream) => self.in_flight += rank.relay_output(id, stream, &mut self.events),
-            Token::Descendant(_) => rank.descendant_ended(self.jobs[&id.job].board.phase(rank.local_index)),
+            Token::Descendant(_) => {}
             _ => rank.serve(id, &mut self.events),
+        }
+        if matches!(token, Token::Descendant(_)) || rank.missed_descendant {
+            rank.descendant_ended(self.jobs[&id.job].board.phase(rank.local_index));
         }
     }
 

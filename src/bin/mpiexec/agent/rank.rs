@@ -30,6 +30,8 @@ pub struct Rank {
     /// Our child, which leads the rank's process group, until it is reaped.
     leader: Option<u32>,
     descendant: Option<Descendant>,
+    /// The MPI process had ended by the time that we heard of it.
+    pub missed_descendant: bool,
     lifeline: Option<Lifeline>,
     socket: Option<UnixStream>,
     unfinished_line: Vec<u8>,
@@ -49,6 +51,7 @@ impl Rank {
             local_index,
             leader: None,
             descendant: None,
+            missed_descendant: false,
             lifeline: None,
             socket: Some(nonblocking(socket)?),
             unfinished_line: Vec::new(),
@@ -150,12 +153,14 @@ impl Rank {
     }
 
     fn follow(&mut self, pid: u32) {
-        // A process that cannot be watched, or is gone already, is noticed when its wrapper ends.
-        self.descendant = process::open_pidfd(pid).ok().map(|pidfd| Descendant { pid, pidfd });
+        // A process that cannot be watched is noticed when its wrapper ends.
+        let pidfd = process::open_pidfd(pid);
+        self.missed_descendant = pidfd.as_ref().is_err_and(|cause| cause.raw_os_error() == Some(libc::ESRCH));
+        self.descendant = pidfd.ok().map(|pidfd| Descendant { pid, pidfd });
     }
 
     pub fn descendant_ended(&mut self, phase: Phase) {
-        self.descendant = None;
+        (self.descendant, self.missed_descendant) = (None, false);
         match (self.leader, phase) {
             (None, _) => self.ends_at = Some(Instant::now()),
             (Some(_), Phase::Finalized) => {}
