@@ -65,6 +65,7 @@ def by_rank(outcome: Outcome) -> str:
         ("mpirun -f ab -n 3 --map-by node --rank-by slot host", "a a b"),
         ("mpirun -f ab -n 3 --rank-by node host", "a b a"),
         ("mpirun -f ab -n 2 --map-by socket:SPAN host", "a b"),
+        ("printf 'b slots=4\\nb\\na:2' >f; mpirun --map-by seq:file=f host", "b b a"),
         ("mpirun -hosts localhost,a -nolocal -n 2 host", "a a"),
         ("mpirun -hosts-group 'n[1-2]' host", "n1 n2"),
         ("mpirun -hosts a,me@A.site,b -ppn 1 host", "me@a b"),

@@ -40,6 +40,7 @@ def script_on_hosts(tutti: Tutti, script: str, *before: str | Path) -> Outcome:
         ("-hosts h1,h2 -n 5", "12121"),
         ("--host h1:2,h0,h3:2", "11033"),
         ("-hosts h1,h2 -ppn 2", "1122"),
+        ("-hosts 10.77.0.2,h2,h1 -ppn 1", "12"),
         ("--hostfile hosts", "11221"),
         ("-f hosts --map-by node -n 4", "1212"),
     ],

@@ -191,15 +191,17 @@ impl Head {
     fn slots_of(&mut self, list: &[Slots]) -> Result<Vec<(HostId, u32)>> {
         let (each, mut seen, mut slots) = (self.options.mapping.ranks_per_host, BTreeSet::new(), Vec::new());
         let mut most_ranks = BTreeMap::new();
+        let names = hosts::addresses::names(list, self.fleet.name(THIS_HOST));
         for entry in list {
-            let host = self.fleet.host(&entry.host);
+            let host = self.fleet.host(names.get(entry.host.as_str()).unwrap_or(&entry.host));
             self.targets.extend(entry.pins.clone().map(|pins| (host, Target::Listed { pins })));
             entry.most.into_iter().for_each(|most| {
                 _ = most_ranks.entry(host).and_modify(|sum| *sum = most.saturating_add(*sum)).or_insert(most)
             });
             let is_avoided = host == THIS_HOST && self.options.mapping.avoids_this_host;
             if !is_avoided && (each.is_none() || seen.insert(host)) {
-                slots.push((host, each.unwrap_or(entry.count)));
+                let count = if self.options.mapping.is_sequential { entry.entries } else { entry.count };
+                slots.push((host, each.unwrap_or(count)));
             }
         }
         self.most_ranks.append(&mut most_ranks);

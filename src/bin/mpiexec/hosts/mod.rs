@@ -1,5 +1,6 @@
 //! Lists of hosts, from the command line, a host file or a scheduler, and how ranks are dealt onto them.
 
+pub mod addresses;
 pub mod allocation;
 pub mod rank_file;
 
@@ -15,6 +16,8 @@ use std::path::Path;
 pub struct Slots {
     pub host: String,
     pub count: u32,
+    /// How many consecutive entries named it.
+    pub entries: u32,
     /// `max_slots`
     pub most: Option<u32>,
     /// `binding=user:`
@@ -33,7 +36,13 @@ impl Slots {
         }
         let bad_count =
             || format!("{host} takes a count from 1 to the limit of {}, not {}", limits::RANKS, excerpt(count));
-        Ok(Self { host: host.to_owned(), count: positive(count).ok_or_else(bad_count)?, most: None, pins: None })
+        Ok(Self {
+            host: host.to_owned(),
+            count: positive(count).ok_or_else(bad_count)?,
+            entries: 1,
+            most: None,
+            pins: None,
+        })
     }
 }
 
@@ -61,7 +70,7 @@ impl List {
         self.slots += entry.count;
         match self.entries.last_mut() {
             Some(last) if last.host == entry.host && entry.most.is_none() && entry.pins.is_none() => {
-                last.count += entry.count
+                (last.count, last.entries) = (last.count + entry.count, last.entries + 1)
             }
             _ => {
                 self.names.insert(entry.host.clone());
@@ -90,9 +99,12 @@ pub fn parse_list(text: &str) -> Result<Vec<Slots>, String> {
 
 /// The reverse of [`parse_list`].
 pub fn spell(list: &[Slots]) -> Result<String, String> {
-    let entry = |Slots { host, count, most, pins }: &Slots| match pins {
+    let entry = |Slots { host, count, entries, most, pins }: &Slots| match pins {
         Some(_) => Err("only the first host file may have binding=".to_owned()),
-        None => Ok(format!("[{host}]:{count}{}", most.map(|most| format!(" max_slots={most}")).unwrap_or_default())),
+        None => {
+            let most = most.map(|most| format!(" max_slots={most}")).unwrap_or_default();
+            Ok(format!("[{host}]:{}{most}{}", count + 1 - entries, format!(",[{host}]").repeat(*entries as usize - 1)))
+        }
     };
     Ok(list.iter().map(entry).collect::<Result<Vec<_>, _>>()?.join(","))
 }
@@ -249,9 +261,9 @@ mod tests {
 
     #[test]
     fn host_files_name_users_and_unused_hosts() {
-        let list = parse_file("// all\na slots=0\nb:2 user=me ifhn=b-ib\n[::2] max_slots=3 // last").unwrap();
+        let list = parse_file("// all\na slots=0\nb:2 user=me ifhn=b-ib\n[::2] max_slots=3 // last\nc:2\nc").unwrap();
         assert_eq!(parse_list(&spell(&list).unwrap()).unwrap(), list);
-        assert_eq!(shown(list), "me@b*2 ::2*3");
+        assert_eq!(shown(list), "me@b*2 ::2*3 c*3");
     }
 
     #[test]

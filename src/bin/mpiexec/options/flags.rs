@@ -98,7 +98,8 @@ const PLACES: &[Flag] = &[
         p.number().and_then(|each| p.ranks_per(each, Some(Unit::Package)))
     }),
     flag("--map-by", "WHAT[:HOW]", "`slot` fills each host, `node` deals ranks to hosts in turn, and a unit deals them to a host's units. \
-        `ppr:N:node` or `ppr:N:UNIT` puts N on each, and `rankfile:file=FILE` is `--rankfile`. HOW: `PE=N`, `PE-LIST=CORES`, `ORDERED`, \
+        `ppr:N:node` or `ppr:N:UNIT` puts N on each, `seq` one for each line of the host file, and \
+        `rankfile:file=FILE` is `--rankfile`. HOW: `PE=N`, `PE-LIST=CORES`, `ORDERED`, \
         `SPAN`, `NOLOCAL`, `HWTCPUS`, `CORECPUS`, `OVERSUBSCRIBE`, `NOOVERSUBSCRIBE`.", Parser::map_by),
     flag("-bynode -rr", "", "`--map-by node`.", |p| set(&mut p.options.mapping.round_robin, true)),
     flag("-byslot -bycore", "", "`--map-by slot`.", |p| set(&mut p.options.mapping.is_given, true)),
@@ -115,6 +116,8 @@ const PLACES: &[Flag] = &[
     flag("-bind-to-core", "", "`--bind-to core`.", |p| p.bind_to_one(Unit::Core)),
     flag("-bind-to-socket", "", "`--bind-to socket`.", |p| p.bind_to_one(Unit::Package)),
     flag("-bind-to-none", "", "`--bind-to none`.", |p| set(&mut p.options.binding.target, Target::Nothing)),
+    flag("-binding", "KEY=VALUE;...", "Sets `I_MPI_PIN` (`pin`), and its `cell`, `domain`, `order` and list (`map`).",
+        Parser::intel_binding),
     flag("--cpus-per-proc --cpus-per-rank", "N", "N cores for each rank, as with `PE=N`.",
         |p| p.number().map(|count| p.cpus_per_rank = Some(count))),
     flag("--cpu-set --cpu-list", "CORES", "Use only these cores of each host.", Parser::cpu_set),
@@ -170,7 +173,9 @@ const OTHERS: &[Flag] = &[
         Open MPI's transports have no effect.", Parser::parameter),
     flag("--oversubscribe --allow-run-as-root --noprefix --get-stack-traces -disable-x -q --quiet -v --verbose", "",
         "Accepted, and without effect.", |_| Ok(())),
-    flag("-iface -demux", "NAME", "Accepted, and without effect.", |p| p.value().map(drop)),
+    flag("-ordered-output -disable-hostname-propagation --leave-session-attached --do-not-resolve --novm -OFI -IB -DAPL -RDMA -PSM2",
+        "", "The same: they tune another library's daemons or network.", |_| Ok(())),
+    flag("-iface -localhost -demux -topolib", "NAME", "The same.", |p| p.value().map(drop)),
     flag("-h --help", "[=man]", "Print this list, or the man page's source.", |p| {
         let forms = [("man", manual::man_page as fn() -> String), ("markdown", manual::markdown)];
         let form = if p.attached.is_some() { p.choice(&forms)? } else { manual::help };

@@ -20,6 +20,8 @@ pub struct Mapping {
     pub is_given: bool,
     pub ranks_per_host: Option<u32>,
     pub round_robin: bool,
+    /// Each line of the host file is one rank.
+    pub is_sequential: bool,
     pub numbering: Option<Numbering>,
     /// How many ranks a host has cores for, where each gets several.
     pub room_per_host: Option<u32>,
@@ -108,11 +110,12 @@ impl Parser {
         match word.as_str() {
             "" | "slot" | "board" | "machine" | "rankfile" => {}
             "node" => self.options.mapping.round_robin = true,
+            "seq" | "sequential" => self.options.mapping.is_sequential = true,
             "ppr" => {
                 let each = self.count_in(parts.next().unwrap_or_default())?;
                 self.ranks_per(each, self.unit_or(parts.next().unwrap_or_default(), &["node"])?)?;
             }
-            word => self.options.binding.spread = self.unit_or(word, &["slot", "node", "ppr", "rankfile"])?,
+            word => self.options.binding.spread = self.unit_or(word, &["slot", "node", "ppr", "seq", "rankfile"])?,
         }
         for part in parts {
             // Commas separate qualifiers too, except within a list or a path.
@@ -130,7 +133,10 @@ impl Parser {
             ("pe", |p| p.number().map(|count| p.cpus_per_rank = Some(count))),
             ("pe-list", Parser::cpu_set),
             ("ordered", |p| set(&mut p.binds_in_order, true)),
-            ("file", |p| p.text().and_then(|path| p.rank_file(&path))),
+            ("file", |p| match p.options.mapping.is_sequential {
+                true => p.host_file().map(|list| p.options.hosts = Some(list)),
+                false => p.text().and_then(|path| p.rank_file(&path)),
+            }),
             ("nolocal", |p| set(&mut p.options.mapping.avoids_this_host, true)),
             ("oversubscribe", |p| set(&mut p.options.mapping.keeps_to_slots, false)),
             ("nooversubscribe", |p| set(&mut p.options.mapping.keeps_to_slots, true)),
@@ -217,6 +223,25 @@ impl Parser {
         ];
         self.bind_to_one(Unit::Core)?;
         text.split(':').filter(|word| !word.is_empty()).try_for_each(|word| self.choose(word, &words)?(self))
+    }
+
+    /// Intel's `pin=on;domain=omp`, each of which is short for a variable.
+    pub(super) fn intel_binding(&mut self) -> Result<()> {
+        let variables = [
+            ("pin", "I_MPI_PIN"),
+            ("cell", "I_MPI_PIN_CELL"),
+            ("domain", "I_MPI_PIN_DOMAIN"),
+            ("order", "I_MPI_PIN_ORDER"),
+            ("map", "I_MPI_PIN_PROCESSOR_LIST"),
+        ];
+        for item in self.text()?.split_terminator(';') {
+            let (key, value) = item.trim().split_once('=').unwrap_or((item, ""));
+            let is_named_map = key == "map" && value.starts_with(char::is_alphabetic);
+            let variable =
+                (self.choose(key, &variables)?.into(), if is_named_map { item.trim() } else { value }.into());
+            self.options.environment.push(variable);
+        }
+        Ok(())
     }
 
     pub(super) fn settle_placement(&mut self) -> Result<()> {

@@ -50,6 +50,8 @@ fn each_dialect_binds_as_its_manual_says() {
         ("--cpu-set 1:* --bind-to core", "1,5 3,7"),
         ("--cpu-set 4", "error"),
         ("-bind-to user:0+1,7", "0-1 7 0-1"),
+        ("-binding pin=on;map=scatter", "0,4 1,5"),
+        ("-binding domain=2;order=compact", "0,4 2,6"),
         ("-bind-to rr", "0 1 2"),
         ("I_MPI_PIN_PROCESSOR_LIST=5,2-3 --", "5 2 3"),
         ("I_MPI_PIN_PROCESSOR_LIST=allcores:map=scatter --", "0,4 1,5"),
