@@ -9,7 +9,7 @@ use super::{Peer, wait};
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::Result;
-use crate::os::{copy, lock};
+use crate::os::{copy, lock, valgrind};
 use crate::runtime::settings::{self, Choice};
 
 /// Below this, a system call costs more than the copy that it saves.
@@ -67,7 +67,8 @@ impl Engine {
             (true, false) => Load::OneWay,
         };
         // Waiting for the sender's half would keep other threads out.
-        let with_help = load == Load::OneWay && bytes >= 2 * WORTH_PULLING && !lock::is_threaded();
+        let with_help =
+            load == Load::OneWay && bytes >= 2 * WORTH_PULLING && !lock::is_threaded() && !valgrind::is_watching();
         let missing = self.state.ledger[receive].missing();
         let is_forced = settings::get().single_copy == Choice::On || self.state.pulling_calls > 0;
         (is_forced || self.wires.shm.prefers_pull(peer, missing, load)) && self.pull(receive, peer, offer, with_help)

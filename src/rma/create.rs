@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
 use crate::os::pid::Pid;
+use crate::os::valgrind;
 use crate::pml::{self, Channel, Rank};
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::wire::Wire;
@@ -36,6 +37,7 @@ wire_struct! {
         id: u64,
         size: u64,
         unit: u64,
+        /// Nobody, if others must not write through the kernel.
         pid: u64,
         /// Of the user's memory.
         address: u64,
@@ -169,7 +171,7 @@ impl Plan<'_> {
             id: next_id(),
             size: self.size as u64,
             unit: self.unit as u64,
-            pid: Pid::own().to_bits(),
+            pid: if valgrind::is_watching() { Pid::default() } else { Pid::own() }.to_bits(),
             address: self.given().expose_provenance() as u64,
             file: to_bytes(file.and_then(|file| Ticket::of(file).ok()).unwrap_or_default()),
             alignment: alignment_hint(self.info) as u64,
