@@ -190,7 +190,7 @@ def plugin(tutti: Tutti, abi: str) -> Path:
     [
         ("standard", "mpich", "libmpi.so.12", "MPI_Init(0, 0)"),
         ("mpich", "openmpi", "libmpi.so.40", "MPI_Init_thread(0, 0, MPI_THREAD_SINGLE, &level)"),
-        ("openmpi", "standard", "libmpi_abi", "MPI_Init(0, 0)"),
+        ("openmpi", "standard", "libmpi_abi", "MPI_Session_init(INFO, MPI_ERRORS_ARE_FATAL, &s)"),
     ],
 )
 def test_two_abis_are_an_error(

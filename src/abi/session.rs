@@ -36,6 +36,7 @@ pub unsafe extern "C-unwind" fn PMPI_Session_init(
     with_handler::<MPI_Session>("MPI_Session_init", errhandler, |handler| {
         // SAFETY: the caller provides a place for the result.
         let place = unsafe { out(session, "session")? };
+        super::other_abi::refuse()?;
         let session = Object::<MPI_Session>::create(Session::open(&info::hints(info)?)?)?;
         session.set_errhandler(handler);
         declare_vendor();

@@ -156,10 +156,6 @@ impl Board {
         true
     }
 
-    pub fn has_anyone_joined(&self) -> bool {
-        self.header.joined.load(Relaxed) > 0
-    }
-
     pub fn have_all_joined(&self) -> bool {
         self.header.joined.load(Acquire) as usize == self.seats.len()
     }
