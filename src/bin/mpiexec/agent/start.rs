@@ -265,6 +265,8 @@ impl Program {
         }
         let auditors = with_our_auditor(variables.get(OsStr::new("LD_AUDIT")).copied());
         variables.extend(auditors.as_deref().map(|list| (OsStr::new("LD_AUDIT"), list)));
+        let valgrind = valgrind_options(variables.get(OsStr::new("VALGRIND_OPTS")).copied());
+        variables.extend(auditors.is_some().then_some((OsStr::new("VALGRIND_OPTS"), valgrind.as_os_str())));
         if app.directory.is_some() {
             variables.insert(OsStr::new("PWD"), directory.as_os_str());
         }
@@ -326,4 +328,15 @@ fn with_our_auditor(present: Option<&OsStr>) -> Option<OsString> {
         .flat_map(std::env::split_paths)
         .filter(|other| !other.ends_with(NAME) && other.file_name().is_some());
     ours.exists().then(|| std::env::join_paths([ours].into_iter().chain(others)).ok())?
+}
+
+/// With an auditor loaded, the clean-up that Valgrind asks of glibc at exit frees memory that `malloc` never gave out.
+/// The user's options come later, and so win.
+fn valgrind_options(present: Option<&OsStr>) -> OsString {
+    const OURS: &str = "--run-libc-freeres=no";
+    match present {
+        Some(options) if options.as_bytes().starts_with(OURS.as_bytes()) => options.to_owned(),
+        Some(options) => [OsStr::new(OURS), options].join(OsStr::new(" ")),
+        None => OURS.into(),
+    }
 }
