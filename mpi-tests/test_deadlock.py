@@ -62,6 +62,14 @@ SILENT = [
     "-x SERVICE={folder}/slow slow_client",
 ]
 TIMEOUTS = {
+    "--timeout 6 -n 2 polling_in_vain": [
+        r"rank 0 is polling with MPI_Test on MPI_COMM_WORLD, called from polling_in_vain \(stalls",
+        "receiving with tag 33 on MPI_COMM_WORLD: rank 0 from rank 1",
+        "rank 0 has an unmatched message from rank 1 with tag 44",
+        "rank 1 is polling with MPI_Iprobe",
+        "receiving with tag 22 on MPI_COMM_WORLD: rank 1 from rank 0",
+        "rank 1 has an unmatched message from rank 0 with tag 44",
+    ],
     "--timeout 5 -x TUTTI_DEADLOCK=off -n 3 ring": RING,
     "--timeout 2 -n 2 -x SERVICE={folder}/lonely server": ["rank 0 .*MPI_Comm_accept.*may go on"],
 }

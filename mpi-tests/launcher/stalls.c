@@ -78,6 +78,16 @@ static void polling(void) {
     receive_from(0, 0, WORLD);
 }
 
+/* Rank 0 spins on a test and rank 1 probes now and then, each for a tag that the other did not send. */
+static void polling_in_vain(void) {
+    int word = 0, found = 0;
+    MPI_Request request;
+    MPI_Send(&word, 1, MPI_INT, 1 - rank, 44, WORLD);
+    if (rank == 0) MPI_Irecv(&word, 1, MPI_INT, 1, 33, WORLD, &request);
+    while (rank == 0 && !found) MPI_Test(&request, &found, MPI_STATUS_IGNORE);
+    for (; !found; usleep(50000)) MPI_Iprobe(0, 22, WORLD, &found, MPI_STATUS_IGNORE);
+}
+
 /* Each rank is blocked most of the time, so that the launcher holds an old report from every one. */
 static void taking_turns(void) {
     for (int turn = 0; turn < size; turn++) {
@@ -256,7 +266,7 @@ int main(int argc, char **argv) {
         SCENE(slow_client, SINGLE), SCENE(timer, SINGLE),           SCENE(watchdog, FUNNELED),
         SCENE(idle_pool, MULTIPLE), SCENE(checkpointing, SINGLE),   SCENE(locked_output, MULTIPLE),
         SCENE(alarm_handler, MULTIPLE), SCENE(timer_handler, MULTIPLE),  SCENE(child_handler, MULTIPLE),
-        SCENE(locked_loader, MULTIPLE), SCENE(outside_signal, MULTIPLE),
+        SCENE(locked_loader, MULTIPLE), SCENE(outside_signal, MULTIPLE), SCENE(polling_in_vain, SINGLE),
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(argv[1], scenes[i].name)) continue;

@@ -65,5 +65,7 @@ pub use shm::{Alarm, LONG_PIECE, Reading, Route, Writing};
 pub use task::{Signal, Task, block_on, poll_until, spawn, yield_now};
 pub use threads::{offload, start_progress_thread};
 pub use transfer::{Transfer, is_quiet};
-pub use wait::{has_own_core, linger_until, progress_once, spin_until, test, wait_for, wait_outside, wait_until};
+pub use wait::{
+    has_own_core, linger_until, progress_once, spin_until, test, test_for, wait_for, wait_outside, wait_until,
+};
 pub use watch::{Watcher, is_off as is_unwatched, watch};

@@ -37,6 +37,8 @@ struct Habits {
     outside: Cell<u32>,
     /// Counts the beginnings and ends of waits that sleep.
     long_waits: Cell<u64>,
+    /// The launcher's last question that a test has seen.
+    polled_at: Cell<u32>,
 }
 
 static HABITS: Guarded<Habits> = Guarded::new(Habits {
@@ -48,6 +50,7 @@ static HABITS: Guarded<Habits> = Guarded::new(Habits {
     staying_awake: Cell::new(false),
     outside: Cell::new(0),
     long_waits: Cell::new(0),
+    polled_at: Cell::new(0),
 });
 
 pub fn configure(job: &'static Job, sleeper: &'static Sleeper) {
@@ -155,8 +158,19 @@ fn spin(spins: u32, mut ready: impl FnMut() -> bool) -> bool {
 
 /// Looks, and if that finds nothing, looks again with all that has arrived by now.
 #[inline]
-pub fn test<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    look().or_else(|| step(Reach::Awaited).then(|| look().or_else(|| progress().then(look).flatten())).flatten())
+pub fn test<T>(look: impl FnMut() -> Option<T>) -> Option<T> {
+    test_for(None, look)
+}
+
+/// Like [`test`], and tells a report of a hang what is awaited.
+#[inline]
+pub fn test_for<T>(awaited: Option<Awaited<'_>>, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let found =
+        look().or_else(|| step(Reach::Awaited).then(|| look().or_else(|| progress().then(look).flatten())).flatten());
+    if found.is_none() && HABITS.job.get().is_some_and(|job| job.board().question() != HABITS.polled_at.get()) {
+        report_polling(awaited);
+    }
+    found
 }
 
 /// Progress for a call that does not wait.
@@ -301,5 +315,15 @@ fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
         engine.look_for_deaths();
         let stall = Stall { epoch, outside, thread_multiple: lock::is_threaded() };
         engine.job.stalled(stall, || engine.picture(call, awaited));
+    });
+}
+
+/// After a test that found nothing, once for each of the launcher's questions.
+#[cold]
+fn report_polling(awaited: Option<Awaited<'_>>) {
+    engine::with(|engine: &mut Engine| {
+        let question = engine.job.board().question();
+        HABITS.polled_at.set(question);
+        engine.job.polled(question, || engine.picture(call::current(), awaited));
     });
 }

@@ -179,6 +179,9 @@ wire_struct! {
     }
 }
 
+/// The hope of a rank that is not blocked, but has tested for something in vain.
+pub const POLLING: &str = "polling";
+
 wire_struct! {
     /// A blocked rank's answer to the launcher.
     #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@
 
 use super::Job;
 use super::launcher::Launcher;
-use super::protocol::{Caller, Picture, Request, StallReport, Traffic};
+use super::protocol::{Caller, POLLING, Picture, Request, StallReport, Traffic};
 use crate::os::process;
 use crate::os::threads::{self, Parked, ThreadId, interrupts};
 use std::collections::BTreeMap;
@@ -63,13 +63,25 @@ impl Job {
         if question == memory.answered && memory.told == Some((epoch, hope)) {
             return;
         }
+        self.report(&mut memory, question, (epoch, hope), describe());
+    }
+
+    /// A test has found nothing. The program is free to stop testing, so this never counts towards a deadlock.
+    pub fn polled(&self, question: u32, describe: impl FnOnce() -> Picture) {
+        let mut memory = self.stall.borrow_mut();
+        if question != memory.answered {
+            self.report(&mut memory, question, (0, Some(POLLING)), describe());
+        }
+    }
+
+    fn report(&self, memory: &mut Memory, question: u32, (epoch, hope): (u64, Option<&'static str>), picture: Picture) {
         if question != memory.answered {
             // The launcher may be about to end the job, and what the program printed shows how far it came.
             process::flush_c_output();
         }
         (memory.answered, memory.told) = (question, Some((epoch, hope)));
         let caller = threads::outside_caller().map(|(file, address)| Caller { file: file.into(), address });
-        let report = StallReport { question, epoch, hope: hope.map(str::to_owned), caller, picture: describe() };
+        let report = StallReport { question, epoch, hope: hope.map(str::to_owned), caller, picture };
         self.tell_mpiexec(&Request::Stalled { report });
     }
 

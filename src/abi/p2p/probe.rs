@@ -30,7 +30,9 @@ unsafe fn probe(
                 let look = || look().transpose();
                 match flag {
                     Some(_) => {
-                        let found = pml::test(|| if pml::has_overtaken(channel, from, tag) { None } else { look() });
+                        let found = pml::test_for(Some(Awaited { channel, from, tag }), || {
+                            if pml::has_overtaken(channel, from, tag) { None } else { look() }
+                        });
                         channel.barriers.show();
                         found.transpose()?
                     }

@@ -3,7 +3,7 @@
 use super::{Occasion, symbols};
 use crate::head::roster::Roster;
 use std::collections::{BTreeMap, BTreeSet};
-use tutti::runtime::protocol::{Direction, Pending, StallReport};
+use tutti::runtime::protocol::{Direction, POLLING, Pending, StallReport};
 use tutti::runtime::{Phase, ProcessId};
 
 /// How many entries of any list are shown before the rest is counted.
@@ -63,10 +63,14 @@ fn shortened(mut items: Vec<String>, prefix: &str) -> Vec<String> {
 fn describe_group(ranks: &[ProcessId], answers: &Answers, roster: &Roster) -> Vec<String> {
     let StallReport { picture, caller, hope, .. } = answers[&ranks[0]];
     let call = if picture.call.is_empty() { "MPI" } else { &picture.call };
-    let mut heading = format!("  {} blocked in {call}", subject(ranks, roster, [" is", " are"]));
+    let (state, hope) = match hope.as_deref() {
+        Some(POLLING) => ("polling with", None),
+        hope => ("blocked in", hope),
+    };
+    let mut heading = format!("  {} {state} {call}", subject(ranks, roster, [" is", " are"]));
     heading.extend((!picture.communicator.is_empty()).then(|| format!(" on {}", picture.communicator)));
     heading.extend(caller.as_ref().map(|caller| format!(", called from {}", symbols::describe(caller))));
-    heading.extend(hope.as_ref().map(|hope| format!(", and may go on because of {hope}")));
+    heading.extend(hope.map(|hope| format!(", and may go on because of {hope}")));
     let transfers = ranks.iter().flat_map(|id| answers[id].picture.pending.iter().map(move |pending| (*id, pending)));
     let transfers = transfers.filter(|(_, pending)| pending.direction != Direction::Unmatched);
     let kinds = grouped(transfers.map(|(id, pending)| ((pending.direction, envelope(pending)), (id, pending.peer))));
@@ -132,7 +136,7 @@ fn describe_the_rest(answers: &Answers, roster: &Roster) -> Vec<String> {
         roster.members.iter().filter(|(id, _)| !answers.contains_key(id) && !roster.jobs[&id.job].is_cancelled);
     let states = silent.map(|(&id, member)| {
         let state = match (member.exit, member.phase) {
-            (None, _) => ([" is", " are"], "not blocked in MPI: computing, polling or still communicating"),
+            (None, _) => ([" is", " are"], "not blocked in MPI: computing or still communicating"),
             (Some(_), Phase::Finalized) => ([" has", " have"], "called MPI_Finalize and exited"),
             (Some(_), Phase::Joined) => ([" has", " have"], "died"),
             (Some(_), Phase::Started) => ([" has", " have"], "exited without calling MPI_Init"),
