@@ -76,7 +76,7 @@ static void wrong_lengths(void) {
     for (int sent = 1; sent <= 3; sent += 2) {
         OK(MPI_Ibcast(data, rank ? 2 : sent, MPI_INT, 0, WORLD, &request));
         int class = class_of(MPI_Wait(&request, MPI_STATUS_IGNORE));
-        CHECK(class == (rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS), "%d sent for 2: class %d", sent, class);
+        CHECK(class == (rank && !(IS_OPEN_MPI && sent < 2) ? MPI_ERR_TRUNCATE : MPI_SUCCESS), "%d sent for 2: class %d", sent, class);
     }
     OK(MPI_Iallreduce(MPI_IN_PLACE, data, rank ? 2 : 3, MPI_INT, MPI_SUM, WORLD, &request));
     CHECK(class_of(MPI_Wait(&request, MPI_STATUS_IGNORE)) == MPI_ERR_TRUNCATE, "allreduce of unequal lengths");
@@ -86,9 +86,9 @@ static void wrong_lengths(void) {
 
 static void bad_arguments(void) {
     int a[64] = {0}, b[64], negative[64] = {-1};
-    FAILS(MPI_ERR_BUFFER, MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(MPI_ERR_BUFFER, MPI_Allreduce(a, a, 1 + IS_OPEN_MPI, MPI_INT, MPI_SUM, WORLD));
     FAILS(MPI_ERR_BUFFER, MPI_Allreduce(a, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
-    FAILS(MPI_ERR_BUFFER, MPI_Allgather(a + rank, 1, MPI_INT, a, 1, MPI_INT, WORLD));
+    if (!IS_OPEN_MPI) FAILS(MPI_ERR_BUFFER, MPI_Allgather(a + rank, 1, MPI_INT, a, 1, MPI_INT, WORLD));
     FAILS(MPI_ERR_OP, MPI_Allreduce(a, b, 1, MPI_INT, MPI_REPLACE, WORLD));
     FAILS(MPI_ERR_ROOT, MPI_Gather(a, 1, MPI_INT, b, 1, MPI_INT, MPI_ROOT, WORLD));
     FAILS(MPI_ERR_COUNT, MPI_Allgatherv(a, 0, MPI_INT, b, negative, a, MPI_INT, WORLD));

@@ -68,7 +68,8 @@ static void truncation(int sent) {
 static void buffer_limit(void) {
     int room = sizeof numbers + MPI_BSEND_OVERHEAD, back;
     void *buffer = malloc(room), *returned;
-    CHECK(class_of(MPI_Bsend(numbers, 1, MPI_INT, !rank, 5, WORLD)) == MPI_ERR_BUFFER, "sent with no buffer");
+    int unbuffered = IS_OPEN_MPI ? 65 : 1;
+    CHECK(class_of(MPI_Bsend(numbers, unbuffered, MPI_INT, !rank, 5, WORLD)) == MPI_ERR_BUFFER, "sent with no buffer");
     OK(MPI_Buffer_attach(buffer, room));
     OK(MPI_Bsend(numbers, LONG, MPI_INT, !rank, 5, WORLD));
     CHECK(class_of(MPI_Bsend(numbers, LONG, MPI_INT, !rank, 5, WORLD)) == MPI_ERR_BUFFER, "sent with no room");

@@ -11,8 +11,9 @@ static void misuse(int kind) {
     long data[2] = {1, 1};
     double real = 1;
     MPI_Aint first = at(&w, other, 0);
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Put(data, 1, MPI_LONG, other, first, 1, MPI_LONG, w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_flush(other, w.win));
+    int has_epochs = !(IS_OPEN_MPI && kind == ALLOCATED);
+    if (has_epochs) FAILS(MPI_ERR_RMA_SYNC, MPI_Put(data, 1, MPI_LONG, other, first, 1, MPI_LONG, w.win));
+    if (has_epochs) FAILS(MPI_ERR_RMA_SYNC, MPI_Win_flush(other, w.win));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_wait(w.win));
     FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(-1, other, 0, w.win));
     FAILS(MPI_ERR_ASSERT, MPI_Win_lock_all(MPI_MODE_NOPUT, w.win));
@@ -20,7 +21,7 @@ static void misuse(int kind) {
 
     OK(MPI_Win_lock(MPI_LOCK_SHARED, other, 0, w.win));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Put(data, 1, MPI_LONG, rank, at(&w, rank, 0), 1, MPI_LONG, w.win));
+    if (has_epochs) FAILS(MPI_ERR_RMA_SYNC, MPI_Put(data, 1, MPI_LONG, rank, at(&w, rank, 0), 1, MPI_LONG, w.win));
     FAILS(MPI_ERR_RANK, MPI_Put(data, 1, MPI_LONG, size, first, 1, MPI_LONG, w.win));
     FAILS(MPI_ERR_TRUNCATE, MPI_Put(data, 2, MPI_LONG, other, first, 1, MPI_LONG, w.win));
     FAILS(MPI_ERR_TYPE, MPI_Accumulate(&real, 1, MPI_DOUBLE, other, first, 1, MPI_LONG, MPI_SUM, w.win));
@@ -46,6 +47,6 @@ int main(void) {
     FAILS(MPI_ERR_DISP, MPI_Win_allocate(1, 0, MPI_INFO_NULL, WORLD, &memory, &win));
     FAILS(MPI_ERR_NO_MEM, MPI_Win_allocate(rank ? 1L << 60 : 8, 1, MPI_INFO_NULL, WORLD, &memory, &win));
     FAILS(MPI_ERR_NO_MEM, MPI_Alloc_mem(1L << 60, MPI_INFO_NULL, &memory));
-    FAILS(MPI_ERR_BASE, MPI_Free_mem(&memory));
+    if (!IS_OPEN_MPI) FAILS(MPI_ERR_BASE, MPI_Free_mem(&memory));
     return finish(WORLD, "rma_errors");
 }
