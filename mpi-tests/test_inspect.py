@@ -35,6 +35,15 @@ LATE_REPORTS = {
     "nonblocking": 'MPI_Ireduce, .* "solver": rank 0 passed MPI_SUM, but rank 2 passed MPI_MIN',
 }
 """The calls that do not wait, so that the program may get further."""
+BUFFER_REPORTS = {
+    "send-first": "blocked in MPI_Send .*sending with tag 3 .*do not rely on buffering",
+    "wait-first": "blocked in MPI_Wait .*sending with tag 3 .*do not rely on buffering",
+    "changed": "of MPI_Isend to rank . with tag 3 on MPI_COMM_WORLD was changed before MPI_Wait",
+    "changed-persistent": "of MPI_Send_init to rank . .* was changed before MPI_Waitall",
+    "overlap": "MPI_Irecv from rank . with tag 1 .* overlaps .* MPI_Irecv from rank . with tag 0",
+    "overlap-blocking": "MPI_Recv from rank . with tag 1 .* overlaps that of a pending MPI_Irecv",
+    "aliased": "the send and receive buffers of MPI_Sendrecv overlap",
+}
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +67,15 @@ def test_check_stops_and_names_both_sides(tutti: Tutti, mistakes: Path, mistake:
     assert outcome.status != 0
     assert re.search(f"check: .*{(REPORTS | LATE_REPORTS)[mistake]}", outcome.stderr)
     assert mistake in LATE_REPORTS or "went on" not in outcome.stdout
+
+
+@pytest.mark.parametrize("mistake", BUFFER_REPORTS)
+def test_check_finds_what_works_by_luck(tutti: Tutti, mistake: str) -> None:
+    program = tutti.compile(PROGRAMS / "buffers.c")
+    assert tutti.mpiexec("-n", 2, program, mistake).check().stderr == ""
+    outcome = tutti.mpiexec("--check", "-n", 2, program, mistake)
+    assert outcome.status == 1
+    assert re.search(BUFFER_REPORTS[mistake], outcome.stderr, re.DOTALL), outcome.stderr
 
 
 def test_check_lists_what_is_left_at_the_end(tutti: Tutti, abi: str) -> None:

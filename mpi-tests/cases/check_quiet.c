@@ -46,6 +46,39 @@ static void one_tag_for_all(int next, int previous) {
     OK(MPI_Waitall(3, requests, MPI_STATUSES_IGNORE));
 }
 
+/* Buffers interleave, touch, or are used again as soon as the program may. */
+static void buffers_close_together(int next, int previous) {
+    MPI_Datatype strided;
+    MPI_Request requests[4];
+    MPI_Type_vector(4, 1, 3, MPI_INT, &strided);
+    MPI_Type_commit(&strided);
+    OK(MPI_Sendrecv(ints, 1, strided, next, 2, ints + 1, 1, strided, previous, 2, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(ints, 4, MPI_INT, next, 2, ints + 4, 4, MPI_INT, previous, 2, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(ints, 4, MPI_INT, MPI_PROC_NULL, 2, ints, 4, MPI_INT, MPI_PROC_NULL, 2, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(ints, 0, MPI_INT, next, 2, ints, 0, MPI_INT, previous, 2, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv_replace(ints, LONG, MPI_INT, next, 2, previous, 2, WORLD, MPI_STATUS_IGNORE));
+    for (int i = 0; i < 2; i++) {
+        OK(MPI_Recv_init(ints + i, 1, strided, previous, 2, WORLD, &requests[i]));
+        OK(MPI_Send_init(ints + 2, 1, strided, next, 2, WORLD, &requests[2 + i]));
+    }
+    for (int round = 0; round < 3; round++) {
+        ints[2] = rank + round;
+        OK(MPI_Startall(4, requests));
+        OK(MPI_Waitall(4, requests, MPI_STATUSES_IGNORE));
+    }
+    for (int i = 0; i < 4; i++) OK(MPI_Request_free(&requests[i]));
+    MPI_Type_free(&strided);
+
+    OK(MPI_Irecv(ints, 1, MPI_INT, previous, 3, WORLD, &requests[0]));
+    OK(MPI_Cancel(&requests[0]));
+    OK(MPI_Request_free(&requests[0]));
+    OK(MPI_Isend(ints + 1, 1, MPI_INT, next, 4, WORLD, &requests[0]));
+    OK(MPI_Recv(ints, 1, MPI_INT, previous, 4, WORLD, MPI_STATUS_IGNORE));
+    for (int done = 0; !done;) OK(MPI_Request_get_status(requests[0], &done, MPI_STATUS_IGNORE));
+    ints[1]++;
+    OK(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
+}
+
 static void nonblocking_in_different_orders(void) {
     MPI_Comm comms[2];
     MPI_Request requests[2];
@@ -72,6 +105,7 @@ int main(void) {
     int next = (rank + 1) % size, previous = (rank + size - 1) % size;
     same_signature_in_other_words(next, previous);
     one_tag_for_all(next, previous);
+    buffers_close_together(next, previous);
     nonblocking_in_different_orders();
     if (size > 1) between_groups();
     return finish(WORLD, "check_quiet");

@@ -70,7 +70,7 @@ pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
             handle.object()?.delete_attributes()?;
         }
         super::buffered::flush_all();
-        inspect::finish(&world, super::leaks::list);
+        inspect::finish(&world, !MPI_Session::table().handles().is_empty(), super::leaks::list);
         comm::finalize()?;
         for handle in predefined {
             MPI_Comm::table().take(handle);

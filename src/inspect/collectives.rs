@@ -74,7 +74,8 @@ pub(super) fn start() {
     pml::on_message(Service::Check, receive);
 }
 
-pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool) {
+/// A blocking call runs `meanwhile` again and again as it waits for the others.
+pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool, mut meanwhile: impl FnMut()) {
     let key = (channel.context().0, COURT.borrow_mut().next_number(channel));
     // After a death or a revocation, members go different ways by right.
     let is_broken = || pml::check_members(channel).is_err();
@@ -98,7 +99,10 @@ pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool)
     };
     pml::post(judge, Service::Check, &[&Letter::Claim { key, claim }.encode()]);
     if is_blocking {
-        pml::wait_until(|| (COURT.borrow_mut().cleared.remove(&key) || is_broken()).then_some(()));
+        pml::wait_until(|| {
+            meanwhile();
+            (COURT.borrow_mut().cleared.remove(&key) || is_broken()).then_some(())
+        });
     }
 }
 

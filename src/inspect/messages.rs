@@ -24,21 +24,46 @@ pub(super) fn compare(label: &[u8], channel: &Channel, source: Rank, tag: Tag, b
     }
 }
 
-/// A line for each communicator, sender and tag.
-pub(super) fn unreceived() -> Vec<String> {
-    let mut totals = BTreeMap::<_, (usize, u64)>::new();
-    for message in pml::unmatched_messages(usize::MAX) {
-        if let (Some(sender), Some(tag)) = (message.peer, message.tag) {
-            let (count, bytes) = totals.entry((message.context, sender, tag)).or_default();
-            (*count, *bytes) = (*count + 1, *bytes + message.bytes);
+/// The count and bytes of messages that the program never received, by context, sender and tag.
+#[derive(Default)]
+pub(super) struct Unreceived(BTreeMap<(u128, ProcessId, i32), (usize, u64)>);
+
+impl Unreceived {
+    fn count(&mut self, kind: (u128, ProcessId, i32), length: u64) {
+        let (count, bytes) = self.0.entry(kind).or_default();
+        (*count, *bytes) = (*count + 1, *bytes + length);
+    }
+
+    /// Receives and discards the unmatched messages, whose senders may be waiting.
+    pub fn take_arrived(&mut self) {
+        for (kind @ (context, sender, tag), bytes) in unmatched() {
+            let claimed = pml::channel_of(Context(context)).and_then(|channel| {
+                let from = channel.peers().rank_of(pml::peer_of(sender)?)?;
+                pml::claim(&channel, Some(from), Tag::user(tag)).ok()?
+            });
+            if let Some(message) = claimed {
+                message.receive(&Buffer::empty()).detach();
+                self.count(kind, bytes);
+            }
         }
     }
-    let lines = totals.iter().take(MOST_LINES).map(|(&(context, sender, tag), &(count, bytes))| {
-        let messages = if count == 1 { "message" } else { "messages" };
-        format!("{count} unreceived {messages} {} ({bytes} bytes)", origin(Context(context), sender, tag))
-    });
-    let more = totals.len().saturating_sub(MOST_LINES);
-    lines.chain((more > 0).then(|| format!("unreceived messages of {more} more kinds"))).collect()
+
+    /// A line for each communicator, sender and tag.
+    pub fn lines(mut self) -> Vec<String> {
+        unmatched().for_each(|(kind, bytes)| self.count(kind, bytes));
+        let totals = self.0;
+        let lines = totals.iter().take(MOST_LINES).map(|(&(context, sender, tag), &(count, bytes))| {
+            let messages = if count == 1 { "message" } else { "messages" };
+            format!("{count} unreceived {messages} {} ({bytes} bytes)", origin(Context(context), sender, tag))
+        });
+        let more = totals.len().saturating_sub(MOST_LINES);
+        lines.chain((more > 0).then(|| format!("unreceived messages of {more} more kinds"))).collect()
+    }
+}
+
+fn unmatched() -> impl Iterator<Item = ((u128, ProcessId, i32), u64)> {
+    let messages = pml::unmatched_messages(usize::MAX).into_iter();
+    messages.filter_map(|message| Some(((message.context, message.peer?, message.tag?), message.bytes)))
 }
 
 fn origin(context: Context, sender: ProcessId, tag: i32) -> String {

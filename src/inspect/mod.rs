@@ -3,12 +3,14 @@
 //! The C interface calls in here, so only the program's own calls are seen. With both settings off, each hook is one
 //! branch.
 
+mod buffers;
 mod collectives;
 mod messages;
 mod outline;
 mod profile;
 mod signature;
 
+pub use buffers::Loan;
 pub use outline::{Outline, Outlined};
 
 use crate::coll::Barrier;
@@ -17,7 +19,7 @@ use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::os::call;
 use crate::os::lock::Guarded;
-use crate::pml::{self, Channel, Peer, Status, Tag};
+use crate::pml::{self, Channel, Mode, Peer, Rank, Status, Tag};
 use crate::runtime::vendor::{self, Vendor};
 use crate::runtime::{self, settings};
 use std::cell::Cell;
@@ -28,6 +30,11 @@ static IS_ON: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
 #[inline]
 pub fn is_off() -> bool {
     !IS_ON.get()
+}
+
+#[inline]
+pub fn is_checking() -> bool {
+    IS_ON.get() && settings::get().check
 }
 
 /// Switches on what the settings ask for. The engine must be running.
@@ -46,17 +53,28 @@ pub fn start() {
 }
 
 /// Reports on the run. Collective over the survivors of `world`. `leaks` lists the handles that are still live.
-pub fn finish(world: &Comm, leaks: impl FnOnce() -> Vec<String>) {
+/// `has_sessions` says that the program may yet receive messages.
+pub fn finish(world: &Comm, has_sessions: bool, leaks: impl FnOnce() -> Vec<String>) {
     if !IS_ON.get() {
         return;
     }
     let record = profile::stop();
-    collective(world.channel(), &Barrier, true);
+    let mut unreceived = messages::Unreceived::default();
+    if is_checking() {
+        // Taking a message frees its sender, but would keep it from cancelling. So that waits until all ranks are stuck.
+        let question = || runtime::joined_job().map(|job| job.board().question());
+        let before = question();
+        collectives::check(world.channel(), &Outline::default(), true, || {
+            if !has_sessions && question() != before {
+                unreceived.take_arrived();
+            }
+        });
+    }
     // The world may be revoked or have dead members, and its shrinking is also the barrier that messages arrive by.
     let Some(survivors) = pml::block_on(world.shrink()) else { return };
     if settings::get().check {
         pml::progress();
-        leaks().into_iter().chain(messages::unreceived()).for_each(|line| warn(&format!("check: {line}")));
+        leaks().into_iter().chain(unreceived.lines()).for_each(|line| warn(&format!("check: {line}")));
     }
     if let Some(Err(error)) = record.map(|record| profile::report(&record, survivors.channel())) {
         warn(&format!("profile: {error}"));
@@ -78,6 +96,42 @@ pub fn creating(parent: &Comm) -> &Comm {
     parent
 }
 
+/// How the program's standard sends go. One that relies on buffering is made to deadlock, if that will be reported.
+#[inline]
+pub fn standard_mode() -> Mode {
+    let is_strict = is_checking() && runtime::joined_job().is_some_and(runtime::Job::has_deadlocks_reported);
+    if is_strict { Mode::Synchronous } else { Mode::Standard }
+}
+
+/// For a request of the current call, under `--check`.
+#[cold]
+pub fn lend_to_send(channel: &Channel, to: Rank, tag: Tag, buffer: &Buffer) -> Rc<Loan> {
+    Loan::new(buffer, true, format!("{} to rank {to} with {tag} on {}", call::current(), name_of(channel)))
+}
+
+/// For a request of the current call, under `--check`.
+#[cold]
+pub fn lend_to_receive(channel: &Channel, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Rc<Loan> {
+    Loan::new(buffer, false, describe_receive(channel, from, tag))
+}
+
+/// The current call receives without a request, under `--check`.
+#[cold]
+pub fn check_receive(channel: &Channel, from: Option<Rank>, tag: Tag, buffer: &Buffer) {
+    buffers::require_free(buffer, &describe_receive(channel, from, tag));
+}
+
+/// The current call both sends and receives, under `--check`.
+#[cold]
+pub fn check_exchange(sent: &Buffer, received: &Buffer) {
+    buffers::require_apart(sent, received);
+}
+
+fn describe_receive(channel: &Channel, from: Option<Rank>, tag: Tag) -> String {
+    let source = from.map_or("any rank".to_owned(), |rank| format!("rank {rank}"));
+    format!("{} from {source} with {tag} on {}", call::current(), name_of(channel))
+}
+
 /// The current call reports a finished operation, which may have received a message.
 #[inline]
 pub fn concluded(status: &Status) {
@@ -96,7 +150,7 @@ pub fn moved(direction: Direction, bytes: usize) {
 
 /// The program breaks a rule of the standard in a way that its own library lets pass. `--check` does not.
 pub fn forgive(breach: impl FnOnce() -> String) -> Result<()> {
-    if IS_ON.get() && settings::get().check {
+    if is_checking() {
         stop_job(&format!("{}: {}", call::current(), breach()));
     }
     Ok(())
@@ -120,7 +174,7 @@ fn watch_collective(channel: &Rc<Channel>, call: &dyn Outlined, is_blocking: boo
     let outline = call.outline(channel);
     profile::count_collective(channel, &outline);
     if settings::get().check {
-        collectives::check(channel, &outline, is_blocking);
+        collectives::check(channel, &outline, is_blocking, || ());
     }
 }
 

@@ -46,6 +46,10 @@ struct Questions {
 }
 
 impl Job {
+    pub fn has_deadlocks_reported(&self) -> bool {
+        matches!(self.launcher, Launcher::Own(_)) && super::settings::get().deadlock
+    }
+
     /// Every wait calls this about four times a second while it gets nowhere, each time after looking for work.
     pub fn stalled(&self, stall: Stall, describe: impl FnOnce() -> Picture) {
         if !matches!(self.launcher, Launcher::Own(_)) {

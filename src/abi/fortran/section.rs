@@ -220,7 +220,7 @@ impl Substitutes {
         let before = Rc::new(self);
         let after = before.clone();
         let bracketed = plain.bracketed(Rc::new(move || before.copy_in()), Rc::new(move || after.copy_out()));
-        REQUESTS.with(request, |entry| entry.request = bracketed)
+        REQUESTS.with(request, |entry| entry.wrap(bracketed))
     }
 
     fn release_datatypes(&mut self) {

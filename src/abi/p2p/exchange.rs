@@ -7,7 +7,8 @@ use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
-use tutti::pml::{self, Mode, Outcome, Transfer};
+use tutti::inspect;
+use tutti::pml::{self, Outcome, Transfer};
 
 /// The send, then the receive.
 #[derive(Clone, Copy)]
@@ -30,6 +31,7 @@ impl Exchange {
             copy.copy_from(&send.buffer)?;
             send.buffer = copy;
         }
+        receive.inspect(comm, send.to.map(|_| &send.buffer));
         Ok((send, receive))
     }
 }
@@ -40,7 +42,7 @@ unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, statu
         let (status, (send, receive)) = unsafe { (status::wanted(status)?, exchange.check(comm)?) };
         // A short message should leave at once. A longer one may need no handshake if a receive is under way.
         let receiving = (send.buffer.bytes() > pml::EAGER_LIMIT).then(|| receive.start(comm));
-        let sending = send.start(comm, Mode::Standard);
+        let sending = send.start(comm, inspect::standard_mode());
         let received = receiving.map_or_else(|| receive.run(comm), Transfer::wait);
         let sent = sending.wait();
         status.conclude(Outcome { error: received.error.or(sent.error), ..received })
@@ -51,7 +53,7 @@ unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, re
     let start = |comm: &CommObject| {
         // SAFETY: the caller provides the buffers until the request ends.
         let (send, receive) = unsafe { exchange.check(comm)? };
-        let (receiving, sending) = (receive.start(comm), send.start(comm, Mode::Standard));
+        let (receiving, sending) = (receive.start(comm), send.start(comm, inspect::standard_mode()));
         let both = pml::spawn(async move {
             let received = receiving.await;
             sending.await.and(received)

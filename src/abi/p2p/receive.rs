@@ -5,6 +5,7 @@ use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
+use tutti::inspect::{self, Loan};
 use tutti::pml::{self, Outcome, Request, Tag, Transfer};
 
 /// A receive whose arguments have been checked.
@@ -15,6 +16,23 @@ pub struct Incoming {
 }
 
 impl Incoming {
+    #[inline(always)]
+    fn loan(&self, comm: &CommObject) -> Option<Rc<Loan>> {
+        let Source::Peers(from) = self.from else { return None };
+        inspect::is_checking().then(|| inspect::lend_to_receive(comm.channel(), from, self.tag, &self.buffer))
+    }
+
+    /// For a receive that has no request of its own. `sent` is what the same call sends.
+    #[inline(always)]
+    pub fn inspect(&self, comm: &CommObject, sent: Option<&Buffer>) {
+        if inspect::is_checking()
+            && let Source::Peers(from) = self.from
+        {
+            inspect::check_receive(comm.channel(), from, self.tag, &self.buffer);
+            sent.inspect(|sent| inspect::check_exchange(sent, &self.buffer));
+        }
+    }
+
     #[inline(always)]
     pub fn start(&self, comm: &CommObject) -> Transfer {
         match self.from {
@@ -34,15 +52,22 @@ impl Incoming {
 
 #[inline(never)]
 unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
-    // SAFETY: the caller provides the status and the buffer.
-    on(name, comm, |comm| unsafe { status::wanted(status)?.conclude(receive.incoming(comm)?.run(comm)) })
+    on(name, comm, |comm| {
+        // SAFETY: the caller provides the status and the buffer.
+        let (status, receive) = unsafe { (status::wanted(status)?, receive.incoming(comm)?) };
+        receive.inspect(comm, None);
+        status.conclude(receive.run(comm))
+    })
 }
 
 #[inline(always)]
 unsafe fn nonblocking(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
-        answer_on(name, comm, request, |comm| request::create(receive.incoming(comm)?.start(comm).into(), comm.clone()))
+        answer_on(name, comm, request, |comm| {
+            let receive = receive.incoming(comm)?;
+            request::create_lending(receive.start(comm).into(), comm.clone(), receive.loan(comm))
+        })
     }
 }
 
@@ -50,7 +75,8 @@ unsafe fn persistent(name: &'static str, receive: Half, comm: MPI_Comm, request:
     let create = |comm: &CommObject| {
         // SAFETY: the caller provides the buffer whenever the request is active.
         let (receive, kept) = (unsafe { receive.incoming(comm)? }, comm.clone());
-        request::create(Request::persistent(move || Ok(receive.start(&kept).into())), comm.clone())
+        let loan = receive.loan(comm);
+        request::create_lending(Request::persistent(move || Ok(receive.start(&kept).into())), comm.clone(), loan)
     };
     // SAFETY: the caller provides a place for the handle.
     unsafe { answer_on(name, comm, request, create) }

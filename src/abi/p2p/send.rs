@@ -5,6 +5,7 @@ use crate::abi::communicator::CommObject;
 use crate::abi::prelude::*;
 use crate::abi::{buffered, request};
 use tutti::datatype::Buffer;
+use tutti::inspect::{self, Loan};
 use tutti::pml::{self, Mode, Rank, Request, Status, Tag, Transfer};
 
 #[derive(Clone, Copy)]
@@ -32,13 +33,19 @@ impl Outgoing {
     }
 
     #[inline(always)]
+    fn loan(&self, comm: &CommObject) -> Option<Rc<Loan>> {
+        let to = self.to.filter(|_| inspect::is_checking())?;
+        Some(inspect::lend_to_send(comm.channel(), to, self.tag, &self.buffer))
+    }
+
+    #[inline(always)]
     fn start_as(&self, comm: &CommObject, how: How) -> Result<Request> {
         match (how, self.to) {
             (How::Buffered, Some(to)) => {
                 buffered::send(comm, to, self.tag, &self.buffer).map(|()| Request::done(Ok(Status::EMPTY)))
             }
             (How::Synchronous, _) => Ok(self.start(comm, Mode::Synchronous).into()),
-            _ => Ok(self.start(comm, Mode::Standard).into()),
+            _ => Ok(self.start(comm, inspect::standard_mode()).into()),
         }
     }
 }
@@ -51,7 +58,7 @@ unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> 
             return comm.channel().require_unrevoked();
         };
         match how {
-            How::Standard => pml::send(comm.channel(), to, tag, &buffer, Mode::Standard),
+            How::Standard => pml::send(comm.channel(), to, tag, &buffer, inspect::standard_mode()),
             How::Synchronous => pml::send(comm.channel(), to, tag, &buffer, Mode::Synchronous),
             How::Buffered => buffered::send(comm, to, tag, &buffer),
         }
@@ -62,7 +69,10 @@ unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> 
 unsafe fn nonblocking(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
-        answer_on(name, comm, request, |comm| request::create(send.outgoing(comm)?.start_as(comm, how)?, comm.clone()))
+        answer_on(name, comm, request, |comm| {
+            let send = send.outgoing(comm)?;
+            request::create_lending(send.start_as(comm, how)?, comm.clone(), send.loan(comm))
+        })
     }
 }
 
@@ -70,7 +80,8 @@ unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, r
     let create = |comm: &CommObject| {
         // SAFETY: the caller provides the buffer whenever the request is active.
         let (send, kept) = (unsafe { send.outgoing(comm)? }, comm.clone());
-        request::create(Request::persistent(move || send.start_as(&kept, how)), comm.clone())
+        let loan = send.loan(comm);
+        request::create_lending(Request::persistent(move || send.start_as(&kept, how)), comm.clone(), loan)
     };
     // SAFETY: the caller provides a place for the handle.
     unsafe { answer_on(name, comm, request, create) }

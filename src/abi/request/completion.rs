@@ -67,8 +67,10 @@ impl Manner {
             return Ok(());
         }
         let (result, is_spent, generalized) = REQUESTS.with(*handle, |entry| {
-            if let Some(Special::Generalized(generalized)) = &entry.special {
-                return (Ok(()), true, Some(generalized.clone()));
+            match &entry.special {
+                Some(Special::Generalized(generalized)) => return (Ok(()), true, Some(generalized.clone())),
+                Some(Special::Checked(loan)) if entry.request.outcome().is_some() => loan.end(),
+                _ => {}
             }
             let (result, is_spent) = self.report_ordinary(&mut entry.request, status);
             (result.inspect_err(|_| blamed.clone_from(&entry.owner)), is_spent, None)

@@ -8,6 +8,7 @@ use super::errhandler::Raise;
 use super::prelude::*;
 use generalized::Generalized;
 use std::cell::Cell;
+use tutti::inspect::Loan;
 use tutti::os::lock::Guarded;
 use tutti::pml::{PartitionedReceive, PartitionedSend, Request, Status};
 
@@ -34,6 +35,12 @@ impl Entry {
         Entry { request, owner: Some(owner), special: None, started: next_start() }
     }
 
+    /// Puts `request` in the place of one that works on a temporary copy, which `--check` must not outlive.
+    pub fn wrap(&mut self, request: Request) {
+        self.special.take_if(|special| matches!(special, Special::Checked(_)));
+        self.request = request;
+    }
+
     /// For an operation that cannot fail any more.
     #[inline(always)]
     pub fn done(status: Status) -> Entry {
@@ -47,6 +54,8 @@ pub enum Special {
     Generalized(Rc<Generalized>),
     PartitionedSend(Rc<PartitionedSend>),
     PartitionedReceive(Rc<PartitionedReceive>),
+    /// A send or receive whose buffer `--check` watches.
+    Checked(Rc<Loan>),
 }
 
 /// Gives `request` a handle. `owner` is the communicator, window or file that it works on.
@@ -58,6 +67,15 @@ pub fn create(request: Request, owner: Rc<dyn Raise>) -> Result<MPI_Request> {
 #[inline(always)]
 pub fn create_special(request: Request, owner: Blamed, special: Option<Special>) -> Result<MPI_Request> {
     REQUESTS.insert(Entry { request, owner, special, started: next_start() })
+}
+
+/// Like [`create`], for a send or receive whose buffer `--check` may watch.
+#[inline(always)]
+pub fn create_lending(request: Request, owner: Rc<dyn Raise>, loan: Option<Rc<Loan>>) -> Result<MPI_Request> {
+    if let Some(loan) = loan.as_ref().filter(|_| request.is_active()) {
+        loan.begin();
+    }
+    create_special(request, Some(owner), loan.map(Special::Checked))
 }
 
 /// Also blames the request's owner for what follows.
@@ -75,6 +93,9 @@ fn start(handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
     let started = request.start();
     REQUESTS.with(handle, |entry| {
         (entry.request, entry.started) = (request, next_start());
+        if let (Some(Special::Checked(loan)), Ok(())) = (&entry.special, &started) {
+            loan.begin();
+        }
         started.inspect_err(|_| blamed.clone_from(&entry.owner))
     })?
 }
@@ -101,7 +122,12 @@ pub unsafe extern "C-unwind" fn PMPI_Cancel(request: *mut MPI_Request) -> c_int 
         let handle = unsafe { out(request, "request")? }.get();
         match special(handle, blamed)? {
             Some(Special::Generalized(generalized)) => generalized.cancel(),
-            _ => REQUESTS.with(handle, |entry| entry.request.cancel()),
+            special => {
+                if let Some(Special::Checked(loan)) = special {
+                    loan.release();
+                }
+                REQUESTS.with(handle, |entry| entry.request.cancel())
+            }
         }
     })
 }

@@ -30,6 +30,10 @@ pub fn write(occasion: Occasion, answers: &Answers, roster: &Roster) -> String {
         (groups.len() > SHOWN_GROUPS).then(|| format!("  and {} more groups of ranks", groups.len() - SHOWN_GROUPS)),
     );
     lines.extend(describe_the_rest(answers, roster));
+    let is_send = |pending: &Pending| pending.direction == Direction::Send && !pending.internal;
+    if occasion == Occasion::Deadlock && answers.values().flat_map(|report| &report.picture.pending).any(is_send) {
+        lines.push("  a send may wait for its receive, and under --check it does: do not rely on buffering".to_owned());
+    }
     lines.join("\n")
 }
 

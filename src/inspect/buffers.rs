@@ -1,0 +1,110 @@
+//! Checks that a buffer is left alone while a send or receive uses it.
+
+use super::stop_job;
+use crate::datatype::Buffer;
+use crate::os::call;
+use crate::os::lock::Guarded;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Each run's end and owner, by its start.
+type Owners = BTreeMap<usize, (usize, Rc<str>)>;
+
+/// The memory of pending receives.
+static RECEIVING: Guarded<RefCell<Owners>> = Guarded::new(RefCell::new(BTreeMap::new()));
+
+/// A request's hold on the program's buffer.
+pub struct Loan {
+    buffer: Buffer,
+    is_send: bool,
+    /// Such as `MPI_Isend to rank 1 with tag 5 on MPI_COMM_WORLD`.
+    owner: Rc<str>,
+    state: Cell<State>,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Idle,
+    Sending { digest: u64 },
+    Receiving,
+}
+
+impl Loan {
+    pub(super) fn new(buffer: &Buffer, is_send: bool, owner: String) -> Rc<Self> {
+        Rc::new(Self { buffer: buffer.clone(), is_send, owner: owner.into(), state: Cell::new(State::Idle) })
+    }
+
+    /// The operation starts.
+    #[cold]
+    pub fn begin(&self) {
+        if self.is_send {
+            return self.state.set(State::Sending { digest: digest(&self.buffer) });
+        }
+        require_free(&self.buffer, &self.owner);
+        RECEIVING.borrow_mut().extend(runs(&self.buffer).map(|run| (run.start, (run.end, self.owner.clone()))));
+        self.state.set(State::Receiving);
+    }
+
+    /// The program learns that the operation is complete.
+    #[cold]
+    pub fn end(&self) {
+        if matches!(self.state.get(), State::Sending { digest: before } if before != digest(&self.buffer)) {
+            stop_job(&format!("the buffer of {} was changed before {} completed it", self.owner, call::current()));
+        }
+        self.release();
+    }
+
+    /// Stops watching, with no look at memory that may be gone.
+    pub fn release(&self) {
+        if let State::Receiving = self.state.replace(State::Idle) {
+            let mut receiving = RECEIVING.borrow_mut();
+            runs(&self.buffer).for_each(|run| _ = receiving.remove(&run.start));
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// `receive` is about to fill `buffer`.
+pub(super) fn require_free(buffer: &Buffer, receive: &str) {
+    let receiving = RECEIVING.borrow();
+    let holder = |run: Range<usize>| receiving.range(..run.end).next_back().filter(|(_, (end, _))| *end > run.start);
+    if let Some((_, (_, owner))) = runs(buffer).find_map(holder) {
+        stop_job(&format!("the buffer of {receive} overlaps that of a pending {owner}"));
+    }
+}
+
+pub(super) fn require_apart(sent: &Buffer, received: &Buffer) {
+    let written: BTreeMap<_, _> = runs(received).map(|run| (run.start, run.end)).collect();
+    if runs(sent).any(|run| written.range(..run.end).next_back().is_some_and(|(_, &end)| end > run.start)) {
+        let name = call::current().trim_end_matches("_c");
+        stop_job(&format!("the send and receive buffers of {name} overlap: {name}_replace takes one buffer for both"));
+    }
+}
+
+/// The addresses that hold data, so that interleaved buffers do not overlap.
+fn runs(buffer: &Buffer) -> impl Iterator<Item = Range<usize>> {
+    let base = buffer.base().addr();
+    buffer.layout().runs(0..buffer.bytes()).map(move |run| {
+        let start = base.wrapping_add_signed(run.displacement);
+        start..start.saturating_add(run.length)
+    })
+}
+
+fn digest(buffer: &Buffer) -> u64 {
+    const PIECE: usize = 4096;
+    let (mut hasher, mut piece) = (DefaultHasher::new(), [0; PIECE]);
+    for offset in (0..buffer.bytes()).step_by(PIECE) {
+        let piece = &mut piece[..PIECE.min(buffer.bytes() - offset)];
+        buffer.pack(offset, piece);
+        hasher.write(piece);
+    }
+    hasher.finish()
+}
