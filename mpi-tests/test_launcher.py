@@ -146,7 +146,7 @@ def test_signals_are_forwarded(tutti: Tutti, name: str) -> None:
     [
         ("abort 7", 7, "MPI_Abort"),
         ("abort 256", 1, "MPI_Abort"),
-        ("signal 11", 139, "was killed by signal 11, SIGSEGV"),
+        ("signal 11", 139, r"was killed by signal 11, SIGSEGV.*\n.* rank 1 crashed(\n  .*)+"),
         ("exit 0", 1, "exited with status 0 without calling MPI_Finalize"),
         ("exit 3", 3, "exited with status 3 without calling MPI_Finalize"),
         ("early 4", 4, "exited with status 4 without calling MPI_Init"),

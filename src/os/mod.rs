@@ -6,6 +6,7 @@ pub mod caller;
 pub mod clock;
 pub mod copy;
 pub mod cpu;
+pub mod crash;
 pub mod descriptors;
 pub mod disk;
 pub mod doorbell;

@@ -1,4 +1,4 @@
-//! Signals for `mpiexec`, which reads them from a descriptor. The library itself never touches them.
+//! Signals for `mpiexec`, which reads them from a descriptor.
 
 use super::process::checked;
 use std::fs::File;

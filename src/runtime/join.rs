@@ -57,6 +57,7 @@ fn join_own(invitation: &Invitation, socket: UnixStream) -> Result<Job> {
     };
     let manifest = read_manifest(&inherit(invitation.manifest)?).map_err(cannot_join)?;
     let client = pmi::Client::new(socket, invitation.rank);
+    super::crash::report_to(client.socket());
     process::allow_reads_by(invitation.agent_pid);
     let (segment, appnum) = (inherit(invitation.segment)?, Some(invitation.appnum));
     let job = Job::new(Launcher::Own(client), manifest, invitation.rank, appnum, segment)?;

@@ -1,6 +1,7 @@
 //! The job around a process: settings, launchers and news of failures.
 
 mod board;
+pub mod crash;
 mod deaths;
 mod dynamic;
 mod job;

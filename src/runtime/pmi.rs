@@ -9,6 +9,7 @@ use crate::{bail, ensure, error};
 use std::cell::{OnceCell, RefCell};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 /// Room for a spawn request with the longest arguments and environment that Linux takes, in hexadecimal.
 pub const LONGEST_LINE: usize = 16 << 20;
@@ -48,7 +49,7 @@ struct Store {
 }
 
 pub struct Client {
-    socket: UnixStream,
+    socket: Arc<UnixStream>,
     reader: RefCell<Option<BufReader<UnixStream>>>,
     rank: u32,
     /// Empty until something needs the opening exchange.
@@ -57,11 +58,15 @@ pub struct Client {
 
 impl Client {
     pub fn new(socket: UnixStream, rank: u32) -> Self {
-        Self { socket, reader: RefCell::new(None), rank, store: OnceCell::new() }
+        Self { socket: Arc::new(socket), reader: RefCell::new(None), rank, store: OnceCell::new() }
+    }
+
+    pub(super) fn socket(&self) -> Arc<UnixStream> {
+        self.socket.clone()
     }
 
     fn send(&self, line: &str) -> Result<()> {
-        (&self.socket).write_all(format!("{line}\n").as_bytes()).map_err(lost)
+        (&*self.socket).write_all(format!("{line}\n").as_bytes()).map_err(lost)
     }
 
     fn receive(&self) -> Result<Line> {

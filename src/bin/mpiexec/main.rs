@@ -18,6 +18,7 @@ mod options;
 mod pins;
 mod ranges;
 mod remote;
+mod symbols;
 
 use options::Command;
 use std::ffi::OsString;

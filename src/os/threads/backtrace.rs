@@ -1,4 +1,4 @@
-//! Finds the call that led into this library.
+//! Finds the call that led into this library, and the calls that led to a crash.
 //!
 //! `backtrace` and `dladdr` would wait for a thread that is in `dlopen`, whose constructors may be waiting for us.
 
@@ -8,11 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, slice};
 
+const PROGRAM: &CStr = c"/proc/self/exe";
 const MOST_FRAMES: usize = 128;
+const MOST_FRAMES_OF_CRASH: usize = 32;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int, argument: *mut c_void) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
+    fn _Unwind_GetIPInfo(context: *mut c_void, is_interrupted: *mut c_int) -> usize;
 }
 
 /// The program, or a library.
@@ -47,17 +50,8 @@ fn return_addresses() -> Vec<usize> {
 
 fn loaded_files() -> Vec<Loaded> {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, files: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a whole record, whose name is empty for the program, and the vector from below.
-        let (load_bias, name, headers, files) = unsafe {
-            let info = &*info;
-            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            (info.dlpi_addr as usize, CStr::from_ptr(info.dlpi_name), headers, &mut *files.cast::<Vec<Loaded>>())
-        };
-        let segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
-            let start = load_bias + header.p_vaddr as usize;
-            start..start + header.p_memsz as usize
-        });
-        let name = if name.is_empty() { c"/proc/self/exe" } else { name };
+        // SAFETY: the loader passes a whole record, and the vector from below.
+        let ((load_bias, name, segments), files) = unsafe { (read(&*info), &mut *files.cast::<Vec<Loaded>>()) };
         files.push(Loaded { path: OsStr::from_bytes(name.to_bytes()).into(), load_bias, segments: segments.collect() });
         0
     }
@@ -65,4 +59,62 @@ fn loaded_files() -> Vec<Loaded> {
     // SAFETY: the argument is what `visit` takes it for.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut files).cast()) };
     files
+}
+
+/// From within a signal's handler, shows the file and address of each frame of the code that the signal interrupted.
+/// Allocates nothing.
+pub fn interrupted_frames(show: &dyn Fn(&[u8], u64)) {
+    type Walk<'a> = (&'a dyn Fn(&[u8], u64), usize);
+    extern "C" fn visit(context: *mut c_void, walk: *mut c_void) -> c_int {
+        let mut is_interrupted = 0;
+        // SAFETY: the unwinder passes a frame's context, and the pair from below.
+        let (address, (show, shown)) =
+            unsafe { (_Unwind_GetIPInfo(context, &mut is_interrupted), &mut *walk.cast::<Walk>()) };
+        if is_interrupted != 0 || *shown > 0 {
+            // A return address lies after its call.
+            locate(address.wrapping_sub(usize::from(is_interrupted == 0)), *show);
+            *shown += 1;
+        }
+        c_int::from(*shown == MOST_FRAMES_OF_CRASH)
+    }
+    let mut walk: Walk = (show, 0);
+    // SAFETY: the argument is what `visit` takes it for.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
+}
+
+/// Shows the file that holds `address`, if any does, and the address in the terms of its symbols.
+fn locate(address: usize, show: &dyn Fn(&[u8], u64)) {
+    type Search<'a> = (usize, &'a dyn Fn(&[u8], u64));
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a whole record, and the pair from below.
+        let ((load_bias, name, mut segments), (address, show)) = unsafe { (read(&*info), *search.cast::<Search>()) };
+        if !segments.any(|segment| segment.contains(&address)) {
+            return 0;
+        }
+        let mut target = [0; libc::PATH_MAX as usize];
+        // SAFETY: the name is a C string, and the buffer has this length.
+        let length = unsafe { libc::readlink(name.as_ptr(), target.as_mut_ptr().cast(), target.len()) };
+        let is_program = name == PROGRAM && length > 0;
+        show(if is_program { &target[..length as usize] } else { name.to_bytes() }, (address - load_bias) as u64);
+        1
+    }
+    let mut search: Search = (address, show);
+    // SAFETY: the argument is what `visit` takes it for.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+}
+
+/// A loaded file's bias, path and segments.
+///
+/// # Safety
+/// The record is the loader's.
+unsafe fn read(info: &libc::dl_phdr_info) -> (usize, &CStr, impl Iterator<Item = Range<usize>>) {
+    // SAFETY: the loader's records are whole. The name is empty for the program.
+    let (name, headers) =
+        unsafe { (CStr::from_ptr(info.dlpi_name), slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into())) };
+    let load_bias = info.dlpi_addr as usize;
+    let segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(move |header| {
+        let start = load_bias + header.p_vaddr as usize;
+        start..start + header.p_memsz as usize
+    });
+    (load_bias, if name.is_empty() { PROGRAM } else { name }, segments)
 }

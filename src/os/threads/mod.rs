@@ -3,7 +3,7 @@
 mod backtrace;
 pub mod interrupts;
 
-pub use backtrace::outside_caller;
+pub use backtrace::{interrupted_frames, outside_caller};
 
 use std::fs;
 

@@ -5,7 +5,6 @@
 //! nothing from such a look, and the counts of packets show that the network holds nothing either.
 
 mod report;
-mod symbols;
 
 use crate::head::roster::Roster;
 use std::collections::BTreeMap;

@@ -1,7 +1,8 @@
 //! Words the picture of who waits for whom. Ranks are given by their numbers in `MPI_COMM_WORLD`.
 
-use super::{Occasion, symbols};
+use super::Occasion;
 use crate::head::roster::Roster;
+use crate::symbols;
 use std::collections::{BTreeMap, BTreeSet};
 use tutti::runtime::protocol::{Direction, POLLING, Pending, StallReport};
 use tutti::runtime::{Phase, ProcessId};

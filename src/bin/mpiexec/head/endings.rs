@@ -5,7 +5,7 @@ use super::fleet::HostId;
 use super::roster::Origin;
 use crate::messages::{Exit, Order};
 use crate::options::OnDeath;
-use crate::{Failure, status};
+use crate::{Failure, status, symbols};
 use std::time::{Duration, Instant};
 use tutti::os::signals;
 use tutti::runtime::{Phase, ProcessId, exit_status_of_abort};
@@ -141,6 +141,7 @@ impl Head {
     pub(super) fn ended(&mut self, id: ProcessId, exit: Exit, phase: Phase) {
         let Some((member, job)) = self.roster.live(id) else { return };
         (member.exit, member.phase) = (Some(exit), member.phase.max(phase));
+        let stack = std::mem::take(&mut member.stack);
         job.running -= 1;
         job.in_barrier.remove(&id);
         let (phase, origin, was_cancelled) = (member.phase, job.origin, job.is_cancelled);
@@ -153,6 +154,7 @@ impl Head {
             self.cancel(id.job, self.obituary(id));
         }
         let is_death = self.options.on_death != OnDeath::EndJob && phase != Phase::Finalized;
+        let is_told = self.verdict.is_open() && self.options.on_death != OnDeath::KeepQuiet;
         match self.verdict.state {
             State::Open if is_awaited && is_death => self.survive(id, exit, phase),
             State::Open if (is_awaited || was_cancelled) && is_known => self.announce(id),
@@ -170,6 +172,10 @@ impl Head {
                 );
             }
             State::Failed { .. } => {}
+        }
+        if is_told && !stack.is_empty() {
+            let places = symbols::describe_all(&stack).join("\n  from ");
+            self.console.say(&format!("mpiexec: {} crashed\n  in {places}", self.roster.name(id)));
         }
         self.release_barrier(id.job);
     }

@@ -5,13 +5,16 @@ use super::store::Outcome;
 use crate::messages::Order;
 use tutti::runtime::pmi::Line;
 use tutti::runtime::protocol::{Reply, Request};
-use tutti::runtime::{Phase, ProcessId};
+use tutti::runtime::{Phase, ProcessId, crash};
 
 impl Head {
     pub(super) fn serve(&mut self, from: ProcessId, line: Line) {
         let Some((member, job)) = self.roster.live(from) else { return };
         if let Some(request) = line.carried() {
             return self.grant(from, request);
+        }
+        if let Some(frame) = crash::frame_in(&line) {
+            return member.stack.push(frame);
         }
         match job.store.serve(&line, member.appnum) {
             Outcome::Answer(answer) => self.answer(from, answer),

@@ -4,6 +4,7 @@ use super::fleet::HostId;
 use super::store::Store;
 use crate::messages::Exit;
 use std::collections::{BTreeMap, BTreeSet};
+use tutti::runtime::protocol::Caller;
 use tutti::runtime::{Phase, ProcessId};
 
 pub struct Member {
@@ -12,6 +13,8 @@ pub struct Member {
     /// Known for certain only once it has ended.
     pub phase: Phase,
     pub exit: Option<Exit>,
+    /// Where it has crashed, innermost first.
+    pub stack: Vec<Caller>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +76,7 @@ pub struct Roster {
 
 impl Roster {
     pub fn enrol(&mut self, id: ProcessId, host: HostId, appnum: usize) {
-        self.members.insert(id, Member { host, appnum, phase: Phase::Started, exit: None });
+        self.members.insert(id, Member { host, appnum, phase: Phase::Started, exit: None, stack: Vec::new() });
         self.jobs.entry(id.job).and_modify(|job| (job.size, job.running) = (job.size + 1, job.running + 1));
     }
 
