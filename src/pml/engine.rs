@@ -25,8 +25,8 @@ static ME: Guarded<Cell<Peer>> = Guarded::new(Cell::new(Peer(0)));
 
 /// One call in 16 that need not wait reads the clock.
 const CALLS_STEP: u8 = 16;
-/// Some tens of microseconds.
-const OVERDUE_TICKS: u64 = 1 << 17;
+/// Some tenths of a millisecond. Progress in mid-stream takes messages off the express path, so it must be rare.
+const OVERDUE_TICKS: u64 = 1 << 20;
 
 pub struct Engine {
     pub job: &'static Job,
