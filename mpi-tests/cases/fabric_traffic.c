@@ -1,9 +1,19 @@
 // ranks: 3
 // launch: -genv TUTTI_TRANSPORT fabric | -genv TUTTI_TRANSPORT fabric -genv TUTTI_FABRIC_REGISTER on
 // abis: mpich
-// Over the fabric: no signal handler changes, a rank connects only to those it sends to, messages on both sides of
+// Over the fabric: no provider takes a signal, a rank connects only to those it sends to, messages on both sides of
 // each size limit arrive whole and in order, and memory is registered exactly when the setting asks for it.
 #include "check.h"
+#include <dlfcn.h>
+
+/* Tutti's own handler, which prints the stack of a crash, goes only where the program has none. */
+static int is_for_crashes(const struct sigaction *before, const struct sigaction *after) {
+    Dl_info handler, tutti;
+    return before->sa_handler == SIG_DFL && dladdr((void *)after->sa_handler, &handler) &&
+           dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &tutti) && handler.dli_fbase == tutti.dli_fbase;
+}
+
+static void own_handler(int signal) { _exit(signal); }
 
 static unsigned long long counter(MPI_T_pvar_session session, MPI_T_pvar_handle handle) {
     unsigned long long value;
@@ -49,6 +59,7 @@ int main(void) {
     struct sigaction before[SIGSYS], after;
     int provided;
     MPI_T_pvar_session session;
+    signal(SIGBUS, own_handler);
     for (int signal = 1; signal < SIGSYS; signal++) sigaction(signal, NULL, &before[signal]);
     start();
     OK(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided));
@@ -67,7 +78,8 @@ int main(void) {
     CHECK(counter(session, connections) == (rank < 2), "%llu connections", counter(session, connections));
     for (int signal = 1; signal < SIGSYS; signal++) {
         sigaction(signal, NULL, &after);
-        CHECK(after.sa_handler == before[signal].sa_handler, "the handler of signal %d has changed", signal);
+        CHECK(after.sa_handler == before[signal].sa_handler || is_for_crashes(&before[signal], &after),
+              "the handler of signal %d has changed", signal);
     }
     return finish(WORLD, "fabric_traffic");
 }

@@ -7,12 +7,10 @@
 #define PATH "io_breaches.dat"
 #define BEFORE "0123456789:;<=>?"
 #define IGNORE MPI_STATUS_IGNORE
-#ifdef OPEN_MPI
-enum { IS_OPEN_MPI = 1, IS_MPICH = 0 };
-#elif defined MPICH
-enum { IS_OPEN_MPI = 0, IS_MPICH = 1 };
+#ifdef MPICH
+enum { IS_MPICH = 1 };
 #else
-enum { IS_OPEN_MPI = 0, IS_MPICH = 0 };
+enum { IS_MPICH = 0 };
 #endif
 
 static MPI_File f;

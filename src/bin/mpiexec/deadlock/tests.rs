@@ -70,6 +70,6 @@ mpiexec: the job is still running
   ranks 0-2 are blocked in MPI_Recv
     receiving with tag 5 on ring: rank 0 from rank 1, rank 1 from rank 2, rank 2 from rank 0
     rank 1 has an unmatched message from rank 2 with tag 6 on ring (8 bytes): only the tag differs
-  rank 3 is not blocked in MPI: computing, polling or still communicating";
+  rank 3 is not blocked in MPI: computing or still communicating";
     assert_eq!(text, expected);
 }
