@@ -42,8 +42,11 @@ test-cases: all
 	$(RUN) install libfabric1
 	$(RUN) cases $(JOBS)
 
+# Many of these tests wait, so three files run at a time. What several of them need is installed first.
 test-end-to-end: all $(TOOLS)/requirements.txt
-	$(TOOLS)/bin/pytest -q mpi-tests
+	$(RUN) install g++ gfortran iproute2 nftables strace pkg-config libfabric1 libpmix2 \
+	    mpich libmpich-dev openmpi-bin libopenmpi-dev mpich5 ompi5
+	$(TOOLS)/bin/pytest -q -n 3 --dist loadfile mpi-tests
 
 test-apps: all
 	$(RUN) apps

@@ -37,10 +37,10 @@ def need_debian(packages: Iterable[str]) -> None:
 
 def unpack_debian(packages: Iterable[str], folder: Path) -> None:
     """Puts the files of `packages` under `folder`, and installs nothing."""
-    if os.geteuid() == 0:
-        with exclusive(CACHE / "apt"):
+    with exclusive(CACHE / "apt"):
+        if os.geteuid() == 0:
             run([*APT, "update"], timeout=600)
-    prepare([*APT, "download", *packages], cwd=folder)
+        prepare([*APT, "download", *packages], cwd=folder)
     for package in sorted(folder.glob("*.deb")):
         prepare(["dpkg", "-x", package, folder])
         package.unlink()
