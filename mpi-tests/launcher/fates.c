@@ -6,15 +6,18 @@ int main(int argc, char **argv) {
     int code = arg(argc, argv, 2, 0);
     if (!strcmp(fate, "early") && atoi(getenv("PMI_RANK")) == 1) return code;
     start();
+    // A test acts on a lingering job as soon as it has the pids, and must not find a rank in the barrier.
+    int lingers = !strcmp(fate, "linger");
+    if (lingers) MPI_Barrier(WORLD);
     printf("pid %d %d\n", rank, getpid());
     fflush(stdout);
-    MPI_Barrier(WORLD);
+    if (!lingers) MPI_Barrier(WORLD);
     if (rank == 1) {
         if (!strcmp(fate, "abort")) MPI_Abort(WORLD, code);
         if (!strcmp(fate, "signal")) raise(code);
         if (!strcmp(fate, "exit")) return code;
         if (!strcmp(fate, "child")) CHECK(system(argv[2]) == 0, "%s failed", argv[2]);
-        while (!strcmp(fate, "linger")) pause();
+        while (lingers) pause();
         for (int other = 0; other < size; other++)
             if (other != 1) MPI_Send(NULL, 0, MPI_INT, other, 0, WORLD);
     } else if (MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS) {
