@@ -52,7 +52,7 @@ unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
             |team| express::scatter(team, send, recv, root),
             |comm| {
                 let ((root, role), even) = (arguments::root(root, comm)?, send.is_even());
-                let at_root = |own, all| Ok((habits::own_target(own, &all, comm)?, all));
+                let at_root = |own, all| Ok((habits::own_buffer(own, &all, comm)?, all));
                 sides(recv, send, role, comm, at_root).map(|(recv, send)| Scatter { send, recv, root, even })
             },
         )

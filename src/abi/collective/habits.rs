@@ -7,44 +7,37 @@ use tutti::datatype::{Buffer, Datatype, Recipe};
 use tutti::inspect::forgive_under;
 use tutti::runtime::vendor::{self, Vendor};
 
-/// Whether a send buffer is the receive buffer, which stands for `MPI_IN_PLACE` where it is forgiven.
+/// Whether a send buffer is the receive buffer. Open MPI forgives that, and so do we if the call in place `is_same`.
+/// A copy would not do, as a persistent call reads its buffer anew at every start.
 #[inline(always)]
-pub fn is_in_place(send: &Buffer, recv: &Buffer) -> Result<bool> {
-    is_in_place_under(&[Vendor::OpenMpi], send, recv)
-}
-
-#[inline(always)]
-pub fn is_in_place_under(vendors: &[Vendor], send: &Buffer, recv: &Buffer) -> Result<bool> {
-    if send.base() == recv.base() { forgive_aliasing(vendors, send, recv) } else { Ok(false) }
+pub fn is_in_place(send: &Buffer, recv: &Buffer, is_same: impl FnOnce() -> bool) -> Result<bool> {
+    if send.base() == recv.base() { forgive_aliasing(send, recv, is_same()) } else { Ok(false) }
 }
 
 /// With `MPI_BOTTOM`, the types may still keep the buffers apart.
 #[cold]
-fn forgive_aliasing(vendors: &[Vendor], send: &Buffer, recv: &Buffer) -> Result<bool> {
+fn forgive_aliasing(send: &Buffer, recv: &Buffer, is_same: bool) -> Result<bool> {
     if send.bytes() == 0 || recv.bytes() == 0 || send.layout().displacement_of(0) != recv.layout().displacement_of(0) {
         return Ok(false);
     }
     let breach = || error!(Buffer, "the send and receive buffers are both at {:p}: use MPI_IN_PLACE", send.base());
-    forgive_under(vendors, breach).map(|()| true)
+    forgive_under(if is_same { &[Vendor::OpenMpi] } else { &[] }, breach).map(|()| true)
 }
 
-/// What a rank receives in a scatter of `all`. `None` in place.
+/// A rank's own buffer beside the blocks `all`. `None` in place.
 #[inline(always)]
-pub fn own_target(own: Option<Buffer>, all: &Blocks, comm: &Comm) -> Result<Option<Buffer>> {
-    match own {
-        Some(own) if !comm.is_inter() && is_in_place(&all.block(comm.rank().index()), &own)? => Ok(None),
-        other => Ok(other),
-    }
+pub fn own_buffer(own: Option<Buffer>, all: &Blocks, comm: &Comm) -> Result<Option<Buffer>> {
+    let Some(buffer) = own.as_ref().filter(|_| !comm.is_inter()) else { return Ok(own) };
+    let block = all.block(comm.rank().index());
+    Ok(if is_in_place(buffer, &block, || buffer.layout() == block.layout())? { None } else { own })
 }
 
 /// What a rank sends in a gather or allgather into `all`, and where the blocks go.
 #[inline(always)]
 pub fn gathered(own: Option<Buffer>, all: Blocks, comm: &Comm) -> Result<(Option<Buffer>, Blocks)> {
-    let Some(own) = own.as_ref().filter(|_| !comm.is_inter()) else { return Ok((own, all)) };
-    let all = without_spare_room(all, own.bytes(), &[Vendor::Mpich, Vendor::OpenMpi], comm)?;
-    let overlaps = is_in_place(own, &all.block(comm.rank().index()))? || own.base() == all.block(0).base();
-    // A copy is right whatever the two types are, and whichever block is written first.
-    Ok((Some(if overlaps && own.bytes() > 0 { own.packed_copy()? } else { own.clone() }), all))
+    let Some(sent) = own.as_ref().filter(|_| !comm.is_inter()).map(Buffer::bytes) else { return Ok((own, all)) };
+    let all = without_spare_room(all, sent, &[Vendor::Mpich, Vendor::OpenMpi], comm)?;
+    Ok((own_buffer(own, &all, comm)?, all))
 }
 
 /// The two sides of an alltoall.
@@ -53,18 +46,9 @@ pub fn exchanged(send: Option<Blocks>, recv: Blocks, comm: &Comm) -> Result<(Opt
     let Some(blocks) = send.as_ref().filter(|_| !comm.is_inter()) else { return Ok((send, recv)) };
     let own = blocks.block(comm.rank().index());
     let recv = without_spare_room(recv, own.bytes(), &[Vendor::Mpich], comm)?;
-    match is_in_place(&own, &recv.block(comm.rank().index()))? {
-        true => Ok((Some(copy_of(blocks)?), recv)),
-        false => Ok((send, recv)),
-    }
-}
-
-#[cold]
-fn copy_of(blocks: &Blocks) -> Result<Blocks> {
-    Ok(match blocks {
-        Blocks::Even { all, each } => Blocks::Even { all: all.packed_copy()?, each: each * all.datatype().size() },
-        Blocks::Varied(blocks) => Blocks::Varied(blocks.iter().map(Buffer::packed_copy).collect::<Result<_>>()?),
-    })
+    let is_alike = |from: Buffer, to: Buffer| from.base() == to.base() && from.layout() == to.layout();
+    let is_same = || (0..comm.size()).all(|rank| is_alike(blocks.block(rank), recv.block(rank)));
+    Ok((if is_in_place(&own, &recv.block(comm.rank().index()), is_same)? { None } else { send }, recv))
 }
 
 /// Even blocks that are longer than the `sent` bytes, cut down to those and left in their places.

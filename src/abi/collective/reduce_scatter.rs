@@ -5,7 +5,6 @@ use super::Form::*;
 use super::arguments::Numbers::{self, *};
 use super::habits;
 use super::reduction::Vectors;
-use super::reduction::scratch_copy;
 use crate::abi::prelude::*;
 use tutti::coll::ReduceScatter;
 use tutti::comm::Comm;
@@ -17,8 +16,7 @@ unsafe fn scatter_blocks(vectors: Vectors, counts: &[usize], comm: &Comm) -> Res
     unsafe {
         let recv = vectors.recv(counts[comm.rank().index()] as i64).buffer()?;
         let send = match vectors.send(total).optional(comm)? {
-            Some(send) if habits::is_in_place(&send, &recv)? => scratch_copy(&send)?,
-            Some(send) => send,
+            Some(send) => habits::is_in_place(&send, &recv, || !comm.is_inter()).map(|_| send)?,
             None => vectors.recv(total).buffer()?,
         };
         Ok(ReduceScatter {

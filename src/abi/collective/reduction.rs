@@ -10,7 +10,6 @@ use tutti::coll::{Allreduce, Exscan, Operands, Reduce, Scan};
 use tutti::comm::Comm;
 use tutti::datatype::{Buffer, Datatype};
 use tutti::op::{Builtin, Reduction};
-use tutti::runtime::vendor::Vendor;
 
 /// The send and receive addresses, the datatype and the operation.
 #[derive(Clone, Copy)]
@@ -35,24 +34,15 @@ impl Vectors {
     /// Open MPI takes one buffer for both sides if it has at most `aliased` items.
     #[inline(always)]
     unsafe fn operands(self, count: i64, aliased: i64, comm: &Comm) -> Result<Operands> {
-        let vendors: &[Vendor] = if count <= aliased { &[Vendor::OpenMpi] } else { &[] };
         // SAFETY: passed on from the caller.
         let (send, recv) = unsafe { (self.send(count).optional(comm)?, self.recv(count).buffer()?) };
         let send = match send {
             // The groups of an intercommunicator give and get different data, so there is no call in place.
-            Some(send) if habits::is_in_place_under(vendors, &send, &recv)? => {
-                comm.is_inter().then(|| scratch_copy(&send)).transpose()?
-            }
+            Some(send) if habits::is_in_place(&send, &recv, || count <= aliased && !comm.is_inter())? => None,
             other => other,
         };
         Ok(Operands { op: self.reduction(&recv)?, send, recv })
     }
-}
-
-#[cold]
-pub fn scratch_copy(data: &Buffer) -> Result<Buffer> {
-    let copy = Buffer::scratch(data.count(), data.datatype())?;
-    copy.copy_from(data).map(|()| copy)
 }
 
 unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int {
