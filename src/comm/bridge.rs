@@ -9,7 +9,8 @@ use super::{Comm, Group, wire};
 use crate::error::Result;
 use crate::pml::{self, Context, Members, Peer, Rank};
 use crate::runtime::{self, ProcessId, wire::Wire};
-use crate::{ensure, error, wire_struct};
+use crate::{ensure, error};
+use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
 /// A leader's connection to the other leader.
@@ -154,21 +155,19 @@ pub(super) fn share<T: Wire>(comm: &Comm, root: Rank, outcome: Option<&Result<T>
     wire::outcome(&comm.team().bcast_bytes(outcome.map(Wire::encode), root)?)
 }
 
-wire_struct! {
-    /// What a leader tells the other about its group.
-    pub struct Offer {
-        nonce: Context,
-        // None if the group spans several.
-        host: Option<u128>,
-        members: Vec<ProcessId>,
-    }
+/// What a leader tells the other about its group.
+#[derive(Serialize, Deserialize)]
+pub struct Offer {
+    nonce: Context,
+    // None if the group spans several.
+    host: Option<u128>,
+    members: Vec<ProcessId>,
 }
 
-wire_struct! {
-    /// What a leader tells its own group after the first round.
-    pub struct Terms {
-        context: Context,
-        needs_fabric: bool,
-        remote: Vec<ProcessId>,
-    }
+/// What a leader tells its own group after the first round.
+#[derive(Serialize, Deserialize)]
+pub struct Terms {
+    context: Context,
+    needs_fabric: bool,
+    remote: Vec<ProcessId>,
 }

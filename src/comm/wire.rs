@@ -1,9 +1,11 @@
 //! The encoding of what processes tell each other while they make a communicator. Decoding trusts nothing.
 
 use crate::error;
-use crate::error::{Class, Error, Result};
+use crate::error::{Class, Error};
 use crate::pml::Context;
 use crate::runtime::wire::Wire;
+use postcard::fixint;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub fn from_ints(ints: impl IntoIterator<Item = i32>) -> Vec<u8> {
     ints.into_iter().flat_map(i32::to_le_bytes).collect()
@@ -14,7 +16,7 @@ pub fn ints(bytes: &[u8]) -> impl Iterator<Item = i32> {
 }
 
 /// Decodes a value, or the sender's failure to get one.
-pub fn outcome<T: Wire>(bytes: &[u8]) -> Result<T> {
+pub fn outcome<T: Wire>(bytes: &[u8]) -> Result<T, Error> {
     Result::decode(bytes).ok_or_else(malformed)?
 }
 
@@ -22,31 +24,32 @@ pub fn malformed() -> Error {
     error!(Other, "another process sent a malformed message")
 }
 
-impl<T: Wire> Wire for Result<T> {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.is_ok().put(out);
-        match self {
-            Ok(value) => value.put(out),
-            Err(error) => (error.class() as u8, error.to_string()).put(out),
-        }
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        if bool::take(input)? {
-            return T::take(input).map(Ok);
-        }
-        let (class, message) = <(u8, String)>::take(input)?;
-        Some(Err(Error::new(*Class::ALL.get(usize::from(class))?, message)))
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        (self.class() as u8, self.to_string()).serialize(out)
     }
 }
 
-impl Wire for Context {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.0.put(out);
+impl<'de> Deserialize<'de> for Error {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let (class, message) = <(u8, String)>::deserialize(input)?;
+        let class = Class::ALL.get(usize::from(class)).ok_or_else(|| de::Error::custom("no such class"))?;
+        Ok(Error::new(*class, message))
     }
+}
 
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        u128::take(input).map(Context)
+/// A hash would only grow by taking seven bits to a byte.
+impl Serialize for Context {
+    #[inline]
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        fixint::le::serialize(&self.0, out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Context {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        fixint::le::deserialize(input).map(Self)
     }
 }
 
@@ -59,6 +62,6 @@ mod tests {
         for sent in [Ok(Context(7)), Err(error!(Buffer, "the first class")), Err(error!(Revoked, "the last"))] {
             assert_eq!(outcome(&sent.encode()), sent);
         }
-        assert_eq!(outcome::<u8>(&[0, 255, 0, 0, 0, 0]), Err(malformed()));
+        assert_eq!(outcome::<u8>(&[1, 255, 0]), Err(malformed()));
     }
 }

@@ -2,112 +2,93 @@
 //!
 //! What arrives has the same layout and bounds. It keeps its element type if it has only one, and is bytes otherwise.
 
-use super::layout::{Form, Layout};
+use super::layout::{Form, Layout, Part};
 use super::recipe::TypeMap;
 use super::shape::Shape;
 use super::{Datatype, Predefined, Recipe};
-use crate::runtime::wire::Wire;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-const RUN: u8 = 0;
-const STRIDED: u8 = 1;
-const SCATTERED: u8 = 2;
-const MIXED: u8 = 3;
-
-fn put_words(words: impl IntoIterator<Item = isize>, out: &mut Vec<u8>) {
-    words.into_iter().for_each(|word| (word as u64).put(out));
+/// A layout without its offset. The sender borrows the pieces, and the receiver owns them.
+#[derive(Serialize, Deserialize)]
+enum SentForm<Item, Places, Parts> {
+    Run { size: usize },
+    Strided { count: usize, stride: isize, item: Item },
+    Scattered { places: Places, item: Item },
+    Mixed(Parts),
 }
 
-fn take_word(input: &mut &[u8]) -> Option<isize> {
-    u64::take(input).map(|word| word as isize)
-}
-
-fn take_size(input: &mut &[u8]) -> Option<usize> {
-    take_word(input)?.try_into().ok()
-}
+type ReceivedForm = SentForm<Layout, Vec<isize>, Vec<Layout>>;
 
 /// Whether `count` copies of `item` have a size.
 fn fits(item: &Layout, count: usize) -> bool {
     item.size.checked_mul(count).is_some_and(|size| (1..=isize::MAX as usize).contains(&size))
 }
 
-impl Wire for Layout {
-    fn put(&self, out: &mut Vec<u8>) {
-        put_words([self.offset], out);
-        match &self.form {
-            Form::Run => {
-                out.push(RUN);
-                put_words([self.size as isize], out);
-            }
-            Form::Strided { count, stride, item } => {
-                out.push(STRIDED);
-                put_words([*count as isize, *stride], out);
-                item.put(out);
-            }
-            Form::Scattered { places, item } => {
-                out.push(SCATTERED);
-                put_words([places.len() as isize].into_iter().chain(places.iter().copied()), out);
-                item.put(out);
-            }
-            Form::Mixed(parts, _) => {
-                out.push(MIXED);
-                put_words([parts.len() as isize], out);
-                parts.iter().for_each(|part| part.layout.put(out));
-            }
-        }
-    }
+fn have_a_size(parts: &[Layout]) -> bool {
+    parts.iter().try_fold(0isize, |sum, part| sum.checked_add_unsigned(part.size).filter(|_| part.size > 0)).is_some()
+}
 
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let (offset, form, count) = (take_word(input)?, u8::take(input)?, take_size(input)?);
-        let layout = match form {
-            RUN => Self::run(0, count),
-            STRIDED => {
-                let stride = take_word(input)?;
-                Self::take(input).filter(|item| fits(item, count))?.repeated(count, stride)
-            }
-            SCATTERED => {
-                let places = (0..count).map(|_| take_word(input)).collect::<Option<_>>()?;
-                Self::take(input).filter(|item| fits(item, count))?.scattered(places)
-            }
-            MIXED if count >= 2 => {
-                let parts = Self::take_many(count, input)?;
-                parts
-                    .iter()
-                    .try_fold(0isize, |sum, part| sum.checked_add_unsigned(part.size).filter(|_| part.size > 0))?;
-                Self::mixed(parts)
-            }
-            _ => return None,
-        };
-        Some(layout.shifted(offset))
+impl Serialize for Part {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.layout.serialize(out)
     }
 }
 
-impl Wire for Datatype {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.push(self.named().or(self.element()).unwrap_or(Predefined::Byte) as u8);
-        self.named().is_some().put(out);
-        if self.named().is_none() {
-            put_words([self.lb(), self.extent(), self.true_lb(), self.true_extent()], out);
-            self.layout().put(out);
-        }
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let element = *Predefined::ALL.get(usize::from(u8::take(input)?))?;
-        if bool::take(input)? {
-            return Some(element.into());
-        }
-        let (lb, extent) = (take_word(input)?, take_word(input)?);
-        let (true_lb, true_extent) = (take_word(input)?, take_word(input)?);
-        let layout = Layout::take(input)?;
-        let shape = Shape {
-            size: layout.size,
-            elements: layout.size.checked_div(element.size())? * element.shape().elements,
-            true_lb,
-            true_extent,
-            is_one_run: layout.is_run(),
-            ..*element.shape()
+impl Serialize for Layout {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let form: SentForm<&Layout, &[isize], &[Part]> = match &self.form {
+            Form::Run => SentForm::Run { size: self.size },
+            Form::Strided { count, stride, item } => SentForm::Strided { count: *count, stride: *stride, item },
+            Form::Scattered { places, item } => SentForm::Scattered { places, item },
+            Form::Mixed(parts, _) => SentForm::Mixed(parts),
         };
-        let map = TypeMap { shape, layout }.resized(lb, extent).ok()?;
-        Self::new(Recipe::Laid(Box::new(map), element.into())).ok()
+        (self.offset, form).serialize(out)
     }
+}
+
+impl<'de> Deserialize<'de> for Layout {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let (offset, form) = <(isize, ReceivedForm)>::deserialize(input)?;
+        let layout = match form {
+            SentForm::Run { size } if isize::try_from(size).is_ok() => Self::run(0, size),
+            SentForm::Strided { count, stride, item } if fits(&item, count) => item.repeated(count, stride),
+            SentForm::Scattered { places, item } if fits(&item, places.len()) => item.scattered(places.into()),
+            SentForm::Mixed(parts) if parts.len() >= 2 && have_a_size(&parts) => Self::mixed(parts),
+            _ => return Err(de::Error::custom("no such layout")),
+        };
+        Ok(layout.shifted(offset))
+    }
+}
+
+/// The element, and unless the type is named, its bounds and layout.
+type SentType<L> = (u8, Option<([isize; 4], L)>);
+
+impl Serialize for Datatype {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let element = self.named().or(self.element()).unwrap_or(Predefined::Byte);
+        let bounds = [self.lb(), self.extent(), self.true_lb(), self.true_extent()];
+        let sent: SentType<_> = (element as u8, self.named().is_none().then(|| (bounds, self.layout())));
+        sent.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Datatype {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        rebuild(Deserialize::deserialize(input)?).ok_or_else(|| de::Error::custom("no such datatype"))
+    }
+}
+
+fn rebuild((element, derived): SentType<Layout>) -> Option<Datatype> {
+    let element = *Predefined::ALL.get(usize::from(element))?;
+    let Some(([lb, extent, true_lb, true_extent], layout)) = derived else { return Some(element.into()) };
+    let shape = Shape {
+        size: layout.size,
+        elements: layout.size.checked_div(element.size())? * element.shape().elements,
+        true_lb,
+        true_extent,
+        is_one_run: layout.is_run(),
+        ..*element.shape()
+    };
+    let map = TypeMap { shape, layout }.resized(lb, extent).ok()?;
+    Datatype::new(Recipe::Laid(Box::new(map), element.into())).ok()
 }

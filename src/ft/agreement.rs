@@ -13,9 +13,10 @@
 //! Without deaths p members send 2(p - 1) messages, in at most 2 log2(p) steps.
 
 use super::{Ballot, Seat, Seats, View};
+use serde::{Deserialize, Serialize};
 
 /// A message within one agreement.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Step {
     /// The combined ballots of the sender's subtree. The sender waits for the decision.
     Report(Ballot),

@@ -1,9 +1,10 @@
 //! The value that members agree on.
 
 use super::Seats;
+use serde::{Deserialize, Serialize};
 
 /// One member's contribution, or several combined. Combining is idempotent, so counting a ballot twice does no harm.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ballot {
     /// The bits that somebody has cleared from his flag.
     pub vetoes: u64,

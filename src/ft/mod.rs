@@ -10,10 +10,11 @@ mod revocation;
 mod seats;
 mod series;
 mod view;
-pub mod wire;
 
 #[cfg(test)]
 mod simulator;
+#[cfg(test)]
+mod tests;
 
 pub use agreement::Step;
 pub use ballot::Ballot;

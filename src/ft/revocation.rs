@@ -7,8 +7,9 @@
 
 use super::agreement::Agreement;
 use super::{Ballot, Seat, Seats, Step, View};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Notice {
     /// Always the first message to a member, unless that member is known to have heard.
     Revoked,

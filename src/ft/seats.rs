@@ -1,7 +1,9 @@
 //! The members of a group, by number, and sets of them.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 /// A position in the list of everybody who takes part. An intercommunicator seats both of its groups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Seat(pub u32);
 
 /// A small set of seats, kept sorted. While nobody dies most sets are empty, so that case is one null word.
@@ -99,5 +101,19 @@ impl FromIterator<Seat> for Seats {
             set.insert(seat);
         }
         set
+    }
+}
+
+impl Serialize for Seats {
+    #[inline]
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.as_slice().serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Seats {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Vec::deserialize(input).map(Self::from_iter)
     }
 }

@@ -10,9 +10,10 @@
 
 use super::agreement::Agreement;
 use super::{Ballot, Seat, Step, View};
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Message {
     Numbered(u64, Step),
     Farewell(Step),

@@ -12,8 +12,8 @@ use crate::os::call;
 use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Context, Peer, Rank, Service};
 use crate::runtime::wire::Wire;
-use crate::{wire_enum, wire_struct};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use std::cell::{LazyCell, RefCell};
 use std::rc::{Rc, Weak};
 
@@ -29,45 +29,39 @@ struct Court {
 
 static COURT: Guarded<LazyCell<RefCell<Court>>> = Guarded::new(LazyCell::new(RefCell::default));
 
-wire_enum! {
-    pub enum Letter {
-        Claim { key: Key, claim: Claim },
-        Cleared { key: Key },
-    }
+#[derive(Serialize, Deserialize)]
+pub enum Letter {
+    Claim { key: Key, claim: Claim },
+    Cleared { key: Key },
 }
 
-wire_struct! {
-    /// One member's account of a call.
-    pub struct Claim {
-        communicator: String,
-        members: u32,
-        rank: u32,
-        /// On an intercommunicator, whether the member is in the judge's group.
-        side: Option<bool>,
-        waits: bool,
-        call: String,
-        root: Option<NamedRoot>,
-        op: Option<String>,
-        sends: Signatures,
-        receives: Signatures,
-    }
+/// One member's account of a call.
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    communicator: String,
+    members: u32,
+    rank: u32,
+    /// On an intercommunicator, whether the member is in the judge's group.
+    side: Option<bool>,
+    waits: bool,
+    call: String,
+    root: Option<NamedRoot>,
+    op: Option<String>,
+    sends: Signatures,
+    receives: Signatures,
 }
 
-wire_enum! {
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub enum NamedRoot {
-        At { rank: u32 },
-        Here,
-        Beside,
-    }
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NamedRoot {
+    At { rank: u32 },
+    Here,
+    Beside,
 }
 
-wire_enum! {
-    #[derive(PartialEq, Eq)]
-    pub enum Signatures {
-        Same { signature: Signature },
-        ByRank { sorted: Vec<(u32, Signature)> },
-    }
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signatures {
+    Same { signature: Signature },
+    ByRank { sorted: Vec<(u32, Signature)> },
 }
 
 pub(super) fn start() {

@@ -4,17 +4,15 @@
 //! anything of the same length, because correct programs on homogeneous machines rely on both.
 
 use crate::datatype::{Buffer, Datatype, Format, Origin, Predefined, Recipe};
-use crate::wire_struct;
+use serde::{Deserialize, Serialize};
 
-wire_struct! {
-    /// A buffer's signature, with the words to describe it.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Signature {
-        pub bytes: u64,
-        /// `None` if some of the data is untyped.
-        hash: Option<u64>,
-        pub text: String,
-    }
+/// A buffer's signature, with the words to describe it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    pub bytes: u64,
+    /// `None` if some of the data is untyped.
+    hash: Option<u64>,
+    pub text: String,
 }
 
 impl Signature {

@@ -8,9 +8,11 @@ use super::{Direction, two_phase};
 use crate::datatype::{Buffer, Layout, Progression};
 use crate::error::Result;
 use crate::os::call;
+use crate::pml;
 use crate::runtime::settings;
 use crate::runtime::wire::Wire;
-use crate::{pml, wire_struct};
+use postcard::fixint;
+use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::io::Write;
 use std::ops::Range;
@@ -25,15 +27,18 @@ const USUAL_STRIPE: u64 = 1 << 20;
 /// An aggregator reads the gaps too, so reads that want less than this share of their span go directly.
 const SPARSEST_READ: u64 = 16;
 
-wire_struct! {
-    /// What one rank accesses.
-    pub struct Footprint {
-        start: u64,
-        end: u64,
-        bytes: u64,
-        runs: u64,
-        is_ascending: bool,
-    }
+/// What one rank accesses. An allgather carries it, so all encode to one length.
+#[derive(Serialize, Deserialize)]
+pub struct Footprint {
+    #[serde(with = "fixint::le")]
+    start: u64,
+    #[serde(with = "fixint::le")]
+    end: u64,
+    #[serde(with = "fixint::le")]
+    bytes: u64,
+    #[serde(with = "fixint::le")]
+    runs: u64,
+    is_ascending: bool,
 }
 
 impl Footprint {

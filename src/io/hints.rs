@@ -4,8 +4,8 @@ use super::party::Party;
 use crate::comm::{Info, MEMORY_KINDS};
 use crate::os::processor;
 use crate::pml::{self, Rank};
-use crate::{wire_enum, wire_struct};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// More than this many ranks of a host gain nothing from writing to one file at once.
 const AGGREGATORS_PER_HOST: usize = 8;
@@ -13,13 +13,11 @@ const AGGREGATORS_PER_HOST: usize = 8;
 const REMOTE_BUFFER: u64 = 4 << 20;
 const LARGEST_BUFFER: u64 = 1 << 30;
 
-wire_enum! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Switch {
-        Automatic,
-        Enable,
-        Disable,
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Switch {
+    Automatic,
+    Enable,
+    Disable,
 }
 
 impl Switch {
@@ -39,21 +37,19 @@ impl Switch {
     }
 }
 
-wire_struct! {
-    #[derive(Clone, Debug)]
-    pub struct Hints {
-        /// The ranks that access the file for all in two-phase calls.
-        pub aggregators: Vec<u32>,
-        /// The most bytes that an aggregator accesses in one cycle.
-        pub buffer_size: u64,
-        pub stripe: Option<u64>,
-        pub collective_read: Switch,
-        pub collective_write: Switch,
-        pub sieve_read: Switch,
-        pub sieve_write: Switch,
-        /// One host's page cache serves all ranks, so system calls are cheap.
-        pub is_local: bool,
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hints {
+    /// The ranks that access the file for all in two-phase calls.
+    pub aggregators: Vec<u32>,
+    /// The most bytes that an aggregator accesses in one cycle.
+    pub buffer_size: u64,
+    pub stripe: Option<u64>,
+    pub collective_read: Switch,
+    pub collective_write: Switch,
+    pub sieve_read: Switch,
+    pub sieve_write: Switch,
+    /// One host's page cache serves all ranks, so system calls are cheap.
+    pub is_local: bool,
 }
 
 impl Hints {

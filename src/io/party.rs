@@ -2,8 +2,7 @@
 
 use crate::coll::Team;
 use crate::comm::Comm;
-use crate::error::Result;
-use crate::os::memory::Ticket;
+use crate::error::{Error, Result};
 use crate::pml::{self, Channel, Peer, Rank, Signal};
 use crate::runtime::wire::Wire;
 use crate::{ensure, error};
@@ -46,19 +45,13 @@ impl Drop for Turn {
     }
 }
 
-impl Wire for Ticket {
-    fn put(&self, out: &mut Vec<u8>) {
-        u64::put_all(&self.to_words(), out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        Some(Self::from_words([u64::take(input)?, u64::take(input)?]))
-    }
-}
-
 /// Decodes what another rank sent.
 pub fn decode<T: Wire>(bytes: &[u8]) -> Result<T> {
-    T::decode(bytes).ok_or_else(|| error!(NotSame, "another rank is in a different collective call on this file"))
+    T::decode(bytes).ok_or_else(different_call)
+}
+
+fn different_call() -> Error {
+    error!(NotSame, "another rank is in a different collective call on this file")
 }
 
 /// Checks that all ranks have the same value, which is called `name`.
@@ -110,10 +103,14 @@ impl Party {
 
     /// Everyone's value. If any rank has an error, all get one: their own, or else the lowest rank's.
     pub fn gather<T: Wire>(&self, mine: Result<T>) -> Result<Vec<T>> {
+        // A small number encodes as a flag does, so the width tells one call's value from another's.
+        let mine = mine.map(|value| (size_of::<T>(), value));
         let all = self.team.allgatherv_bytes(&mine.encode());
         mine?;
         let value = |(rank, bytes): (usize, &Vec<u8>)| {
-            decode::<Result<T>>(bytes)?.map_err(|error| error.context(format_args!("on rank {rank}")))
+            let sent = decode::<Result<(usize, T)>>(bytes)?;
+            let (width, value) = sent.map_err(|error| error.context(format_args!("on rank {rank}")))?;
+            if width == size_of::<T>() { Ok(value) } else { Err(different_call()) }
         };
         all?.iter().enumerate().map(value).collect()
     }

@@ -7,17 +7,16 @@ use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
 use crate::pml::{self, Channel, Context, Peer, Service};
 use crate::runtime::wire::Wire;
-use crate::wire_enum;
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-wire_enum! {
-    pub enum Message {
-        Advance { file: Context, by: u64, question: u64 },
-        Answer { question: u64, before: u64 },
-    }
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Advance { file: Context, by: u64, question: u64 },
+    Answer { question: u64, before: u64 },
 }
 
 struct Post {

@@ -22,7 +22,7 @@ use crate::datatype::{Buffer, Layout};
 use crate::error::Result;
 use crate::os::memory::PAGE;
 use crate::runtime::wire::Wire;
-use crate::wire_struct;
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::ops::Range;
@@ -30,24 +30,22 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
 
-wire_struct! {
-    /// What one rank tells another in a step.
-    pub struct Parcel {
-        /// The sender's lowest offset that no cycle has covered, or what went wrong on it.
-        next: Result<Option<u64>>,
-        /// To an aggregator: the sender's pieces of its window, counted from the window's start.
-        claim: Option<Claim>,
-        /// From an aggregator: how much of the read that was claimed two steps ago lies before the end of the file.
-        reply: Option<u64>,
-    }
+/// What one rank tells another in a step.
+#[derive(Serialize, Deserialize)]
+pub struct Parcel {
+    /// The sender's lowest offset that no cycle has covered, or what went wrong on it.
+    next: Result<Option<u64>>,
+    /// To an aggregator: the sender's pieces of its window, counted from the window's start.
+    claim: Option<Claim>,
+    /// From an aggregator: how much of the read that was claimed two steps ago lies before the end of the file.
+    reply: Option<u64>,
 }
 
-wire_struct! {
-    pub struct Claim {
-        pieces: Layout,
-        /// Whether the sender cannot reach the aggregator's buffers.
-        by_message: bool,
-    }
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pieces: Layout,
+    /// Whether the sender cannot reach the aggregator's buffers.
+    by_message: bool,
 }
 
 /// An aggregator's answer to a claim of a read.

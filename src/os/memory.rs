@@ -31,7 +31,7 @@ pub fn is_plausible(bytes: usize) -> bool {
 }
 
 /// Lets another process of the same user and host open a memory file of ours, for as long as we keep it open.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Ticket {
     pid: u32,
     fd: u32,

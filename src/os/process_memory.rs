@@ -1,5 +1,6 @@
 //! Reading and writing another process's memory in one copy, which the kernel may refuse at any time.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::io;
 
@@ -9,7 +10,7 @@ type Copier = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::io
 const LONGEST: usize = 1 << 30;
 
 /// Bytes at some distance from a base address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
     pub start: u64,
     pub length: u64,

@@ -15,7 +15,9 @@ use crate::os::valgrind;
 use crate::pml::{self, Channel, Rank};
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::wire::Wire;
-use crate::{bail, ensure, error, wire_struct};
+use crate::{bail, ensure, error};
+use postcard::fixint;
+use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
@@ -31,31 +33,36 @@ pub enum Backing {
     Dynamic,
 }
 
-wire_struct! {
-    /// What a rank tells the others before anything is mapped.
-    pub struct Offer {
-        id: u64,
-        size: u64,
-        unit: u64,
-        /// Nobody, if others must not write through the kernel.
-        pid: u64,
-        /// Of the user's memory.
-        address: u64,
-        /// The host's file, from its first rank.
-        file: [u8; 16],
-        alignment: u64,
-        scattered: bool,
-    }
+/// What a rank tells the others before anything is mapped.
+#[derive(Serialize, Deserialize)]
+pub struct Offer {
+    #[serde(with = "fixint::le")]
+    id: u64,
+    #[serde(with = "fixint::le")]
+    size: u64,
+    #[serde(with = "fixint::le")]
+    unit: u64,
+    /// Nobody, if others must not write through the kernel.
+    #[serde(with = "fixint::le")]
+    pid: u64,
+    /// Of the user's memory.
+    #[serde(with = "fixint::le")]
+    address: u64,
+    /// The host's file, from its first rank.
+    file: [u8; 16],
+    #[serde(with = "fixint::le")]
+    alignment: u64,
+    scattered: bool,
 }
 
-wire_struct! {
-    /// And afterwards.
-    pub struct Report {
-        mapped: bool,
-        needs_service: bool,
-        /// Of its allocated memory, in the host's file.
-        offset: u64,
-    }
+/// And afterwards.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    mapped: bool,
+    needs_service: bool,
+    /// Of its allocated memory, in the host's file.
+    #[serde(with = "fixint::le")]
+    offset: u64,
 }
 
 fn to_bytes(ticket: Ticket) -> [u8; 16] {
@@ -68,9 +75,11 @@ fn to_ticket(bytes: [u8; 16]) -> Ticket {
     Ticket::from_words([(bits >> 64) as u64, bits as u64])
 }
 
+/// All values of `T` must encode to one length.
 fn exchange<T: Wire>(comm: &Comm, mine: &T) -> Result<Vec<T>> {
-    let all = comm.team().allgather_bytes(&mine.encode())?;
-    T::take_many(comm.size(), &mut &all[..]).ok_or_else(|| error!(Intern, "a rank described its window wrongly"))
+    let mine = mine.encode();
+    let all = comm.team().allgather_bytes(&mine)?.chunks(mine.len()).map(T::decode).collect::<Option<_>>();
+    all.ok_or_else(|| error!(Intern, "a rank described its window wrongly"))
 }
 
 fn next_id() -> u64 {

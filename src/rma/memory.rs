@@ -6,7 +6,7 @@ use crate::op::{Builtin, Reduction};
 use crate::os::pid::Pid;
 use crate::os::process_memory::{self, Extent};
 use crate::runtime::settings::{self, Choice};
-use crate::wire_enum;
+use serde::{Deserialize, Serialize};
 use std::io;
 use std::ops::Range;
 
@@ -17,16 +17,14 @@ pub enum Memory {
     Process { pid: u32, base: u64 },
 }
 
-wire_enum! {
-    /// What happens to the target's bytes. An operation may also fetch what they held before.
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub enum Action {
-        Read,
-        Write,
-        Accumulate { op: u8, element: u8 },
-        // The operand is the new value, then the expected one.
-        CompareAndSwap,
-    }
+/// What happens to the target's bytes. An operation may also fetch what they held before.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Read,
+    Write,
+    Accumulate { op: u8, element: u8 },
+    // The operand is the new value, then the expected one.
+    CompareAndSwap,
 }
 
 impl Action {

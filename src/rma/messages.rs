@@ -7,11 +7,12 @@ use super::control::{LockKind, Turn};
 use super::memory::{Action, Memory, total_length};
 use super::window::{Target, Window};
 use crate::datatype::Buffer;
+use crate::error;
 use crate::error::{Error, Result};
 use crate::os::process_memory::Extent;
 use crate::pml::{self, Peer, Rank, Service};
-use crate::runtime::wire::Wire;
-use crate::{error, wire_enum};
+use crate::runtime::wire::{self, Wire};
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -20,35 +21,23 @@ use std::sync::atomic::Ordering::SeqCst;
 const BACKLOG_BYTES: usize = 4 << 20;
 const MESSAGE_BYTES: usize = 256;
 
-wire_enum! {
-    /// Follows the window's number. An operand or fetched bytes follow it.
-    pub enum Message {
-        Operation { action: Action, extents: Vec<Extent>, fetch: bool },
-        Flush,
-        Answer,
-        // Comes before the answer, if there is one, to an operation that lay outside the window.
-        Refusal { extent: Extent },
-        Lock { exclusive: bool },
-        Grant,
-        Unlock { exclusive: bool },
-        // A process of the target's host has let go of the lock.
-        Released,
-        Post,
-        Complete,
-        // An origin has lost its direct path, and needs the target's progress thread from now on.
-        Serve,
-    }
-}
-
-impl Wire for Extent {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.start.put(out);
-        self.length.put(out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        Some(Self { start: u64::take(input)?, length: u64::take(input)? })
-    }
+/// Follows the window's number. An operand or fetched bytes follow it.
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Operation { action: Action, extents: Vec<Extent>, fetch: bool },
+    Flush,
+    Answer,
+    // Comes before the answer, if there is one, to an operation that lay outside the window.
+    Refusal { extent: Extent },
+    Lock { exclusive: bool },
+    Grant,
+    Unlock { exclusive: bool },
+    // A process of the target's host has let go of the lock.
+    Released,
+    Post,
+    Complete,
+    // An origin has lost its direct path, and needs the target's progress thread from now on.
+    Serve,
 }
 
 /// An origin's traffic with one target.
@@ -94,10 +83,7 @@ pub fn outside(rank: Rank, extent: Extent) -> Error {
 
 impl Target {
     pub fn send(&self, message: Message, data: &[u8]) {
-        let mut header = Vec::with_capacity(64);
-        self.id.put(&mut header);
-        message.put(&mut header);
-        pml::post(self.peer, Service::Window, &[&header, data]);
+        pml::post(self.peer, Service::Window, &[&wire::encode_in(&mut [0; 64], &(self.id, message)), data]);
     }
 
     /// Asks the target to confirm all operations so far, unless an answer on its way will.

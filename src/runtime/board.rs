@@ -40,15 +40,13 @@ struct Seat {
     phase: AtomicU32,
 }
 
-crate::wire_enum! {
-    /// How far a process has come.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    pub enum Phase {
-        /// It has not called MPI.
-        Started,
-        Joined,
-        Finalized,
-    }
+/// How far a process has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum Phase {
+    /// It has not called MPI.
+    Started,
+    Joined,
+    Finalized,
 }
 
 /// A view of the start of a segment. All zeros is a valid, empty board.

@@ -3,7 +3,7 @@
 
 use super::launcher::Launcher;
 use super::protocol::{Adoption, App, Reply, Request};
-use super::wire::{Wire, to_hex};
+use super::wire::{self, Wire, to_hex};
 use super::{Job, pmi};
 use crate::error;
 use crate::error::{Class, Error, Result};
@@ -28,7 +28,7 @@ impl Job {
         let request = Request::Spawn { apps, origin, parent_port: parent_port.to_vec() };
         // A line takes two digits for each byte.
         let most = pmi::LONGEST_LINE / 2 - 1024;
-        crate::ensure!(request.encode().len() <= most, Spawn, "the commands are longer than the limit of {most} bytes");
+        crate::ensure!(wire::length(&request) <= most, Spawn, "the commands are longer than the limit of {most} bytes");
         match self.ask(Class::Spawn, &request)? {
             Reply::Spawned { job } => Ok(job),
             other => Err(error!(Intern, "mpiexec answered a spawn with {other:?}")),

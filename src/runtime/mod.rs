@@ -17,21 +17,21 @@ mod stall;
 pub mod vendor;
 pub mod wire;
 
+use serde::{Deserialize, Serialize};
+
 pub use board::{Board, MappedBoard, Phase, Sleeper};
 pub use dynamic::{ADOPT_FLAG, service_address};
 pub use job::{Job, exit_status_of_abort, job, joined_job};
 pub use placement::Placement;
 pub use stall::{PROGRESS_THREAD, Stall};
 
-crate::wire_struct! {
-    /// Names a process among all jobs.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-    pub struct ProcessId {
-        /// Random, and never zero.
-        pub job: u32,
-        /// In the job's `MPI_COMM_WORLD`.
-        pub rank: u32,
-    }
+/// Names a process among all jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ProcessId {
+    /// Random, and never zero.
+    pub job: u32,
+    /// In the job's `MPI_COMM_WORLD`.
+    pub rank: u32,
 }
 
 impl ProcessId {

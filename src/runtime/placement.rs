@@ -1,11 +1,12 @@
 //! Which host each rank of a job is on.
 
-use super::wire::Wire;
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 /// Runs of consecutive ranks on one host. Hosts are numbered from 0, in the order of their first ranks.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     /// The rank after the run's last, and the run's host.
+    #[serde(deserialize_with = "ascending")]
     runs: Vec<(u32, u32)>,
 }
 
@@ -71,20 +72,15 @@ impl Placement {
     }
 }
 
-impl Wire for Placement {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.runs.put(out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let runs: Vec<(u32, u32)> = Wire::take(input)?;
-        runs.is_sorted_by(|a, b| a.0 < b.0).then_some(Self { runs })
-    }
+fn ascending<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(u32, u32)>, D::Error> {
+    let runs = Vec::<(u32, u32)>::deserialize(input)?;
+    if runs.is_sorted_by(|a, b| a.0 < b.0) { Ok(runs) } else { Err(de::Error::custom("the runs are out of order")) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runtime::wire::Wire;
     use proptest::prelude::*;
 
     #[test]

@@ -5,21 +5,19 @@
 
 use super::{Placement, ProcessId};
 use crate::os::memory::Ticket;
-use crate::{wire_enum, wire_struct};
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
 
-wire_struct! {
-    /// What all ranks of a job agree on by chance.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Identity {
-        pub job: u32,
-        pub seed: u128,
-        pub secret: [u8; 16],
-    }
+/// What all ranks of a job agree on by chance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub job: u32,
+    pub seed: u128,
+    pub secret: [u8; 16],
 }
 
 impl Identity {
@@ -36,27 +34,23 @@ impl Identity {
     }
 }
 
-wire_struct! {
-    /// What a rank knows of its job.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Manifest {
-        pub identity: Identity,
-        pub placement: Placement,
-        pub universe_size: Option<u32>,
-        pub survives_failures: bool,
-        /// Whether spawned processes stay on the rank's host unless told otherwise.
-        pub spawns_here: bool,
-        pub parent_port: Option<Vec<u8>>,
-    }
+/// What a rank knows of its job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub identity: Identity,
+    pub placement: Placement,
+    pub universe_size: Option<u32>,
+    pub survives_failures: bool,
+    /// Whether spawned processes stay on the rank's host unless told otherwise.
+    pub spawns_here: bool,
+    pub parent_port: Option<Vec<u8>>,
 }
 
-wire_struct! {
-    /// An inherited descriptor. The inode tells it from another file that has taken its number.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Descriptor {
-        pub fd: i32,
-        pub inode: u64,
-    }
+/// An inherited descriptor. The inode tells it from another file that has taken its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Descriptor {
+    pub fd: i32,
+    pub inode: u64,
 }
 
 impl Descriptor {
@@ -71,160 +65,162 @@ impl Descriptor {
     }
 }
 
-wire_struct! {
-    /// A rank's place in its job.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Invitation {
-        pub rank: u32,
-        pub local_index: u32,
-        pub appnum: i32,
-        pub agent_pid: u32,
-        pub socket: Descriptor,
-        pub manifest: Descriptor,
-        pub segment: Descriptor,
-        /// A pipe that closes when the agent ends.
-        pub lifeline: Descriptor,
-    }
+/// A rank's place in its job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub rank: u32,
+    pub local_index: u32,
+    pub appnum: i32,
+    pub agent_pid: u32,
+    pub socket: Descriptor,
+    pub manifest: Descriptor,
+    pub segment: Descriptor,
+    /// A pipe that closes when the agent ends.
+    pub lifeline: Descriptor,
 }
 
-wire_struct! {
-    /// What an `mpiexec` needs to know of the running process that starts it.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Adoption {
-        pub id: ProcessId,
-        pub local_index: u32,
-        pub local_count: u32,
-        /// The words of the segment's ticket.
-        pub segment: (u64, u64),
-    }
+/// What an `mpiexec` needs to know of the running process that starts it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adoption {
+    pub id: ProcessId,
+    pub local_index: u32,
+    pub local_count: u32,
+    /// The words of the segment's ticket.
+    pub segment: (u64, u64),
 }
 
-wire_struct! {
-    /// A program to start, and on how many ranks.
-    #[derive(Clone, Debug, Default, PartialEq, Eq)]
-    pub struct App {
-        pub program: OsString,
-        pub arguments: Vec<OsString>,
-        pub count: u32,
-        /// Added to the launch's environment.
-        pub environment: Vec<(OsString, OsString)>,
-        /// The working directory, if not the caller's.
-        pub directory: Option<OsString>,
-        /// Directories to search for the program before `PATH`, separated by colons.
-        pub path: Option<OsString>,
-        /// Hosts, spelled as for `-hosts`.
-        pub hosts: Option<String>,
-    }
+/// A program to start, and on how many ranks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct App {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub count: u32,
+    /// Added to the launch's environment.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The working directory, if not the caller's.
+    pub directory: Option<OsString>,
+    /// Directories to search for the program before `PATH`, separated by colons.
+    pub path: Option<OsString>,
+    /// Hosts, spelled as for `-hosts`.
+    pub hosts: Option<String>,
 }
 
-wire_struct! {
-    /// Packets that a rank has exchanged with one peer other than through shared memory.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Traffic {
-        pub peer: ProcessId,
-        pub sent: u64,
-        pub received: u64,
-    }
+/// Packets that a rank has exchanged with one peer other than through shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub peer: ProcessId,
+    pub sent: u64,
+    pub received: u64,
 }
 
-wire_enum! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    pub enum Direction {
-        Send,
-        Receive,
-        /// A message that has arrived, and that no receive has matched.
-        Unmatched,
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Direction {
+    Send,
+    Receive,
+    /// A message that has arrived, and that no receive has matched.
+    Unmatched,
 }
 
-wire_struct! {
-    /// One end of a message that has not met its other end.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Pending {
-        pub direction: Direction,
-        /// None for any source.
-        pub peer: Option<ProcessId>,
-        /// None for any tag, and for the library's own messages.
-        pub tag: Option<i32>,
-        /// Whether the library sends it for a collective or for its own ends.
-        pub internal: bool,
-        pub context: u128,
-        /// The communicator's name, which may be empty.
-        pub communicator: String,
-        pub bytes: u64,
-    }
+/// One end of a message that has not met its other end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pending {
+    pub direction: Direction,
+    /// None for any source.
+    pub peer: Option<ProcessId>,
+    /// None for any tag, and for the library's own messages.
+    pub tag: Option<i32>,
+    /// Whether the library sends it for a collective or for its own ends.
+    pub internal: bool,
+    pub context: u128,
+    /// The communicator's name, which may be empty.
+    pub communicator: String,
+    pub bytes: u64,
 }
 
-wire_struct! {
-    /// What a blocked rank waits for.
-    #[derive(Clone, Debug, Default, PartialEq, Eq)]
-    pub struct Picture {
-        /// Such as `MPI_Recv`.
-        pub call: String,
-        /// The name of the call's communicator, if it has one.
-        pub communicator: String,
-        pub pending: Vec<Pending>,
-        /// Every peer reached over the fabric, and every process of another job that is still connected.
-        pub traffic: Vec<Traffic>,
-    }
+/// What a blocked rank waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Picture {
+    /// Such as `MPI_Recv`.
+    pub call: String,
+    /// The name of the call's communicator, if it has one.
+    pub communicator: String,
+    pub pending: Vec<Pending>,
+    /// Every peer reached over the fabric, and every process of another job that is still connected.
+    pub traffic: Vec<Traffic>,
 }
 
-wire_struct! {
-    /// Where a program called MPI.
-    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    pub struct Caller {
-        pub file: OsString,
-        /// As the file's symbol table counts.
-        pub address: u64,
-    }
+/// Where a program called MPI.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Caller {
+    pub file: OsString,
+    /// As the file's symbol table counts.
+    pub address: u64,
 }
 
 /// The hope of a rank that is not blocked, but has tested for something in vain.
 pub const POLLING: &str = "polling";
 
-wire_struct! {
-    /// A blocked rank's answer to the launcher.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct StallReport {
-        /// The rank has looked for work since this question was asked, and found none.
-        pub question: u32,
-        /// Equal in two reports only if nothing happened in the rank between them.
-        pub epoch: u64,
-        /// Why the rank might go on without a message from the job, if it might.
-        pub hope: Option<String>,
-        pub caller: Option<Caller>,
-        pub picture: Picture,
-    }
+/// A blocked rank's answer to the launcher.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StallReport {
+    /// The rank has looked for work since this question was asked, and found none.
+    pub question: u32,
+    /// Equal in two reports only if nothing happened in the rank between them.
+    pub epoch: u64,
+    /// Why the rank might go on without a message from the job, if it might.
+    pub hope: Option<String>,
+    pub caller: Option<Caller>,
+    pub picture: Picture,
 }
 
-wire_enum! {
-    /// From a rank to the launcher. Those from `Spawn` on have a reply.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub enum Request {
-        /// The rank is not the process that the agent started, but a descendant of it.
-        Wrapped { pid: u32, pid_namespace: u64 },
-        Abort { code: i32, why: String },
-        Stalled { report: StallReport },
-        /// The rank's last counts, as it finalizes.
-        Leaving { traffic: Vec<Traffic> },
-        /// A spawned rank has met its parents, and leaves `MPI_Init`.
-        Met,
-        /// `origin` is the caller's working directory.
-        Spawn { apps: Vec<App>, origin: OsString, parent_port: Vec<u8> },
-        /// Ends the spawn of `job`. It is refused unless the parents keep the job, and all of its ranks meet them.
-        Conclude { job: u32, keeps: bool },
-        Publish { service: String, port: String },
-        Unpublish { service: String },
-        Lookup { service: String },
-    }
+/// From a rank to the launcher. Those from `Spawn` on have a reply.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    /// The rank is not the process that the agent started, but a descendant of it.
+    Wrapped {
+        pid: u32,
+        pid_namespace: u64,
+    },
+    Abort {
+        code: i32,
+        why: String,
+    },
+    Stalled {
+        report: StallReport,
+    },
+    /// The rank's last counts, as it finalizes.
+    Leaving {
+        traffic: Vec<Traffic>,
+    },
+    /// A spawned rank has met its parents, and leaves `MPI_Init`.
+    Met,
+    /// `origin` is the caller's working directory.
+    Spawn {
+        apps: Vec<App>,
+        origin: OsString,
+        parent_port: Vec<u8>,
+    },
+    /// Ends the spawn of `job`. It is refused unless the parents keep the job, and all of its ranks meet them.
+    Conclude {
+        job: u32,
+        keeps: bool,
+    },
+    Publish {
+        service: String,
+        port: String,
+    },
+    Unpublish {
+        service: String,
+    },
+    Lookup {
+        service: String,
+    },
 }
 
-wire_enum! {
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub enum Reply {
-        Done,
-        Spawned { job: u32 },
-        Found { port: String },
-        Refused { why: String },
-    }
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Spawned { job: u32 },
+    Found { port: String },
+    Refused { why: String },
 }

@@ -1,26 +1,24 @@
-//! The binary form of what ranks, agents and `mpiexec` tell each other. Decoding never trusts a length.
+//! The binary form of what ranks, agents and `mpiexec` tell each other, which is postcard's.
+//!
+//! Numbers take seven bits to a byte, so values of one type differ in length, unless their fields are marked `fixint`.
+//! Decoding never trusts a length.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::borrow::Cow;
 
-pub trait Wire: Sized {
-    fn put(&self, out: &mut Vec<u8>);
+/// Whatever derives `Serialize` and `Deserialize`.
+pub trait Wire: Serialize + DeserializeOwned {
+    fn encode(&self) -> Vec<u8> {
+        encode(self)
+    }
 
     /// Takes a value off the front of `input`, or finds it malformed.
-    fn take(input: &mut &[u8]) -> Option<Self>;
-
-    fn put_all(items: &[Self], out: &mut Vec<u8>) {
-        items.iter().for_each(|item| item.put(out));
-    }
-
-    fn take_many(count: usize, input: &mut &[u8]) -> Option<Vec<Self>> {
-        (0..count).map(|_| Self::take(input)).collect()
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        self.put(&mut out);
-        out
+    #[inline(always)]
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let (value, rest) = postcard::take_from_bytes(input).ok()?;
+        *input = rest;
+        Some(value)
     }
 
     /// Succeeds only if `input` is exactly one value.
@@ -29,170 +27,21 @@ pub trait Wire: Sized {
     }
 }
 
-/// Declares a struct together with its [`Wire`] form: its fields, in order.
-#[macro_export]
-macro_rules! wire_struct {
-    ($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* $vis:vis $field:ident: $type:ty,)* }) => {
-        $(#[$meta])*
-        pub struct $name { $($(#[$field_meta])* $vis $field: $type,)* }
+impl<T: Serialize + DeserializeOwned> Wire for T {}
 
-        impl $crate::runtime::wire::Wire for $name {
-            fn put(&self, out: &mut Vec<u8>) {
-                $($crate::runtime::wire::Wire::put(&self.$field, out);)*
-            }
-
-            fn take(input: &mut &[u8]) -> Option<Self> {
-                Some(Self { $($field: $crate::runtime::wire::Wire::take(input)?,)* })
-            }
-        }
-    };
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every list of ours knows its length")
 }
 
-/// Declares an enum together with its [`Wire`] form: the variant's position, then its fields.
-#[macro_export]
-macro_rules! wire_enum {
-    ($(#[$meta:meta])* pub enum $name:ident {
-        $($(#[$variant_meta:meta])* $variant:ident $({ $($field:ident: $type:ty),* $(,)? })?,)*
-    }) => {
-        $(#[$meta])*
-        pub enum $name { $($(#[$variant_meta])* $variant $({ $($field: $type),* })?,)* }
-
-        const _: () = {
-            use $crate::runtime::wire::Wire;
-            enum Position { $($variant,)* }
-
-            impl Wire for $name {
-                fn put(&self, out: &mut Vec<u8>) {
-                    match self {
-                        $(Self::$variant $({ $($field),* })? => {
-                            out.push(Position::$variant as u8);
-                            $($($field.put(out);)*)?
-                        })*
-                    }
-                }
-
-                fn take(input: &mut &[u8]) -> Option<Self> {
-                    match u8::take(input)? {
-                        $(position if position == Position::$variant as u8 => {
-                            Some(Self::$variant $({ $($field: Wire::take(input)?),* })?)
-                        })*
-                        _ => None,
-                    }
-                }
-            }
-        };
-    };
+/// Encodes into `room`, and on the heap only if that is too short.
+#[inline(always)]
+pub fn encode_in<'a>(room: &'a mut [u8], value: &impl Serialize) -> Cow<'a, [u8]> {
+    postcard::to_slice(value, room).map_or_else(|_| Cow::Owned(encode(value)), |bytes| Cow::Borrowed(bytes))
 }
 
-macro_rules! integers {
-    ($($type:ty),*) => {$(
-        impl Wire for $type {
-            fn put(&self, out: &mut Vec<u8>) {
-                out.extend(self.to_le_bytes());
-            }
-
-            fn take(input: &mut &[u8]) -> Option<Self> {
-                Wire::take(input).map(Self::from_le_bytes)
-            }
-        }
-    )*};
-}
-
-integers!(u16, u32, i32, u64, u128);
-
-impl Wire for u8 {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.push(*self);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        input.split_off_first().copied()
-    }
-
-    fn put_all(items: &[Self], out: &mut Vec<u8>) {
-        out.extend_from_slice(items);
-    }
-
-    fn take_many(count: usize, input: &mut &[u8]) -> Option<Vec<Self>> {
-        input.split_off(..count).map(<[u8]>::to_vec)
-    }
-}
-
-impl Wire for bool {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.push((*self).into());
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        u8::take(input).filter(|&byte| byte <= 1).map(|byte| byte == 1)
-    }
-}
-
-impl<const N: usize> Wire for [u8; N] {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        input.split_off(..N)?.try_into().ok()
-    }
-}
-
-fn put_list<T: Wire>(items: &[T], out: &mut Vec<u8>) {
-    (items.len() as u32).put(out);
-    T::put_all(items, out);
-}
-
-impl<T: Wire> Wire for Vec<T> {
-    fn put(&self, out: &mut Vec<u8>) {
-        put_list(self, out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        T::take_many(u32::take(input)? as usize, input)
-    }
-}
-
-impl Wire for String {
-    fn put(&self, out: &mut Vec<u8>) {
-        put_list(self.as_bytes(), out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        Self::from_utf8(Wire::take(input)?).ok()
-    }
-}
-
-impl Wire for OsString {
-    fn put(&self, out: &mut Vec<u8>) {
-        put_list(self.as_bytes(), out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        Wire::take(input).map(Self::from_vec)
-    }
-}
-
-impl<T: Wire> Wire for Option<T> {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.is_some().put(out);
-        T::put_all(self.as_slice(), out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        if bool::take(input)? { T::take(input).map(Some) } else { Some(None) }
-    }
-}
-
-impl<A: Wire, B: Wire> Wire for (A, B) {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.0.put(out);
-        self.1.put(out);
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        Some((A::take(input)?, B::take(input)?))
-    }
+/// The length of the encoding, which is the shortest that decodes to `value`.
+pub fn length(value: &impl Serialize) -> usize {
+    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default()).unwrap_or(usize::MAX)
 }
 
 /// Two hexadecimal digits a byte, for channels that carry only text.
@@ -207,4 +56,28 @@ pub fn to_hex(bytes: &[u8]) -> String {
 pub fn from_hex(text: &str) -> Option<Vec<u8>> {
     let digit = |byte: Option<&u8>| char::from(*byte?).to_digit(16);
     text.as_bytes().chunks(2).map(|pair| Some((digit(pair.first())? << 4 | digit(pair.get(1))?) as u8)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_does_not_fit_goes_to_the_heap() {
+        let value = (300u64, "four".to_owned());
+        let bytes = value.encode();
+        assert_eq!(length(&value), bytes.len());
+        assert!(matches!(encode_in(&mut [0; 7], &value), Cow::Borrowed(seen) if seen == bytes));
+        assert!(matches!(encode_in(&mut [0; 6], &value), Cow::Owned(seen) if seen == bytes));
+    }
+
+    #[test]
+    fn a_length_beyond_the_input_is_refused() {
+        for length in [2, 1 << 32, 1 << 62, u64::MAX] {
+            let bytes = (length, 0u8).encode();
+            assert_eq!(Vec::<u128>::decode(&bytes), None);
+            assert_eq!(String::decode(&bytes), None);
+            assert_eq!(serde_bytes::ByteBuf::decode(&bytes), None);
+        }
+    }
 }

@@ -1,19 +1,17 @@
 //! Which processors each rank of a host gets, within the agent's own cpuset.
 
 use crate::ranges;
+use serde::{Deserialize, Serialize};
 use tutti::os::cpu::{self, CpuSet, Level};
-use tutti::{wire_enum, wire_struct};
 
-wire_enum! {
-    /// A kind of hardware, as the command line names it.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Unit {
-        Thread,
-        Core,
-        Cache { level: u8 },
-        Numa,
-        Package,
-    }
+/// A kind of hardware, as the command line names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unit {
+    Thread,
+    Core,
+    Cache { level: u8 },
+    Numa,
+    Package,
 }
 
 impl Unit {
@@ -41,52 +39,60 @@ impl Unit {
     }
 }
 
-wire_enum! {
-    /// Some of a host's CPUs, as a user names them.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Pick {
-        /// By the kernel's number.
-        Cpu { number: u32 },
-        /// By its position among the usable cores or threads of a package, or of the host.
-        Cell { package: Option<u32>, index: u32 },
-        All { package: Option<u32> },
-    }
+/// Some of a host's CPUs, as a user names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pick {
+    /// By the kernel's number.
+    Cpu {
+        number: u32,
+    },
+    /// By its position among the usable cores or threads of a package, or of the host.
+    Cell {
+        package: Option<u32>,
+        index: u32,
+    },
+    All {
+        package: Option<u32>,
+    },
 }
 
 /// The CPUs of one rank.
 pub type Pin = Vec<Pick>;
 
-wire_enum! {
-    #[derive(Clone, Debug, Default, PartialEq, Eq)]
-    pub enum Target {
-        /// An equal share of the cores, if every rank can have one.
-        #[default]
-        Share,
-        Nothing,
-        Units { unit: Unit, count: u32 },
-        /// CPUs in the kernel's order.
-        Consecutive { count: u32 },
-        /// For the host's ranks in turn.
-        Listed { pins: Vec<Pin> },
-    }
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target {
+    /// An equal share of the cores, if every rank can have one.
+    #[default]
+    Share,
+    Nothing,
+    Units {
+        unit: Unit,
+        count: u32,
+    },
+    /// CPUs in the kernel's order.
+    Consecutive {
+        count: u32,
+    },
+    /// For the host's ranks in turn.
+    Listed {
+        pins: Vec<Pin>,
+    },
 }
 
-wire_struct! {
-    #[derive(Clone, Debug, Default, PartialEq, Eq)]
-    pub struct Binding {
-        pub target: Target,
-        /// Consecutive ranks go to different units of this kind.
-        pub spread: Option<Unit>,
-        /// So many consecutive ranks go to each unit of this kind.
-        pub per_unit: Option<(Unit, u32)>,
-        /// The places that are chosen go to the ranks by turns over the units of this kind.
-        pub order: Option<Unit>,
-        /// The only CPUs to use, and those to leave out.
-        pub within: Option<Pin>,
-        pub without: Vec<u32>,
-        pub counts_threads: bool,
-        pub report: bool,
-    }
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub target: Target,
+    /// Consecutive ranks go to different units of this kind.
+    pub spread: Option<Unit>,
+    /// So many consecutive ranks go to each unit of this kind.
+    pub per_unit: Option<(Unit, u32)>,
+    /// The places that are chosen go to the ranks by turns over the units of this kind.
+    pub order: Option<Unit>,
+    /// The only CPUs to use, and those to leave out.
+    pub within: Option<Pin>,
+    pub without: Vec<u32>,
+    pub counts_threads: bool,
+    pub report: bool,
 }
 
 type Sets = Vec<Vec<usize>>;

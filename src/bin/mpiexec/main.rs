@@ -21,6 +21,7 @@ mod remote;
 mod symbols;
 
 use options::Command;
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::Write;
 
@@ -37,13 +38,11 @@ mod status {
     }
 }
 
-tutti::wire_struct! {
-    /// Why something did not start: one line for the user, and the status to exit with.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Failure {
-        pub status: u8,
-        pub why: String,
-    }
+/// Why something did not start: one line for the user, and the status to exit with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub status: u8,
+    pub why: String,
 }
 
 impl Failure {

@@ -2,113 +2,146 @@
 
 use crate::Failure;
 use crate::binding::Binding;
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use tutti::runtime::protocol::App;
 use tutti::runtime::{Phase, Placement, ProcessId};
-use tutti::{wire_enum, wire_struct};
 
 pub type Environment = Vec<(OsString, OsString)>;
 
-wire_struct! {
-    /// One host's share of a job.
-    #[derive(Clone, Debug, PartialEq)]
-    pub struct Launch {
-        /// Counts the jobs of this `mpiexec` from 0. The job's identity follows from it.
-        pub number: u32,
-        pub placement: Placement,
-        /// The first rank on this host.
-        pub first_rank: u32,
-        pub apps: Vec<App>,
-        pub environment: Environment,
-        /// For each app, if any, the names in `environment` that it does not get.
-        pub withheld: Vec<Vec<OsString>>,
-        /// The working directory of whoever asked for the job.
-        pub origin: OsString,
-        pub binding: Binding,
-        pub universe_size: u32,
-        pub survives_failures: bool,
-        /// Whether the job and all slots are on the head's host.
-        pub spawns_here: bool,
-        pub parent_port: Option<Vec<u8>>,
-        pub input: Input,
-        pub merges_streams: bool,
-    }
+/// One host's share of a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Counts the jobs of this `mpiexec` from 0. The job's identity follows from it.
+    pub number: u32,
+    pub placement: Placement,
+    /// The first rank on this host.
+    pub first_rank: u32,
+    pub apps: Vec<App>,
+    pub environment: Environment,
+    /// For each app, if any, the names in `environment` that it does not get.
+    pub withheld: Vec<Vec<OsString>>,
+    /// The working directory of whoever asked for the job.
+    pub origin: OsString,
+    pub binding: Binding,
+    pub universe_size: u32,
+    pub survives_failures: bool,
+    /// Whether the job and all slots are on the head's host.
+    pub spawns_here: bool,
+    pub parent_port: Option<Vec<u8>>,
+    pub input: Input,
+    pub merges_streams: bool,
 }
 
-wire_enum! {
-    /// Who reads standard input. Every other rank reads `/dev/null`.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Input {
-        Nobody,
-        /// The rank gets the agent's own descriptor.
-        Inherited { rank: u32 },
-        /// The rank gets a pipe, fed by [`Order::Input`].
-        Forwarded { rank: u32 },
-    }
+/// Who reads standard input. Every other rank reads `/dev/null`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Input {
+    Nobody,
+    /// The rank gets the agent's own descriptor.
+    Inherited {
+        rank: u32,
+    },
+    /// The rank gets a pipe, fed by [`Order::Input`].
+    Forwarded {
+        rank: u32,
+    },
 }
 
-wire_enum! {
-    /// From the head to an agent.
-    #[derive(Clone, Debug, PartialEq)]
-    pub enum Order {
-        Heartbeat,
-        Start { launch: Launch },
-        /// A PMI line for a rank.
-        Answer { to: ProcessId, line: String },
-        Signal { signal: i32 },
-        Kill { job: u32 },
-        Died { id: ProcessId },
-        /// Puts a question for stalled ranks on every board.
-        Ask { question: u32 },
-        /// Empty at the end of the input. The next waits for [`Event::InputTaken`].
-        Input { bytes: Vec<u8> },
-        /// The head has room for this much more output.
-        Credit { bytes: u64 },
-        /// No rank is left anywhere. Asks for the last output and [`Event::Finished`]. What the ranks have left running
-        /// is killed unless all went well.
-        Finish { went_well: bool },
-    }
+/// From the head to an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    Heartbeat,
+    Start {
+        launch: Launch,
+    },
+    /// A PMI line for a rank.
+    Answer {
+        to: ProcessId,
+        line: String,
+    },
+    Signal {
+        signal: i32,
+    },
+    Kill {
+        job: u32,
+    },
+    Died {
+        id: ProcessId,
+    },
+    /// Puts a question for stalled ranks on every board.
+    Ask {
+        question: u32,
+    },
+    /// Empty at the end of the input. The next waits for [`Event::InputTaken`].
+    Input {
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    /// The head has room for this much more output.
+    Credit {
+        bytes: u64,
+    },
+    /// No rank is left anywhere. Asks for the last output and [`Event::Finished`]. What the ranks have left running
+    /// is killed unless all went well.
+    Finish {
+        went_well: bool,
+    },
 }
 
-wire_enum! {
-    /// From an agent to the head.
-    #[derive(Clone, Debug, PartialEq)]
-    pub enum Event {
-        Heartbeat,
-        /// Either way, each of the host's ranks gets its [`Event::Ended`].
-        Started { job: u32, failure: Option<Failure> },
-        /// A PMI line from a rank.
-        Line { from: ProcessId, line: String },
-        /// Empty at the end of the stream.
-        Output { from: ProcessId, stream: Stream, bytes: Vec<u8> },
-        /// A line of the agent's own for the user.
-        Remark { text: String },
-        Ended { id: ProcessId, exit: Exit, phase: Phase },
-        InputTaken,
-        Finished,
-    }
+/// From an agent to the head.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    Heartbeat,
+    /// Either way, each of the host's ranks gets its [`Event::Ended`].
+    Started {
+        job: u32,
+        failure: Option<Failure>,
+    },
+    /// A PMI line from a rank.
+    Line {
+        from: ProcessId,
+        line: String,
+    },
+    /// Empty at the end of the stream.
+    Output {
+        from: ProcessId,
+        stream: Stream,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    /// A line of the agent's own for the user.
+    Remark {
+        text: String,
+    },
+    Ended {
+        id: ProcessId,
+        exit: Exit,
+        phase: Phase,
+    },
+    InputTaken,
+    Finished,
 }
 
-wire_enum! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    pub enum Stream {
-        Out,
-        Error,
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Error,
 }
 
-wire_enum! {
-    /// How a process ended.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Exit {
-        Status { status: u8 },
-        Signal { signal: i32 },
-        /// It was not our child, or never started.
-        Unknown,
-        /// Its host went silent, or its agent ended.
-        HostLost,
-    }
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Status {
+        status: u8,
+    },
+    Signal {
+        signal: i32,
+    },
+    /// It was not our child, or never started.
+    Unknown,
+    /// Its host went silent, or its agent ended.
+    HostLost,
 }
 
 impl From<std::process::ExitStatus> for Exit {

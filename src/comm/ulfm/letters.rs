@@ -1,8 +1,8 @@
 //! Active messages about one context, and a place for those that come too early.
 
-use crate::ft::wire::{Bytes, Wire};
 use crate::os::lock::Guarded;
 use crate::pml::{self, Context, Peer, Service};
+use crate::runtime::wire::{self, Wire};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::RefCell;
 
@@ -13,8 +13,8 @@ pub(super) const fn by_context<T>() -> ByContext<T> {
 }
 
 pub(super) fn post(to: Peer, service: Service, context: Context, message: &impl Wire, enclosure: &[u8]) {
-    let mut bytes = Bytes::from_slice(&context.0.to_le_bytes());
-    message.put(&mut bytes);
+    let mut room = [0; 64];
+    let bytes = wire::encode_in(&mut room, &(context, message));
     if !(enclosure.is_empty() && pml::express::post_active(to, service, &bytes)) {
         pml::post(to, service, &[&bytes, enclosure]);
     }
@@ -22,10 +22,9 @@ pub(super) fn post(to: Peer, service: Service, context: Context, message: &impl 
 
 /// The parts that [`post`] was given. `None` if the bytes are malformed.
 #[inline(always)]
-pub(super) fn open<M: Wire>(bytes: &[u8]) -> Option<(Context, M, &[u8])> {
-    let (context, mut rest) = bytes.split_first_chunk()?;
-    let message = M::take(&mut rest)?;
-    Some((Context(u128::from_le_bytes(*context)), message, rest))
+pub(super) fn open<M: Wire>(mut bytes: &[u8]) -> Option<(Context, M, &[u8])> {
+    let (context, message) = Wire::take(&mut bytes)?;
+    Some((context, message, bytes))
 }
 
 /// Messages that wait for this process to catch up with their senders.

@@ -6,7 +6,6 @@
 
 use super::letters::{self, ByContext, Held};
 use super::roster::Roster;
-use crate::ft::wire::Bytes;
 use crate::ft::{Notice, Revocation, Seat};
 use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Context, Peer, Service};
@@ -31,7 +30,7 @@ struct Broadcast {
 struct Audience {
     context: Context,
     roster: Roster,
-    enclosure: Bytes,
+    enclosure: Vec<u8>,
 }
 
 impl Audience {

@@ -1,9 +1,9 @@
 //! Who sits where in an agreement or a revocation, in an order that is the same on all members.
 
-use crate::ft::wire::{Bytes, Wire};
 use crate::ft::{Seat, View};
 use crate::pml::{self, Channel, Members, Peer, Rank};
 use crate::runtime::ProcessId;
+use crate::runtime::wire::Wire;
 use std::rc::Rc;
 
 pub(super) struct Roster {
@@ -65,8 +65,8 @@ impl Roster {
     }
 
     /// The seating as arithmetic runs of process ids: first, step and length.
-    pub fn to_bytes(&self) -> Bytes {
-        let mut bytes = Bytes::new();
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut runs = Vec::new();
         let mut ids = self.peers().map(|peer| pml::process_id(peer).to_bits()).peekable();
         while let Some(first) = ids.next() {
             let step = ids.peek().map_or(1, |second| second.wrapping_sub(first));
@@ -74,16 +74,15 @@ impl Roster {
             while ids.next_if_eq(&first.wrapping_add(step.wrapping_mul(length))).is_some() {
                 length += 1;
             }
-            [first, step, length].iter().for_each(|number| number.put(&mut bytes));
+            runs.push([first, step, length]);
         }
-        bytes
+        runs.encode()
     }
 
     /// The same seating, without the division into groups. `None` unless this process knows every member.
-    pub fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let mut peers = Vec::new();
-        while !bytes.is_empty() {
-            let (first, step, length) = (u64::take(&mut bytes)?, u64::take(&mut bytes)?, u64::take(&mut bytes)?);
+        for [first, step, length] in Vec::<[u64; 3]>::decode(bytes)? {
             // A step of zero would name one process without end.
             for index in 0..if step == 0 { 1 } else { length } {
                 let id = ProcessId::from_bits(first.wrapping_add(step.wrapping_mul(index)));

@@ -7,13 +7,14 @@ mod text;
 use super::outline::{Outline, Parts};
 use super::{Direction, print};
 use crate::datatype::Buffer;
+use crate::error;
 use crate::error::Result;
 use crate::os::lock::Guarded;
 use crate::os::{call, process};
 use crate::pml::{self, Channel, Peer, Rank};
 use crate::runtime::{self, Job, wire::Wire};
-use crate::{error, wire_struct};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -33,26 +34,23 @@ struct Recorder {
     collectives: Vec<u64>,
 }
 
-wire_struct! {
-    #[derive(Clone, Copy, Default)]
-    pub struct Counts {
-        calls: u64,
-        nanoseconds: u64,
-        bytes_out: u64,
-        bytes_in: u64,
-    }
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Counts {
+    calls: u64,
+    nanoseconds: u64,
+    bytes_out: u64,
+    bytes_in: u64,
 }
 
-wire_struct! {
-    /// One rank's run. Traffic is listed as world rank and bytes.
-    pub struct Record {
-        rank: u32,
-        host: String,
-        nanoseconds: u64,
-        functions: Vec<(String, Counts)>,
-        messages: Vec<(u32, u64)>,
-        collectives: Vec<(u32, u64)>,
-    }
+/// One rank's run. Traffic is listed as world rank and bytes.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    rank: u32,
+    host: String,
+    nanoseconds: u64,
+    functions: Vec<(String, Counts)>,
+    messages: Vec<(u32, u64)>,
+    collectives: Vec<(u32, u64)>,
 }
 
 /// A finished recording.

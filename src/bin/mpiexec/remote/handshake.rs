@@ -4,18 +4,19 @@
 //! a stranger at another address cannot pass it on. The head then signs the agent's own challenge.
 
 use hmac_sha256::HMAC;
+use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use tutti::runtime::wire::Wire;
 
 pub type Challenge = [u8; 16];
 pub type Proof = [u8; 32];
 
-tutti::wire_struct! {
-    pub struct Greeting {
-        pub host: u32,
-        challenge: Challenge,
-        proof: Proof,
-    }
+#[derive(Serialize, Deserialize)]
+pub struct Greeting {
+    #[serde(with = "postcard::fixint::le")]
+    pub host: u32,
+    challenge: Challenge,
+    proof: Proof,
 }
 
 impl Greeting {

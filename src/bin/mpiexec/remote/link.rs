@@ -9,7 +9,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 use tutti::os::poll::{PollSet, nonblocking};
 use tutti::os::sockets;
-use tutti::runtime::wire::Wire;
+use tutti::runtime::wire::{self, Wire};
 
 /// Room for the longest PMI line, and for a launch with the longest arguments and environment.
 const LARGEST_FRAME: usize = 64 << 20;
@@ -48,7 +48,7 @@ impl Link {
     }
 
     pub fn send(&mut self, message: &impl Wire) {
-        self.outbox.push(&message.encode().encode());
+        self.outbox.push(&framed(message));
     }
 
     /// Sends what it can, and returns when [`Link::beat`] is next due.
@@ -87,13 +87,18 @@ impl Link {
     }
 }
 
+fn framed(message: &impl Wire) -> Vec<u8> {
+    let bytes = message.encode();
+    [&(bytes.len() as u32).to_le_bytes(), &bytes[..]].concat()
+}
+
 /// Takes the complete frames off the front of `inbox`. Each is a length and one message.
 fn take_frames<T: Wire>(inbox: &mut Vec<u8>) -> Option<Vec<T>> {
     let (mut messages, mut rest) = (Vec::new(), inbox.as_slice());
     while let Some((length, after)) = rest.split_first_chunk() {
         let length = Some(u32::from_le_bytes(*length) as usize).filter(|&length| length <= LARGEST_FRAME)?;
         let Some((frame, after)) = after.split_at_checked(length) else { break };
-        messages.push(T::decode(frame)?);
+        messages.push(T::decode(frame).filter(|message| wire::length(message) == frame.len())?);
         rest = after;
     }
     inbox.drain(..inbox.len() - rest.len());
@@ -114,7 +119,7 @@ mod tests {
             Event::Started { job: 1, failure: Some(crate::Failure::new("é")) },
             Event::Ended { id, exit: Exit::Signal { signal: 9 }, phase: Phase::Joined },
         ];
-        let bytes = events.iter().flat_map(|event| event.encode().encode()).collect();
+        let bytes = events.iter().flat_map(|event| framed(event)).collect();
         (events, bytes)
     }
 
@@ -128,14 +133,14 @@ mod tests {
             seen.extend(take_frames(&mut inbox).unwrap());
             assert_eq!((&seen, inbox.len()), (&events, 0));
         }
-        assert_eq!(take_frames::<Event>(&mut u32::MAX.encode()), None);
+        assert_eq!(take_frames::<Event>(&mut u32::MAX.to_le_bytes().to_vec()), None);
     }
 
     /// Whatever is accepted must be exactly what its encoding would be.
     fn check_canonical<T: Wire>(bytes: &[u8]) {
         let mut inbox = bytes.to_vec();
         if let Some(messages) = take_frames::<T>(&mut inbox) {
-            let again: Vec<u8> = messages.iter().flat_map(|message| message.encode().encode()).chain(inbox).collect();
+            let again: Vec<u8> = messages.iter().flat_map(|message| framed(message)).chain(inbox).collect();
             assert_eq!(again, bytes);
         }
     }

@@ -6,6 +6,8 @@ mod link;
 mod serve;
 mod shell;
 
+use serde::{Deserialize, Serialize};
+
 pub use door::{Door, DoorToken};
 pub use link::{Link, Loss};
 pub use serve::serve;
@@ -14,15 +16,13 @@ pub use shell::{Login, Shell};
 /// Makes this program an agent, which reads its summons from standard input.
 pub const AGENT_FLAG: &str = "--tutti-agent";
 
-tutti::wire_struct! {
-    /// What an agent needs to call the head. It travels through ssh, and never on a command line.
-    #[derive(Clone, Debug)]
-    pub struct Summons {
-        pub key: [u8; 32],
-        /// The head's number for the host.
-        pub host: u32,
-        /// All of the head's addresses, each with the port.
-        pub addresses: Vec<String>,
-        pub timeout_seconds: u64,
-    }
+/// What an agent needs to call the head. It travels through ssh, and never on a command line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summons {
+    pub key: [u8; 32],
+    /// The head's number for the host.
+    pub host: u32,
+    /// All of the head's addresses, each with the port.
+    pub addresses: Vec<String>,
+    pub timeout_seconds: u64,
 }
