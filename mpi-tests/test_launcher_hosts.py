@@ -156,8 +156,8 @@ def test_strangers_at_the_launchers_port_change_nothing(tutti: Tutti) -> None:
         with socket.create_connection(("127.0.0.1", port)):
             for length in (52, 53, 4000):
                 with socket.create_connection(("127.0.0.1", port), timeout=30) as stranger:
-                    stranger.sendall(b"\1\0\0\0" + noise.randbytes(length - 4))
-                    assert len(stranger.makefile("rb").read()) == 16, "more than a challenge"
+                    stranger.sendall(length.to_bytes(4, "little") + noise.randbytes(length))
+                    assert len(stranger.makefile("rb").read()) == 4 + 16, "more than a challenge"
             print("open", file=gate, flush=True)
             assert job.finish() == (0, "ran\n")
 

@@ -2,7 +2,7 @@
 
 use super::process::checked;
 use std::io;
-use std::net::{IpAddr, TcpStream};
+use std::net::IpAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -44,7 +44,7 @@ unsafe fn option<T>(socket: BorrowedFd, level: i32, name: i32) -> io::Result<T> 
 }
 
 /// How long ago the other host's kernel last acknowledged anything. It does so for a stopped process too.
-pub fn since_last_acknowledgement(stream: &TcpStream) -> Option<Duration> {
+pub fn since_last_acknowledgement(stream: impl AsFd) -> Option<Duration> {
     // SAFETY: `tcp_info` holds only integers.
     let info: libc::tcp_info = unsafe { option(stream.as_fd(), libc::IPPROTO_TCP, libc::TCP_INFO) }.ok()?;
     Some(Duration::from_millis(info.tcpi_last_ack_recv.into()))

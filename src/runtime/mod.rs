@@ -4,6 +4,8 @@ mod board;
 pub mod crash;
 mod deaths;
 mod dynamic;
+pub mod frames;
+pub mod handshake;
 mod job;
 mod join;
 mod launcher;

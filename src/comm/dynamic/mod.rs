@@ -15,6 +15,7 @@ use super::{Comm, Info, lifecycle, ulfm};
 use crate::error::Result;
 use crate::os::lock::Guarded;
 use crate::pml::{self, Rank};
+use crate::runtime::frames::Connection;
 use crate::runtime::settings;
 use crate::{ensure, error};
 use name::PortName;
@@ -24,7 +25,6 @@ use std::cell::RefCell;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::time::Duration;
-use stream::Stream;
 
 /// The ports that the user has opened.
 static PORTS: Guarded<RefCell<Vec<Port>>> = Guarded::new(RefCell::new(Vec::new()));
@@ -84,7 +84,7 @@ impl Comm {
         ensure!(lifecycle::is_active(), Other, "MPI is not initialised");
         let own = lifecycle::alone()?;
         let joined = bridge(&own, Rank(0), || {
-            socket.set_nonblocking(true).and_then(|()| socket.try_clone()).map(Stream::new).map_err(unusable)
+            socket.set_nonblocking(true).and_then(|()| socket.try_clone()).map(Connection::new).map_err(unusable)
         });
         socket.set_nonblocking(was_nonblocking).map_err(unusable)?;
         joined
@@ -99,7 +99,7 @@ impl Comm {
         met
     }
 
-    fn wait_for_caller(&self, mut try_accept: impl FnMut() -> Result<Option<Stream>>) -> Result<Stream> {
+    fn wait_for_caller(&self, mut try_accept: impl FnMut() -> Result<Option<Connection>>) -> Result<Connection> {
         pml::wait_outside(|| pml::check_members(self.channel()).and_then(|()| try_accept()).transpose())
     }
 }

@@ -4,8 +4,10 @@
 //! others can too. The secret itself is never sent.
 
 use crate::error::Result;
+use crate::runtime::handshake::HandshakeKey;
 use crate::runtime::wire::{from_hex, to_hex};
 use crate::{error, os};
+use hmac_sha256::HMAC;
 use socket2::SockAddr;
 use std::fmt;
 use std::io;
@@ -23,21 +25,13 @@ impl Secret {
         os::process::random().map(Self)
     }
 
-    /// What only a holder of the secret can say about `subject`.
-    pub fn sign(&self, purpose: &str, subject: &[u8]) -> [u8; 32] {
-        hmac_sha256::HMAC::mac([purpose.as_bytes(), subject].concat(), self.0)
-    }
-
-    /// Takes the same time wherever the signature is wrong.
-    pub fn verify(&self, purpose: &str, subject: &[u8], signature: &[u8]) -> bool {
-        let expected = self.sign(purpose, subject);
-        signature.len() == expected.len()
-            && signature.iter().zip(expected).fold(0, |wrong, (a, b)| wrong | (a ^ b)) == 0
+    pub fn key(&self) -> HandshakeKey {
+        HandshakeKey::new(&self.0, "port")
     }
 
     /// An abstract socket, which leaves no file behind. Anybody on the host can list its name.
     pub fn local_address(&self) -> io::Result<SockAddr> {
-        SockAddr::unix(format!("\0tutti-port-{}", to_hex(&self.sign("socket", &[])[..16])))
+        SockAddr::unix(format!("\0tutti-port-{}", to_hex(&HMAC::mac("socket", self.0)[..16])))
     }
 }
 

@@ -2,11 +2,12 @@
 
 use super::name::PortName;
 use super::port::{self, Port, Reach};
-use super::stream::Stream;
+use super::stream::swap_while;
 use crate::comm::bridge::{Link, bridge, share};
 use crate::comm::{Comm, Info};
 use crate::error::{Class, Error, Result};
 use crate::pml::{self, Rank};
+use crate::runtime::frames::Connection;
 use crate::runtime::protocol::App;
 use crate::runtime::{self, Job};
 use crate::{ensure, error};
@@ -68,8 +69,8 @@ impl Comm {
         let job = runtime::job()?;
         let mut port = Port::open(if job.spawns_here(&apps) { Reach::Host } else { Reach::Network })?;
         let id = *started.insert(job.spawn(apps, port.name().to_string().as_bytes())?);
-        let stream = self.wait_for_caller(|| require_alive(job, id).and_then(|()| port.try_accept()))?;
-        Ok(Children { id, stream })
+        let connection = self.wait_for_caller(|| require_alive(job, id).and_then(|()| port.try_accept()))?;
+        Ok(Children { id, connection })
     }
 
     /// Gives all parents that survive the same outcome, and leaves the children running only if that is success.
@@ -98,17 +99,17 @@ impl Comm {
 /// The root's connection to the children's leader, whose host may fall silent.
 struct Children {
     id: u32,
-    stream: Stream,
+    connection: Connection,
 }
 
 impl Link for Children {
     fn swap(&mut self, message: &[u8]) -> Result<Vec<u8>> {
         let (job, id) = (runtime::job()?, self.id);
-        self.stream.swap_while(message, || require_alive(job, id))
+        swap_while(&mut self.connection, message, || require_alive(job, id))
     }
 
     fn give_up(&mut self, message: &[u8]) {
-        self.stream.give_up(message);
+        self.connection.give_up(message);
     }
 }
 

@@ -251,8 +251,10 @@ impl Fleet {
 
     fn answer_door(&mut self, token: DoorToken) {
         let is_expected = |index| matches!(self.hosts.get(index), Some(Host { contact: Contact::Expected { .. }, .. }));
-        let Some((index, stream)) = self.door.as_mut().and_then(|door| door.handle(token, is_expected)) else { return };
-        match Link::new(stream, self.access.timeout.mul_f64(LEASE_SHARE)) {
+        let Some((index, connection)) = self.door.as_mut().and_then(|door| door.handle(token, is_expected)) else {
+            return;
+        };
+        match Link::new(connection, self.access.timeout.mul_f64(LEASE_SHARE)) {
             Ok(mut link) => {
                 if let Contact::Expected { orders, .. } = &self.hosts[index].contact {
                     orders.iter().for_each(|order| link.send(order));

@@ -1,12 +1,13 @@
 //! The port on which the head receives its agents. It is open only while one is expected.
 
-use super::handshake::{Challenge, Greeting};
-use crate::buffers::read_available;
+use super::handshake_key;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use tutti::os::poll::{PollSet, nonblocking};
-use tutti::os::{process, sockets};
+use tutti::os::sockets;
+use tutti::runtime::frames::Connection;
+use tutti::runtime::handshake::{HandshakeKey, Visitor};
 
 /// Beyond this many unproved connections the oldest is dropped, so that strangers cannot use up our descriptors.
 const MOST_VISITORS: usize = 512;
@@ -17,17 +18,11 @@ pub enum DoorToken {
     Visitor(u64),
 }
 
-struct Visitor {
-    stream: TcpStream,
-    challenge: Challenge,
-    said: Vec<u8>,
-}
-
 pub struct Door {
     listener: TcpListener,
     key: [u8; 32],
     /// By the order of their arrival.
-    visitors: BTreeMap<u64, Visitor>,
+    visitors: BTreeMap<u64, (Visitor, HandshakeKey)>,
     arrivals: u64,
 }
 
@@ -45,36 +40,36 @@ impl Door {
 
     pub fn register<T: From<DoorToken>>(&self, set: &mut PollSet<T>) {
         set.read(&self.listener, DoorToken::Listener.into());
-        self.visitors
-            .iter()
-            .for_each(|(&number, visitor)| set.read(&visitor.stream, DoorToken::Visitor(number).into()));
+        for (&number, (visitor, _)) in &self.visitors {
+            set.read(&visitor.connection.socket, DoorToken::Visitor(number).into());
+        }
     }
 
     /// Returns an expected host's number and connection once its agent has proved itself.
-    pub fn handle(&mut self, token: DoorToken, is_expected: impl Fn(usize) -> bool) -> Option<(usize, TcpStream)> {
+    pub fn handle(&mut self, token: DoorToken, is_expected: impl Fn(usize) -> bool) -> Option<(usize, Connection)> {
         let DoorToken::Visitor(number) = token else {
             // A visitor that fails here has gone already.
-            let _ = self.admit();
+            let _ = self.let_in();
             return None;
         };
-        let visitor = self.visitors.get_mut(&number)?;
-        if read_available(&visitor.stream, &mut visitor.said).is_some() && visitor.said.len() < Greeting::BYTES {
+        let (visitor, key) = self.visitors.get_mut(&number)?;
+        let greeted = visitor.greet(key);
+        if greeted.is_ok() && visitor.proven().is_none() {
             return None;
         }
-        let Visitor { mut stream, challenge, said } = self.visitors.remove(&number)?;
-        let greeting = Greeting::verified(&said, &self.key, challenge, stream.local_addr().ok()?)?;
-        let host = Some(greeting.host as usize).filter(|&host| is_expected(host))?;
-        stream.write_all(&greeting.welcome(&self.key)).ok().map(|()| (host, stream))
+        let (visitor, _) = self.visitors.remove(&number)?;
+        let host = greeted.ok().and(visitor.proven()).map(|host| host as usize).filter(|&host| is_expected(host))?;
+        visitor.admit().map(|connection| (host, connection))
     }
 
-    fn admit(&mut self) -> io::Result<()> {
-        let (mut stream, challenge) = (nonblocking(self.listener.accept()?.0)?, process::random()?);
-        stream.write_all(&challenge)?;
+    fn let_in(&mut self) -> io::Result<()> {
+        let stream = nonblocking(self.listener.accept()?.0)?;
+        let key = handshake_key(&self.key, stream.local_addr()?);
         if self.visitors.len() == MOST_VISITORS {
             self.visitors.pop_first();
         }
         self.arrivals += 1;
-        self.visitors.insert(self.arrivals, Visitor { stream, challenge, said: Vec::new() });
+        self.visitors.insert(self.arrivals, (Visitor::new(Connection::new(stream)), key));
         Ok(())
     }
 }

@@ -3,12 +3,12 @@
 //! What renews the lease is any word from the other host's kernel, which acknowledges heartbeats for a process that
 //! is stopped or busy too.
 
-use crate::buffers::{Outbox, read_available};
-use std::io;
-use std::net::TcpStream;
+use crate::buffers::{CHUNK, Outbox};
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
-use tutti::os::poll::{PollSet, nonblocking};
+use tutti::os::poll::PollSet;
 use tutti::os::sockets;
+use tutti::runtime::frames::{Connection, framed};
 use tutti::runtime::wire::{self, Wire};
 
 /// Room for the longest PMI line, and for a launch with the longest arguments and environment.
@@ -25,8 +25,7 @@ pub enum Loss {
 }
 
 pub struct Link {
-    stream: TcpStream,
-    inbox: Vec<u8>,
+    connection: Connection,
     outbox: Outbox,
     lease: Duration,
     renewed: Instant,
@@ -34,39 +33,34 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(stream: TcpStream, lease: Duration) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
+    pub fn new(connection: Connection, lease: Duration) -> io::Result<Self> {
+        connection.socket.set_tcp_nodelay(true)?;
+        connection.socket.set_nonblocking(true)?;
         let now = Instant::now();
-        Ok(Self {
-            stream: nonblocking(stream)?,
-            inbox: Vec::new(),
-            outbox: Outbox::default(),
-            lease,
-            renewed: now,
-            next_beat: now,
-        })
+        Ok(Self { connection, outbox: Outbox::default(), lease, renewed: now, next_beat: now })
     }
 
     pub fn send(&mut self, message: &impl Wire) {
-        self.outbox.push(&framed(message));
+        self.outbox.push(&framed(&message.encode()));
     }
 
     /// Sends what it can, and returns when [`Link::beat`] is next due.
     pub fn register<T: Copy>(&mut self, set: &mut PollSet<T>, token: T) -> Instant {
         // A broken connection shows when it is read.
-        let _ = self.outbox.flush(&self.stream);
-        set.read(&self.stream, token);
+        let _ = self.outbox.flush(&mut self.connection);
+        set.read(&self.connection.socket, token);
         if !self.outbox.is_empty() {
-            set.write(&self.stream, token);
+            set.write(&self.connection.socket, token);
         }
         self.next_beat
     }
 
     pub fn receive<T: Wire>(&mut self) -> Result<Vec<T>, Loss> {
-        if read_available(&self.stream, &mut self.inbox).ok_or(Loss::Closed)? > 0 {
+        let messages = take_messages(|| self.connection.try_receive(LARGEST_FRAME))?;
+        if !messages.is_empty() {
             self.renewed = Instant::now();
         }
-        take_frames(&mut self.inbox).ok_or(Loss::Garbled)
+        Ok(messages)
     }
 
     /// Sends a heartbeat if one is due, and fails if the lease has run out.
@@ -81,35 +75,46 @@ impl Link {
         if self.outbox.is_empty() {
             self.send(heartbeat);
         }
-        let silence =
-            (now - self.renewed).min(sockets::since_last_acknowledgement(&self.stream).unwrap_or(Duration::MAX));
+        let silence = (now - self.renewed)
+            .min(sockets::since_last_acknowledgement(&self.connection.socket).unwrap_or(Duration::MAX));
         if silence > self.lease { Err(Loss::Silent) } else { Ok(()) }
     }
 }
 
-fn framed(message: &impl Wire) -> Vec<u8> {
-    let bytes = message.encode();
-    [&(bytes.len() as u32).to_le_bytes(), &bytes[..]].concat()
-}
-
-/// Takes the complete frames off the front of `inbox`. Each is a length and one message.
-fn take_frames<T: Wire>(inbox: &mut Vec<u8>) -> Option<Vec<T>> {
-    let (mut messages, mut rest) = (Vec::new(), inbox.as_slice());
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let length = Some(u32::from_le_bytes(*length) as usize).filter(|&length| length <= LARGEST_FRAME)?;
-        let Some((frame, after)) = after.split_at_checked(length) else { break };
-        messages.push(T::decode(frame).filter(|message| wire::length(message) == frame.len())?);
-        rest = after;
+/// Decodes the frames that have come, up to a chunk of them, so that a flood does not keep the event loop to itself.
+fn take_messages<T: Wire>(mut next_frame: impl FnMut() -> io::Result<Option<Vec<u8>>>) -> Result<Vec<T>, Loss> {
+    let (mut messages, mut bytes) = (Vec::new(), 0);
+    while bytes < CHUNK {
+        match next_frame() {
+            Ok(Some(frame)) => {
+                // Damage can turn a number into a longer spelling of another, which no sender writes.
+                let message = T::decode(&frame).filter(|message| wire::length(message) == frame.len());
+                messages.push(message.ok_or(Loss::Garbled)?);
+                bytes += frame.len();
+            }
+            Err(error) if error.kind() == ErrorKind::InvalidData => return Err(Loss::Garbled),
+            // Otherwise the last words come first, and the next call finds the end again.
+            Err(_) if messages.is_empty() => return Err(Loss::Closed),
+            Ok(None) | Err(_) => break,
+        }
     }
-    inbox.drain(..inbox.len() - rest.len());
-    Some(messages)
+    Ok(messages)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::messages::{Event, Exit, Order, Stream};
+    use tutti::runtime::frames::PartialFrame;
     use tutti::runtime::{Phase, ProcessId};
+
+    /// What comes of `bytes`, after which the connection is silent. None if they are garbled.
+    fn take_frames<T: Wire>(partial: &mut PartialFrame, mut bytes: &[u8]) -> Option<Vec<T>> {
+        match take_messages(|| partial.read(&mut bytes, LARGEST_FRAME).map(Some)) {
+            Err(Loss::Closed) => Some(Vec::new()),
+            taken => taken.ok(),
+        }
+    }
 
     fn sample() -> (Vec<Event>, Vec<u8>) {
         let id = ProcessId { job: 1, rank: 2 };
@@ -119,7 +124,7 @@ mod tests {
             Event::Started { job: 1, failure: Some(crate::Failure::new("é")) },
             Event::Ended { id, exit: Exit::Signal { signal: 9 }, phase: Phase::Joined },
         ];
-        let bytes = events.iter().flat_map(|event| framed(event)).collect();
+        let bytes = events.iter().flat_map(|event| framed(&event.encode())).collect();
         (events, bytes)
     }
 
@@ -127,21 +132,21 @@ mod tests {
     fn frames_survive_being_cut_anywhere() {
         let (events, bytes) = sample();
         for cut in 0..bytes.len() {
-            let mut inbox = bytes[..cut].to_vec();
-            let mut seen: Vec<Event> = take_frames(&mut inbox).unwrap();
-            inbox.extend(&bytes[cut..]);
-            seen.extend(take_frames(&mut inbox).unwrap());
-            assert_eq!((&seen, inbox.len()), (&events, 0));
+            let mut partial = PartialFrame::default();
+            let mut seen: Vec<Event> = take_frames(&mut partial, &bytes[..cut]).unwrap();
+            seen.extend(take_frames(&mut partial, &bytes[cut..]).unwrap());
+            assert_eq!(seen, events);
+            assert_eq!(take_frames(&mut partial, &bytes).as_ref(), Some(&events), "nothing is left over");
         }
-        assert_eq!(take_frames::<Event>(&mut u32::MAX.to_le_bytes().to_vec()), None);
+        assert_eq!(take_frames::<Event>(&mut PartialFrame::default(), &u32::MAX.to_le_bytes()), None);
     }
 
-    /// Whatever is accepted must be exactly what its encoding would be.
+    /// Whatever is accepted must be exactly what its encoding would be, and only an unfinished frame may remain.
     fn check_canonical<T: Wire>(bytes: &[u8]) {
-        let mut inbox = bytes.to_vec();
-        if let Some(messages) = take_frames::<T>(&mut inbox) {
-            let again: Vec<u8> = messages.iter().flat_map(|message| framed(message)).chain(inbox).collect();
-            assert_eq!(again, bytes);
+        if let Some(messages) = take_frames::<T>(&mut PartialFrame::default(), bytes) {
+            let again: Vec<u8> = messages.iter().flat_map(|message| framed(&message.encode())).collect();
+            let rest = bytes.strip_prefix(&again[..]).unwrap();
+            assert_eq!(PartialFrame::default().read(rest, LARGEST_FRAME).unwrap_err().kind(), ErrorKind::UnexpectedEof);
         }
     }
 

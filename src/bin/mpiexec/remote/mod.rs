@@ -1,12 +1,13 @@
 //! Agents on other hosts: how they are started, how they prove themselves, and the connection to them.
 
 mod door;
-mod handshake;
 mod link;
 mod serve;
 mod shell;
 
 use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
+use tutti::runtime::handshake::HandshakeKey;
 
 pub use door::{Door, DoorToken};
 pub use link::{Link, Loss};
@@ -25,4 +26,10 @@ pub struct Summons {
     /// All of the head's addresses, each with the port.
     pub addresses: Vec<String>,
     pub timeout_seconds: u64,
+}
+
+/// Holds only at the address that the agent called, so that a stranger at another cannot pass the handshake on.
+fn handshake_key(launch_key: &[u8; 32], called: SocketAddr) -> HandshakeKey {
+    let scope = format!("agent {} {} {}", env!("CARGO_PKG_VERSION"), called.ip().to_canonical(), called.port());
+    HandshakeKey::new(launch_key, &scope)
 }

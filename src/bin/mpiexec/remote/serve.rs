@@ -1,17 +1,18 @@
 //! The life of an agent on another host: it calls the head, and obeys until the connection or its lease ends.
 
-use super::handshake::Greeting;
-use super::{Link, Loss, Summons};
+use super::{Link, Loss, Summons, handshake_key};
 use crate::agent::{self, Agent};
 use crate::messages::{Event, Order};
 use crate::{Failure, status};
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use tutti::os::poll::PollSet;
 use tutti::os::signals::Signals;
-use tutti::os::{process, spawn};
+use tutti::os::spawn;
+use tutti::runtime::frames::Connection;
+use tutti::runtime::handshake::Visit;
 use tutti::runtime::wire::{Wire, from_hex};
 
 /// The share of the host timeout after which an agent kills its ranks. The head waits about twice as long.
@@ -77,8 +78,8 @@ fn over_own_environment(mut order: Order) -> Order {
     order
 }
 
-/// Tries all of the head's addresses at once, since some lead nowhere from here. The head welcomes one.
-fn call_head(summons: &Summons, timeout: Duration) -> Result<TcpStream, Failure> {
+/// Tries all of the head's addresses at once, since some lead nowhere from here. The head admits one.
+fn call_head(summons: &Summons, timeout: Duration) -> Result<Connection, Failure> {
     let (sender, outcomes) = mpsc::channel();
     for address in summons.addresses.iter().filter_map(|address| address.parse::<SocketAddr>().ok()) {
         let (sender, summons) = (sender.clone(), summons.clone());
@@ -92,23 +93,17 @@ fn call_head(summons: &Summons, timeout: Duration) -> Result<TcpStream, Failure>
     }
     drop(sender);
     let mut failures = Vec::new();
-    let stream = outcomes.iter().find_map(|outcome| outcome.map_err(|why| failures.push(why)).ok());
-    stream.ok_or_else(|| Failure::new(format!("the agent cannot call back to mpiexec ({})", failures.join(", "))))
+    let connection = outcomes.iter().find_map(|outcome| outcome.map_err(|why| failures.push(why)).ok());
+    connection.ok_or_else(|| Failure::new(format!("the agent cannot call back to mpiexec ({})", failures.join(", "))))
 }
 
-fn call(address: SocketAddr, summons: &Summons, timeout: Duration) -> io::Result<TcpStream> {
-    let mut stream = TcpStream::connect_timeout(&address, timeout)?;
+fn call(address: SocketAddr, summons: &Summons, timeout: Duration) -> io::Result<Connection> {
+    let stream = TcpStream::connect_timeout(&address, timeout)?;
     stream.set_read_timeout(Some(timeout))?;
-    let (mut challenge, mut answer) = ([0; 16], [0; 32]);
-    stream.read_exact(&mut challenge)?;
-    let greeting = Greeting::new(&summons.key, summons.host, challenge, process::random()?, address);
-    stream.write_all(&greeting.encode())?;
-    stream.read_exact(&mut answer)?;
-    if greeting.is_welcomed_by(&answer, &summons.key) {
-        Ok(stream)
-    } else {
-        Err(io::Error::other("a stranger answered"))
-    }
+    let mut visit = Visit::new(Connection::new(stream), summons.host)?;
+    let signature = visit.greet(&handshake_key(&summons.key, address))?.ok_or(ErrorKind::TimedOut)?;
+    let is_admitted = visit.connection.try_send(&signature)? && visit.is_admitted()?;
+    if is_admitted { Ok(visit.connection) } else { Err(ErrorKind::TimedOut.into()) }
 }
 
 #[cfg(test)]
