@@ -26,8 +26,8 @@ static int refuse(int code) {
     return -1;
 }
 
-int fstatfs(int fd, struct statfs *about) {
-    int result = REAL(fstatfs)(fd, about);
+int fstatfs64(int fd, struct statfs64 *about) {
+    int result = REAL(fstatfs64)(fd, about);
     if (result == 0 && about->f_type == NFS_MAGIC) about->f_type = UNHEARD_OF;
     return result;
 }
@@ -42,8 +42,8 @@ int fcntl(int fd, int command, ...) {
     return REAL(fcntl)(fd, command, argument);
 }
 
-int fallocate(int fd, int mode, off_t offset, off_t bytes) {
-    return lacks("fallocate") ? refuse(EOPNOTSUPP) : REAL(fallocate)(fd, mode, offset, bytes);
+int fallocate64(int fd, int mode, off_t offset, off_t bytes) {
+    return lacks("fallocate") ? refuse(EOPNOTSUPP) : REAL(fallocate64)(fd, mode, offset, bytes);
 }
 
 static int is_misaligned(int fd, size_t bytes, off_t offset) {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
@@ -50,7 +50,10 @@ impl Server {
         io::Read::read_exact(&mut caller, &mut request)?;
         let fd = RawFd::from_ne_bytes(request);
         match self.offered.get(&fd) {
-            Some(&inode) if inode_of(fd) == Some(inode) => sockets::send_descriptor(&caller, fd),
+            Some(&inode) if inode_of(fd) == Some(inode) => {
+                // SAFETY: the descriptor is open, and is still the file that was offered.
+                sockets::send_descriptor(&caller, unsafe { BorrowedFd::borrow_raw(fd) })
+            }
             _ => Ok(()),
         }
     }

@@ -1,31 +1,29 @@
 //! Waiting for descriptors.
 
-use super::process::checked;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{OFlags, fcntl_setfl};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 /// Makes reads and writes of `file` return at once, for every process that shares its description.
 pub fn nonblocking<F: AsFd>(file: F) -> io::Result<F> {
-    // SAFETY: the command takes no pointer.
-    checked(unsafe { libc::fcntl(file.as_fd().as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) })?;
+    fcntl_setfl(&file, OFlags::NONBLOCK)?;
     Ok(file)
 }
 
 /// Whether a short write to `fd` would return at once.
 pub fn is_writable(fd: BorrowedFd) -> bool {
-    is_ready(fd, libc::POLLOUT)
+    is_ready(fd, PollFlags::OUT)
 }
 
 /// Whether a read of `fd` would return at once.
 pub fn is_readable(fd: BorrowedFd) -> bool {
-    is_ready(fd, libc::POLLIN)
+    is_ready(fd, PollFlags::IN)
 }
 
-fn is_ready(fd: BorrowedFd, events: i16) -> bool {
-    let mut entry = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
-    // SAFETY: there is one entry.
-    unsafe { libc::poll(&mut entry, 1, 0) == 1 }
+fn is_ready(fd: BorrowedFd, events: PollFlags) -> bool {
+    poll(&mut [PollFd::new(&fd, events)], Some(&Timespec::default())) == Ok(1)
 }
 
 /// Descriptors to wait for, each with a token that says what it is.

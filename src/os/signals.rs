@@ -1,6 +1,7 @@
 //! Signals for `mpiexec`, which reads them from a descriptor.
 
-use super::process::checked;
+use super::process::{checked, kernel_pid};
+use rustix::process::{Signal, kill_process, kill_process_group};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
@@ -59,13 +60,15 @@ pub fn is_ignored(signal: i32) -> bool {
 }
 
 pub fn send(pid: u32, signal: i32) {
-    // SAFETY: kill takes no pointer.
-    unsafe { libc::kill(pid as i32, signal) };
+    if let (Ok(pid), Some(signal)) = (kernel_pid(pid), Signal::from_named_raw(signal)) {
+        _ = kill_process(pid, signal);
+    }
 }
 
 pub fn send_to_group(leader: u32, signal: i32) {
-    // SAFETY: killpg takes no pointer.
-    unsafe { libc::killpg(leader as i32, signal) };
+    if let (Ok(leader), Some(signal)) = (kernel_pid(leader), Signal::from_named_raw(signal)) {
+        _ = kill_process_group(leader, signal);
+    }
 }
 
 /// Whether a read of the terminal on standard input is allowed now.

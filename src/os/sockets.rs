@@ -1,9 +1,13 @@
 //! What the standard library does not tell about sockets and interfaces.
 
 use super::process::checked;
-use std::io;
+use rustix::cmsg_space;
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
 use std::net::IpAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -35,7 +39,7 @@ pub fn own_addresses() -> io::Result<Vec<IpAddr>> {
 /// # Safety
 /// Any bytes must be a valid `T`.
 unsafe fn option<T>(socket: BorrowedFd, level: i32, name: i32) -> io::Result<T> {
-    let (mut value, mut length) = (std::mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    let (mut value, mut length) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
     // SAFETY: the length is that of the value, which starts as zeros.
     unsafe {
         checked(libc::getsockopt(socket.as_raw_fd(), level, name, value.as_mut_ptr().cast(), &mut length))?;
@@ -50,45 +54,28 @@ pub fn since_last_acknowledgement(stream: impl AsFd) -> Option<Duration> {
     Some(Duration::from_millis(info.tcpi_last_ack_recv.into()))
 }
 
-/// A control message with one descriptor.
-#[repr(C)]
-struct Rights {
-    header: libc::cmsghdr,
-    fd: RawFd,
-}
-
-const RIGHTS_LENGTH: usize = std::mem::offset_of!(Rights, fd) + size_of::<RawFd>();
-
-/// Lends `transfer` a message of one byte that carries `rights`.
-fn with_rights(rights: &mut Rights, transfer: impl FnOnce(&mut libc::msghdr) -> isize) -> io::Result<()> {
-    let mut byte = 0u8;
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    // SAFETY: all zeros is a valid `msghdr`.
-    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-    (message.msg_control, message.msg_controllen) = (std::ptr::from_mut(rights).cast(), size_of::<Rights>());
-    checked(transfer(&mut message)).map(drop)
-}
-
-pub fn send_descriptor(stream: &UnixStream, fd: RawFd) -> io::Result<()> {
-    let header = libc::cmsghdr { cmsg_len: RIGHTS_LENGTH, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS };
-    // SAFETY: the message's pointers are valid during the call.
-    with_rights(&mut Rights { header, fd }, |it| unsafe { libc::sendmsg(stream.as_raw_fd(), it, libc::MSG_NOSIGNAL) })
+pub fn send_descriptor(stream: &UnixStream, fd: BorrowedFd) -> io::Result<()> {
+    let (mut space, fds) = ([MaybeUninit::uninit(); cmsg_space!(ScmRights(1))], [fd]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&fds));
+    net::sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
 }
 
 pub fn receive_descriptor(stream: &UnixStream) -> io::Result<OwnedFd> {
-    let mut rights = Rights { header: libc::cmsghdr { cmsg_len: 0, cmsg_level: 0, cmsg_type: 0 }, fd: -1 };
-    // SAFETY: the message's pointers are valid during the call.
-    with_rights(&mut rights, |it| unsafe { libc::recvmsg(stream.as_raw_fd(), it, libc::MSG_CMSG_CLOEXEC) })?;
-    if rights.header.cmsg_type != libc::SCM_RIGHTS || rights.header.cmsg_len < RIGHTS_LENGTH {
-        return Err(io::Error::other("no descriptor has come"));
-    }
-    // SAFETY: the kernel has just made the descriptor for us.
-    Ok(unsafe { OwnedFd::from_raw_fd(rights.fd) })
+    let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    net::recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let received = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+        _ => None,
+    });
+    received.ok_or_else(|| io::Error::other("no descriptor has come"))
 }
 
 /// Whether the other end belongs to the user who runs this process.
 pub fn is_own_user(stream: &UnixStream) -> bool {
+    // Not rustix's call, whose process id cannot be 0, as that of a peer in another PID namespace is.
     // SAFETY: `ucred` holds only integers.
     let peer = unsafe { option::<libc::ucred>(stream.as_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED) };
     peer.is_ok_and(|peer| peer.uid == super::process::user_id() && !may_be_unmapped(peer.uid))

@@ -1,7 +1,9 @@
 //! Starts the processes of a job without copying the launcher, and ties their lives to its own.
 
 use super::cpu::CpuSet;
-use super::process::checked;
+use super::process::{checked, kernel_pid};
+use rustix::fs::{self, Access, OFlags};
+use rustix::process::{self, Resource, Rlimit, WaitOptions};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, PipeWriter};
@@ -36,28 +38,20 @@ struct Plan<'a> {
 }
 
 /// The limit on open files from before [`allow_more_files`], which children get back.
-static FILE_LIMIT: OnceLock<libc::rlimit> = OnceLock::new();
-
-fn file_limit() -> libc::rlimit {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `limit` is valid for writing.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    limit
-}
+static FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
 /// Raises our limit on open files as far as we may.
 pub fn allow_more_files() {
-    let limit = file_limit();
-    if limit.rlim_cur < limit.rlim_max {
+    let limit = process::getrlimit(Resource::Nofile);
+    if limit.current != limit.maximum {
         FILE_LIMIT.get_or_init(|| limit);
-        // SAFETY: the new limit is valid for reading.
-        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit }) };
+        _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     }
 }
 
 /// How many files this process may have open.
 pub fn most_files() -> u64 {
-    file_limit().rlim_cur
+    process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 impl Child<'_> {
@@ -105,7 +99,7 @@ fn replace_program(plan: &Plan) -> io::Result<()> {
             checked(libc::chdir(directory.as_ptr()))?;
         }
         if let Some(limit) = FILE_LIMIT.get() {
-            libc::setrlimit(libc::RLIMIT_NOFILE, limit);
+            _ = process::setrlimit(Resource::Nofile, *limit);
         }
         // A shell ignores SIGINT in what it runs in the background, yet we promise to forward it.
         for signal in [libc::SIGINT, libc::SIGPIPE] {
@@ -145,8 +139,7 @@ impl Lifeline {
     }
 
     pub fn holds_anyone(&self) -> bool {
-        // SAFETY: signal 0 only asks whether the group exists.
-        unsafe { libc::killpg(self.leader as i32, 0) == 0 }
+        kernel_pid(self.leader).and_then(process::test_kill_process_group).is_ok()
     }
 
     /// Lets the group outlive us.
@@ -157,25 +150,20 @@ impl Lifeline {
 
 /// Makes a pipe's end as it was when new: it blocks, and raises no signal.
 pub fn make_plain(end: BorrowedFd) -> io::Result<()> {
-    // SAFETY: the command takes no pointer.
-    checked(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETFL, 0) }).map(drop)
+    Ok(fs::fcntl_setfl(end, OFlags::empty())?)
 }
 
 /// Asks for a larger pipe, which the user's quota may deny.
 pub fn widen(pipe: BorrowedFd, bytes: usize) {
-    // SAFETY: the command takes no pointer.
-    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, bytes as c_int) };
+    _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
 }
 
 /// Collects one child that has ended, if there is one.
 pub fn reap() -> Option<(u32, ExitStatus)> {
-    let mut status = 0;
-    // SAFETY: `status` is valid for writing.
-    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
-    (pid > 0).then(|| (pid as u32, ExitStatus::from_raw(status)))
+    let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+    Some((pid.as_raw_pid() as u32, ExitStatus::from_raw(status.as_raw())))
 }
 
 pub fn is_executable(file: &CStr) -> bool {
-    // SAFETY: the name is a C string.
-    unsafe { libc::access(file.as_ptr(), libc::X_OK) == 0 }
+    fs::access(file, Access::EXEC_OK).is_ok()
 }

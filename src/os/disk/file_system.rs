@@ -1,5 +1,6 @@
 //! What a file system's cache does with a file that several hosts use.
 
+use rustix::fs;
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
@@ -22,13 +23,7 @@ pub enum FileSystem {
 
 impl FileSystem {
     pub fn of(file: &File) -> Self {
-        // SAFETY: the structure is plain data, and valid for writing.
-        let magic = unsafe {
-            let mut about: libc::statfs = std::mem::zeroed();
-            libc::fstatfs(file.as_raw_fd(), &mut about);
-            about.f_type as u32
-        };
-        match magic {
+        match fs::fstatfs(file).map_or(0, |about| about.f_type as u32) {
             // ext4, XFS, Btrfs, F2FS, tmpfs, overlayfs
             0xef53 | 0x5846_5342 | 0x9123_683e | 0xf2f5_2010 | 0x0102_1994 | 0x794c_7630 => Self::Local,
             // On one host: ZFS, bcachefs, JFS, ramfs, FAT, exFAT, SquashFS, EROFS
@@ -47,13 +42,7 @@ impl FileSystem {
 
 /// Whether the folder that `path` would be in is served by NFS.
 pub fn is_on_nfs(path: &Path) -> bool {
-    c_string(&path.with_file_name(".")).is_some_and(|folder| {
-        // SAFETY: the name is a C string, and the structure is plain data that is valid for writing.
-        unsafe {
-            let mut about: libc::statfs = std::mem::zeroed();
-            libc::statfs(folder.as_ptr(), &mut about) == 0 && about.f_type as u32 == NFS
-        }
-    })
+    fs::statfs(path.with_file_name(".")).is_ok_and(|about| about.f_type as u32 == NFS)
 }
 
 fn c_string(path: &Path) -> Option<CString> {

@@ -7,12 +7,14 @@ pub use file_system::{FileSystem, is_on_nfs, revalidate_folders};
 pub use sharing::{Intent, Protection, RangeLock};
 
 use super::memory::{PAGE, file_size_limit};
+use super::process::checked;
 use super::skew;
 use memmap2::MmapOptions;
+use rustix::fs::{self, FallocateFlags};
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -44,10 +46,6 @@ fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
             result => return result,
         }
     }
-}
-
-fn checked(result: isize) -> io::Result<usize> {
-    result.try_into().map_err(|_| io::Error::last_os_error())
 }
 
 /// Passing the limit would also raise SIGXFSZ in the user's process.
@@ -99,12 +97,11 @@ impl Disk {
     pub fn preallocate(&self, size: u64) -> io::Result<()> {
         check_size_limit(size)?;
         self.mark_dirty();
-        // SAFETY: the call takes no pointer.
-        match uninterrupted(|| checked(unsafe { libc::fallocate(self.file.as_raw_fd(), 0, 0, size as i64) } as isize)) {
+        match uninterrupted(|| Ok(fs::fallocate(&self.file, FallocateFlags::empty(), 0, size)?)) {
             _ if size == 0 => Ok(()),
             // The C library's stand-in trusts a cached size, and would write zeros into other hosts' data.
             Err(error) if error.kind() == io::ErrorKind::Unsupported => self.append_zeros(self.size()?..size),
-            result => result.map(drop),
+            result => result,
         }
     }
 
@@ -145,7 +142,7 @@ impl Disk {
     /// A network file system may report a failed write only here.
     pub fn close(self) -> io::Result<()> {
         // SAFETY: the descriptor is ours, and is not used again.
-        match checked(unsafe { libc::close(self.file.into_raw_fd()) } as isize) {
+        match checked(unsafe { libc::close(self.file.into_raw_fd()) }) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
             _ => Ok(()),
         }
@@ -174,9 +171,8 @@ impl Disk {
     /// Has the kernel put the data a cache line too low, and moves it up.
     fn read_shifted(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         let (mut head, body) = ([0; SHIFT], out.len() - SHIFT);
-        let parts = [IoSliceMut::new(&mut head), IoSliceMut::new(&mut out[..body])];
-        // SAFETY: an `IoSliceMut` is laid out as an `iovec`, and both are valid for writing.
-        let length = checked(unsafe { libc::preadv(self.file.as_raw_fd(), parts.as_ptr().cast(), 2, offset as i64) })?;
+        let mut parts = [IoSliceMut::new(&mut head), IoSliceMut::new(&mut out[..body])];
+        let length = rustix::io::preadv(&self.file, &mut parts, offset)?;
         let head = &head[..length.min(SHIFT)];
         out.copy_within(..length - head.len(), SHIFT);
         out[..head.len()].copy_from_slice(head);
@@ -214,7 +210,7 @@ impl Disk {
             // SAFETY: the source lies in `data` and the pieces in our own mapping.
             let copied =
                 unsafe { libc::process_vm_readv(libc::getpid(), batch.as_ptr(), batch.len() as u64, &source, 1, 0) };
-            if checked(copied)? < source.iov_len.max(1) {
+            if (checked(copied)? as usize) < source.iov_len.max(1) {
                 return Err(io::Error::from_raw_os_error(libc::EFAULT));
             }
         }

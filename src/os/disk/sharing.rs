@@ -1,7 +1,9 @@
 //! Using a file together with other processes: range locks, and getting round a cache that other hosts do not share.
 
 use super::{Disk, FileSystem, PAGE, checked, file_system, uninterrupted};
+use rustix::fs::{self, Advice, OFlags};
 use std::io;
+use std::num::NonZero;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -69,7 +71,7 @@ impl Disk {
         }
         self.cache_block = self.file.metadata().map_or(0, |about| about.blksize()).max(PAGE as u64);
         // Reading ahead would cache blocks outside the lock.
-        self.advise(0..0, libc::POSIX_FADV_RANDOM);
+        self.advise(0..0, Advice::Random);
     }
 
     /// Whether `path` leads here. A client may have remembered the file that had the name before another host deleted
@@ -93,9 +95,7 @@ impl Disk {
     }
 
     fn set_direct(&self, is_direct: bool) -> io::Result<()> {
-        let flags = if is_direct { libc::O_DIRECT } else { 0 };
-        // SAFETY: the call takes no pointer.
-        checked(unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_SETFL, flags) } as isize)?;
+        fs::fcntl_setfl(&self.file, if is_direct { OFlags::DIRECT } else { OFlags::empty() })?;
         self.is_direct.store(is_direct, Relaxed);
         Ok(())
     }
@@ -103,13 +103,11 @@ impl Disk {
     /// Drops what this host has cached of `range`. An empty one reaches to the end of the file.
     pub(super) fn forget(&self, range: Range<u64>) {
         file_system::revalidate(&self.file);
-        self.advise(range, libc::POSIX_FADV_DONTNEED);
+        self.advise(range, Advice::DontNeed);
     }
 
-    fn advise(&self, range: Range<u64>, advice: libc::c_int) {
-        let (start, length) = (range.start as i64, (range.end - range.start) as i64);
-        // SAFETY: the call takes no pointer.
-        unsafe { libc::posix_fadvise(self.file.as_raw_fd(), start, length, advice) };
+    fn advise(&self, range: Range<u64>, advice: Advice) {
+        _ = fs::fadvise(&self.file, range.start, NonZero::new(range.end - range.start), advice);
     }
 
     /// Waits for a lock that keeps out all other locks if `exclusive`, and else those that are.
@@ -138,7 +136,7 @@ impl Disk {
         let (l_start, l_len) = (range.start as i64, (range.end - range.start) as i64);
         let mut lock = libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
         // SAFETY: `lock` is valid for the call.
-        uninterrupted(|| checked(unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } as isize))?;
+        uninterrupted(|| checked(unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) }))?;
         Ok(lock.l_type.into())
     }
 }

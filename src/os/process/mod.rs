@@ -4,6 +4,8 @@ mod output;
 
 pub use output::{flush_c_output, line_buffer_c, line_buffer_python};
 
+use rustix::io::Errno;
+use rustix::process::{self, PTracer, PidfdFlags};
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io;
@@ -17,6 +19,11 @@ pub fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
+/// Refuses the numbers that the kernel would take for a group of processes.
+pub(super) fn kernel_pid(pid: u32) -> Result<process::Pid, Errno> {
+    pid.try_into().ok().and_then(process::Pid::from_raw).ok_or(Errno::INVAL)
+}
+
 /// Unpredictable bytes from the kernel.
 pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     const { assert!(N <= 256, "longer reads may be cut short") };
@@ -28,10 +35,7 @@ pub fn random<const N: usize>() -> io::Result<[u8; N]> {
 
 /// The name that the host gives itself. Nothing is looked up.
 pub fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the length leaves the final zero in place.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    CStr::from_bytes_until_nul(&name).map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Equal for processes that mean the same by a process id. 0 without `/proc`.
@@ -52,8 +56,7 @@ pub fn local_time() -> String {
 }
 
 pub fn user_id() -> u32 {
-    // SAFETY: geteuid takes no argument and cannot fail.
-    unsafe { libc::geteuid() }
+    process::geteuid().as_raw()
 }
 
 /// Takes over a descriptor that a launcher left for this process, and keeps it from programs that we start.
@@ -83,24 +86,20 @@ pub fn fill_standard_descriptors() {
 
 /// Where Yama restricts tracing, lets `ancestor` and its descendants read this process's memory.
 pub fn allow_reads_by(ancestor: u32) {
-    // SAFETY: the option takes no pointer. Without Yama it fails, and is not needed.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(ancestor), 0, 0, 0) };
+    // Without Yama it fails, and is not needed.
+    _ = process::set_ptracer(kernel_pid(ancestor).map_or(PTracer::None, PTracer::ProcessID));
 }
 
 /// A descriptor that becomes readable when the process ends.
 pub fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes no pointer, and a descriptor that it returns is new.
-    unsafe { checked(libc::syscall(libc::SYS_pidfd_open, pid, 0)).map(|fd| OwnedFd::from_raw_fd(fd as RawFd)) }
+    Ok(process::pidfd_open(kernel_pid(pid)?, PidfdFlags::empty())?)
 }
 
 /// Whether the process is gone or a zombie. A stopped process has not ended.
 pub fn has_ended(pid: u32) -> bool {
     match open_pidfd(pid) {
         Ok(pidfd) => super::poll::is_readable(pidfd.as_fd()),
-        Err(_) => {
-            // SAFETY: signal 0 only asks whether the process exists.
-            checked(unsafe { libc::kill(pid as i32, 0) }).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
-        }
+        Err(_) => kernel_pid(pid).and_then(process::test_kill_process) == Err(Errno::SRCH),
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `backtrace` and `dladdr` would wait for a thread that is in `dlopen`, whose constructors may be waiting for us.
 
+use rustix::fs::{CWD, readlinkat_raw};
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -91,11 +92,10 @@ fn locate(address: usize, show: &dyn Fn(&[u8], u64)) {
         if !segments.any(|segment| segment.contains(&address)) {
             return 0;
         }
-        let mut target = [0; libc::PATH_MAX as usize];
-        // SAFETY: the name is a C string, and the buffer has this length.
-        let length = unsafe { libc::readlink(name.as_ptr(), target.as_mut_ptr().cast(), target.len()) };
+        let mut target = [0u8; libc::PATH_MAX as usize];
+        let length = readlinkat_raw(CWD, name, &mut target).unwrap_or(0);
         let is_program = name == PROGRAM && length > 0;
-        show(if is_program { &target[..length as usize] } else { name.to_bytes() }, (address - load_bias) as u64);
+        show(if is_program { &target[..length] } else { name.to_bytes() }, (address - load_bias) as u64);
         1
     }
     let mut search: Search = (address, show);

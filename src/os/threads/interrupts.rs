@@ -1,6 +1,7 @@
 //! The signals that may yet come to this process, and which of them it handles.
 
 use libc::*;
+use rustix::process::{self, WaitId, WaitIdOptions};
 use std::{fs, mem, ptr};
 
 /// A thread gets these for what it does itself, so none comes to one that waits.
@@ -45,8 +46,9 @@ fn is_running(call: c_long, timer: c_int) -> bool {
 
 /// The signals that a child process may send, which is none if there is no child.
 pub fn from_children() -> Vec<c_int> {
-    // SAFETY: all zeros is a valid `siginfo_t`, which the call only fills. It reaps nobody.
-    let has_child = unsafe { waitid(P_ALL, 0, &mut mem::zeroed(), WEXITED | WNOHANG | WNOWAIT | __WALL) } == 0;
+    // It reaps nobody.
+    let options = WaitIdOptions::from_bits_retain((WEXITED | WNOHANG | WNOWAIT | __WALL) as u32);
+    let has_child = process::waitid(WaitId::All, options).is_ok();
     asynchronous().filter(|_| has_child).collect()
 }
 
