@@ -1,4 +1,4 @@
-//! The build script of the three libraries: says which ABI is being built, and names the library.
+//! The build script of the three libraries in `src/abi/flavour`: says which ABI is being built, and names the library.
 
 fn main() {
     let abi = env!("CARGO_PKG_NAME").trim_start_matches("tutti-");
@@ -18,5 +18,5 @@ fn main() {
     }
     // Helper threads and exit handlers may outlive a `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    println!("cargo::rerun-if-changed=../link.rs");
+    println!("cargo::rerun-if-changed=../../../../build.rs");
 }
