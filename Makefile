@@ -119,7 +119,7 @@ settings-page: dist/bin/tutti-info
 
 check-generated: header
 	$(GENERATE) check
-	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/unbuilt.rs src/abi/fortran
+	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/lacking.rs src/abi/fortran
 
 include tools/packaging/install.mk
 include mpi-tests/tests.mk

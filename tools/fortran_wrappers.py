@@ -213,7 +213,7 @@ def lacking(call: extensions.Lacking) -> list[str]:
     name, blamed = call.name.lower(), call.blamed
     arguments = " ".join(each if each == blamed else f"_{each}" for each in call.parameters)
     handle = f"arg::handle::<{extensions.HANDLES[blamed]}>({blamed})" if blamed else "MPI_COMM_NULL"
-    refusal = f'crate::abi::unbuilt::refuse("{call.name}", {handle})'
+    refusal = f'crate::abi::lacking::refuse("{call.name}", {handle})'
     lines = [
         f"wrapper!({name}({arguments} ierror;) = arg::finish(ierror, {refusal}));",
         *[classic_name(name, call.name)] * (not name.endswith("_c")),

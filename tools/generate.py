@@ -1,6 +1,6 @@
 """Writes the generated files.
 
-generate.py calls             the MPI_ names, stubs for unbuilt calls, and the coverage table
+generate.py calls             the MPI_ names, stubs for lacking extensions, and the coverage table
 generate.py header CBINDGEN   the C headers
 generate.py fortran           the Fortran wrappers, mpif.h and the modules' source
 generate.py check             fails if an entry point's signature differs from the standard's
@@ -18,7 +18,6 @@ import sources
 import standard
 from extensions import only_in
 from sources import ABI, NOTICE, ROOT, write
-from standard import Signature
 
 
 def aliases(names: set[str]) -> str:
@@ -34,23 +33,7 @@ def aliases(names: set[str]) -> str:
     return text
 
 
-def stub(call: Signature) -> str:
-    parameters = ", ".join(f"{name}: {kind}" for name, kind in call.parameters)
-    objects = [
-        name
-        for name, kind in call.parameters
-        if kind in ("MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session")
-    ]
-    body = f'refuse("{call.name}", {objects[0] if objects else "MPI_COMM_NULL"})'
-    if call.name.startswith("MPI_T_"):
-        body = "MPI_T_ERR_NOT_SUPPORTED"
-    elif call.result != "c_int":
-        body += " as _"
-    head = f'pub unsafe extern "C-unwind" fn P{call.name}({parameters}) -> {call.result}'
-    return f"\n#[unsafe(no_mangle)]\n#[rustfmt::skip]\n#[allow(unused)]\n{head} {{ {body} }}\n"
-
-
-def extension_stub(call: extensions.Lacking) -> str:
+def stub(call: extensions.Lacking) -> str:
     """All its parameters are integers or pointers, so each takes one word."""
     parameters = ", ".join(
         f"{each}: {extensions.HANDLES[each]}" if each == call.blamed else f"_{each}: usize"
@@ -69,8 +52,8 @@ const _: () = {{
 """
 
 
-def stubs(calls: list[Signature]) -> str:
-    text = f"""//! The vendors' extensions that Tutti lacks, and any standard call that it does.
+def stubs() -> str:
+    text = f"""//! The vendors' extensions that Tutti lacks.
 //! {NOTICE}
 
 use super::alias::export;
@@ -85,7 +68,7 @@ pub fn refuse<H: Kind>(name: &'static str, handle: H) -> c_int {{
     }})
 }}
 """
-    return text + "".join([*map(stub, calls), *map(extension_stub, extensions.LACKING)])
+    return text + "".join(map(stub, extensions.LACKING))
 
 
 def listed(names: list[str]) -> str:
@@ -101,18 +84,14 @@ def by_abi(rows: list[tuple[tuple[str, ...], str]]) -> str:
     return text
 
 
-def coverage(
-    chapters: dict[str, list[str]], wanted: dict[str, Signature], unbuilt: list[str]
-) -> str:
-    built = len(wanted) - len(unbuilt)
+def coverage(chapters: dict[str, list[str]], standard_calls: int) -> str:
     text = f"<!-- {NOTICE} -->\n# Coverage\n\n"
-    text += f"{built} of the {len(wanted)} C calls of MPI-5.0 are built, "
+    text += f"All {standard_calls} C calls of MPI-5.0 are built, "
     text += "counting `_c` forms and handle conversions.\n"
     text += "All three libraries export them, each also under its `PMPI_` name.\n"
     text += "\n## Lacking\n\nThese are exported, so that programs that import them load. "
     text += "A call raises `MPI_ERR_UNSUPPORTED_OPERATION`, also from Fortran.\n\n"
-    lacking = [(each.abis, each.name) for each in extensions.LACKING]
-    text += by_abi(lacking + [(("standard", "mpich", "openmpi"), name) for name in unbuilt])
+    text += by_abi([(each.abis, each.name) for each in extensions.LACKING])
     text += "\n## Former names\n\nThese are other names of standard calls.\n\n"
     text += by_abi([(abis, former) for former, abis in extensions.FORMER_NAMES.values()])
     text += "\n## Built\n\nThe table includes extensions and calls that the standard has removed. "
@@ -125,13 +104,14 @@ def coverage(
 
 def write_calls() -> None:
     wanted, built = standard.c_calls(), sources.entry_points()
-    unbuilt = [name for name in wanted if name not in built]
+    if missing := [name for name in wanted if name not in built]:
+        sys.exit(f"these calls of the standard have no entry point: {' '.join(missing)}")
     chapters = defaultdict(list)
     for name, (_, file) in sorted(built.items()):
         chapters[str(file.relative_to(ABI))].append(name)
-    write(ABI / "aliases.rs", aliases({*wanted, *built}))
-    write(sources.UNBUILT, stubs([wanted[name] for name in unbuilt]))
-    write(ROOT / "docs" / "coverage.md", coverage(chapters, wanted, unbuilt))
+    write(ABI / "aliases.rs", aliases(set(built)))
+    write(ABI / "lacking.rs", stubs())
+    write(ROOT / "docs" / "coverage.md", coverage(chapters, len(wanted)))
 
 
 def include_directory(abi: str) -> Path:

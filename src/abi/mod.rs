@@ -27,7 +27,7 @@ mod removed;
 
 // Generated.
 mod aliases;
-mod unbuilt;
+mod lacking;
 
 // Chapters.
 pub mod attribute;

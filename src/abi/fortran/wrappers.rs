@@ -4447,153 +4447,153 @@ classic_names!(mpi_wtime, "mpi_wtime" "MPI_WTIME");
 #[cfg(abi = "mpich")] wrapper!(mpi_wtime_unprofiled(; ) -> clock::Real = clock::real(PMPI_Wtime()));
 #[cfg(abi = "mpich")] f08_names!(mpi_wtime_unprofiled "mpi" "_wtime_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_create(_info _stream ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_create", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_create(_info _stream ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_create", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_create, "mpix_stream_create" "MPIX_STREAM_CREATE");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_create "mpix" "_stream_create_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_free(_stream ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_free", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_free(_stream ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_free", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_free, "mpix_stream_free" "MPIX_STREAM_FREE");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_free "mpix" "_stream_free_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_comm_create(comm _stream _newcomm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_comm_create", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_comm_create(comm _stream _newcomm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_comm_create", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_comm_create, "mpix_stream_comm_create" "MPIX_STREAM_COMM_CREATE");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_comm_create "mpix" "_stream_comm_create_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_comm_create_multiplex(comm _count _streams _newcomm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_comm_create_multiplex", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_comm_create_multiplex(comm _count _streams _newcomm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_comm_create_multiplex", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_comm_create_multiplex, "mpix_stream_comm_create_multiplex" "MPIX_STREAM_COMM_CREATE_MULTIPLEX");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_comm_create_multiplex "mpix" "_stream_comm_create_multiplex_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_comm_get_stream(comm _index _stream ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Comm_get_stream", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_comm_get_stream(comm _index _stream ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Comm_get_stream", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_comm_get_stream, "mpix_comm_get_stream" "MPIX_COMM_GET_STREAM");
 #[cfg(abi = "mpich")] f08_names!(mpix_comm_get_stream "mpix" "_comm_get_stream_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_start_progress_thread(_stream ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Start_progress_thread", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_start_progress_thread(_stream ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Start_progress_thread", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_start_progress_thread, "mpix_start_progress_thread" "MPIX_START_PROGRESS_THREAD");
 #[cfg(abi = "mpich")] f08_names!(mpix_start_progress_thread "mpix" "_start_progress_thread_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stop_progress_thread(_stream ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stop_progress_thread", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_stop_progress_thread(_stream ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stop_progress_thread", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_stop_progress_thread, "mpix_stop_progress_thread" "MPIX_STOP_PROGRESS_THREAD");
 #[cfg(abi = "mpich")] f08_names!(mpix_stop_progress_thread "mpix" "_stop_progress_thread_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_send(_buf _count _datatype _rank _tag comm _source_index _dest_index ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_send", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_send(_buf _count _datatype _rank _tag comm _source_index _dest_index ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_send", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_send, "mpix_stream_send" "MPIX_STREAM_SEND");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_send "mpix" "_stream_send_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_send_c(_buf _count _datatype _rank _tag comm _source_index _dest_index ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_send_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_send_c(_buf _count _datatype _rank _tag comm _source_index _dest_index ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_send_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_send_c "mpix" "_stream_send_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_isend(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_isend", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_isend(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_isend", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_isend, "mpix_stream_isend" "MPIX_STREAM_ISEND");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_isend "mpix" "_stream_isend_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_isend_c(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_isend_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_isend_c(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_isend_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_isend_c "mpix" "_stream_isend_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_recv(_buf _count _datatype _rank _tag comm _source_index _dest_index _status ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_recv", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_recv(_buf _count _datatype _rank _tag comm _source_index _dest_index _status ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_recv", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_recv, "mpix_stream_recv" "MPIX_STREAM_RECV");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_recv "mpix" "_stream_recv_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_recv_c(_buf _count _datatype _rank _tag comm _source_index _dest_index _status ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_recv_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_recv_c(_buf _count _datatype _rank _tag comm _source_index _dest_index _status ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_recv_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_recv_c "mpix" "_stream_recv_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_irecv(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_irecv", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_irecv(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_irecv", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_stream_irecv, "mpix_stream_irecv" "MPIX_STREAM_IRECV");
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_irecv "mpix" "_stream_irecv_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_stream_irecv_c(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Stream_irecv_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_stream_irecv_c(_buf _count _datatype _rank _tag comm _source_index _dest_index _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Stream_irecv_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_stream_irecv_c "mpix" "_stream_irecv_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_send_enqueue(_buf _count _datatype _rank _tag comm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Send_enqueue", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_send_enqueue(_buf _count _datatype _rank _tag comm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Send_enqueue", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_send_enqueue, "mpix_send_enqueue" "MPIX_SEND_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_send_enqueue "mpix" "_send_enqueue_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_send_enqueue_c(_buf _count _datatype _rank _tag comm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Send_enqueue_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_send_enqueue_c(_buf _count _datatype _rank _tag comm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Send_enqueue_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_send_enqueue_c "mpix" "_send_enqueue_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_isend_enqueue(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Isend_enqueue", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_isend_enqueue(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Isend_enqueue", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_isend_enqueue, "mpix_isend_enqueue" "MPIX_ISEND_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_isend_enqueue "mpix" "_isend_enqueue_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_isend_enqueue_c(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Isend_enqueue_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_isend_enqueue_c(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Isend_enqueue_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_isend_enqueue_c "mpix" "_isend_enqueue_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_recv_enqueue(_buf _count _datatype _rank _tag comm _status ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Recv_enqueue", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_recv_enqueue(_buf _count _datatype _rank _tag comm _status ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Recv_enqueue", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_recv_enqueue, "mpix_recv_enqueue" "MPIX_RECV_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_recv_enqueue "mpix" "_recv_enqueue_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_recv_enqueue_c(_buf _count _datatype _rank _tag comm _status ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Recv_enqueue_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_recv_enqueue_c(_buf _count _datatype _rank _tag comm _status ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Recv_enqueue_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_recv_enqueue_c "mpix" "_recv_enqueue_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_irecv_enqueue(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Irecv_enqueue", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_irecv_enqueue(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Irecv_enqueue", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_irecv_enqueue, "mpix_irecv_enqueue" "MPIX_IRECV_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_irecv_enqueue "mpix" "_irecv_enqueue_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_irecv_enqueue_c(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Irecv_enqueue_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_irecv_enqueue_c(_buf _count _datatype _rank _tag comm _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Irecv_enqueue_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_irecv_enqueue_c "mpix" "_irecv_enqueue_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_wait_enqueue(_request _status ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Wait_enqueue", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_wait_enqueue(_request _status ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Wait_enqueue", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_wait_enqueue, "mpix_wait_enqueue" "MPIX_WAIT_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_wait_enqueue "mpix" "_wait_enqueue_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_waitall_enqueue(_count _requests _statuses ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Waitall_enqueue", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_waitall_enqueue(_count _requests _statuses ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Waitall_enqueue", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_waitall_enqueue, "mpix_waitall_enqueue" "MPIX_WAITALL_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_waitall_enqueue "mpix" "_waitall_enqueue_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_allreduce_enqueue(_buf _recvbuf _count _datatype _op comm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Allreduce_enqueue", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_allreduce_enqueue(_buf _recvbuf _count _datatype _op comm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Allreduce_enqueue", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_allreduce_enqueue, "mpix_allreduce_enqueue" "MPIX_ALLREDUCE_ENQUEUE");
 #[cfg(abi = "mpich")] f08_names!(mpix_allreduce_enqueue "mpix" "_allreduce_enqueue_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_allreduce_enqueue_c(_buf _recvbuf _count _datatype _op comm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Allreduce_enqueue_c", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_allreduce_enqueue_c(_buf _recvbuf _count _datatype _op comm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Allreduce_enqueue_c", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] f08_names!(mpix_allreduce_enqueue_c "mpix" "_allreduce_enqueue_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_init(comm _threads _newcomm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Threadcomm_init", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_init(comm _threads _newcomm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Threadcomm_init", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_threadcomm_init, "mpix_threadcomm_init" "MPIX_THREADCOMM_INIT");
 #[cfg(abi = "mpich")] f08_names!(mpix_threadcomm_init "mpix" "_threadcomm_init_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_free(_threadcomm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Threadcomm_free", MPI_COMM_NULL)));
+#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_free(_threadcomm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Threadcomm_free", MPI_COMM_NULL)));
 #[cfg(abi = "mpich")] classic_names!(mpix_threadcomm_free, "mpix_threadcomm_free" "MPIX_THREADCOMM_FREE");
 #[cfg(abi = "mpich")] f08_names!(mpix_threadcomm_free "mpix" "_threadcomm_free_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_start(comm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Threadcomm_start", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_start(comm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Threadcomm_start", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_threadcomm_start, "mpix_threadcomm_start" "MPIX_THREADCOMM_START");
 #[cfg(abi = "mpich")] f08_names!(mpix_threadcomm_start "mpix" "_threadcomm_start_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_finish(comm ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Threadcomm_finish", arg::handle::<MPI_Comm>(comm))));
+#[cfg(abi = "mpich")] wrapper!(mpix_threadcomm_finish(comm ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Threadcomm_finish", arg::handle::<MPI_Comm>(comm))));
 #[cfg(abi = "mpich")] classic_names!(mpix_threadcomm_finish, "mpix_threadcomm_finish" "MPIX_THREADCOMM_FINISH");
 #[cfg(abi = "mpich")] f08_names!(mpix_threadcomm_finish "mpix" "_threadcomm_finish_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_win_create_notify(win _count ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Win_create_notify", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_win_create_notify(win _count ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Win_create_notify", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_win_create_notify, "mpix_win_create_notify" "MPIX_WIN_CREATE_NOTIFY");
 #[cfg(abi = "mpich")] f08_names!(mpix_win_create_notify "mpix" "_win_create_notify_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_win_free_notify(win ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Win_free_notify", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_win_free_notify(win ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Win_free_notify", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_win_free_notify, "mpix_win_free_notify" "MPIX_WIN_FREE_NOTIFY");
 #[cfg(abi = "mpich")] f08_names!(mpix_win_free_notify "mpix" "_win_free_notify_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_win_get_notify(win _index _notification ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Win_get_notify", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_win_get_notify(win _index _notification ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Win_get_notify", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_win_get_notify, "mpix_win_get_notify" "MPIX_WIN_GET_NOTIFY");
 #[cfg(abi = "mpich")] f08_names!(mpix_win_get_notify "mpix" "_win_get_notify_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_win_set_notify(win _index _notification ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Win_set_notify", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_win_set_notify(win _index _notification ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Win_set_notify", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_win_set_notify, "mpix_win_set_notify" "MPIX_WIN_SET_NOTIFY");
 #[cfg(abi = "mpich")] f08_names!(mpix_win_set_notify "mpix" "_win_set_notify_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_win_get_notify_request(win _index _expected _request ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Win_get_notify_request", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_win_get_notify_request(win _index _expected _request ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Win_get_notify_request", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_win_get_notify_request, "mpix_win_get_notify_request" "MPIX_WIN_GET_NOTIFY_REQUEST");
 #[cfg(abi = "mpich")] f08_names!(mpix_win_get_notify_request "mpix" "_win_get_notify_request_f08");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_get_notify(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Get_notify", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_get_notify(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Get_notify", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_get_notify, "mpix_get_notify" "MPIX_GET_NOTIFY");
 #[cfg(abi = "mpich")] f08_names!(mpix_get_notify "mpix" "_get_notify_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_get_notify_c(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Get_notify_c", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_get_notify_c(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Get_notify_c", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] f08_names!(mpix_get_notify_c "mpix" "_get_notify_c_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_put_notify(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Put_notify", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_put_notify(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Put_notify", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] classic_names!(mpix_put_notify, "mpix_put_notify" "MPIX_PUT_NOTIFY");
 #[cfg(abi = "mpich")] f08_names!(mpix_put_notify "mpix" "_put_notify_f08ts");
 
-#[cfg(abi = "mpich")] wrapper!(mpix_put_notify_c(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::unbuilt::refuse("MPIX_Put_notify_c", arg::handle::<MPI_Win>(win))));
+#[cfg(abi = "mpich")] wrapper!(mpix_put_notify_c(_buf _count _datatype _rank _displacement _target_count _target_datatype _index win ierror;) = arg::finish(ierror, crate::abi::lacking::refuse("MPIX_Put_notify_c", arg::handle::<MPI_Win>(win))));
 #[cfg(abi = "mpich")] f08_names!(mpix_put_notify_c "mpix" "_put_notify_c_f08ts");
 
 handle_variables! {
