@@ -173,7 +173,7 @@ def section_wrapper(call: Call) -> str:
     ]
     choices = ", ".join(choice(call, name) for name in call.choices)
     description = (
-        f'Call {{ name: "{call.name}", choices: &[{choices}], '
+        f'Procedure {{ name: "{call.name}", choices: &[{choices}], '
         f"has_large_counts: {str(call.is_large).lower()}, lasts: Use::{buffer_use(call)}, "
         f"owner: {owners[0] if owners else 'None'} }}"
     )
@@ -277,7 +277,7 @@ def text() -> str:
         "//! The wrapper of each call, and its names.",
         f"//! {sources.NOTICE}",
         "",
-        "use super::section::{self, Call, Choice, Use, blame};",
+        "use super::section::{self, Choice, Procedure, Use, blame};",
         "use super::{Ref, argument as arg, attributes, callbacks, clock, copies, text};",
         "use crate::abi::prelude::*;",
         "",

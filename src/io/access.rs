@@ -30,7 +30,7 @@ pub enum Position {
 
 /// The form of a data call.
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
+pub struct AccessForm {
     pub direction: Direction,
     pub position: Position,
     pub is_collective: bool,
@@ -66,19 +66,19 @@ impl File {
     /// A blocking collective call with a bad argument takes part with no data, so that the other ranks are not left
     /// waiting, and fails at its end. Any other fails here.
     pub fn access(
-        self: &Rc<Self>, call: Call, memory: Result<Memory>,
+        self: &Rc<Self>, form: AccessForm, memory: Result<Memory>,
     ) -> Result<impl Future<Output = Result<Status>> + use<>> {
-        let access = Access::new(self, call)?;
-        let data = memory.and_then(|memory| access.check(call, memory));
-        let data = if call.is_collective && call.pace == Pace::Blocking { data } else { Ok(data?) };
+        let access = Access::new(self, form)?;
+        let data = memory.and_then(|memory| access.check(form, memory));
+        let data = if form.is_collective && form.pace == Pace::Blocking { data } else { Ok(data?) };
         let bytes = data.as_ref().map_or(0, |data| data.bytes as u64);
-        let start = match call.position {
+        let start = match form.position {
             Position::At(offset) => Start::Known(access.view.bytes_of(offset as u64)),
             Position::Individual => Start::Known(self.position.replace(self.position.get().saturating_add(bytes))),
-            Position::Shared if call.is_collective => Start::InRankOrder,
+            Position::Shared if form.is_collective => Start::InRankOrder,
             Position::Shared => Start::Asked(Box::pin(self.shared.advance(bytes))),
         };
-        let turn = call.is_collective.then(|| self.party.next_turn());
+        let turn = form.is_collective.then(|| self.party.next_turn());
         Ok(async move { access.perform(turn, start, data).await.map(Status::of_bytes) })
     }
 }
@@ -90,7 +90,7 @@ impl Drop for Access {
 }
 
 impl Access {
-    fn new(file: &Rc<File>, Call { direction, pace, .. }: Call) -> Result<Self> {
+    fn new(file: &Rc<File>, AccessForm { direction, pace, .. }: AccessForm) -> Result<Self> {
         let (storage, hints) = (file.storage()?, file.hints.borrow().clone());
         let sieving = if direction == Direction::Read { hints.sieve_read } else { hints.sieve_write };
         let method =
@@ -99,15 +99,15 @@ impl Access {
         Ok(Self { file: file.clone(), storage, hints, method, pace, view: file.view() })
     }
 
-    fn check(&self, call: Call, memory: Memory) -> Result<Data> {
-        let is_write = call.direction == Direction::Write;
+    fn check(&self, form: AccessForm, memory: Memory) -> Result<Data> {
+        let is_write = form.direction == Direction::Write;
         let bytes = self.view.representation().stored_size(&memory.buffer)?;
         let permitted = if is_write { self.file.require_writable() } else { self.file.require_readable() };
         if bytes == 0 { unless_under(MPICH, permitted) } else { permitted }?;
-        if call.position != Position::Shared {
+        if form.position != Position::Shared {
             self.file.require_seekable()?;
         }
-        if let Position::At(offset) = call.position {
+        if let Position::At(offset) = form.position {
             let checked = check_not_negative("offset", offset);
             if bytes == 0 { unless_under(OPEN_MPI, checked) } else { checked }?;
         }

@@ -20,7 +20,7 @@ mod transfer;
 mod two_phase;
 mod view;
 
-pub use access::{Call, Position};
+pub use access::{AccessForm, Position};
 pub use breach::BOTH_VENDORS;
 pub use file::{File, Whence};
 pub use opening::{Mode, Permission, delete};

@@ -4,7 +4,7 @@ use super::FileObject;
 use crate::abi::prelude::*;
 use crate::abi::{datatype, request, status};
 use tutti::inspect::forgive_under;
-use tutti::io::{BOTH_VENDORS, Call, Direction, Memory, Pace, Position};
+use tutti::io::{AccessForm, BOTH_VENDORS, Direction, Memory, Pace, Position};
 use tutti::pml::{self, Request, Status, Task};
 
 /// A data call and its arguments. The methods require that `address` holds the items until the access has ended.
@@ -43,7 +43,7 @@ impl Access {
         // SAFETY: the caller's promise.
         let buffer = others.and_then(|()| unsafe { datatype::buffer(address, count, datatype) });
         let memory = buffer.and_then(|buffer| Ok(Memory { buffer, token: datatype.object()? }));
-        open.file.access(Call { direction, position, is_collective, pace }, memory)
+        open.file.access(AccessForm { direction, position, is_collective, pace }, memory)
     }
 
     pub unsafe fn blocking(self, name: &'static str, fh: MPI_File, status: *mut MPI_Status) -> c_int {

@@ -2,7 +2,7 @@
 
 use super::Ref;
 use super::argument::{finish, handle, value};
-use super::section::{self, Call, Choice, Use};
+use super::section::{self, Choice, Procedure, Use};
 use super::text::Text;
 use crate::abi::prelude::*;
 
@@ -28,7 +28,7 @@ wrapper!(is_complete(request;) -> c_int = MPIX_Request_is_complete(handle(reques
 wrapper!(set_hex(info key bytes size ierror; length) = {
     finish(ierror, MPIX_Info_set_hex(handle(info), Text::new(key, length).c(), bytes, value(size)))
 });
-section_wrapper!(set_hex_sections(info key bytes size ierror; length) = set_hex, Call {
+section_wrapper!(set_hex_sections(info key bytes size ierror; length) = set_hex, Procedure {
     name: "MPIX_Info_set_hex",
     choices: &[Choice { position: 2, is_written: false, is_described: false }],
     has_large_counts: false,

@@ -132,7 +132,8 @@ pub enum Use {
     Open,
 }
 
-pub struct Call {
+/// What its wrapper needs to know of a Fortran procedure that takes array sections.
+pub struct Procedure {
     pub name: &'static str,
     pub choices: &'static [Choice],
     pub has_large_counts: bool,
@@ -150,18 +151,22 @@ pub fn blame<H: Kind>(handle: c_int) -> Blamed {
 /// Runs `plain` with an address in place of each descriptor. The last argument is `ierror`.
 ///
 /// # Safety
-/// The arguments are those of `call`.
-pub unsafe fn resolve(call: &Call, arguments: &mut [Ref], plain: &dyn Fn(&[Ref])) {
+/// The arguments are those of `procedure`.
+pub unsafe fn resolve(procedure: &Procedure, arguments: &mut [Ref], plain: &dyn Fn(&[Ref])) {
     let mut scattered = SmallVec::<[_; 3]>::new();
-    for choice in call.choices {
+    for choice in procedure.choices {
         let section = Section(arguments[choice.position].cast());
         arguments[choice.position] = section.descriptor().base;
-        if !matches!(call.lasts, Use::Never) && !section.is_contiguous() {
+        if !matches!(procedure.lasts, Use::Never) && !section.is_contiguous() {
             scattered.push((choice, section));
         }
     }
     // SAFETY: the caller's promise.
-    if scattered.is_empty() { plain(arguments) } else { unsafe { with_scattered(call, &scattered, arguments, plain) } }
+    if scattered.is_empty() {
+        plain(arguments)
+    } else {
+        unsafe { with_scattered(procedure, &scattered, arguments, plain) }
+    }
 }
 
 /// What stands in for the sections of one call.
@@ -180,12 +185,14 @@ struct Copied {
 }
 
 impl Substitutes {
-    unsafe fn add(&mut self, call: &Call, choice: &Choice, section: Section, arguments: &mut [Ref]) -> Result<()> {
+    unsafe fn add(
+        &mut self, procedure: &Procedure, choice: &Choice, section: Section, arguments: &mut [Ref],
+    ) -> Result<()> {
         if choice.is_described {
             let [_, count, datatype, ..] = &mut arguments[choice.position..] else { unreachable!("they follow it") };
             // SAFETY: the arguments are a count and a handle.
             let (items, item) = unsafe {
-                let items = if call.has_large_counts { value(*count) } else { value::<c_int>(*count).wide() };
+                let items = if procedure.has_large_counts { value(*count) } else { value::<c_int>(*count).wide() };
                 (convert::count(items)?, handle::<MPI_Datatype>(*datatype).object()?)
             };
             if let Some(described) = section.datatype(items, &item)? {
@@ -195,7 +202,7 @@ impl Substitutes {
                 return Ok(());
             }
         }
-        ensure!(!matches!(call.lasts, Use::Open), Buffer, "argument {} must be contiguous", choice.position + 1);
+        ensure!(!matches!(procedure.lasts, Use::Open), Buffer, "argument {} must be contiguous", choice.position + 1);
         let copy = Buffer::scratch(section.bytes(), &Datatype::byte())?;
         arguments[choice.position] = copy.base().cast();
         self.copies.push(Copied { section: section.buffer()?, copy, is_written: choice.is_written });
@@ -231,16 +238,20 @@ impl Substitutes {
 }
 
 #[cold]
-unsafe fn with_scattered(call: &Call, sections: &[(&Choice, Section)], arguments: &mut [Ref], plain: &dyn Fn(&[Ref])) {
+unsafe fn with_scattered(
+    procedure: &Procedure, sections: &[(&Choice, Section)], arguments: &mut [Ref], plain: &dyn Fn(&[Ref]),
+) {
     let last = arguments.len() - 1;
     let mut code = MPI_SUCCESS;
     let ierror = replace(&mut arguments[last], (&raw mut code).cast());
     let mut substitutes = Substitutes::default();
     // SAFETY: the arguments are those of the call, and the last one now points to `code`.
     unsafe {
-        let prepared = entry_blaming(call.name, |blamed| {
-            *blamed = call.owner.and_then(|(position, blame)| blame(value(arguments[position])));
-            sections.iter().try_for_each(|&(choice, section)| substitutes.add(call, choice, section, arguments))?;
+        let prepared = entry_blaming(procedure.name, |blamed| {
+            *blamed = procedure.owner.and_then(|(position, blame)| blame(value(arguments[position])));
+            sections
+                .iter()
+                .try_for_each(|&(choice, section)| substitutes.add(procedure, choice, section, arguments))?;
             substitutes.copy_in();
             Ok(())
         });
@@ -250,9 +261,9 @@ unsafe fn with_scattered(call: &Call, sections: &[(&Choice, Section)], arguments
             set(arguments[last], prepared)
         }
         let code = value(arguments[last]);
-        let concluded = entry(call.name, move || {
+        let concluded = entry(procedure.name, move || {
             substitutes.release_datatypes();
-            if !matches!(call.lasts, Use::UntilCompletion) {
+            if !matches!(procedure.lasts, Use::UntilCompletion) {
                 // Even a call that fails may deliver data.
                 if prepared == MPI_SUCCESS {
                     substitutes.copy_out();

@@ -29,7 +29,7 @@ struct Remote(c_int, MPI_Aint, i64, MPI_Datatype);
 
 /// The name of a call, its window, and the place for its request if it returns one.
 #[derive(Clone, Copy)]
-struct Call(&'static str, MPI_Win, Option<*mut MPI_Request>);
+struct RmaEntry(&'static str, MPI_Win, Option<*mut MPI_Request>);
 
 impl Remote {
     /// The place, if each local buffer is an ordinary array of the same count and named type.
@@ -45,7 +45,7 @@ impl Remote {
     }
 }
 
-impl Call {
+impl RmaEntry {
     /// Makes the operation by `plain` if that takes it, and otherwise by `general`.
     #[inline(always)]
     unsafe fn make(
@@ -79,7 +79,7 @@ unsafe fn make_general(
     Ok(())
 }
 
-unsafe fn put(call: Call, origin: Local, remote: Remote) -> c_int {
+unsafe fn put(call: RmaEntry, origin: Local, remote: Remote) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         let plain = |window: &Window| {
@@ -90,7 +90,7 @@ unsafe fn put(call: Call, origin: Local, remote: Remote) -> c_int {
     }
 }
 
-unsafe fn get(call: Call, origin: Local, remote: Remote) -> c_int {
+unsafe fn get(call: RmaEntry, origin: Local, remote: Remote) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         let plain = |window: &Window| {
@@ -101,7 +101,7 @@ unsafe fn get(call: Call, origin: Local, remote: Remote) -> c_int {
     }
 }
 
-unsafe fn accumulate(call: Call, origin: Local, result: Option<Local>, remote: Remote, op: MPI_Op) -> c_int {
+unsafe fn accumulate(call: RmaEntry, origin: Local, result: Option<Local>, remote: Remote, op: MPI_Op) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         let plain = |window: &Window| {
@@ -133,7 +133,7 @@ pub unsafe extern "C-unwind" fn PMPI_Fetch_and_op(
     origin_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
-    let (call, one) = (Call("MPI_Fetch_and_op", win, None), |address| Local(address, 1, datatype));
+    let (call, one) = (RmaEntry("MPI_Fetch_and_op", win, None), |address| Local(address, 1, datatype));
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(call, one(origin_addr), Some(one(result_addr)), Remote(target_rank, target_disp, 1, datatype), op)
@@ -148,7 +148,7 @@ pub unsafe extern "C-unwind" fn PMPI_Compare_and_swap(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         let one = |address| Local(address, 1, datatype);
-        Call("MPI_Compare_and_swap", win, None).make(
+        RmaEntry("MPI_Compare_and_swap", win, None).make(
             Remote(target_rank, target_disp, 1, datatype),
             |_| None,
             |window, place| {
@@ -168,7 +168,7 @@ pub unsafe extern "C-unwind" fn PMPI_Put(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         put(
-            Call("MPI_Put", win, None),
+            RmaEntry("MPI_Put", win, None),
             Local(origin_addr, origin_count.into(), origin_datatype),
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
         )
@@ -183,7 +183,7 @@ pub unsafe extern "C-unwind" fn PMPI_Put_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         put(
-            Call("MPI_Put_c", win, None),
+            RmaEntry("MPI_Put_c", win, None),
             Local(origin_addr, origin_count, origin_datatype),
             Remote(target_rank, target_disp, target_count, target_datatype),
         )
@@ -198,7 +198,7 @@ pub unsafe extern "C-unwind" fn PMPI_Rput(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         put(
-            Call("MPI_Rput", win, Some(request)),
+            RmaEntry("MPI_Rput", win, Some(request)),
             Local(origin_addr, origin_count.into(), origin_datatype),
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
         )
@@ -214,7 +214,7 @@ pub unsafe extern "C-unwind" fn PMPI_Rput_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         put(
-            Call("MPI_Rput_c", win, Some(request)),
+            RmaEntry("MPI_Rput_c", win, Some(request)),
             Local(origin_addr, origin_count, origin_datatype),
             Remote(target_rank, target_disp, target_count, target_datatype),
         )
@@ -229,7 +229,7 @@ pub unsafe extern "C-unwind" fn PMPI_Get(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         get(
-            Call("MPI_Get", win, None),
+            RmaEntry("MPI_Get", win, None),
             Local(origin_addr, origin_count.into(), origin_datatype),
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
         )
@@ -244,7 +244,7 @@ pub unsafe extern "C-unwind" fn PMPI_Get_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         get(
-            Call("MPI_Get_c", win, None),
+            RmaEntry("MPI_Get_c", win, None),
             Local(origin_addr, origin_count, origin_datatype),
             Remote(target_rank, target_disp, target_count, target_datatype),
         )
@@ -259,7 +259,7 @@ pub unsafe extern "C-unwind" fn PMPI_Rget(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         get(
-            Call("MPI_Rget", win, Some(request)),
+            RmaEntry("MPI_Rget", win, Some(request)),
             Local(origin_addr, origin_count.into(), origin_datatype),
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
         )
@@ -275,7 +275,7 @@ pub unsafe extern "C-unwind" fn PMPI_Rget_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         get(
-            Call("MPI_Rget_c", win, Some(request)),
+            RmaEntry("MPI_Rget_c", win, Some(request)),
             Local(origin_addr, origin_count, origin_datatype),
             Remote(target_rank, target_disp, target_count, target_datatype),
         )
@@ -290,7 +290,7 @@ pub unsafe extern "C-unwind" fn PMPI_Accumulate(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Accumulate", win, None),
+            RmaEntry("MPI_Accumulate", win, None),
             Local(origin_addr, origin_count.into(), origin_datatype),
             None,
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
@@ -307,7 +307,7 @@ pub unsafe extern "C-unwind" fn PMPI_Accumulate_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Accumulate_c", win, None),
+            RmaEntry("MPI_Accumulate_c", win, None),
             Local(origin_addr, origin_count, origin_datatype),
             None,
             Remote(target_rank, target_disp, target_count, target_datatype),
@@ -325,7 +325,7 @@ pub unsafe extern "C-unwind" fn PMPI_Raccumulate(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Raccumulate", win, Some(request)),
+            RmaEntry("MPI_Raccumulate", win, Some(request)),
             Local(origin_addr, origin_count.into(), origin_datatype),
             None,
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
@@ -343,7 +343,7 @@ pub unsafe extern "C-unwind" fn PMPI_Raccumulate_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Raccumulate_c", win, Some(request)),
+            RmaEntry("MPI_Raccumulate_c", win, Some(request)),
             Local(origin_addr, origin_count, origin_datatype),
             None,
             Remote(target_rank, target_disp, target_count, target_datatype),
@@ -361,7 +361,7 @@ pub unsafe extern "C-unwind" fn PMPI_Get_accumulate(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Get_accumulate", win, None),
+            RmaEntry("MPI_Get_accumulate", win, None),
             Local(origin_addr, origin_count.into(), origin_datatype),
             Some(Local(result_addr, result_count.into(), result_datatype)),
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
@@ -379,7 +379,7 @@ pub unsafe extern "C-unwind" fn PMPI_Get_accumulate_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Get_accumulate_c", win, None),
+            RmaEntry("MPI_Get_accumulate_c", win, None),
             Local(origin_addr, origin_count, origin_datatype),
             Some(Local(result_addr, result_count, result_datatype)),
             Remote(target_rank, target_disp, target_count, target_datatype),
@@ -397,7 +397,7 @@ pub unsafe extern "C-unwind" fn PMPI_Rget_accumulate(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Rget_accumulate", win, Some(request)),
+            RmaEntry("MPI_Rget_accumulate", win, Some(request)),
             Local(origin_addr, origin_count.into(), origin_datatype),
             Some(Local(result_addr, result_count.into(), result_datatype)),
             Remote(target_rank, target_disp, target_count.into(), target_datatype),
@@ -415,7 +415,7 @@ pub unsafe extern "C-unwind" fn PMPI_Rget_accumulate_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         accumulate(
-            Call("MPI_Rget_accumulate_c", win, Some(request)),
+            RmaEntry("MPI_Rget_accumulate_c", win, Some(request)),
             Local(origin_addr, origin_count, origin_datatype),
             Some(Local(result_addr, result_count, result_datatype)),
             Remote(target_rank, target_disp, target_count, target_datatype),

@@ -4,8 +4,8 @@
 //! deaths. A communicator on which none of this is used pays for two words and two branches.
 
 mod agreements;
+mod failure_notices;
 mod letters;
-mod obituaries;
 mod revocations;
 mod roster;
 
@@ -155,9 +155,9 @@ impl Comm {
 pub(super) fn start() {
     pml::on_message(Service::Agreement, agreements::receive);
     pml::on_message(Service::Revocation, revocations::receive);
-    pml::on_message(Service::Death, obituaries::receive);
+    pml::on_message(Service::Death, failure_notices::receive);
     pml::on_death(|peer| {
-        obituaries::publish(peer);
+        failure_notices::publish(peer);
         revocations::bury(peer);
         agreements::bury(peer);
     });

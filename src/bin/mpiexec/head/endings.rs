@@ -151,7 +151,7 @@ impl Head {
         self.cancel_spawns_of(id);
         let is_awaited = self.is_awaited(id);
         if is_awaited {
-            self.cancel(id.job, self.obituary(id));
+            self.cancel(id.job, self.describe_end(id));
         }
         let is_death = self.options.on_death != OnDeath::EndJob && phase != Phase::Finalized;
         let is_told = self.verdict.is_open() && self.options.on_death != OnDeath::KeepQuiet;
@@ -192,10 +192,10 @@ impl Head {
 
     fn fail_for(&mut self, id: ProcessId) {
         let status = self.roster.members[&id].exit.map_or(0, Exit::status).max(status::FAILURE);
-        self.fail(status, Some(format!("mpiexec: {}", self.obituary(id))));
+        self.fail(status, Some(format!("mpiexec: {}", self.describe_end(id))));
     }
 
-    fn obituary(&self, id: ProcessId) -> String {
+    fn describe_end(&self, id: ProcessId) -> String {
         let member = &self.roster.members[&id];
         let exit = member.exit.unwrap_or(Exit::Unknown);
         let when = match (exit, member.phase) {
@@ -226,7 +226,7 @@ impl Head {
         if is_failure {
             Verdict::note(&mut self.verdict.death_status, exit.status().max(status::FAILURE));
             if self.options.on_death == OnDeath::Report {
-                self.console.say(&format!("mpiexec: {}", self.obituary(id)));
+                self.console.say(&format!("mpiexec: {}", self.describe_end(id)));
             }
         }
     }
