@@ -20,4 +20,4 @@ pub use create::Backing;
 pub use hints::alignment_hint;
 pub use operations::{Place, Receipt};
 pub use plain::Plain;
-pub use window::{Flavour, Segment, Window};
+pub use window::{Flavour, Window};

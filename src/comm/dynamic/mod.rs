@@ -8,7 +8,7 @@ mod port;
 mod spawn;
 mod stream;
 
-pub use spawn::{Command, Spawned, meet_parent};
+pub use spawn::{Command, meet_parent};
 
 use super::bridge::bridge;
 use super::{Comm, Info, lifecycle, ulfm};

@@ -4,7 +4,7 @@ mod file_system;
 mod sharing;
 
 pub use file_system::{FileSystem, is_on_nfs, revalidate_folders};
-pub use sharing::{Intent, Protection, RangeLock};
+pub use sharing::{Intent, Protection};
 
 use super::memory::{PAGE, file_size_limit};
 use super::process::checked;
