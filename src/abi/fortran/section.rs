@@ -161,12 +161,11 @@ pub unsafe fn resolve(procedure: &Procedure, arguments: &mut [Ref], plain: &dyn 
             scattered.push((choice, section));
         }
     }
-    // SAFETY: the caller's promise.
     if scattered.is_empty() {
-        plain(arguments)
-    } else {
-        unsafe { with_scattered(procedure, &scattered, arguments, plain) }
+        return plain(arguments);
     }
+    // SAFETY: the caller's promise.
+    unsafe { with_scattered(procedure, &scattered, arguments, plain) }
 }
 
 /// What stands in for the sections of one call.

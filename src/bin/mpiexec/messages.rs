@@ -50,6 +50,7 @@ pub enum Input {
 
 /// From the head to an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "orders are few, and none is kept for long")]
 pub enum Order {
     Heartbeat,
     Start {
