@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
+#define NO_HOP 1e-3 /* stands for a hop that was not timed */
 static int rank;
 static atomic_long *line; /* shared by ranks 0 and 1; NULL when ranks share cores */
 
@@ -27,7 +28,7 @@ static void share_line(void) {
 static double hop(void) {
     enum { TRIES = 5, TRIPS = 400 };
     static long turns;
-    if (!line || rank > 1) return 1e-3;
+    if (!line || rank > 1) return NO_HOP;
     int pending;
     while (*line != turns + rank) MPI_Iprobe(MPI_ANY_SOURCE, 9, WORLD, &pending, MPI_STATUS_IGNORE);
     double best = 1e9;

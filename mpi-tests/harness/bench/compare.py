@@ -5,8 +5,8 @@ geometric mean of its ratios.
 
 A virtual machine's cores move: one cache line's hop between them takes 0.045 us one minute and
 0.2 us the next. So a case uses only samples with a like hop, and rounds are added until every
-library has one. A case still without is marked "~" and uses them all. The group apps cannot see
-the hop, and takes the median of its rounds.
+library has one. A case still without is marked "~" and uses them all. The groups threads,
+progress, crowd, start and apps do not time the hop, and take the median of their rounds.
 
 A cliff is a step to twice the length that more than triples the time, in most rounds.
 """
@@ -21,7 +21,7 @@ from ..process import CommandFailed
 from ..runner import add_prefix_option, scratch_folder
 from .libraries import CORES, Library, contenders
 from .table import Row, Table, print_cliffs, print_rows, score
-from .workloads import Hpcc, Imb, Lammps, Osu, Probe, Workload
+from .workloads import Hpcc, Imb, Lammps, Osu, Pattern, Probe, Workload
 
 
 class Group(NamedTuple):
@@ -39,9 +39,14 @@ IMB = """PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_local Reduc
     Bcast Barrier"""
 """What IMB-MPI1 runs by default."""
 
+PATTERN_PEERS = "openmpi5 openmpi5-ucx intel mpich5-ofi"
+
 GROUPS = {
     "p2p": Group("openmpi5 openmpi5-ucx intel", [Probe("p2p", 2)]),
-    "turns": Group("openmpi5 openmpi5-ucx intel", [Probe("turns", 2)]),
+    "halo": Group(PATTERN_PEERS, [Pattern("halo", CORES)]),
+    "busy": Group(PATTERN_PEERS, [Pattern("busy", CORES)]),
+    "threads": Group(f"{PATTERN_PEERS} mpich5-vci", [Pattern("threads", 1), Pattern("threads", 2)]),
+    "progress": Group(f"{PATTERN_PEERS} mpich5-async", [Pattern("progress", 2)]),
     "coll": Group("openmpi5 openmpi5-ucx intel", [Probe("coll", CORES)]),
     "comm": Group("openmpi5 openmpi5-ucx mpich4", [Probe("comm", CORES)]),
     "io": Group("openmpi5 mpich5", [Probe("io", CORES)]),

@@ -12,6 +12,13 @@ from ..toolchain import Toolchain, peer_toolchain, toolchain
 CORES = len(os.sched_getaffinity(0))
 TUTTI = "tutti"
 TCP = "-genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo"
+MPICH_OFI = f"-genv MPIR_CVAR_CH4_NETMOD ofi {TCP}"
+MPICH5_VARIANTS = {
+    "mpich5": "",
+    "mpich5-ofi": MPICH_OFI,
+    "mpich5-vci": f"{MPICH_OFI} -genv MPIR_CVAR_CH4_NUM_VCIS 8",
+    "mpich5-async": f"{MPICH_OFI} -genv MPIR_CVAR_ASYNC_PROGRESS 1",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,8 @@ class Library:
     """More flags, when every rank has a core."""
     crowded: str = ""
     """More flags, when ranks share cores."""
+    alone: str = ""
+    """More flags for a lone rank, whose threads need every core."""
     fabric: str = ""
     """In place of `local`: TCP on loopback, with shared memory off."""
 
@@ -34,7 +43,7 @@ class Library:
         """A peer's failure is reported and gives None. Tutti's ends the comparison."""
         flags = [
             self.fabric if over_tcp else self.local,
-            self.crowded if ranks > CORES else self.roomy,
+            self.alone if ranks == 1 else self.crowded if ranks > CORES else self.roomy,
         ]
         words = [*self.launcher, *" ".join(flags).split(), "-n", ranks, *command]
         outcome = run(
@@ -62,6 +71,7 @@ def library(name: str, prefix: Path) -> Library:
                 else "--mca pml ob1 --mca btl self,sm",
                 roomy="--bind-to core",
                 crowded="--oversubscribe",
+                alone="--bind-to none",
                 fabric="--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo",
             )
         case "openmpi4":
@@ -85,13 +95,14 @@ def library(name: str, prefix: Path) -> Library:
         case "mpich4":
             compilers = toolchain("mpich", prefix, fortran=True)
             return Library(name, compilers, ["mpiexec.mpich"], roomy="-bind-to core")
-        case "mpich5":
+        case _ if name in MPICH5_VARIANTS:
             return Library(
                 name,
                 peer_toolchain("mpich5"),
                 [peer("mpich5") / "bin/mpiexec"],
+                local=MPICH5_VARIANTS[name],
                 roomy="-bind-to core",
-                fabric=f"-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi {TCP}",
+                fabric=f"-genv MPIR_CVAR_NOLOCAL 1 {MPICH_OFI}",
             )
         case _:
             libfabric = f"-genv TUTTI_LIBFABRIC {peer('mpich5')}/lib/libfabric.so.1"

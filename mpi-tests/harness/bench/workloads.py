@@ -1,10 +1,10 @@
-"""What is timed: the probe, benchmarks written by others, and applications."""
+"""What is timed: our own programs, benchmarks written by others, and applications."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from .. import TESTS
 from ..apps import INPUTS, Report, check_hpcc_output, osu_program, write_hpcc_input
@@ -51,11 +51,12 @@ class Probe:
     group: str
     ranks: int
     over_tcp: bool = False
+    source: ClassVar[Path] = TESTS / "bench/probe.c"
 
     def time(self, library: Library, folder: Path) -> Timings:
-        program = folder / library.name
+        program = folder / f"{self.source.stem}-{library.name}"
         if not program.exists():
-            library.toolchain.compile(TESTS / "bench/probe.c", program, ["-O2"])
+            library.toolchain.compile(self.source, program, ["-O2"])
         command: Command = [program, self.group]
         if not (
             outcome := library.run(self.ranks, command, folder, PATIENCE_SECONDS, self.over_tcp)
@@ -65,6 +66,12 @@ class Probe:
             yield f"launch_to_exit n={self.ranks}", Sample(outcome.seconds * 1e6)
         for case, micros, hop in re.findall(r"^(\w\S*) ([\d.]+) ([\d.]+)$", outcome.stdout, re.M):
             yield f"{case} n={self.ranks}", Sample(float(micros), float(hop))
+
+
+class Pattern(Probe):
+    """One group of bench/patterns.c."""
+
+    source = TESTS / "bench/patterns.c"
 
 
 @dataclass(frozen=True)
