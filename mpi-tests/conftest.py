@@ -18,9 +18,20 @@ def prefix(pytestconfig: pytest.Config) -> Path:
     return Path(pytestconfig.getoption("prefix")).resolve()
 
 
+@pytest.fixture(scope="session")
+def builds(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return tmp_path_factory.mktemp("builds")
+
+
 @pytest.fixture
-def tutti(prefix: Path, tmp_path: Path) -> Tutti:
-    return Tutti(prefix, tmp_path)
+def tutti(prefix: Path, tmp_path: Path, builds: Path) -> Tutti:
+    return Tutti(prefix, tmp_path, builds)
+
+
+@pytest.fixture(scope="module")
+def module_tutti(prefix: Path, tmp_path_factory: pytest.TempPathFactory, builds: Path) -> Tutti:
+    """For a fixture that serves all the tests of a file."""
+    return Tutti(prefix, tmp_path_factory.mktemp("module"), builds)
 
 
 @pytest.fixture(params=ABIS)

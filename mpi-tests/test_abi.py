@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT
-from harness.installed import Tutti
+from harness.installed import CASES, PROGRAMS, Tutti
 from harness.packages import need_debian, peer
 from harness.process import prepare
+from harness.toolchain import NO_MPI, Toolchain
 
 COLUMNS = {"standard": 0, "mpich": 1, "openmpi": 2}
 LIBRARIES = {
@@ -66,12 +67,9 @@ def preprocessed(header: Path, *flags: str) -> str:
 def values_in(tutti: Tutti, header: Path, expressions: list[str]) -> dict[str, int]:
     """Compiles and runs a program that prints each expression."""
     prints = "".join(f'printf("%ld\\n", (long)({each}));\n' for each in expressions)
-    source = tutti.folder / "print.c"
-    source.write_text(
-        f'#include "{header}"\n#include <stddef.h>\n#include <stdio.h>\nint main() {{{prints}}}'
-    )
-    prepare(["gcc", "-w", WITH_REMOVED, f"-I{header.parent}", source, "-o", tutti.folder / "print"])
-    printed = tutti.run(tutti.folder / "print").check().stdout.split()
+    text = f'#include "{header}"\n#include <stddef.h>\n#include <stdio.h>\nint main() {{{prints}}}'
+    program = tutti.compile(text, NO_MPI, "-w", WITH_REMOVED, f"-I{header.parent}")
+    printed = tutti.run(program).check().stdout.split()
     return dict(zip(expressions, map(int, printed), strict=True))
 
 
@@ -191,8 +189,8 @@ def test_mpichs_extensions_in_fortran(tutti: Tutti) -> None:
 
 def test_program_with_open_mpis_cxx_header(tutti: Tutti) -> None:
     need_debian(["g++", "openmpi-bin", "libopenmpi-dev"])
-    program = tutti.folder / "cxx"
-    prepare(["mpicxx.openmpi", ROOT / "mpi-tests/cases/abi_bindings.cc", "-o", program])
+    compilers = Toolchain("debian-openmpi", ["mpicxx.openmpi"])
+    program = tutti.compile(PROGRAMS / "abi_bindings.cc", compilers)
     outcome = tutti.mpiexec("-n", 3, program, trace=True).check()
     assert outcome.stdout == "6\n" * 3
     assert outcome.library_fault(tutti.prefix) is None
@@ -241,7 +239,7 @@ def test_fortran_compiled_against_open_mpi_5(tutti: Tutti, case: str, ranks: int
     """The cases themselves take Debian's Open MPI 4, whose modules have other symbols."""
     need_debian(["gfortran"])
     vendors, program = peer("ompi5"), tutti.folder / case
-    source = ROOT / f"mpi-tests/cases/{case}.f90"
+    source = CASES / f"{case}.f90"
     link = [f"-L{vendors}/lib", f"-Wl,-rpath,{vendors}/lib,--allow-shlib-undefined"]
     libraries = ["-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh", "-lmpi"]
     command = ["gfortran", f"-I{vendors}/include", *link]

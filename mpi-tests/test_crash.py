@@ -6,17 +6,15 @@ from signal import SIGABRT, SIGBUS, SIGSEGV
 
 import pytest
 
-from harness import TESTS
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, Tutti
 from harness.packages import need_debian
 
 STACK = r"rank 1 crashed\n(  .*\n)*  \w+ update_halo \(crashes.c:\d+\)\n"
 
 
-@pytest.fixture(scope="module")
-def crashes(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    builder = Tutti(prefix, tmp_path_factory.mktemp("crashes"))
-    return builder.compile(TESTS / "inspect/crashes.c", "standard", "-g", "-O0")
+@pytest.fixture
+def crashes(tutti: Tutti) -> Path:
+    return tutti.compile(PROGRAMS / "crashes.c", "standard", "-g", "-O0")
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,11 @@ import re
 import signal
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from harness import TESTS
 from harness.background import launched
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, SHARED_LIBRARY, Tutti
 from harness.packages import need_debian
 from harness.process import Outcome
 
@@ -85,16 +83,11 @@ Scenes = dict[str, "Future[Outcome]"]
 
 
 @pytest.fixture(scope="module")
-def stalls(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    tutti = Tutti(prefix, tmp_path_factory.mktemp("stalls"))
-    tutti.compile(PLUGIN, "standard", "-shared", "-fPIC").rename(tutti.folder / "plugin.so")
-    return tutti.compile(TESTS / "launcher/stalls.c", "standard", "-g", "-O0", "-pthread")
-
-
-@pytest.fixture(scope="module")
-def scenes(prefix: Path, stalls: Path) -> Iterator[Scenes]:
+def scenes(module_tutti: Tutti) -> Iterator[Scenes]:
     need_debian(["libfabric1"])
-    tutti = Tutti(prefix, stalls.parent)
+    tutti = module_tutti
+    tutti.compile(PLUGIN, "standard", *SHARED_LIBRARY, name="plugin.so")
+    stalls = tutti.compile(PROGRAMS / "stalls.c", "standard", "-g", "-O0")
 
     def play(line: str) -> Outcome:
         *flags, scene = line.format(folder=tutti.folder).split()
@@ -130,7 +123,7 @@ def test_a_timeout_shows_the_picture(scenes: Scenes, line: str) -> None:
 
 
 def test_sigquit_shows_the_picture_and_ends_nothing(tutti: Tutti) -> None:
-    with launched(tutti, "-n", 3, tutti.compile(TESTS / "launcher/fates.c"), "linger") as job:
+    with launched(tutti, "-n", 3, tutti.compile(PROGRAMS / "fates.c"), "linger") as job:
         pids = job.pids(3)
         job.process.send_signal(signal.SIGQUIT)
         assert job.line() == "mpiexec: the job is still running\n"

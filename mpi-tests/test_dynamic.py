@@ -12,16 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian
 
-HERE = Path(__file__).parent
 HOST = socket.gethostname()[:31]
 
 
 @pytest.fixture
 def meet(tutti: Tutti) -> Path:
-    return tutti.compile(HERE / "programs/meet.c")
+    return tutti.compile(PROGRAMS / "meet.c")
 
 
 def met(ranks: int) -> str:
@@ -32,9 +31,7 @@ def together(tutti: Tutti, *commands: str, on_hosts: bool = False) -> str:
     """Runs shell commands side by side, and gives their output once all have succeeded."""
     starts = "".join(f"{command} & jobs+=($!); " for command in commands)
     script = f'PATH={tutti.prefix}/bin:$PATH; {starts}for j in "${{jobs[@]}}"; do wait $j; done'
-    if on_hosts:
-        need_debian(["iproute2", "libfabric1"])
-    network = [HERE / "testbed"] if on_hosts else []
+    network = on_testbed() if on_hosts else []
     return tutti.run(*network, "bash", "-ec", script).check().stdout
 
 
@@ -45,7 +42,7 @@ def test_a_server_takes_jobs_and_singletons_in_turn(tutti: Tutti, meet: Path) ->
 
 
 def test_jobs_of_different_abis_meet_through_the_name_service(tutti: Tutti) -> None:
-    server, client = (tutti.compile(HERE / "programs/meet.c", abi) for abi in ("mpich", "openmpi"))
+    server, client = (tutti.compile(PROGRAMS / "meet.c", abi) for abi in ("mpich", "openmpi"))
     service = f"service-{os.getpid()}"
     jobs = f"mpiexec -n 2 {server} publish {service}", f"mpiexec -n 2 {client} lookup {service}"
     assert together(tutti, *jobs) == met(4)
@@ -62,7 +59,7 @@ def test_a_singleton_spawns_again_and_again(tutti: Tutti, meet: Path) -> None:
 def test_a_spawn_on_one_host_opens_no_network_socket(tutti: Tutti, meet: Path) -> None:
     need_debian(["strace"])
     trace = "strace", "-f", "-e", "trace=socket"
-    outcome = tutti.run(*trace, tutti.prefix / "bin/mpiexec", "-n", 2, meet, "spawn", 2, 1).check()
+    outcome = tutti.mpiexec("-n", 2, meet, "spawn", 2, 1, under=trace).check()
     assert outcome.stdout == met(4)
     assert set(re.findall(r"socket\((\w+)", outcome.stderr)) == {"AF_UNIX"}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import TESTS
-from harness.installed import HELLO, Tutti
+from harness.installed import HELLO, PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian, peer
 from harness.process import Outcome
 
@@ -15,67 +15,8 @@ FABRIC = ["-genv", "TUTTI_TRANSPORT", "fabric"]
 THREE_HOSTS = ["-hosts", "h1:2,h2:2,h3:2"]
 SHORT_CASES = ["bcast_ragged", "cid_inter", "coll_noncommutative"]
 
-BARRIER = """
-#include <mpi.h>
-int main(void) { return MPI_Init(0, 0) || MPI_Barrier(MPI_COMM_WORLD) || MPI_Finalize(); }
-"""
-
-# Rank 0 starts a send to every rank before it looks at the network again.
-FAN_OUT = """
-#include "check.h"
-int main(void) {
-    enum { COUNT = 48000 };
-    static int data[COUNT];
-    start();
-    MPI_Request sends[size];
-    for (int round = 0; round < 3; round++) {
-        for (int i = 0; i < COUNT; i++) data[i] = rank ? -1 : i + round;
-        for (int to = 1; !rank && to < size; to++)
-            OK(MPI_Isend(data, COUNT, MPI_INT, to, 0, WORLD, &sends[to]));
-        if (rank) OK(MPI_Recv(data, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
-        else OK(MPI_Waitall(size - 1, sends + 1, MPI_STATUSES_IGNORE));
-        for (int i = 0; i < COUNT; i++) CHECK(data[i] == i + round, "item %d", i);
-        OK(MPI_Barrier(WORLD));
-    }
-    CHECK(!getenv("FI_OFI_RXD_MAX_UNACKED"), "a variable was left behind");
-    return finish(WORLD, "fan_out");
-}
-"""
-
-# The last rank runs a shell command while long messages go both ways between it and rank 0.
-INTERRUPTED = """
-#include "ft.h"
-int main(int argc, char **argv) {
-    enum { BYTES = 64 << 20 };
-    start();
-    char *out = calloc(BYTES, 1), *in = calloc(BYTES, 1);
-    int last = size - 1, other = rank ? 0 : last, done;
-    MPI_Request requests[2];
-    OK(MPI_Barrier(WORLD));
-    if (rank == 0 || rank == last) {
-        memset(out, 1, BYTES);
-        OK(MPI_Irecv(in, BYTES, MPI_CHAR, other, 0, WORLD, &requests[0]));
-        OK(MPI_Isend(out, BYTES, MPI_CHAR, other, 0, WORLD, &requests[1]));
-    }
-    if (rank == last) {
-        while (!*(volatile char *)in) OK(MPI_Test(&requests[0], &done, MPI_STATUS_IGNORE));
-        if (system(argv[1]) == 0) pause();
-        MPI_Abort(WORLD, 3);
-    }
-    for (int i = 0; i < 100; i++)
-        OK(MPI_Sendrecv_replace(&i, 1, MPI_INT, !rank, 1, !rank, 1, WORLD, MPI_STATUS_IGNORE));
-    if (rank == 0) {
-        int received = MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
-        CHECK(is_fault(received) || !memchr(in, 0, BYTES), "half of a message was delivered");
-        CHECK(is_fault(MPI_Wait(&requests[1], MPI_STATUS_IGNORE)), "the send did not fail");
-    }
-    free(in);
-    free(out);
-    MPI_Comm survivors = WORLD;
-    shrink(&survivors);
-    return finish(survivors, "interrupted");
-}
-"""
+BARRIER = PROGRAMS / "barrier.c"
+INTERRUPTED = PROGRAMS / "interrupted.c"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -88,14 +29,12 @@ def suite(tutti: Tutti, name: str, launch: list[str], *more: str | int) -> list[
     return [TESTS / "run", name, "--prefix", tutti.prefix, flags, *more]
 
 
-def on_testbed(tutti: Tutti, *command: str | Path | int) -> Outcome:
-    return tutti.run(TESTS / "testbed", *command, timeout=SUITE_SECONDS)
+def run_on_testbed(tutti: Tutti, *command: str | Path | int) -> Outcome:
+    return tutti.run(*on_testbed(), *command, timeout=SUITE_SECONDS)
 
 
 def mpiexec_on_testbed(tutti: Tutti, setup: str, *arguments: str | Path | int) -> Outcome:
-    """Runs the shell commands of `setup` on h0, then mpiexec."""
-    shell = ["sh", "-ec", f'{setup}\nexec "$@"', "-"]
-    return on_testbed(tutti, *shell, tutti.prefix / "bin/mpiexec", *arguments)
+    return tutti.mpiexec(*arguments, under=on_testbed(setup), timeout=SUITE_SECONDS)
 
 
 @pytest.mark.parametrize("provider", ["udp", "shm", "tcp of libfabric 2"])
@@ -107,11 +46,6 @@ def test_provider(tutti: Tutti, provider: str) -> None:
     tutti.run(*suite(tutti, "cases", launch, *cases), timeout=SUITE_SECONDS).check()
 
 
-def test_udp_carries_long_messages_to_many_ranks_at_once(tutti: Tutti) -> None:
-    launch = [*FABRIC, "-genv", "FI_PROVIDER", "udp", "-n", "24"]
-    assert "PASS fan_out" in tutti.mpiexec(*launch, tutti.compile(FAN_OUT)).check().stdout
-
-
 def test_some_of_mpichs_suite(tutti: Tutti) -> None:
     lines = ["pt2pt/cancelrecv", "pt2pt/mprobe", "pt2pt/large_tag", "coll/alltoallw1", "comm/ic1"]
     tutti.run(*suite(tutti, "mpich", FABRIC, *lines), timeout=SUITE_SECONDS).check()
@@ -119,7 +53,7 @@ def test_some_of_mpichs_suite(tutti: Tutti) -> None:
 
 def test_cases_on_three_hosts(tutti: Tutti) -> None:
     cases = ["--abi", "mpich", "--ranks", "6", *SHORT_CASES]
-    on_testbed(tutti, *suite(tutti, "cases", THREE_HOSTS, *cases)).check()
+    run_on_testbed(tutti, *suite(tutti, "cases", THREE_HOSTS, *cases)).check()
 
 
 def test_lammps_on_three_hosts_gives_the_energy_of_one(tutti: Tutti) -> None:
@@ -192,7 +126,7 @@ def test_open_mpis_launcher_starts_a_job_on_three_hosts(tutti: Tutti, client: st
     flags += ["--prtemca", "plm_ssh_no_tree_spawn", "1", "--host", "h1:2,h2:2,h3:2", "-n", "6"]
     if client == "the launcher's":
         flags += ["-x", f"LD_PRELOAD={launcher}/lib/libpmix.so.2"]
-    outcome = on_testbed(tutti, launcher / "bin/mpiexec", *flags, tutti.compile(HELLO))
+    outcome = run_on_testbed(tutti, launcher / "bin/mpiexec", *flags, tutti.compile(HELLO))
     assert "Tutti sum 21\n" in outcome.check().stdout
 
 

@@ -4,32 +4,9 @@ import re
 
 import pytest
 
-from harness.cases import CASES
-from harness.installed import Tutti
+from harness.installed import CASES, PROGRAMS, Tutti
 
-# Writes interleaved blocks and prints the outcome. Args: file, bytes per block, blocks, collective.
-WRITER = r"""
-#include "check.h"
-int main(int argc, char **argv) {
-    start();
-    int block = arg(argc, argv, 2, 0), blocks = arg(argc, argv, 3, 0), length;
-    char *data = calloc(blocks, block), text[MPI_MAX_ERROR_STRING] = "";
-    MPI_Datatype view;
-    MPI_File f;
-    MPI_Type_vector(blocks, block, block * size, MPI_BYTE, &view);
-    MPI_Type_commit(&view);
-    OK(MPI_File_open(WORLD, argv[1], MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &f));
-    OK(MPI_File_set_view(f, rank * block, MPI_BYTE, view, "native", MPI_INFO_NULL));
-    OK(MPI_File_set_size(f, (MPI_Offset)size * blocks * block));
-    long before = rss_kib();
-    int e = (arg(argc, argv, 4, 1) ? MPI_File_write_all : MPI_File_write)(
-        f, data, blocks * block, MPI_BYTE, MPI_STATUS_IGNORE);
-    if (e) MPI_Error_string(e, text, &length);
-    printf("full=%d grew=%ld %s\n", class_of(e) == MPI_ERR_NO_SPACE, rss_kib() - before, text);
-    OK(MPI_File_close(&f));
-    return finish(WORLD, "writer");
-}
-"""
+WRITER = PROGRAMS / "writer.c"
 
 
 @pytest.mark.parametrize("collective", [1, 0])
@@ -37,9 +14,9 @@ int main(int argc, char **argv) {
 def test_a_full_disk_is_reported_on_every_rank(tutti: Tutti, block: int, collective: int) -> None:
     (tutti.folder / "small").mkdir()
     mounted = 'mount -t tmpfs -o size=1m none small && exec "$@"'
-    job = (tutti.prefix / "bin/mpiexec", "-n", "3", tutti.compile(WRITER), "small/data")
+    job = ("-n", 3, tutti.compile(WRITER), "small/data", block, (4 << 20) // block, collective)
     in_namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounted, "sh"]
-    shown = tutti.run(*in_namespace, *job, block, (4 << 20) // block, collective).check().stdout
+    shown = tutti.mpiexec(*job, under=in_namespace).check().stdout
     assert len(re.findall(r"full=1 .*small/data.*No space left", shown)) == 3, shown
 
 

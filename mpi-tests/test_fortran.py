@@ -5,15 +5,14 @@ from pathlib import Path
 import pytest
 
 from harness import TESTS
-from harness.installed import Tutti
+from harness.installed import SHARED_LIBRARY, Tutti
 from harness.packages import need_debian, peer
 from harness.process import prepare
-from harness.toolchain import toolchain
+from harness.toolchain import NO_MPI, toolchain
 
 SOURCES = TESTS / "fortran"
 BINDINGS = ["HEADER", "MODULE", "F08"]
 SPELLINGS = ["-ff2c", "-fsecond-underscore", "-fno-underscoring"]
-PLUGIN = ["-shared", "-fPIC"]
 
 
 def build(tutti: Tutti, abi: str, binding: str, *flags: str) -> Path:
@@ -26,6 +25,12 @@ def build(tutti: Tutti, abi: str, binding: str, *flags: str) -> Path:
     )
 
 
+def build_c(tutti: Tutti, abi: str, file: str, *flags: str, name: str) -> Path:
+    """Against the same release of a vendor as the Fortran that it meets."""
+    compilers = toolchain(abi, tutti.prefix, fortran=True)
+    return tutti.compile(SOURCES / file, compilers, *flags, name=name)
+
+
 def variants(abi: str) -> list[list[str]]:
     """A vendor's mpi_f08 does not link under other spellings."""
     spelled = BINDINGS if abi == "standard" else BINDINGS[:2]
@@ -34,23 +39,19 @@ def variants(abi: str) -> list[list[str]]:
 
 
 def expect_recognised(tutti: Tutti, abi: str, times: int, *command: str | Path) -> None:
-    child = tutti.folder / "child"
-    if not child.exists():
-        toolchain(abi, tutti.prefix, fortran=True).compile(SOURCES / "child.c", child)
+    build_c(tutti, abi, "child.c", name="child")
     outcome = tutti.mpiexec("-n", 2, *command, timeout=180).check()
     assert outcome.stdout.split() == ["recognised"] * 2 * times, outcome.output
 
 
 def expect_steps(tutti: Tutti, abi: str, *steps: tuple[str, Path]) -> None:
-    host = tutti.folder / "host"
-    prepare(["gcc", SOURCES / "host.c", "-o", host, "-ldl"])
+    host = tutti.compile(SOURCES / "host.c", NO_MPI, "-ldl")
     runs = sum(verb == "run" for verb, _ in steps)
     expect_recognised(tutti, abi, runs, host, *(word for step in steps for word in step))
 
 
 def c_plugin(tutti: Tutti, abi: str) -> Path:
-    compilers = toolchain(abi, tutti.prefix, fortran=True)
-    return compilers.compile(SOURCES / "child.c", tutti.folder / "starter.so", PLUGIN)
+    return build_c(tutti, abi, "child.c", *SHARED_LIBRARY, name="starter.so")
 
 
 def test_programs(tutti: Tutti, abi: str) -> None:
@@ -63,7 +64,7 @@ def test_programs(tutti: Tutti, abi: str) -> None:
 def test_many_plugins(tutti: Tutti, abi: str) -> None:
     """Each is loaded after the calls of the one before."""
     starter = c_plugin(tutti, abi)
-    plugins = [build(tutti, abi, *variant, *PLUGIN, "-s") for variant in variants(abi)]
+    plugins = [build(tutti, abi, *variant, *SHARED_LIBRARY, "-s") for variant in variants(abi)]
     for first, scope in ((starter, "local"), (plugins[0], "local"), (starter, "global")):
         steps = [(verb, plugin) for plugin in plugins for verb in (scope, "run")]
         expect_steps(tutti, abi, ("local", first), ("start", first), *steps, ("run", plugins[0]))
@@ -72,14 +73,14 @@ def test_many_plugins(tutti: Tutti, abi: str) -> None:
 def test_plugins_that_keep_their_blocks_to_themselves(tutti: Tutti, abi: str) -> None:
     script = tutti.folder / "exports"
     script.write_text("{ global: exercise; local: *; };")
-    first = build(tutti, abi, "HEADER", *PLUGIN)
+    first = build(tutti, abi, "HEADER", *SHARED_LIBRARY)
     steps = [("global", first), ("start", first)]
     for scope, flag in (
         ("global", f"-Wl,--version-script={script}"),
         ("global", "-Wl,-Bsymbolic,-s"),
         ("deep", "-Wl,--hash-style=sysv,-s"),
     ):
-        plugin = build(tutti, abi, "MODULE", *PLUGIN, flag)
+        plugin = build(tutti, abi, "MODULE", *SHARED_LIBRARY, flag)
         steps += [(scope, plugin), ("run", plugin)]
     expect_steps(tutti, abi, *steps)
 
@@ -89,14 +90,20 @@ def test_a_plugin_in_the_place_of_another(tutti: Tutti, abi: str) -> None:
     starter = c_plugin(tutti, abi)
     padding = tutti.folder / "padding.c"
     padding.write_text("char padding[64];")
-    plugins = [build(tutti, abi, "HEADER", *PLUGIN, *more) for more in ([], [str(padding)])]
+    plugins = [build(tutti, abi, "HEADER", *SHARED_LIBRARY, *more) for more in ([], [str(padding)])]
     steps = [(verb, plugin) for plugin in plugins * 2 for verb in ("local", "run", "close")]
     expect_steps(tutti, abi, ("local", starter), ("start", starter), *steps)
 
 
 def test_a_plugin_that_is_loaded_before_mpi(tutti: Tutti) -> None:
     early = tutti.folder / "early.so"
-    options = ["-w", "-DHEADER", "-fallow-argument-mismatch", f"-I{tutti.prefix}/include", *PLUGIN]
+    options = [
+        "-w",
+        "-DHEADER",
+        "-fallow-argument-mismatch",
+        f"-I{tutti.prefix}/include",
+        *SHARED_LIBRARY,
+    ]
     prepare(["gfortran", *options, "-Wl,-z,lazy", SOURCES / "sentinels.F90", "-o", early])
     starter = c_plugin(tutti, "standard")
     steps = [("local", early), ("global", starter), ("start", starter), ("run", early)]
@@ -107,7 +114,7 @@ def test_a_plugin_compiled_against_mpich_5(tutti: Tutti) -> None:
     """Unlike Debian's, it has MPI_BUFFER_AUTOMATIC."""
     need_debian(["gfortran"])
     vendors, plugin = peer("mpich5"), tutti.folder / "plugin.so"
-    options = ["-w", "-DHEADER", "-DAUTOMATIC", "-fallow-argument-mismatch", *PLUGIN]
+    options = ["-w", "-DHEADER", "-DAUTOMATIC", "-fallow-argument-mismatch", *SHARED_LIBRARY]
     link = [f"-I{vendors}/include", f"-L{vendors}/lib", "-lmpifort", "-lmpi"]
     prepare(["gfortran", *options, SOURCES / "sentinels.F90", "-o", plugin, *link])
     starter = c_plugin(tutti, "mpich")
@@ -116,12 +123,8 @@ def test_a_plugin_compiled_against_mpich_5(tutti: Tutti) -> None:
 
 
 def test_common_arguments_do_not_ask_the_dynamic_linker(tutti: Tutti, abi: str) -> None:
-    compilers = toolchain(abi, tutti.prefix, fortran=True)
-    counter = tutti.folder / "counter.o"
-    prepare(["gcc", "-c", SOURCES / "counter.c", "-o", counter])
-    program = compilers.compile(
-        SOURCES / "counted.f90", tutti.folder / "counted", [counter, "-ldl"]
-    )
+    counter = tutti.compile(SOURCES / "counter.c", NO_MPI, "-c", name="counter.o")
+    program = tutti.compile(SOURCES / "counted.f90", abi, counter, "-ldl")
     first, later = map(int, tutti.mpiexec("-n", 1, program).check().stdout.split())
     assert first > 0
     assert later == 0
@@ -183,8 +186,7 @@ def test_a_c_tool_sees_what_it_sees_on_the_vendors_library(
     tutti: Tutti, abi: str, seen: str
 ) -> None:
     """No more, or a tool that replaces Fortran's names as well would count calls twice."""
-    compilers = toolchain(abi, tutti.prefix, fortran=True)
-    tool = compilers.compile(SOURCES / "tool.c", tutti.folder / "tool.so", PLUGIN)
+    tool = build_c(tutti, abi, "tool.c", *SHARED_LIBRARY, name="tool.so")
     command = ["env", f"LD_PRELOAD={tool}", str(tutti.compile(SOURCES / "profiled.f90", abi))]
     assert tutti.mpiexec("-n", 1, *command).check().stdout.split() == seen.split()
     if abi == "mpich":

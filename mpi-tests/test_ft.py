@@ -2,16 +2,16 @@
 
 import random
 import re
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import ROOT, TESTS
-from harness.installed import Tutti
+from harness.installed import CASES, PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian
 from harness.process import Command
 
-PROGRAMS = TESTS / "ft"
 ACROSS_HOSTS = "-hosts h1,h2,h3"
 
 
@@ -30,9 +30,8 @@ def test_storms(tutti: Tutti) -> None:
 
 
 def test_storms_across_hosts(tutti: Tutti) -> None:
-    need_debian(["iproute2", "libfabric1"])
     storms: Command = [TESTS / "run", "storms", "--prefix", tutti.prefix, "--seeds", "1"]
-    tutti.run(TESTS / "testbed", *storms, f"--launch={ACROSS_HOSTS}", timeout=300).check()
+    tutti.run(*on_testbed(), *storms, f"--launch={ACROSS_HOSTS}", timeout=300).check()
 
 
 def test_survivors_get_out_of_finalize(tutti: Tutti) -> None:
@@ -78,39 +77,30 @@ def test_connected_jobs_survive_a_death(
 
 
 def test_the_death_of_a_whole_job_on_another_host_is_noticed(tutti: Tutti) -> None:
-    need_debian(["iproute2", "libfabric1"])
     program = tutti.compile(PROGRAMS / "connected.c")
-    mpiexec = f"{tutti.prefix}/bin/mpiexec --ft"
+    mpiexec = shlex.join(tutti.job("--ft"))
     client = f"{mpiexec} -hosts h2 -n 3 {program} connect port 7"
     server = f"{mpiexec} -hosts h1 -n 2 {program} accept port 0 2"
-    outcome = tutti.run(TESTS / "testbed", "bash", "-c", f"{client} & {server}")
+    outcome = tutti.run(*on_testbed(), "bash", "-c", f"{client} & {server}")
     assert outcome.check().stdout.splitlines() == ["2 here, 0 there, votes 0"] * 2
 
 
 def test_a_host_that_is_cut_off_is_left_behind(tutti: Tutti) -> None:
-    need_debian(["iproute2", "libfabric1"])
-    job: Command = [
-        tutti.prefix / "bin/mpiexec",
-        "--ft",
-        *ACROSS_HOSTS.split(),
-        "-ppn",
-        "2",
-        "-n",
-        "6",
-    ]
+    job: Command = ["--ft", *ACROSS_HOSTS.split(), "-ppn", 2, "-n", 6]
     program: Command = [tutti.compile(PROGRAMS / "cut_off.c"), "ip link set eth0 down"]
-    outcome = tutti.run(TESTS / "testbed", *job, *program, env={"TUTTI_HOST_TIMEOUT": "4"})
+    outcome = tutti.mpiexec(*job, *program, under=on_testbed(), env={"TUTTI_HOST_TIMEOUT": "4"})
     assert outcome.check().stdout.startswith("PASS 4 ranks left")
 
 
 def test_a_stopped_rank_outlasts_the_host_timeout(tutti: Tutti) -> None:
-    need_debian(["iproute2", "libfabric1"])
-    job: Command = [tutti.prefix / "bin/mpiexec", "--ft", *ACROSS_HOSTS.split(), "-n", "3"]
-    program = tutti.compile(TESTS / "cases/ft_stopped.c")
-    outcome = tutti.run(TESTS / "testbed", *job, program, 6000, env={"TUTTI_HOST_TIMEOUT": "3"})
+    job: Command = ["--ft", *ACROSS_HOSTS.split(), "-n", "3"]
+    program = tutti.compile(CASES / "ft_stopped.c")
+    outcome = tutti.mpiexec(
+        *job, program, 6000, under=on_testbed(), env={"TUTTI_HOST_TIMEOUT": "3"}
+    )
     assert outcome.check().stdout == "PASS ft_stopped\n"
 
 
 def test_without_the_flag_a_death_ends_the_job(tutti: Tutti) -> None:
-    outcome = tutti.mpiexec("-n", 4, tutti.compile(TESTS / "cases/ft_shrink.c"), 1)
+    outcome = tutti.mpiexec("-n", 4, tutti.compile(CASES / "ft_shrink.c"), 1)
     assert outcome.status != 0 and "rank 1" in outcome.stderr and "PASS" not in outcome.stdout

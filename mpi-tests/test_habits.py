@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import TESTS
+from harness.installed import PROGRAMS
 
-PROGRAM = TESTS / "inspect/habits.c"
+PROGRAM = PROGRAMS / "habits.c"
 BOTH = ["scatter_into_more_room", "gather_into_more_room", "allgather_into_more_room"]
 # Refused on some ranks only, these would leave the others waiting.
 ROOTED = ["allgather_from_first_block", "gather_from_own_block", "scatter_to_own_block"]

@@ -5,14 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, SHARED_LIBRARY, Tutti
 from harness.packages import need_debian
 from harness.process import Environment, Outcome
+from harness.toolchain import NO_MPI
 
-PROGRAM = """
-#include <mpi.h>
-int main(void) { return MPI_Init(0, 0) || MPI_Barrier(MPI_COMM_WORLD) || MPI_Finalize(); }
-"""
 ABI_NAMES = {"standard": "MPI-5.0 standard", "mpich": "MPICH", "openmpi": "Open MPI"}
 
 
@@ -22,10 +19,8 @@ def info(tutti: Tutti, *arguments: str | Path, env: Environment | None = None) -
 
 def build(tutti: Tutti, name: str, text: str, *flags: str | Path) -> Path:
     """Builds a program or, if its name starts with lib, a library."""
-    kind = ["-shared", "-fPIC", f"-Wl,-soname,{name}"] if name.startswith("lib") else []
-    command = ["cc", "-xc", "-", "-xnone", "-o", name, f"-Wl,-rpath,{tutti.folder}", *kind]
-    tutti.run(*command, *flags, stdin=text.encode()).check()
-    return tutti.folder / name
+    kind = [*SHARED_LIBRARY, f"-Wl,-soname,{name}"] if name.startswith("lib") else []
+    return tutti.compile(text, NO_MPI, f"-Wl,-rpath,{tutti.folder}", *kind, *flags, name=name)
 
 
 def test_overview_shows_the_chosen_fabric_and_current_settings(tutti: Tutti) -> None:
@@ -46,7 +41,7 @@ def test_overview_works_without_libfabric(tutti: Tutti) -> None:
 
 
 def test_names_the_abi_of_a_program(tutti: Tutti, abi: str) -> None:
-    shown = info(tutti, tutti.compile(PROGRAM, abi)).check().stdout
+    shown = info(tutti, tutti.compile(PROGRAMS / "barrier.c", abi)).check().stdout
     assert f"needs the {ABI_NAMES[abi]} ABI" in shown
     # Open MPI's MPI_COMM_WORLD is an imported variable.
     assert f"Tutti has all {4 if abi == 'openmpi' else 3} of its MPI imports" in shown

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TESTS
-from harness.installed import Tutti
+from harness import ROOT
+from harness.installed import CASES, PROGRAMS, Tutti
 
-PROGRAMS = TESTS / "inspect"
 INT_AS_FLOAT = "tag 7 on MPI_COMM_WORLD: rank 0 sent 2 x MPI_INT, but rank 2 receives 2 x MPI_FLOAT"
 DOUBLE_AS_LONG = "rank 0 sent 100000 x MPI_DOUBLE, but rank 2 receives 100000 x MPI_LONG"
 REPORTS = {
@@ -46,19 +45,14 @@ BUFFER_REPORTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def builder(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Tutti:
-    return Tutti(prefix, tmp_path_factory.mktemp("inspect"))
+@pytest.fixture
+def mistakes(tutti: Tutti) -> Path:
+    return tutti.compile(PROGRAMS / "mistakes.c")
 
 
-@pytest.fixture(scope="module")
-def mistakes(builder: Tutti) -> Path:
-    return builder.compile(PROGRAMS / "mistakes.c")
-
-
-@pytest.fixture(scope="module")
-def traffic(builder: Tutti) -> Path:
-    return builder.compile(PROGRAMS / "traffic.c")
+@pytest.fixture
+def traffic(tutti: Tutti) -> Path:
+    return tutti.compile(PROGRAMS / "traffic.c")
 
 
 @pytest.mark.parametrize("mistake", REPORTS | LATE_REPORTS)
@@ -91,12 +85,12 @@ def test_check_lists_what_is_left_at_the_end(tutti: Tutti, abi: str) -> None:
 
 
 def test_check_is_silent_on_a_correct_program(tutti: Tutti) -> None:
-    program = tutti.compile(TESTS / "cases/check_quiet.c")
+    program = tutti.compile(CASES / "check_quiet.c")
     assert tutti.mpiexec("--check", "-n", 4, program).check().stderr == ""
 
 
 def test_both_let_a_job_survive_deaths(tutti: Tutti) -> None:
-    program = tutti.compile(TESTS / "cases/ft_storm.c")
+    program = tutti.compile(CASES / "ft_storm.c")
     outcome = tutti.mpiexec("--ft", "--check", "--profile", "-n", 6, program, 1).check()
     assert "PASS" in outcome.stdout and "3 of 6 ranks" in outcome.stderr
 

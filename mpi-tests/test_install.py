@@ -16,11 +16,10 @@ import pytest
 from harness import ROOT
 from harness.apps import DEBIAN_PYTHON, INPUTS
 from harness.cache import CACHE, cached_folder
-from harness.installed import HELLO, expect_hello
+from harness.installed import HELLO, Tutti, expect_hello
 from harness.mpi4py import VERSION, wheel_python
 from harness.packages import need_debian
 from harness.process import Environment, Outcome, prepare, run
-from harness.toolchain import toolchain
 
 BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 USERS = ["root", "nobody"] if os.geteuid() == 0 else [None]
@@ -72,9 +71,9 @@ class Account:
 
 
 @pytest.fixture(scope="module")
-def skeleton(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+def skeleton(module_tutti: Tutti) -> Path:
     need_debian(["python3-venv", "python3-pip"])
-    home = tmp_path_factory.mktemp("skeleton")
+    home = module_tutti.folder
     names = prepare(["git", "ls-files", "--cached", "--others", "--exclude-standard"], cwd=ROOT)
     for name in filter(lambda name: (ROOT / name).exists(), names.splitlines()):
         (home / "checkout" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +87,7 @@ def skeleton(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
             if file.is_file() and file.suffix in ("", ".so", ".a"):
                 shutil.copy(file, home / "built" / profile)
     for abi in ("mpich", "openmpi"):
-        toolchain(abi, prefix).compile(HELLO, home / abi)
+        module_tutti.compile(HELLO, abi, name=abi)
     for file in (HELLO, INPUTS / "mpi4py_mix.py", mpi4py_wheel()):
         shutil.copy(file, home)
     return home

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TESTS
+from harness import ROOT
 from harness.background import ending, launched
-from harness.installed import HELLO, Tutti
+from harness.installed import HELLO, PROGRAMS, Tutti
 from harness.packages import need_debian
 
 HOST = socket.gethostname()
@@ -22,9 +22,9 @@ HOST = socket.gethostname()
 WRAPPER = ["sh", "-c", 'timeout 100 "$@"; sleep 100', "-"]
 
 
-@pytest.fixture(scope="module")
-def fates(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    return Tutti(prefix, tmp_path_factory.mktemp("fates")).compile(TESTS / "launcher/fates.c")
+@pytest.fixture
+def fates(tutti: Tutti) -> Path:
+    return tutti.compile(PROGRAMS / "fates.c")
 
 
 def lines(text: str) -> list[str]:
@@ -77,7 +77,7 @@ def test_ranks_are_bound_within_the_cpuset_when_they_fit(tutti: Tutti) -> None:
     def cpusets(allowed: list[int], *flags: str | int) -> list[list[int]]:
         show = [sys.executable, "-Sc", "import os; print(*sorted(os.sched_getaffinity(0)))"]
         limit = ["taskset", "-c", ",".join(map(str, allowed))]
-        shown = tutti.run(*limit, tutti.prefix / "bin/mpiexec", *flags, *show).check().stdout
+        shown = tutti.mpiexec(*flags, *show, under=limit).check().stdout
         return sorted([int(cpu) for cpu in line.split()] for line in shown.splitlines())
 
     cpus = sorted(os.sched_getaffinity(0))[:4]
@@ -238,7 +238,7 @@ def test_a_wrapper_that_closes_descriptors_is_no_obstacle(tutti: Tutti) -> None:
 def test_one_host_needs_no_network_and_no_names(tutti: Tutti) -> None:
     need_debian(["strace"])
     trace = ["strace", "-fo", "calls", "-e", "trace=%network,openat"]
-    tutti.run(*trace, tutti.prefix / "bin/mpiexec", "-n", 2, tutti.compile(HELLO)).check()
+    tutti.mpiexec("-n", 2, tutti.compile(HELLO), under=trace).check()
     calls = (tutti.folder / "calls").read_text()
     assert "socketpair" in calls
     assert re.findall(r"AF_INET|/etc/hosts|resolv\.conf|nsswitch|nscd", calls) == []

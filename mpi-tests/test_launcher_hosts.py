@@ -12,11 +12,11 @@ import pytest
 
 from harness import TESTS
 from harness.background import ending, launched
-from harness.installed import HELLO, Tutti
+from harness.installed import HELLO, PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian
 from harness.process import Outcome
 
-FATES = TESTS / "launcher/fates.c"
+FATES = PROGRAMS / "fates.c"
 SLURM = ["slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins", "munge", "libpmix2"]
 
 
@@ -26,12 +26,12 @@ def packages() -> None:
 
 
 def on_hosts(tutti: Tutti, *arguments: str | Path | int) -> Outcome:
-    return tutti.run(TESTS / "testbed", tutti.prefix / "bin/mpiexec", *arguments)
+    return tutti.mpiexec(*arguments, under=on_testbed())
 
 
 def script_on_hosts(tutti: Tutti, script: str, *before: str | Path) -> Outcome:
     path = f"{tutti.prefix}/bin:{os.environ['PATH']}"
-    return tutti.run(TESTS / "testbed", *before, "bash", "-c", script, env={"PATH": path})
+    return tutti.run(*on_testbed(), *before, "bash", "-c", script, env={"PATH": path})
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_slurm(tutti: Tutti) -> None:
         srun --mpi=pmi2 -N 1 -n 2 {tutti.compile(FATES)} signal 9 | grep noticed
         ! srun --mpi=none -n 2 {hello}
     """
-    outcome = script_on_hosts(tutti, script, TESTS / "launcher/slurm").check()
+    outcome = script_on_hosts(tutti, script, TESTS / "hosts/slurm").check()
     sums = [f"Tutti sum {total}" for total in (10, 15, 21)]
     assert outcome.stdout.splitlines() == [*sums, "h1", "h2", "rank 0 noticed"], outcome.output
     assert "SLURM_STEP_NUM_TASKS=2" in outcome.stderr

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS
 from harness.background import PATIENCE_SECONDS, ending, launched
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, Tutti
 from harness.packages import need_debian
 from harness.process import prepare
 
@@ -59,13 +58,13 @@ os.kill(os.getpid(), 9)
 @pytest.mark.parametrize("end", ["abort", "exit", "kill", "early"])
 @here_and_far
 def test_lines_outlive_the_job(tutti: Tutti, end: str, hosts: list[str]) -> None:
-    program = tutti.compile(TESTS / "launcher/last_words.c")
+    program = tutti.compile(PROGRAMS / "last_words.c")
     outcome = tutti.mpiexec(*hosts, "-n", 1 if end == "early" else 2, program, end)
     assert outcome.status != 0 and outcome.stdout.splitlines() == LINES
 
 
 def test_lines_outlive_the_job_on_every_abi(tutti: Tutti, abi: str) -> None:
-    program = tutti.compile(TESTS / "launcher/last_words.c", abi)
+    program = tutti.compile(PROGRAMS / "last_words.c", abi)
     assert tutti.mpiexec("-n", 2, program, "kill").stdout.splitlines() == LINES
 
 
@@ -98,8 +97,8 @@ def test_binary_output_is_unchanged(tutti: Tutti, hosts: list[str]) -> None:
         }
     """)
     data = random.Random(1).randbytes(3_000_000)
-    job = [f"{tutti.prefix}/bin/mpiexec", *hosts, "-n", "1", str(program)]
-    tutti.run("sh", "-c", '"$@" >copy', "-", *job, stdin=data).check()
+    into_file = ["sh", "-c", '"$@" >copy', "-"]
+    tutti.mpiexec(*hosts, "-n", 1, program, under=into_file, stdin=data).check()
     is_same = (tutti.folder / "copy").read_bytes() == data
     assert is_same
 

@@ -18,12 +18,10 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, TESTS
-from harness.installed import HELLO, HELLO_FORTRAN, Tutti
-from harness.packages import need_debian
-from harness.toolchain import toolchain
+from harness.installed import HELLO, HELLO_FORTRAN, Tutti, on_testbed
 
 FENCE = re.compile(r"^(?:<!-- (file|test): (.*?) -->\n+)? *```(\w*)\n(.*?)^ *```$", re.M | re.S)
-PROGRAMS = {"program": "standard", "mpich-program": "mpich", "openmpi-program": "openmpi"}
+SAMPLES = {"program": "standard", "mpich-program": "mpich", "openmpi-program": "openmpi"}
 
 
 @dataclass(frozen=True)
@@ -60,14 +58,14 @@ COMMANDS = [block for block in BLOCKS if block.language == "sh" and not block.fi
 
 
 @pytest.fixture(scope="module")
-def samples(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("samples")
+def samples(module_tutti: Tutti) -> Path:
+    folder = module_tutti.folder
     shutil.copy(HELLO, folder / "program.c")
     shutil.copy(HELLO_FORTRAN, folder / "program.f90")
-    for name, abi in PROGRAMS.items():
-        toolchain(abi, prefix).compile(HELLO, folder / name)
+    for name, abi in SAMPLES.items():
+        module_tutti.compile(HELLO, abi, name=name)
     shutil.copytree(ROOT / "examples", folder / "examples")
-    (folder / "dist").symlink_to(prefix)
+    (folder / "dist").symlink_to(module_tutti.prefix)
     (folder / "mpi-tests").symlink_to(TESTS)
     return folder
 
@@ -92,10 +90,7 @@ def test_commands(block: Block, tutti: Tutti, samples: Path) -> None:
     for other in blocks_of(block.page):
         if other.file:
             (tutti.folder / other.file).write_text(other.text)
-    network = []
-    if "hosts" in block.test:
-        need_debian(["iproute2", "libfabric1"])
-        network = [TESTS / "testbed"]
+    network = on_testbed() if "hosts" in block.test else []
     env = {"PATH": f"{tutti.prefix}/bin:{os.environ['PATH']}", "TUTTI": str(tutti.prefix)}
     outcome = tutti.run(*network, "bash", "-e", "-c", block.text, env=env, timeout=300)
     if "fails" in block.test:

@@ -9,31 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import TESTS
-from harness.cases import CASES
-from harness.installed import Tutti
+from harness.installed import CASES, PROGRAMS, SHARED_LIBRARY, Tutti
 from harness.packages import need_debian
+from harness.toolchain import NO_MPI
 
-Launch = Callable[[str | Path, int], str]
+Launch = Callable[[Path, int], str]
 
-# Where ranks share cores, a send of this length completes before its receive is posted.
-SEND_WAITS = r"""
-#include "check.h"
-int main(void) {
-    static char data[32 << 10];
-    int done = 0;
-    MPI_Request send = MPI_REQUEST_NULL;
-    start();
-    if (rank == 0) MPI_Isend(data, sizeof data, MPI_CHAR, 1, 0, WORLD, &send);
-    MPI_Barrier(WORLD);
-    MPI_Test(&send, &done, MPI_STATUS_IGNORE);
-    MPI_Barrier(WORLD);
-    if (rank == 1) MPI_Recv(data, sizeof data, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
-    MPI_Wait(&send, MPI_STATUS_IGNORE);
-    if (rank == 0) puts(done ? "shared" : "own");
-    return MPI_Finalize();
-}
-"""
+SEND_WAITS = PROGRAMS / "send_waits.c"
 
 
 def has_quota() -> bool:
@@ -46,21 +28,11 @@ def launch(tutti: Tutti) -> Launch:
     if has_quota():
         pytest.skip("under a CPU quota, ranks count as sharing cores")
     need_debian(["mpich"])
-    mock = tutti.folder / "many_cores.so"
-    tutti.run("cc", "-shared", "-fPIC", TESTS / "programs/many_cores.c", "-o", mock).check()
+    mock = tutti.compile(PROGRAMS / "many_cores.c", NO_MPI, *SHARED_LIBRARY)
+    launcher = ["mpiexec.mpich", "-genv", "LD_PRELOAD", mock, "-genv", "TUTTI_SLOTS_AFTER", 0]
 
-    def run(source: str | Path, ranks: int) -> str:
-        flags = [
-            "-genv",
-            "LD_PRELOAD",
-            str(mock),
-            "-genv",
-            "TUTTI_SLOTS_AFTER",
-            "0",
-            "-n",
-            str(ranks),
-        ]
-        return tutti.run("mpiexec.mpich", *flags, tutti.compile(source), timeout=120).check().stdout
+    def run(source: Path, ranks: int) -> str:
+        return tutti.run(*launcher, "-n", ranks, tutti.compile(source), timeout=120).check().stdout
 
     return run
 

@@ -8,12 +8,10 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 
-from harness import TESTS
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian, peer
 from harness.process import Outcome
 
@@ -85,17 +83,16 @@ Played = dict[str, "Future[Outcome]"]
 
 
 @pytest.fixture(scope="module")
-def played(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Played]:
+def played(module_tutti: Tutti) -> Iterator[Played]:
     need_debian(["libfabric1", "iproute2", "nftables"])
-    tutti = Tutti(prefix, tmp_path_factory.mktemp("mishaps"))
-    program = tutti.compile(TESTS / "network/mishaps.c")
+    program = module_tutti.compile(PROGRAMS / "mishaps.c")
     libfabric_2 = ["-genv", "TUTTI_LIBFABRIC", str(peer("mpich5") / "lib/libfabric.so.1")]
 
     def play(scene: Scene) -> Outcome:
-        shell = ["sh", "-ec", f'{scene.setup}\nexec "$@"', "-"]
         flags = [*(libfabric_2 if scene.has_libfabric_2 else []), "-hosts", "h1,h2", "-n", "2"]
-        job = [prefix / "bin/mpiexec", *flags, program, *scene.arguments]
-        return tutti.run(TESTS / "testbed", *shell, *map(str, job), timeout=2 * DARK_SECONDS + 120)
+        job = [*flags, program, *scene.arguments]
+        under = on_testbed(scene.setup)
+        return module_tutti.mpiexec(*job, under=under, timeout=2 * DARK_SECONDS + 120)
 
     with ThreadPoolExecutor(len(SCENES)) as pool:
         yield {name: pool.submit(play, scene) for name, scene in SCENES.items()}

@@ -3,13 +3,12 @@
 import re
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-from harness import TESTS
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, SHARED_LIBRARY, Tutti
 from harness.nfs import run_in_guest
+from harness.toolchain import NO_MPI
 
 V4 = ("v4-0", "v4-1", "v4-0")
 NOLOCK = ("nolock-0", "nolock-1")
@@ -18,10 +17,10 @@ NOLOCK = ("nolock-0", "nolock-1")
 @dataclass(frozen=True)
 class Site:
     mounts: tuple[str, ...]
-    """For each rank, its folder among those that nfs/guest lists."""
+    """For each rank, its folder among those that hosts/nfs-guest lists."""
     expected: str = "all"
     unknown_without: str | None = None
-    """See nfs/disguise.c."""
+    """See programs/nfs_disguise.c."""
 
 
 SITES = {
@@ -38,15 +37,15 @@ SITES = {
 
 
 @pytest.fixture(scope="module")
-def console(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> str:
+def console(module_tutti: Tutti) -> str:
     """One guest runs a job for each site, and puts the site's name before each line."""
-    tutti = Tutti(prefix, tmp_path_factory.mktemp("nfs"))
-    program, disguise = tutti.compile(TESTS / "nfs/clients.c"), tutti.folder / "disguise.so"
-    tutti.run("cc", "-shared", "-fPIC", TESTS / "nfs/disguise.c", "-o", disguise).check()
+    tutti = module_tutti
+    program = tutti.compile(PROGRAMS / "nfs_clients.c")
+    disguise = tutti.compile(PROGRAMS / "nfs_disguise.c", NO_MPI, *SHARED_LIBRARY)
     lines = []
     for name, site in SITES.items():
         served = f"/run/nfs/server/{name}"
-        job = ["timeout", "120", str(prefix / "bin/mpiexec")]
+        job = ["timeout", "120", *tutti.job()]
         if site.unknown_without is not None:
             job += ["-genv", "LD_PRELOAD", str(disguise), "-genv", "DISGUISE", site.unknown_without]
         for mount in site.mounts:
@@ -60,4 +59,4 @@ def console(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> str:
 @pytest.mark.parametrize("site", SITES)
 def test_no_byte_is_lost_or_stale(console: str, site: str) -> None:
     lines = re.findall(rf"^{site}: (.*)", console, re.MULTILINE)
-    assert lines == ["PASS clients"], "\n".join(lines) or console[-1000:]
+    assert lines == ["PASS nfs_clients"], "\n".join(lines) or console[-1000:]

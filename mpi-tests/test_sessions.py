@@ -1,7 +1,6 @@
 """A process's first session after MPI_Finalize, which needs the engine to start again."""
 
-from harness.cases import CASES
-from harness.installed import Tutti
+from harness.installed import CASES, Tutti
 from harness.packages import need_debian
 
 LIFECYCLE = CASES / "comm_lifecycle.c"

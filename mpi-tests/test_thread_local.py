@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.installed import HELLO, Tutti, expect_hello
+from harness.installed import HELLO, SHARED_LIBRARY, Tutti, expect_hello
 from harness.packages import need_debian
-from harness.process import prepare
+from harness.toolchain import NO_MPI, toolchain
 
 JEMALLOC = "libjemalloc.so.2"
 RPATH = "-Wl,--disable-new-dtags"
@@ -15,17 +15,15 @@ RPATH = "-Wl,--disable-new-dtags"
 
 def library(tutti: Tutti, name: str, size: int, model: str = "initial-exec") -> Path:
     """It checks its data as it loads."""
-    (tutti.folder / f"{name}.c").write_text(f"""
+    source = f"""
         #include <stdlib.h>
         __thread char {name}[{size}] __attribute__((aligned(64))) = {{[{size} - 1] = 7}};
         __attribute__((constructor)) static void check(void) {{
             if ({name}[{size} - 1] != 7) abort();
         }}
-    """)
-    file = tutti.folder / f"lib{name}.so"
-    flags = ["-shared", "-fPIC", f"-ftls-model={model}"]
-    prepare(["gcc", *flags, f"{name}.c", "-o", file], cwd=tutti.folder)
-    return file
+    """
+    flags = [*SHARED_LIBRARY, f"-ftls-model={model}"]
+    return tutti.compile(source, NO_MPI, *flags, name=f"lib{name}.so")
 
 
 @pytest.mark.parametrize("sizes", [[600], [1100], [1900], [500] * 5, [3000, 70_000, 20_000_000]])
@@ -63,10 +61,10 @@ def test_a_preloaded_allocator_with_mpi_loaded_later(tutti: Tutti) -> None:
 
 def test_a_preloaded_tutti_that_starts_the_program_over(tutti: Tutti) -> None:
     """Debian's MPICH has a name of its own, which only the auditor can redirect."""
-    need_debian(["libjemalloc2", "mpich", "libmpich-dev"])
-    prepare(["mpicc.mpich", HELLO, "-o", "hello"], cwd=tutti.folder)
+    need_debian(["libjemalloc2"])
+    program = tutti.compile(HELLO, toolchain("mpich", tutti.prefix, fortran=True))
     env = {"LD_PRELOAD": f"{JEMALLOC} {tutti.prefix}/lib/tutti/libtutti-mpich.so"}
-    outcome = tutti.run("./hello", env=env, trace=True)
+    outcome = tutti.run(program, env=env, trace=True)
     expect_hello(outcome, tutti.prefix, ranks=1)
 
 
@@ -81,5 +79,5 @@ def test_an_ordinary_program_starts_once(tutti: Tutti) -> None:
     need_debian(["strace", "g++"])
     program = tutti.compile(HELLO, "standard", "-Wl,--no-as-needed", "-lstdc++", "-lgomp")
     trace = ["strace", "-fo", "calls", "-e", "trace=execve"]
-    tutti.run(*trace, tutti.prefix / "bin/mpiexec", program).check()
+    tutti.mpiexec(program, under=trace).check()
     assert (tutti.folder / "calls").read_text().count(f'execve("{program}"') == 1

@@ -1,13 +1,12 @@
 """Valgrind has nothing to say of a correct program."""
 
-from harness import TESTS
-from harness.installed import Tutti
+from harness.installed import PROGRAMS, Tutti
 from harness.packages import need_debian
 
 
 def test_memcheck_is_silent(tutti: Tutti) -> None:
     need_debian(["valgrind"])
-    program = tutti.compile(TESTS / "inspect/fresh_memory.c", "standard", "-g", "-O0")
+    program = tutti.compile(PROGRAMS / "fresh_memory.c", "standard", "-g", "-O0")
     outcome = tutti.mpiexec("-n", 2, "valgrind", "-q", "--error-exitcode=9", program, timeout=300)
     assert outcome.check().stderr == ""
 

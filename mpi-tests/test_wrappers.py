@@ -6,15 +6,13 @@ from pathlib import Path
 import pytest
 
 from harness import TESTS
-from harness.cases import CASES
-from harness.installed import HELLO, HELLO_FORTRAN, Tutti, expect_hello
+from harness.installed import CASES, HELLO, HELLO_FORTRAN, SHARED_LIBRARY, Tutti, expect_hello
 from harness.packages import need_debian, peer
 from harness.process import Environment, prepare
 from harness.toolchain import toolchain
 
 LIBRARIES = TESTS / "libraries"
 WRAPPERS = {".c": "mpicc", ".cpp": "mpicxx", ".f90": "mpifort", ".F90": "mpifort"}
-PLUGIN = ["-shared", "-fPIC"]
 older_abis = pytest.mark.parametrize("abi", ["mpich", "openmpi"])
 
 
@@ -175,14 +173,14 @@ def test_a_module_that_was_compiled_with_the_vendors(
         call MPI_Finalize(i)
         end""")
     library = tutti.folder / "libsolver.so"
-    toolchain(abi, tutti.prefix, fortran=True).compile(solver, library, PLUGIN)
+    toolchain(abi, tutti.prefix, fortran=True).compile(solver, library, SHARED_LIBRARY)
     program = build(tutti, main, f"--abi={abi}", library)
     assert tutti.mpiexec("-n", 2, program).check().stdout == "42\n42\n"
 
 
 def plugin(tutti: Tutti, abi: str) -> Path:
     text = "#include <mpi.h>\nint work(void) { return MPI_Barrier(MPI_COMM_WORLD); }"
-    return tutti.compile(text, abi, *PLUGIN)
+    return tutti.compile(text, abi, *SHARED_LIBRARY)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def launched(
 ) -> Iterator[Background]:
     # Under nohup, or in the background, the job would inherit signals that are ignored.
     process = subprocess.Popen(
-        ["env", "--default-signal", tutti.prefix / "bin/mpiexec", *map(str, arguments)],
+        ["env", "--default-signal", *tutti.job(*arguments)],
         cwd=tutti.folder,
         env={**os.environ, **(env or {})},
         stdin=subprocess.DEVNULL,

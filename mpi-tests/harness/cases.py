@@ -18,13 +18,12 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from . import TESTS, runner
-from .cache import exclusive
+from . import runner
+from .installed import CASES, Tutti, expect_pass
 from .process import CommandFailed
-from .runner import PASSED, Launcher, Result, Test, failed, scratch_folder
-from .toolchain import ABIS, FORTRAN_SUFFIXES, toolchain
+from .runner import PASSED, Launcher, Result, Test, scratch_folder
+from .toolchain import ABIS, FORTRAN_SUFFIXES
 
-CASES = TESTS / "cases"
 TIME_LIMIT = 120
 
 
@@ -52,22 +51,12 @@ class Case:
             words = shlex.split(f"{flags} -n {count} ./{self.source.stem} {arguments}")
             yield Test(f"[{self.abi}] {shlex.join(words)}", partial(self.run, words))
 
-    def program(self) -> Path:
-        program = self.build_folder / self.abi / self.source.stem
-        with exclusive(program):
-            if not program.exists():
-                is_fortran = self.source.suffix in FORTRAN_SUFFIXES
-                compilers = toolchain(self.abi, self.launcher.prefix, is_fortran)
-                compilers.compile(self.source, program, ["-O1"])
-        return program
-
     def run(self, words: list[str]) -> Result:
         with scratch_folder() as folder:
-            (folder / self.source.stem).symlink_to(self.program())
-            outcome = self.launcher.run(words, folder, TIME_LIMIT).check()
-        if re.search(r"^ ?PASS\b", outcome.stdout, re.MULTILINE):
-            return PASSED
-        return failed(f"no PASS line\n{outcome.tail()}")
+            tutti = Tutti(self.launcher.prefix, folder, self.build_folder)
+            tutti.compile(self.source, self.abi, "-O1", name=self.source.stem)
+            expect_pass(self.launcher.run(words, folder, TIME_LIMIT))
+        return PASSED
 
 
 def sources(patterns: list[str]) -> Iterator[Path]:

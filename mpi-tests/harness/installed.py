@@ -1,16 +1,24 @@
-"""Tutti as a user meets it: compile a program, then launch it."""
+"""Builds and launches test programs, for `run cases` and for the pytest files alike."""
 
 import hashlib
+import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from .apps import INPUTS
-from .cases import CASES
-from .process import Environment, Outcome, run
-from .toolchain import FORTRAN_SUFFIXES, toolchain
+from . import TESTS
+from .cache import cached_folder
+from .packages import need_debian
+from .process import Command, CommandFailed, Environment, Outcome, run
+from .toolchain import FORTRAN_SUFFIXES, Toolchain, toolchain
 
-HELLO = INPUTS / "hello.c"
-HELLO_FORTRAN = INPUTS / "hello.f90"
+CASES = TESTS / "cases"
+"""Programs that check themselves, and whose first comments say how to run them."""
+PROGRAMS = TESTS / "programs"
+"""Programs for which a pytest file sets the scene, or reads the output."""
+HELLO = PROGRAMS / "hello.c"
+HELLO_FORTRAN = PROGRAMS / "hello.f90"
+SHARED_LIBRARY = ["-shared", "-fPIC"]
 
 
 def expect_hello(outcome: Outcome, prefix: Path, ranks: int) -> None:
@@ -19,23 +27,61 @@ def expect_hello(outcome: Outcome, prefix: Path, ranks: int) -> None:
     assert (fault := outcome.library_fault(prefix)) is None, fault
 
 
+def expect_pass(outcome: Outcome) -> None:
+    """Checks a run of a program that checks itself. Fortran may start its line with a blank."""
+    if not re.search(r"^ ?PASS\b", outcome.check().stdout, re.MULTILINE):
+        raise CommandFailed(f"no PASS line\n{outcome.tail()}")
+
+
+@cache
+def on_testbed(setup: str = "") -> Command:
+    """The words that run a command on the test bed's first host, after the shell's `setup`."""
+    need_debian(["iproute2", "libfabric1"])
+    shell = ("sh", "-ec", f'{setup}\nexec "$@"', "-") if setup else ()
+    return (TESTS / "testbed", *shell)
+
+
 @dataclass(frozen=True)
 class Tutti:
     prefix: Path
     folder: Path
-    """Where programs are built and commands run."""
+    """Where programs are put and commands run."""
+    builds: Path | None = None
+    """A folder on the same file system, through which the tests of one run share programs."""
 
     def compile(
-        self, source: str | Path, abi: str = "standard", *flags: str, suffix: str = ".c"
+        self,
+        source: str | Path,
+        abi: str | Toolchain = "standard",
+        *flags: str | Path,
+        suffix: str = ".c",
+        name: str = "",
     ) -> Path:
-        """Builds a file, or the text of one that would end in `suffix`. It may include check.h."""
+        """Builds a file, or the text of one that would end in `suffix`. It may include check.h.
+
+        The same source is built once with the same flags, so a file that they name must not change.
+        """
         if isinstance(source, str):
-            text = source
-            source = self.folder / f"program{hashlib.sha256(text.encode()).hexdigest()[:8]}{suffix}"
-            source.write_text(text)
-        compilers = toolchain(abi, self.prefix, source.suffix in FORTRAN_SUFFIXES)
-        program = self.folder / f"{source.stem}-{abi}"
-        return compilers.compile(source, program, [f"-I{CASES}", *flags])
+            text, file = source, Path(f"program{digest(source)[:8]}{suffix}")
+        else:
+            text, file = source.read_text(), source
+        compilers = abi if isinstance(abi, Toolchain) else self.toolchain_for(file, abi)
+
+        def build(folder: Path) -> None:
+            if isinstance(source, str):
+                (folder / file).write_text(text)
+            compilers.compile(file, folder / "built", [f"-I{CASES}", *flags])
+
+        key = digest(repr((file, text, compilers, flags)))
+        built = cached_folder((self.builds or self.folder) / key, build) / "built"
+        program = self.folder / (name or f"{file.stem}-{key[:8]}")
+        program.unlink(missing_ok=True)
+        # Unlike a symbolic link, this gives each test's processes a path of their own in /proc.
+        program.hardlink_to(built)
+        return program
+
+    def toolchain_for(self, source: Path, abi: str) -> Toolchain:
+        return toolchain(abi, self.prefix, source.suffix in FORTRAN_SUFFIXES)
 
     def run(
         self,
@@ -49,13 +95,23 @@ class Tutti:
         outcome = run(command, timeout=timeout, cwd=self.folder, env=env, stdin=stdin, trace=trace)
         return outcome.check() if outcome.timed_out else outcome
 
+    def job(self, *arguments: str | Path | int) -> list[str]:
+        """The words that start mpiexec, for a script or a job in the background."""
+        return [str(word) for word in (self.prefix / "bin/mpiexec", *arguments)]
+
     def mpiexec(
         self,
         *arguments: str | Path | int,
+        under: Command = (),
         timeout: float = 60,
         env: Environment | None = None,
         stdin: bytes = b"",
         trace: bool = False,
     ) -> Outcome:
-        launcher = self.prefix / "bin/mpiexec"
-        return self.run(launcher, *arguments, timeout=timeout, env=env, stdin=stdin, trace=trace)
+        """`under` is a command that runs mpiexec, such as strace or `on_testbed()`."""
+        command = [*under, *self.job(*arguments)]
+        return self.run(*command, timeout=timeout, env=env, stdin=stdin, trace=trace)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

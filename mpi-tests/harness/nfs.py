@@ -39,11 +39,16 @@ def fill_kit(kit: Path) -> None:
 
 
 def run_in_guest(script: str, folder: Path) -> str:
-    """The console's text. The script sees the host's files, and the mounts that nfs/guest lists."""
+    """The console's text. The script sees the host's files, and the mounts of hosts/nfs-guest."""
     need_debian(["e2fsprogs", "iproute2", "netbase"])
     kit = cached_folder(CACHE / "nfs-kit", fill_kit)
     (folder / "job").write_text(script)
-    settings = {"init": TESTS / "nfs/guest", "uml_dir": folder, "KIT": kit, "JOB": folder / "job"}
+    settings = {
+        "init": TESTS / "hosts/nfs-guest",
+        "uml_dir": folder,
+        "KIT": kit,
+        "JOB": folder / "job",
+    }
     kernel = [
         str(kit / "usr/bin/linux.uml"),
         *[

@@ -13,7 +13,8 @@ from enum import Enum
 from pathlib import Path
 
 from . import ROOT
-from .process import Command, CommandFailed, Environment, Outcome, run
+from .installed import Tutti
+from .process import Command, CommandFailed, Environment, Outcome
 from .toolchain import ABIS
 
 
@@ -108,11 +109,9 @@ class Launcher:
         self, arguments: Command, cwd: Path, timeout: float, env: Environment | None = None
     ) -> Outcome:
         """Runs a job, and raises CommandFailed if it hung or did not run on Tutti alone."""
-        command = [self.prefix / "bin/mpiexec", *self.flags, *arguments]
         timeout = min(timeout, self.cap or timeout)
-        outcome = run(command, cwd=cwd, env=env, timeout=timeout, trace=True)
-        if outcome.timed_out:
-            outcome.check()
+        tutti = Tutti(self.prefix, cwd)
+        outcome = tutti.mpiexec(*self.flags, *arguments, env=env, timeout=timeout, trace=True)
         if fault := outcome.library_fault(self.prefix):
             raise CommandFailed(f"{fault}; {outcome.ending}\n{outcome.tail()}")
         return outcome

@@ -6,7 +6,8 @@ Across hosts: mpi-tests/testbed mpi-tests/run storms --seeds 50 --launch="-hosts
 import argparse
 
 from . import runner
-from .cases import CASES, Case
+from .cases import Case
+from .installed import CASES
 from .runner import Launcher, scratch_folder
 
 STORMS = [("ft_storm", ""), ("ft_inter_storm", ""), ("ft_shrink", "2"), ("ft_shrink", "100000")]

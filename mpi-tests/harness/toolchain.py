@@ -30,6 +30,9 @@ class Toolchain:
         return program
 
 
+NO_MPI = Toolchain("plain", ["cc"])
+
+
 @cache
 def toolchain(abi: str, prefix: Path, fortran: bool = False) -> Toolchain:
     """Tutti's wrappers for the standard ABI; for the older ones, their vendors' own files.

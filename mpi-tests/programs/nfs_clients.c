@@ -232,7 +232,7 @@ int main(int argc, char **argv) {
     server = argv[1];
     found = malloc(2 * size * LONGEST);
     memset(mine, 'A' + rank, sizeof mine);
-    if (!strcmp(argv[2], "no-writes")) return refused_writes(), finish(WORLD, "clients");
+    if (!strcmp(argv[2], "no-writes")) return refused_writes(), finish(WORLD, "nfs_clients");
     int has_locks = !strcmp(argv[2], "all");
     for (enum form form = AT; form <= (has_locks ? ATOMIC : CONVERTED); form++)
         adjacent_records(form, 1001), adjacent_records(form, LONGEST);
@@ -244,5 +244,5 @@ int main(int argc, char **argv) {
     replacing(0), replacing(1);
     if (has_locks) overlapping_atomically();
     else create(WORLD, "atomic", 0), expect_refusal(MPI_File_set_atomicity(f, 1), "range locks");
-    return finish(WORLD, "clients");
+    return finish(WORLD, "nfs_clients");
 }
