@@ -1,5 +1,10 @@
 // ranks: 2 5
 // runs: 1 8 | 3 3 3 | 4 4 1 0 2
+// ranks: 2 3
+// runs: 2 3
+// abis: standard
+// launch: -genv TUTTI_SINGLE_COPY on | -genv TUTTI_SINGLE_COPY off
+// launch: -genv TUTTI_TRANSPORT fabric
 // A random but correct program: all ranks derive one plan from the seed, and every buffer, gaps included, must equal
 // its model. Args: seed, rounds, threads, a mask of features to leave out (enum Feature), ranks to spawn and take in.
 #include "check.h"

@@ -5,15 +5,26 @@ to run it (Fortran's start with `!`):
 
     // ranks: 2 5          the rank counts
     // runs: 1 10 | 2 20   sets of arguments (optional)
-    // launch: --ft        flags for mpiexec; `a | b` runs it under each set (optional)
+    // launch: --ft        sets of flags for mpiexec, which may be empty (optional)
     // abis: mpich         the ABIs that it applies to (optional)
+
+Every combination of these is run. Further `runs:` or `launch:` lines add further sets, and a
+further `ranks:` line starts a new block, which takes nothing from the one before. So this runs at
+length with the defaults, and briefly under each of three settings:
+
+    // ranks: 2 5
+    // runs: 1000
+    // ranks: 3
+    // runs: 10
+    // launch: -genv TUTTI_SINGLE_COPY on | -genv TUTTI_SINGLE_COPY off
+    // launch: -genv TUTTI_TRANSPORT fabric
 """
 
 import argparse
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -25,6 +36,31 @@ from .runner import PASSED, Launcher, Result, Test, scratch_folder
 from .toolchain import ABIS, FORTRAN_SUFFIXES
 
 TIME_LIMIT = 120
+HEADER_LINE = re.compile(r"^(?://|!) (ranks|runs|launch|abis): (.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Lines of a header, whose every combination is run."""
+
+    ranks: list[str] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    launch: list[str] = field(default_factory=list)
+    abis: list[str] = field(default_factory=list)
+
+
+def blocks_of(source: Path) -> list[Block]:
+    blocks = [Block()]
+    for key, text in HEADER_LINE.findall(source.read_text()):
+        if key == "ranks" and blocks[-1].ranks:
+            blocks.append(Block())
+        values = text.split("|") if key in ("runs", "launch") else text.split()
+        getattr(blocks[-1], key).extend(values)
+    if not blocks[-1].ranks:
+        raise CommandFailed(f"{source} has no `ranks:` line")
+    if unknown := {abi for block in blocks for abi in block.abis} - set(ABIS):
+        raise CommandFailed(f"{source}: no ABI is called {unknown.pop()}")
+    return blocks
 
 
 @dataclass(frozen=True)
@@ -34,22 +70,18 @@ class Case:
     launcher: Launcher
     build_folder: Path
 
-    def header(self, key: str) -> str:
-        found = re.search(rf"^(?://|!) {key}: (.*)", self.source.read_text(), re.MULTILINE)
-        return found[1] if found else ""
-
     def tests(self, ranks: str | None, runs: str | None) -> Iterator[Test]:
-        if self.abi not in (self.header("abis").split() or ABIS):
-            return
-        if not self.header("ranks"):
-            raise CommandFailed(f"{self.source} has no `ranks:` line")
-        for flags, count, arguments in product(
-            self.header("launch").split("|"),
-            (ranks or self.header("ranks")).split(),
-            (runs or self.header("runs")).split("|"),
-        ):
-            words = shlex.split(f"{flags} -n {count} ./{self.source.stem} {arguments}")
-            yield Test(f"[{self.abi}] {shlex.join(words)}", partial(self.run, words))
+        """`ranks` and `runs` replace those lines in every block."""
+        for block in blocks_of(self.source):
+            if self.abi not in (block.abis or ABIS):
+                continue
+            for flags, count, arguments in product(
+                block.launch or [""],
+                ranks.split() if ranks else block.ranks,
+                runs.split("|") if runs else block.runs or [""],
+            ):
+                words = shlex.split(f"{flags} -n {count} ./{self.source.stem} {arguments}")
+                yield Test(f"[{self.abi}] {shlex.join(words)}", partial(self.run, words))
 
     def run(self, words: list[str]) -> Result:
         with scratch_folder() as folder:
