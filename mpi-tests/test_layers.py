@@ -1,7 +1,8 @@
-"""A module of the library imports only from the modules above it in src/lib.rs."""
+"""A module imports only from those above it in src/lib.rs, and the message engine has layers of its own."""
 
 import re
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,68 @@ def test_layer_imports_only_from_above(layer: str) -> None:
     for file in files:
         path = file.relative_to(SOURCE)
         assert imports(path, file.read_text()) <= allowed(path), path
+
+
+ENGINE = SOURCE / "pml"
+
+
+def use_paths(tree: str) -> Iterator[list[str]]:
+    """The paths of a use tree: a::b and a::c::d, in `a::{b, c::{d}}`."""
+    stack: list[list[str]] = [[]]
+    path: list[str] = []
+    for token in [*re.findall(r"\w+|[{},*]", re.sub(r"\bas \w+", "", tree)), ","]:
+        if token == "{":
+            stack.append(stack[-1] + path)
+        elif token not in ",}":
+            path = [*path, token]
+            continue
+        elif path:
+            yield stack[-1] + path
+        path = []
+        if token == "}":
+            stack.pop()
+
+
+def module_of(file: Path) -> list[str]:
+    return [part for part in file.relative_to(SOURCE).with_suffix("").parts if part != "mod"]
+
+
+def file_of(module: list[str]) -> Path | None:
+    folder = SOURCE.joinpath(*module)
+    return next((file for file in (folder.with_suffix(".rs"), folder / "mod.rs") if file.exists()), None)
+
+
+def engine_imports(file: Path) -> set[Path]:
+    """The engine's files that `file` names outside its tests."""
+    code = re.sub(r"//.*", "", re.split(r"#\[cfg\((?:all\()?test[^\n]*\nmod \w+ \{", file.read_text())[0])
+    trees = re.findall(r"\buse ([^;]*);", code)
+    trees += re.findall(r"(?<![\w:])((?:super|crate)(?:::\w+)+)", re.sub(r"\buse [^;]*;", "", code))
+    found = set()
+    for path in (path for tree in trees for path in use_paths(tree)):
+        module = module_of(file)
+        if path[0] not in ("crate", "super", "self") and not file_of([*module, path[0]]):
+            continue
+        for name in path:
+            step = {"crate": [], "super": module[:-1], "self": module}.get(name, [*module, name])
+            if step and not file_of(step):
+                break
+            module = step
+        found.add(file_of(module) if module else None)
+    return {other for other in found if other and other != file and other.is_relative_to(ENGINE)}
+
+
+def test_use_trees_are_read():
+    assert list(use_paths("a::{b as x, c::{self, d}}")) == [["a", "b"], ["a", "c", "self"], ["a", "c", "d"]]
+    assert {ENGINE / "channel.rs", ENGINE / "progress/lanes.rs"} <= engine_imports(ENGINE / "transfer.rs")
+
+
+def test_no_files_of_the_engine_import_each_other():
+    TopologicalSorter({file: engine_imports(file) for file in ENGINE.rglob("*.rs")}).prepare()
+
+
+def test_each_layer_of_the_engine_imports_only_from_above():
+    groups = re.findall(r"(?:^mod \w+;\n)+", (ENGINE / "mod.rs").read_text(), re.MULTILINE)
+    layers = {name: number for number, group in enumerate(groups) for name in re.findall(r"(\w+);", group)}
+    for file in set(ENGINE.rglob("*.rs")) - {ENGINE / "mod.rs"}:
+        for other in engine_imports(file):
+            assert layers[module_of(other)[1]] <= layers[module_of(file)[1]], (file, other)

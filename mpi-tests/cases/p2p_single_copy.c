@@ -1,6 +1,6 @@
 // ranks: 2 3
 // launch: | -genv TUTTI_SINGLE_COPY on
-// Long messages that the receiver and its sender copy half each: at odd lengths and addresses, truncated, with a
+// Long messages that may be copied just once: at odd lengths and addresses, truncated, with a
 // sender that is away or may not write, and with a buffer that is reused the moment that its receive returns.
 #include "check.h"
 #include "deny.h"

@@ -4,7 +4,9 @@
 // runs: 2 3
 // abis: standard
 // launch: -genv TUTTI_SINGLE_COPY on | -genv TUTTI_SINGLE_COPY off
-// launch: -genv TUTTI_TRANSPORT fabric
+// launch: -genv TUTTI_TRANSPORT fabric | -genv TUTTI_LANES on
+// launch: -genv TUTTI_PROTOCOL eager | -genv TUTTI_PROTOCOL pipeline | -genv TUTTI_PROTOCOL get
+// launch: -genv TUTTI_PROTOCOL direct -genv TUTTI_TRANSPORT fabric
 // A random but correct program: all ranks derive one plan from the seed, and every buffer, gaps included, must equal
 // its model. Args: seed, rounds, threads, a mask of features to leave out (enum Feature), ranks to spawn and take in.
 #include "check.h"

@@ -13,7 +13,7 @@ use tutti::error;
 use tutti::error::{Error, Result};
 use tutti::os::{call, lock};
 
-const RESULT: &str = "the argument for the result";
+pub const RESULT: &str = "the argument for the result";
 
 /// The object whose error handler gets a call's error. Any `Rc<Object<H>>` will do.
 pub type Blamed = Option<Rc<dyn Raise>>;

@@ -1,6 +1,7 @@
 //! The handles of communicators, and the calls that ask about one or free it.
 
 use super::attribute::Attribute;
+use super::lanes::answer_on_lane;
 use super::prelude::*;
 use super::{error_code, group, info};
 use tutti::comm::{self, Comm};
@@ -50,13 +51,13 @@ pub fn adopt(parent: &Object<MPI_Comm>, child: Rc<Comm>) -> Result<CommObject> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
-    unsafe { answer_on("MPI_Comm_rank", comm, rank, |comm| Ok(comm.rank().0 as c_int)) }
+    unsafe { answer_on_lane("MPI_Comm_rank", comm, rank, |comm| Ok(comm.rank().0 as c_int)) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Comm_size(comm: MPI_Comm, size: *mut c_int) -> c_int {
     // SAFETY: the caller provides a place for the result.
-    unsafe { answer_on("MPI_Comm_size", comm, size, |comm| Ok(comm.size() as c_int)) }
+    unsafe { answer_on_lane("MPI_Comm_size", comm, size, |comm| Ok(comm.size() as c_int)) }
 }
 
 #[unsafe(no_mangle)]

@@ -12,16 +12,21 @@ use tutti::error::{Error, Result};
 use tutti::os::lock::Guarded;
 
 const POSITION: u32 = ISSUED - 1;
-const GENERATION: u32 = ISSUED << 1;
+pub const GENERATION: u32 = ISSUED << 1;
 
 struct Slot<H, T> {
     handle: H,
     value: Option<T>,
 }
 
-struct Slots<H, T> {
-    issued: Vec<Slot<H, T>>,
+/// The handles that have been given out. A handle that is used again has `STEP` added.
+pub struct Issued<H, T, const STEP: u32> {
+    slots: Vec<Slot<H, T>>,
     vacant: Vec<u32>,
+}
+
+struct Slots<H, T> {
+    issued: Issued<H, T, GENERATION>,
     predefined: Vec<Slot<H, T>>,
     /// Where in `predefined` a handle was last found, by its `shortcut`.
     shortcuts: [u8; 256],
@@ -37,14 +42,85 @@ fn position<H: Handle>(int: u32) -> usize {
     (int.wrapping_sub(H::KIND << 20) & POSITION) as usize
 }
 
-impl<H: Handle, T> Slots<H, T> {
+impl<H: Handle, T, const STEP: u32> Issued<H, T, STEP> {
+    pub const fn new() -> Self {
+        Self { slots: Vec::new(), vacant: Vec::new() }
+    }
+
     #[inline(always)]
     fn slot(&mut self, handle: H) -> Option<&mut Slot<H, T>> {
+        self.slots.get_mut(position::<H>(handle.issued()?)).filter(|slot| slot.handle == handle)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, handle: H) -> Option<&mut T> {
+        self.slot(handle)?.value.as_mut()
+    }
+
+    /// Inserts a value that may know its own handle. A new slot starts at the generation `first`.
+    #[inline(always)]
+    pub fn insert_with(&mut self, first: u32, make: impl FnOnce(H) -> T) -> Result<H> {
+        let position = match self.vacant.pop() {
+            Some(position) => position,
+            None => self.grow(first)?,
+        };
+        let slot = &mut self.slots[position as usize];
+        // A vacant slot holds nothing, so there is nothing to drop.
+        std::mem::forget(slot.value.replace(make(slot.handle)));
+        Ok(slot.handle)
+    }
+
+    #[cold]
+    fn grow(&mut self, first: u32) -> Result<u32> {
+        let position = self.slots.len() as u32;
+        ensure!(position <= POSITION, NoMem, "{position} handles of this kind ({}) are in use", H::NOUN);
+        let handle = H::from_issued(first | ISSUED | position.wrapping_add(H::KIND << 20) & POSITION);
+        self.slots.push(Slot { handle, value: None });
+        Ok(position)
+    }
+
+    /// Ends a handle's life. Predefined handles are refused.
+    #[inline(always)]
+    pub fn remove(&mut self, handle: H) -> Result<T> {
+        let value = self.slot(handle).and_then(|slot| slot.value.take()).ok_or_else(|| not_removable(handle))?;
+        self.vacate(handle);
+        Ok(value)
+    }
+
+    /// Ends the life of a live or reserved handle, and drops its value where it lies.
+    #[inline(always)]
+    pub fn vacate(&mut self, handle: H) {
+        let Some(int) = handle.issued() else { return };
+        let slot = &mut self.slots[position::<H>(int)];
+        slot.value = None;
+        slot.handle = H::from_issued(int.wrapping_add(STEP) & i32::MAX as u32);
+        self.vacant.push(position::<H>(int) as u32);
+    }
+
+    pub fn handles(&self) -> impl Iterator<Item = H> {
+        self.slots.iter().filter(|slot| slot.value.is_some()).map(|slot| slot.handle)
+    }
+}
+
+impl<H: Handle, T> Slots<H, T> {
+    #[inline(always)]
+    fn get(&self, handle: H) -> Option<&T> {
         match handle.issued() {
-            Some(int) => self.issued.get_mut(position::<H>(int)),
-            None => self.predefined.get_mut(self.shortcuts[shortcut(handle.bits()) as usize] as usize),
+            Some(int) => self.issued.slots.get(position::<H>(int)),
+            None => self.predefined.get(self.shortcuts[shortcut(handle.bits()) as usize] as usize),
         }
-        .filter(|slot| slot.handle == handle)
+        .filter(|slot| slot.handle == handle)?
+        .value
+        .as_ref()
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, handle: H) -> Option<&mut Slot<H, T>> {
+        if handle.issued().is_some() {
+            return self.issued.slot(handle);
+        }
+        let position = self.shortcuts[shortcut(handle.bits()) as usize];
+        self.predefined.get_mut(usize::from(position)).filter(|slot| slot.handle == handle)
     }
 
     /// Points the handle's shortcut at its slot, which is added if need be.
@@ -56,21 +132,12 @@ impl<H: Handle, T> Slots<H, T> {
         self.shortcuts[shortcut(handle.bits()) as usize] = position as u8;
         &mut self.predefined[position]
     }
-
-    #[cold]
-    fn grow(&mut self) -> Result<u32> {
-        let position = self.issued.len() as u32;
-        ensure!(position <= POSITION, NoMem, "{position} handles of this kind ({}) are in use", H::NOUN);
-        let handle = H::from_issued(ISSUED | position.wrapping_add(H::KIND << 20) & POSITION);
-        self.issued.push(Slot { handle, value: None });
-        Ok(position)
-    }
 }
 
 impl<H: Handle, T> Table<H, T> {
     /// `make_predefined` is asked for the value of a predefined handle at its first use.
     pub const fn new(make_predefined: fn(H) -> Option<T>) -> Self {
-        let slots = Slots { issued: Vec::new(), vacant: Vec::new(), predefined: Vec::new(), shortcuts: [0; 256] };
+        let slots = Slots { issued: Issued::new(), predefined: Vec::new(), shortcuts: [0; 256] };
         Self { slots: Guarded::new(RefCell::new(slots)), make_predefined }
     }
 
@@ -96,11 +163,11 @@ impl<H: Handle, T> Table<H, T> {
     /// The value, if it is there without further work.
     ///
     /// # Safety
-    /// The table must not change while the result is in use.
+    /// A lane is held for as long as the result is used, with the table unchanged. See [`Guarded::read`].
     #[inline(always)]
     pub unsafe fn peek(&self, handle: H) -> Option<&T> {
         // SAFETY: the caller's promise.
-        unsafe { (*self.slots.as_ptr()).slot(handle)?.value.as_ref() }
+        unsafe { (*self.slots.read().as_ptr()).get(handle) }
     }
 
     #[cold]
@@ -123,49 +190,13 @@ impl<H: Handle, T> Table<H, T> {
     /// Inserts a value that knows its own handle. `make` must not use this table.
     #[inline(always)]
     pub fn insert_with(&self, make: impl FnOnce(H) -> T) -> Result<H> {
-        let mut slots = self.slots.borrow_mut();
-        let position = match slots.vacant.pop() {
-            Some(position) => position,
-            None => slots.grow()?,
-        };
-        let slot = &mut slots.issued[position as usize];
-        // A vacant slot holds nothing, so there is nothing to drop.
-        std::mem::forget(slot.value.replace(make(slot.handle)));
-        Ok(slot.handle)
+        self.slots.borrow_mut().issued.insert_with(0, make)
     }
 
     /// Ends a handle's life. Predefined handles are refused.
     #[inline(always)]
     pub fn remove(&self, handle: H) -> Result<T> {
-        let Some(int) = handle.issued() else { return Err(not_removable(handle)) };
-        let mut slots = self.slots.borrow_mut();
-        let Some(Slot { value, .. }) = slots.slot(handle) else { return Err(invalid(handle)) };
-        let value = value.take().ok_or_else(|| invalid(handle))?;
-        Self::vacate(&mut slots, int);
-        Ok(value)
-    }
-
-    /// If `is_spent` gives true, ends an issued handle's life and drops its value where it lies. Neither may use this
-    /// table. Returns what `is_spent` gave, or false for any other handle.
-    #[inline(always)]
-    pub fn discard_if(&self, handle: H, is_spent: impl FnOnce(&mut T) -> Option<bool>) -> Option<bool> {
-        let mut slots = self.slots.borrow_mut();
-        let (Some(int), Some(Slot { value: value @ Some(_), .. })) = (handle.issued(), slots.slot(handle)) else {
-            return Some(false);
-        };
-        let is_spent = value.as_mut().and_then(is_spent)?;
-        if is_spent {
-            *value = None;
-            Self::vacate(&mut slots, int);
-        }
-        Some(is_spent)
-    }
-
-    #[inline(always)]
-    fn vacate(slots: &mut Slots<H, T>, int: u32) {
-        let position = position::<H>(int);
-        slots.issued[position].handle = H::from_issued(int.wrapping_add(GENERATION) & i32::MAX as u32);
-        slots.vacant.push(position as u32);
+        self.slots.borrow_mut().issued.remove(handle)
     }
 
     /// Makes a handle invalid, but keeps it reserved for `put` or `recycle`.
@@ -186,20 +217,20 @@ impl<H: Handle, T> Table<H, T> {
 
     /// Ends the reservation of a handle whose value was taken.
     pub fn recycle(&self, handle: H) {
-        if let Some(int) = handle.issued() {
-            Self::vacate(&mut self.slots.borrow_mut(), int);
+        if handle.issued().is_some() {
+            self.slots.borrow_mut().issued.vacate(handle);
         }
     }
 
     /// The live handles, other than predefined ones.
     pub fn handles(&self) -> Vec<H> {
-        self.slots.borrow().issued.iter().filter(|slot| slot.value.is_some()).map(|slot| slot.handle).collect()
+        self.slots.borrow().issued.handles().collect()
     }
 }
 
 #[cold]
 #[inline(never)]
-fn invalid<H: Handle>(handle: H) -> Error {
+pub fn invalid<H: Handle>(handle: H) -> Error {
     let (noun, bits) = (H::NOUN, handle.bits());
     let message = match handle.name() {
         Some(name) if handle == H::NULL => format!("the {noun} is {name}"),

@@ -18,7 +18,7 @@ impl Blocks {
     #[inline]
     pub fn block(&self, rank: usize) -> Buffer {
         match self {
-            Self::Even { all, each } => all.slice((rank * each) as isize, *each),
+            Self::Even { all, each } => all.slice(rank * each, *each),
             Self::Varied(blocks) => blocks[rank].clone(),
         }
     }
@@ -49,7 +49,7 @@ impl Blocks {
 
 /// The elements `range` of a buffer.
 pub(super) fn part(buffer: &Buffer, range: std::ops::Range<usize>) -> Buffer {
-    buffer.slice(range.start as isize, range.len())
+    buffer.slice(range.start, range.len())
 }
 
 /// Room for packed data.

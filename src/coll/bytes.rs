@@ -7,10 +7,10 @@ use super::algorithms::Perform;
 use super::blocks::{split, staging};
 use super::step::{Call, Network, Step};
 use super::*;
+use crate::datatype::RawBytes;
 use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
 use crate::op::Reduction;
-use crate::pml::express::Plain;
 use crate::pml::{self, Rank};
 use std::rc::Rc;
 
@@ -19,10 +19,6 @@ const LENGTH: usize = size_of::<usize>();
 impl Team {
     pub fn barrier(&self) -> Result<()> {
         Barrier.run(self)
-    }
-
-    pub fn ibarrier(self: &Rc<Self>) -> impl Future<Output = Result<()>> + use<> {
-        self.begin(Barrier)
     }
 
     pub fn bcast(&self, data: &Buffer, root: Rank) -> Result<()> {
@@ -38,18 +34,12 @@ impl Team {
         allreduce(send, recv, op).run(self)
     }
 
-    pub fn iallreduce(
-        self: &Rc<Self>, send: Option<&Buffer>, recv: &Buffer, op: &Reduction,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        self.begin(allreduce(send, recv, op))
-    }
-
     /// Everyone's bytes in rank order. All give the same number of bytes.
     pub fn allgather_bytes(&self, mine: &[u8]) -> Result<Vec<u8>> {
         let mut all = mine.repeat(self.channel().peers().len());
         // SAFETY: both outlive the call, which blocks, and only reads `mine`.
         let quick = |team: Express<'_>| unsafe {
-            team.allgather(Plain::new(mine.as_ptr().cast_mut(), mine.len()), all.as_mut_ptr())
+            team.allgather(RawBytes::new(mine.as_ptr().cast_mut(), mine.len()), all.as_mut_ptr())
         };
         if let Some(result) = Express::open(self).and_then(quick) {
             return result.map(|()| all);

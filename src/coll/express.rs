@@ -7,11 +7,12 @@ use super::patterns::{Cube, distances};
 use super::selection::{self, Algorithm, Kind};
 use super::step::{Call, Step};
 use super::{Operands, Team};
+use crate::datatype::RawBytes;
 use crate::error::Result;
 use crate::op::Kernel;
 use crate::os::copy;
-use crate::pml::express::Plain;
 use crate::pml::{self, Request, Status, Tag};
+use crate::runtime::settings;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
@@ -21,7 +22,7 @@ const LONGEST: usize = 512;
 #[derive(Clone, Copy)]
 pub struct ShortAllreduce {
     input: *mut u8,
-    output: Plain,
+    output: RawBytes,
     count: usize,
     kernel: Kernel,
 }
@@ -33,11 +34,12 @@ impl ShortAllreduce {
     /// `input` and `output` hold `count` items that the kernel of a predefined operation takes, and are the same memory
     /// or lie apart. They are valid for as long as the call goes on.
     #[inline(always)]
-    pub unsafe fn new(team: &Team, input: *mut u8, output: Plain, count: usize, kernel: Kernel) -> Option<Self> {
-        let qualifies = output.bytes <= LONGEST
+    pub unsafe fn new(team: &Team, input: *mut u8, output: RawBytes, count: usize, kernel: Kernel) -> Option<Self> {
+        let qualifies = output.bytes() <= LONGEST
             && !team.is_inter()
-            && pml::is_unwatched()
-            && selection::choose_reduction(team, Kind::Allreduce, output.bytes, true) == Algorithm::Doubling;
+            && !settings::get().check
+            && settings::get().profile.is_none()
+            && selection::choose_reduction(team, Kind::Allreduce, output.bytes(), true) == Algorithm::Doubling;
         qualifies.then_some(Self { input, output, count, kernel })
     }
 
@@ -47,7 +49,9 @@ impl ShortAllreduce {
     pub(super) unsafe fn of(team: &Team, operands: &Operands) -> Option<Self> {
         let (kernel, recv) = (operands.op.kernel()?, &operands.recv);
         // SAFETY: the kernel takes the buffers' own addresses, so both are contiguous, and they are of one length.
-        unsafe { Self::new(team, operands.input().base(), Plain::new(recv.base(), recv.bytes()), recv.count(), kernel) }
+        unsafe {
+            Self::new(team, operands.input().base(), RawBytes::new(recv.base(), recv.bytes()), recv.count(), kernel)
+        }
     }
 
     /// Starts the nonblocking call.
@@ -64,7 +68,7 @@ impl ShortAllreduce {
             self.perform(call.on(&*team)).await?;
             call.outcome().map(|()| Status::EMPTY)
         };
-        pml::spawn(work).into()
+        pml::spawn_in_background(false, work).into()
     }
 
     #[inline(always)]
@@ -74,40 +78,32 @@ impl ShortAllreduce {
         let mut room = MaybeUninit::<[u8; LONGEST]>::uninit();
         // SAFETY: the maker's promise, and the room does not move once the future has been polled.
         let (mut own, landing) =
-            unsafe { (Plain::new(input, output.bytes), Plain::new(room.as_mut_ptr().cast(), output.bytes)) };
-        let merge = |own: Plain, from: usize| {
+            unsafe { (RawBytes::new(input, output.bytes()), RawBytes::new(room.as_mut_ptr().cast(), output.bytes())) };
+        let merge = |own: RawBytes, from: usize| {
             let (left, right) = if from < me { (landing, own) } else { (own, landing) };
             // SAFETY: the maker's promise. The output is the own operand, or overlaps neither.
-            unsafe { kernel(left.start, right.start, output.start, count) };
+            unsafe { kernel(left.start(), right.start(), output.start(), count) };
             output
         };
-        // An `async fn` would be a second future to poll.
-        macro_rules! trade {
-            ($partner:expr, $send:expr, $recv:expr) => {
-                if let Some(rest) = &mut step.trade_plain($partner, $send, $recv) {
-                    rest.await?;
-                }
-            };
-        }
         if let Some(twin) = cube.twin(me) {
             if !cube.stands(me) {
-                trade!(twin, Some(own), None);
-                trade!(twin, None, Some(output));
-                return Ok(());
+                step.send(twin, &own.into()).await?;
+                return step.recv(twin, &output.into()).await;
             }
-            trade!(twin, None, Some(landing));
+            step.recv(twin, &landing.into()).await?;
             own = merge(own, twin);
         }
         for partner in distances(cube.corners).map(|distance| cube.partner(me, distance)) {
-            trade!(partner, Some(own), Some(landing));
+            let exchange = step.exchange(partner, &own.into(), partner, &landing.into());
+            exchange.await?;
             own = merge(own, partner);
         }
-        if own.start != output.start {
+        if own.start() != output.start() {
             // SAFETY: the maker's promise.
-            unsafe { copy::short(own.start, output.start, output.bytes) };
+            unsafe { copy::short(own.start(), output.start(), output.bytes()) };
         }
         if let Some(twin) = cube.twin(me) {
-            trade!(twin, Some(output), None);
+            step.send(twin, &output.into()).await?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The blocking, nonblocking and persistent forms of every collective.
 
 use super::algorithms::Perform;
-use super::direct::race::{self, Way};
 use super::shortcuts::Shortcut;
 use super::step::Call;
 use super::*;
@@ -44,7 +43,7 @@ fn start<C: Perform + Shortcut + 'static>(collective: impl Borrow<C> + 'static, 
     // SAFETY: the call holds the collective.
     match unsafe { collective.borrow().compact(&team) } {
         Some(compact) => compact.start_holding(collective, team, tag),
-        None => pml::spawn(detached::<C>(collective, team, tag)).into(),
+        None => pml::spawn_in_background(collective.borrow().calls_user(), detached::<C>(collective, team, tag)).into(),
     }
 }
 
@@ -61,7 +60,7 @@ fn detached<C: Perform + Shortcut>(
     }
 }
 
-/// A nonblocking barrier, which also ends on the word of a rank that has left it. See [`pml::has_overtaken`].
+/// A nonblocking barrier, which also ends on the word of a rank that has left it. See [`pml::test_for_message`].
 async fn releasable_barrier(team: Rc<Team>, tag: Tag) -> Result<Status> {
     team.channel().require_unrevoked()?;
     let (underway, call) = (team.channel().barriers.begin(), Call::new(tag, false));
@@ -86,12 +85,6 @@ fn persistent<C: Perform + Shortcut + 'static>(collective: C, team: &Rc<Team>) -
 macro_rules! collectives {
     ($($name:ident),*) => {$(
         impl $name {
-            #[inline]
-            fn run_by(&self, way: Way, team: &Team) -> Result<()> {
-                let direct = if way == Way::Slots { self.shortcut(team) } else { None };
-                direct.unwrap_or_else(|| self.run_over_messages(team))
-            }
-
             #[inline(never)]
             fn run_over_messages(&self, team: &Team) -> Result<()> {
                 block_on_messages(self, team)
@@ -101,18 +94,12 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline]
             fn run(&self, team: &Team) -> Result<()> {
-                if let Some(result) = self.follow_root(team) {
-                    return result;
-                }
-                match self.either_way(team) {
-                    Some((kind, bytes)) => race::race(team, kind, bytes, &|way| self.run_by(way, team)),
-                    None => self.run_by(Way::Slots, team),
-                }
+                self.follow_root(team).or_else(|| self.shortcut(team)).unwrap_or_else(|| self.run_over_messages(team))
             }
 
             fn start(self, team: &Rc<Team>) -> Request {
                 if Self::IS_BARRIER {
-                    return pml::spawn(releasable_barrier(team.clone(), team.next_tag(false))).into();
+                    return pml::spawn_in_background(false, releasable_barrier(team.clone(), team.next_tag(false))).into();
                 }
                 start::<Self>(self, team.clone(), team.next_tag(false))
             }

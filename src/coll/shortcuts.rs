@@ -26,10 +26,10 @@ pub trait Shortcut {
         None
     }
 
-    /// The call's kind and length, if it is long and has a shortcut that gives the very same result as messages.
+    /// Whether the call runs a function of the user's.
     #[inline]
-    fn either_way(&self, _team: &Team) -> Option<(Kind, usize)> {
-        None
+    fn calls_user(&self) -> bool {
+        false
     }
 
     /// The call in a compact form that sends the same messages, if it has one.
@@ -40,11 +40,6 @@ pub trait Shortcut {
     unsafe fn compact(&self, _team: &Team) -> Option<ShortAllreduce> {
         None
     }
-}
-
-#[inline]
-fn if_long(kind: Kind, bytes: usize) -> Option<(Kind, usize)> {
-    (bytes >= direct::race::SHORTEST).then_some((kind, bytes))
 }
 
 /// A team of two groups names its roots otherwise, and has no slots.
@@ -85,11 +80,6 @@ impl Shortcut for Bcast {
     }
 
     #[inline]
-    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        if_long(Kind::Bcast, self.data.bytes())
-    }
-
-    #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::bcast(team, &self.data, rank_of(self.root)?)
     }
@@ -97,8 +87,8 @@ impl Shortcut for Bcast {
 
 impl Shortcut for Reduce {
     #[inline]
-    fn either_way(&self, team: &Team) -> Option<(Kind, usize)> {
-        if_long(Kind::Reduce, self.send.bytes()).filter(|_| !direct::may_round(team, &self.send, &self.op))
+    fn calls_user(&self) -> bool {
+        self.op.op().is_none()
     }
 
     #[inline]
@@ -111,8 +101,8 @@ impl Shortcut for Reduce {
 
 impl Shortcut for Allreduce {
     #[inline]
-    fn either_way(&self, team: &Team) -> Option<(Kind, usize)> {
-        if_long(Kind::Allreduce, self.0.recv.bytes()).filter(|_| !direct::may_round(team, &self.0.recv, &self.0.op))
+    fn calls_user(&self) -> bool {
+        self.0.op.op().is_none()
     }
 
     #[inline]
@@ -129,22 +119,12 @@ impl Shortcut for Allreduce {
 
 impl Shortcut for Allgather {
     #[inline]
-    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        self.recv.whole().and_then(|_| if_long(Kind::Allgather, self.recv.block_bytes(0)))
-    }
-
-    #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         direct::allgather(team, self.send.as_ref(), self.recv.whole()?, self.recv.block_bytes(0))
     }
 }
 
 impl Shortcut for Alltoall {
-    #[inline]
-    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        self.recv.whole().and_then(|_| if_long(Kind::Alltoall, self.recv.block_bytes(0)))
-    }
-
     #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         let send = match &self.send {
@@ -170,11 +150,6 @@ fn rooted<'a>(own: &'a Option<Buffer>, all: &'a Option<Blocks>, root: Root, even
 
 impl Shortcut for Gather {
     #[inline]
-    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        if_long(Kind::Gather, rooted(&self.send, &self.recv, self.root, self.even)?.1)
-    }
-
-    #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         let (role, bytes) = rooted(&self.send, &self.recv, self.root, self.even)?;
         direct::gather(team, role, bytes)
@@ -191,18 +166,31 @@ impl Shortcut for Scatter {
     }
 
     #[inline]
-    fn either_way(&self, _: &Team) -> Option<(Kind, usize)> {
-        if_long(Kind::Scatter, rooted(&self.recv, &self.send, self.root, self.even)?.1)
-    }
-
-    #[inline]
     fn shortcut(&self, team: &Team) -> Option<Result<()>> {
         let (role, bytes) = rooted(&self.recv, &self.send, self.root, self.even)?;
         direct::scatter(team, role, bytes)
     }
 }
 
-impl Shortcut for ReduceScatter {}
-impl Shortcut for Scan {}
-impl Shortcut for Exscan {}
+impl Shortcut for ReduceScatter {
+    #[inline]
+    fn calls_user(&self) -> bool {
+        self.op.op().is_none()
+    }
+}
+
+impl Shortcut for Scan {
+    #[inline]
+    fn calls_user(&self) -> bool {
+        self.0.op.op().is_none()
+    }
+}
+
+impl Shortcut for Exscan {
+    #[inline]
+    fn calls_user(&self) -> bool {
+        self.0.op.op().is_none()
+    }
+}
+
 impl Shortcut for NeighbourExchange {}

@@ -6,8 +6,7 @@ use super::selection::Selection;
 use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
-use crate::pml::express::{self, Plain};
-use crate::pml::{Rank, Status, Tag};
+use crate::pml::{Status, Tag};
 use smallvec::SmallVec;
 use std::cell::{Cell, OnceCell};
 use std::pin::Pin;
@@ -26,10 +25,6 @@ pub trait Network: Sized {
     fn remote_size(&self) -> Option<usize>;
     fn send(&self, to: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
     fn recv(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
-    /// A receive that may linger for a few microseconds, as its caller has nothing to do but wait for it.
-    fn recv_awaited(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer {
-        self.recv(from, tag, data)
-    }
     /// Lets a transfer go on with nobody waiting for it.
     fn detach(_transfer: &mut Self::Transfer) {}
     /// The ranks of this process's own group, in a network of two groups.
@@ -162,15 +157,8 @@ impl<'a, N: Network> Step<'a, N> {
 
     /// Unless `exact`, also accepts a shorter message, as programs expect of the calls that take arrays of counts.
     pub fn recv_block(self, from: usize, data: &Buffer, exact: bool) -> Pending<'a, N> {
-        self.expect(self.network.recv(from, self.call.tag, data), data, exact)
-    }
-
-    /// [`Self::recv_block`] where no send is to follow before the message has come.
-    pub fn recv_next(self, from: usize, data: &Buffer, exact: bool) -> Pending<'a, N> {
-        if !self.call.blocking {
-            return self.recv_block(from, data, exact);
-        }
-        self.expect(self.network.recv_awaited(from, self.call.tag, data), data, exact)
+        let transfer = self.network.recv(from, self.call.tag, data);
+        Pending { transfer, least: if exact { data.bytes() } else { 0 }, call: self.call }
     }
 
     pub fn forgives_spare_room(self) -> bool {
@@ -180,7 +168,7 @@ impl<'a, N: Network> Step<'a, N> {
     /// Receives the data of a broadcast, and notes its length if that may be short. An empty message tells of an error.
     pub async fn recv_broadcast(self, from: usize, data: &Buffer) -> Result<()> {
         if !self.call.forgives_spare_room || data.contiguous().is_none() {
-            return self.recv_next(from, data, true).await;
+            return self.recv_block(from, data, true).await;
         }
         let status =
             self.network.recv(from, self.call.tag, data).await.inspect(|status| self.note_length(status.bytes));
@@ -197,13 +185,9 @@ impl<'a, N: Network> Step<'a, N> {
         shortened.and_then(|bytes| Some(data.as_bytes()?.slice(0, bytes))).unwrap_or_else(|| data.clone())
     }
 
-    fn expect(self, transfer: N::Transfer, data: &Buffer, exact: bool) -> Pending<'a, N> {
-        Pending { transfer, least: if exact { data.bytes() } else { 0 }, call: self.call }
-    }
-
     /// Sends and receives at once. The result is to be awaited next.
     pub fn exchange(self, to: usize, send: &Buffer, from: usize, recv: &Buffer) -> Exchange<'a, N> {
-        Exchange { send: Some(self.send(to, send)), recv: Some(self.recv_next(from, recv, true)) }
+        Exchange { send: Some(self.send(to, send)), recv: Some(self.recv_block(from, recv, true)) }
     }
 
     /// Makes one transfer with every rank that is not this process, a few at a time.
@@ -234,35 +218,6 @@ impl<'a, N: Network> Step<'a, N> {
     pub fn copy_block(self, from: &Buffer, to: &Buffer, exact: bool) -> Result<()> {
         let least = if exact { to.bytes() } else { 0 };
         self.call.defer(to.copy_from(from).and_then(|()| check_length(from.bytes(), least)))
-    }
-}
-
-impl<'a> Step<'a, Team> {
-    /// [`Step::exchange`] of short contiguous data with one partner, or either half of that. `None` if nothing was in
-    /// the way, and it is done.
-    #[inline(always)]
-    pub fn trade_plain(self, partner: usize, send: Option<Plain>, recv: Option<Plain>) -> Option<Exchange<'a, Team>> {
-        let (channel, rank, tag) = (self.network.channel(), Rank(partner as u32), self.call.tag);
-        if let Some(data) = send
-            && (self.call.mismatch.get().is_some() || !express::send(channel, rank, tag, data))
-        {
-            return Some(self.start_trade(partner, send, recv));
-        }
-        let data = recv?;
-        let status = match self.call.blocking {
-            true => express::receive(channel, rank, tag, data),
-            false if express::can_post() => express::receive_arrived(channel, rank, tag, data),
-            false => None,
-        };
-        let Some(status) = status else { return Some(self.start_trade(partner, None, recv)) };
-        // The only error is one that is held back.
-        self.call.defer(check_length(status.bytes, data.bytes)).ok().and(None)
-    }
-
-    #[inline(never)]
-    fn start_trade(self, partner: usize, send: Option<Plain>, recv: Option<Plain>) -> Exchange<'a, Team> {
-        let send = send.map(|data| self.send(partner, &data.into()));
-        Exchange { send, recv: recv.map(|data| self.recv(partner, &data.into())) }
     }
 }
 

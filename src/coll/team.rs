@@ -104,13 +104,6 @@ impl Network for Team {
         pml::irecv(&self.channel, Some(Rank(from as u32)), tag, data)
     }
 
-    fn recv_awaited(&self, from: usize, tag: Tag, data: &Buffer) -> Transfer {
-        match pml::express::receive(&self.channel, Rank(from as u32), tag, data) {
-            Some(status) => Transfer::finished(status),
-            None => self.recv(from, tag, data),
-        }
-    }
-
     fn detach(transfer: &mut Transfer) {
         std::mem::replace(transfer, Transfer::finished(Status::EMPTY)).detach();
     }

@@ -27,7 +27,7 @@ impl Comm {
     pub fn assemble(
         context: Context, local: Rc<Members>, remote: Option<Rc<Members>>, session: Option<SessionId>,
     ) -> Rc<Comm> {
-        let channel = Channel::new(context, local, remote);
+        let channel = crate::pml::open_channel(context, local, remote);
         let comm = Rc::new(Comm {
             team: Team::new(channel.clone()),
             channel,

@@ -1,12 +1,14 @@
 //! The context of a child, from its parent's.
 
+use crate::os::lock::LANES;
 use crate::pml::Context;
 
-/// Siblings never get the same context, as each step is a bijection. Any other two meet with a chance of about
-/// 2^-128, given the random context at the root of their job.
+/// Two contexts meet with a chance of about 2^-125, given the random context at the root of their job. Successive
+/// children go to the lanes after their parent's.
 #[inline]
 pub fn child(parent: Context, number: u64, colour: u64) -> Context {
     Context(scramble(scramble(parent.0) ^ (u128::from(number) << 64 | u128::from(colour))))
+        .on_lane(parent.lane() + 1 + number as usize % LANES)
 }
 
 /// Makes every bit depend on every other.

@@ -70,7 +70,7 @@ impl<'a> Creation<'a> {
 
     /// A creation that sends nothing fails on what is known here. The child's first use reports the rest.
     pub(super) fn require_usable_parent(&self) -> Result<()> {
-        pml::check_members(self.parent.channel())
+        self.parent.channel().check_members()
     }
 
     /// One of several children with disjoint groups, which their first members tell apart.

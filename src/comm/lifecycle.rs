@@ -94,8 +94,8 @@ fn predefined(choose: fn(&Predefined) -> &Rc<Comm>) -> Result<Rc<Comm>> {
 /// Opens the world model. Every thread level is granted as asked.
 pub fn init(level: ThreadLevel) -> Result<()> {
     ensure!(!is_initialized(), Other, "MPI can be initialised only once");
-    if level < ThreadLevel::Multiple && !IS_ENGINE_RUNNING.get() {
-        lock::set_threaded(false);
+    if level == ThreadLevel::Multiple {
+        lock::expect_threads();
     }
     let job = start_engine()?;
     PREDEFINED.replace(Some(Predefined { world: whole_job(job, "world"), own: alone()? }));
@@ -138,7 +138,7 @@ impl Comm {
 }
 
 pub(super) fn open_session() -> Result<()> {
-    lock::set_threaded(true);
+    lock::expect_threads();
     start_engine()?;
     if SESSION_OWNER.replace(Some(std::process::id())).is_none() {
         os::caller::at_exit(leave_at_exit);
@@ -181,11 +181,11 @@ fn stop_engine(job: &Job) -> Result<()> {
 
 /// A new communicator of this process alone.
 pub(super) fn alone() -> Result<Rc<Comm>> {
-    Ok(Comm::assemble(mailbox::fresh_context()?, Rc::new(Members::new([pml::me()])), None, None))
+    Ok(Comm::assemble(mailbox::fresh_context()?.on_lane(0), Rc::new(Members::new([pml::me()])), None, None))
 }
 
 fn whole_job(job: &Job, purpose: &str) -> Rc<Comm> {
-    Comm::assemble(Context(job.seed()).derive(purpose), Rc::new(Members::range(job.size())), None, None)
+    Comm::assemble(Context(job.seed()).derive(purpose).on_lane(0), Rc::new(Members::range(job.size())), None, None)
 }
 
 /// With a session or the world model still open, the exit is premature, and the launcher reports it.

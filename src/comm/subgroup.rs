@@ -57,7 +57,7 @@ impl Comm {
         };
         self.channel().require_unrevoked()?;
         let child = Comm::assemble(context, members.clone(), None, self.session());
-        pml::check_members(child.channel()).map(|()| Some(child))
+        child.channel().check_members().map(|()| Some(child))
     }
 
     /// An empty group gives no communicator.

@@ -4,7 +4,7 @@ use super::copy::Copier;
 use super::layout::step;
 use super::{Datatype, Layout};
 use crate::error::Result;
-use crate::os::skew;
+use crate::os::copy;
 use crate::{ensure, error};
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -126,15 +126,30 @@ impl Buffer {
         self.datatype.layout_of(self.count)
     }
 
-    /// A view of `count` items that starts `first` extents from the base. They must lie in the same memory.
+    /// A view of `count` of the items, from number `first` on.
     #[inline]
-    pub fn slice(&self, first: isize, count: usize) -> Self {
-        self.view(step(first as usize, self.datatype.extent()), count, self.datatype.clone())
+    pub fn slice(&self, first: usize, count: usize) -> Self {
+        assert!(count == 0 || first.checked_add(count).is_some_and(|end| end <= self.count), "slice beyond a buffer");
+        // SAFETY: the items are among this buffer's.
+        unsafe { self.displaced(first as isize, count) }
     }
 
-    /// A view of `count` items of another type, `offset` bytes from the base. They must lie in the same memory.
+    /// A view of `count` items that starts `first` extents from the base.
+    ///
+    /// # Safety
+    /// They lie in memory that is as valid as this buffer's.
     #[inline]
-    pub fn view(&self, offset: isize, count: usize, datatype: Datatype) -> Self {
+    pub unsafe fn displaced(&self, first: isize, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { self.view(step(first as usize, self.datatype.extent()), count, self.datatype.clone()) }
+    }
+
+    /// A view of `count` items of another type, `offset` bytes from the base.
+    ///
+    /// # Safety
+    /// They lie in memory that is as valid as this buffer's.
+    #[inline]
+    pub unsafe fn view(&self, offset: isize, count: usize, datatype: Datatype) -> Self {
         let (base, bytes) = (self.base.wrapping_offset(offset), count.wrapping_mul(datatype.size()));
         Self { base, count, bytes, datatype, owner: self.owner.clone() }
     }
@@ -142,18 +157,36 @@ impl Buffer {
     /// The same memory as so many `MPI_BYTE`s, if it is contiguous.
     #[inline]
     pub fn as_bytes(&self) -> Option<Self> {
-        self.datatype.contiguous_from(self.count).map(|start| self.view(start, self.bytes, Datatype::byte()))
+        // SAFETY: these are the very bytes of the buffer.
+        self.datatype.contiguous_from(self.count).map(|start| unsafe { self.view(start, self.bytes, Datatype::byte()) })
     }
 
     /// Fills `out` from the packed form, starting `offset` bytes into it.
-    #[inline]
+    #[inline(always)]
     pub fn pack(&self, offset: usize, out: &mut [u8]) {
         // SAFETY: a slice is valid for its length.
         unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
     }
 
-    /// Stores `from` as the bytes of the packed form that start at `offset`.
+    /// Shows `read` a range of the packed form, without a copy if the memory is contiguous.
     #[inline]
+    pub fn with_packed<T>(&self, range: Range<usize>, read: impl FnOnce(&[u8]) -> T) -> T {
+        assert!(range.end <= self.bytes, "copy beyond the end of a buffer");
+        let mut copy = Vec::new();
+        read(match self.contiguous() {
+            _ if range.is_empty() => &[],
+            // SAFETY: the range is inside the buffer, whose maker vouched for it.
+            Some(first) => unsafe { std::slice::from_raw_parts(first.add(range.start), range.len()) },
+            None => {
+                copy.resize(range.len(), 0);
+                self.pack(range.start, &mut copy);
+                &copy
+            }
+        })
+    }
+
+    /// Stores `from` as the bytes of the packed form that start at `offset`.
+    #[inline(always)]
     pub fn unpack(&self, offset: usize, from: &[u8]) {
         // SAFETY: a slice is valid for its length.
         unsafe { self.unpack_raw(offset, from.as_ptr(), from.len()) }
@@ -163,7 +196,7 @@ impl Buffer {
     ///
     /// # Safety
     /// `out` must be valid for writing `length` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, length: usize) {
         // SAFETY: passed on from the caller.
         unsafe { self.copy::<true>(offset..offset + length, out) }
@@ -173,13 +206,13 @@ impl Buffer {
     ///
     /// # Safety
     /// `from` must be valid for reading `length` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack_raw(&self, offset: usize, from: *const u8, length: usize) {
         // SAFETY: passed on from the caller; unpacking only reads the packed side.
         unsafe { self.copy::<false>(offset..offset + length, from.cast_mut()) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn copy<const PACK: bool>(&self, range: Range<usize>, packed: *mut u8) {
         if range.is_empty() {
             return;
@@ -188,8 +221,8 @@ impl Buffer {
         // SAFETY: `range` is inside the buffer, whose maker vouched for it, and the caller vouches for `packed`.
         unsafe {
             match self.contiguous() {
-                Some(first) if PACK => skew::copy(first.add(range.start), packed, range.len()),
-                Some(first) => skew::copy(packed, first.add(range.start), range.len()),
+                Some(first) if PACK => copy::short(first.add(range.start), packed, range.len()),
+                Some(first) => copy::short(packed, first.add(range.start), range.len()),
                 None if PACK => self.gather(range, packed),
                 None => self.scatter(range, packed),
             }

@@ -2,7 +2,7 @@
 //!
 //! A masked move touches nothing in the gaps, which may be unmapped or belong to another thread.
 
-use crate::os::processor::{self, Design};
+use crate::os::processor;
 use std::arch::x86_64::*;
 
 const LANE: usize = 4;
@@ -25,7 +25,7 @@ pub unsafe fn copy<const PACK: bool>(
     let is_dense = (1..=VECTOR / FEWEST_IN_STEP).contains(&size)
         && (size..=(WINDOW - size) / (FEWEST_IN_STEP - 1)).contains(&stride)
         && (size | stride).is_multiple_of(LANE);
-    let has_vectors = || is_x86_feature_detected!("avx512f") && processor::design() != Design::Skylake;
+    let has_vectors = || is_x86_feature_detected!("avx512f") && processor::tuning().uses_wide_vectors;
     if count < FEWEST_BLOCKS || !is_dense || !has_vectors() {
         return 0;
     }

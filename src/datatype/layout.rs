@@ -4,7 +4,7 @@
 //! that turns out to be regular becomes a stride. So its size follows the constructor's arguments, never the count.
 //! Displacements wrap, because a partial sum may leave the range that the whole was checked to be in.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Lists that nest this deeply are spliced into their parent, whose parts are then grouped anew.
 const DEEP: u32 = 4;
@@ -27,15 +27,15 @@ pub(super) enum Form {
     Strided {
         count: usize,
         stride: isize,
-        item: Rc<Layout>,
+        item: Arc<Layout>,
     },
     /// Copies of `item`, whose own offset is 0, at irregular places.
     Scattered {
-        places: Rc<[isize]>,
-        item: Rc<Layout>,
+        places: Arc<[isize]>,
+        item: Arc<Layout>,
     },
     /// At least two parts, none empty, and how deeply such lists nest from here down.
-    Mixed(Rc<[Part]>, u32),
+    Mixed(Arc<[Part]>, u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,8 +79,8 @@ impl Layout {
         self
     }
 
-    fn at_origin(self) -> Rc<Self> {
-        Rc::new(Self { offset: 0, ..self })
+    fn at_origin(self) -> Arc<Self> {
+        Arc::new(Self { offset: 0, ..self })
     }
 
     /// `count` copies, `stride` bytes apart. The total size must fit an `isize`.
@@ -180,7 +180,7 @@ impl Layout {
     }
 
     /// A copy at each of `places`, of which the first is 0.
-    pub(super) fn scattered(self, places: Rc<[isize]>) -> Self {
+    pub(super) fn scattered(self, places: Arc<[isize]>) -> Self {
         let (offset, size) = (self.offset, self.size * places.len());
         Self { offset, size, form: Form::Scattered { places, item: self.at_origin() } }
     }

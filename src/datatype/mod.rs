@@ -11,6 +11,7 @@ pub mod external;
 mod kinds;
 mod layout;
 mod predefined;
+mod raw_bytes;
 mod recipe;
 mod runs;
 mod shape;
@@ -25,6 +26,7 @@ pub use buffer::Buffer;
 pub use kinds::{FortranKind, TypeClass};
 pub use layout::Layout;
 pub use predefined::{Format, Predefined};
+pub use raw_bytes::RawBytes;
 pub use recipe::{Field, Lengths, Recipe, Unit};
 pub use runs::{Run, Runs};
 pub use survey::{Progression, Survey};
@@ -34,19 +36,20 @@ use crate::error::Result;
 use recipe::TypeMap;
 use shape::Shape;
 use std::borrow::Cow;
-use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// A type map. A named type is only an index into constant tables, so it costs nothing to make, clone or drop.
+/// A type map, which threads on different lanes may share. A named type is only an index into constant tables, so it
+/// costs nothing to make, clone or drop.
 #[derive(Clone, Debug)]
 pub struct Datatype(Kind);
 
 #[derive(Clone, Debug)]
 enum Kind {
     Named(Predefined),
-    Derived(Rc<Derived>),
+    Derived(Arc<Derived>),
 }
 
 #[derive(Debug)]
@@ -54,7 +57,7 @@ struct Derived {
     shape: Shape,
     layout: Layout,
     recipe: Recipe,
-    committed: Cell<bool>,
+    committed: AtomicBool,
     large_counts: bool,
 }
 
@@ -64,7 +67,7 @@ impl Drop for Derived {
         fn take_olds(recipe: &mut Recipe, orphans: &mut Vec<Derived>) {
             for old in recipe.olds_mut() {
                 if let Kind::Derived(old) = std::mem::replace(old, Datatype::byte()).0 {
-                    orphans.extend(Rc::into_inner(old));
+                    orphans.extend(Arc::into_inner(old));
                 }
             }
         }
@@ -106,11 +109,11 @@ impl Datatype {
     /// Builds a derived type for a constructor that takes `MPI_Count`s, if `large_counts`.
     pub fn construct(recipe: Recipe, large_counts: bool) -> Result<Self> {
         let TypeMap { shape, layout } = recipe.type_map()?;
-        let committed = Cell::new(match &recipe {
+        let committed = AtomicBool::new(match &recipe {
             Recipe::Dup(old) | Recipe::Fortran(_, old) => old.is_committed(),
             _ => false,
         });
-        Ok(Self(Kind::Derived(Rc::new(Derived { shape, layout, recipe, committed, large_counts }))))
+        Ok(Self(Kind::Derived(Arc::new(Derived { shape, layout, recipe, committed, large_counts }))))
     }
 
     pub fn contiguous(count: usize, old: &Self) -> Result<Self> {
@@ -194,13 +197,13 @@ impl Datatype {
     pub fn is_committed(&self) -> bool {
         match &self.0 {
             Kind::Named(_) => true,
-            Kind::Derived(derived) => derived.committed.get(),
+            Kind::Derived(derived) => derived.committed.load(Relaxed),
         }
     }
 
     pub fn commit(&self) {
         if let Kind::Derived(derived) = &self.0 {
-            derived.committed.set(true);
+            derived.committed.store(true, Relaxed);
         }
     }
 
@@ -237,6 +240,16 @@ impl Datatype {
         let shape = self.shape();
         let items_touch = count == 1 || shape.extent == shape.size as isize || shape.size == 0;
         (count == 0 || shape.is_one_run && items_touch).then_some(shape.true_lb)
+    }
+
+    /// The named type and the count that give `count` items the same type map and the same extent, if there are any.
+    #[inline(always)]
+    pub fn as_named(&self, count: usize) -> Option<(Predefined, usize)> {
+        let Kind::Derived(derived) = &self.0 else { return Some((self.named()?, count)) };
+        let element = derived.shape.element.filter(|element| element.is_gapless())?;
+        let Shape { size, extent, true_lb, is_one_run, elements, .. } = derived.shape;
+        let is_array = is_one_run && true_lb == 0 && extent == size as isize && element.shape().elements == 1;
+        is_array.then_some((element, count.checked_mul(elements)?))
     }
 
     /// Where the bytes of one item lie.

@@ -208,7 +208,8 @@ fn any_range_packs_and_unpacks_as_the_model_does() {
         let index = |place: &isize| (place - span.start) as usize;
         let mut expected = random_bytes(rng, span.len());
         let memory = Buffer::from_bytes(expected.clone());
-        let buffer = memory.view(-span.start, count, datatype.clone());
+        // SAFETY: the memory holds the whole span.
+        let buffer = unsafe { memory.view(-span.start, count, datatype.clone()) };
         let range = random_range(rng, places.len());
         let mut packed = vec![0; range.len()];
         buffer.pack(range.start, &mut packed);
@@ -295,7 +296,8 @@ fn external32_has_the_standard_bytes() {
         (Complex, &[1, 2, 3, 4, 5, 6, 7, 8], &[4, 3, 2, 1, 8, 7, 6, 5]),
         (LongDouble, &one_and_a_half, &(0x3fff_8000u128 << 96).to_be_bytes()),
     ];
-    let one = |named: Predefined, bytes: &[u8]| Buffer::from_bytes(bytes.to_vec()).view(0, 1, named.into());
+    // SAFETY: the bytes are those of the items.
+    let one = |named: Predefined, bytes: &[u8]| unsafe { Buffer::from_bytes(bytes.to_vec()).view(0, 1, named.into()) };
     for (named, native, portable) in cases {
         let mut packed = vec![0; external::size(1, &named.into()).unwrap()];
         external::pack(&one(named, native), 0..1, &mut packed).unwrap();

@@ -72,13 +72,6 @@ impl Agreement {
         }
     }
 
-    /// Whose message this member needs next, if nobody dies.
-    #[inline]
-    pub fn awaited(&self, view: &View) -> Option<Seat> {
-        let child = view.children().iter().find(|&child| !self.heard.contains(child));
-        child.or(self.reported_to)
-    }
-
     #[inline]
     pub fn vote(&mut self, ballot: &Ballot) {
         self.has_voted = true;

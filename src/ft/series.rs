@@ -102,12 +102,6 @@ impl Series {
         self.phase == Phase::Over
     }
 
-    /// Whose message the current agreement needs next, if nobody dies.
-    #[inline]
-    pub fn awaited(&self) -> Option<Seat> {
-        self.current.awaited(&self.view)
-    }
-
     /// Votes in the first agreement that lacks this member's vote, and returns its number.
     pub fn vote(&mut self, ballot: Ballot, actions: &mut impl Actions) -> u64 {
         let number = self.number + u64::from(self.current.has_voted()) + self.queued.len() as u64;

@@ -72,7 +72,7 @@ pub(super) fn start() {
 pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool, mut meanwhile: impl FnMut()) {
     let key = (channel.context().0, COURT.borrow_mut().next_number(channel));
     // After a death or a revocation, members go different ways by right.
-    let is_broken = || pml::check_members(channel).is_err();
+    let is_broken = || channel.check_members().is_err();
     // Another job may be running without the check, and would never send its claims.
     if is_broken() || pml::adopted_peers().any(|stranger| channel.includes(stranger)) {
         return;

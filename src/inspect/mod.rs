@@ -18,29 +18,28 @@ use crate::comm::Comm;
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::os::call;
-use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Mode, Peer, Rank, Status, Tag};
 use crate::runtime::vendor::{self, Vendor};
 use crate::runtime::{self, settings};
-use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static IS_ON: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
+static IS_ON: AtomicBool = AtomicBool::new(false);
 
 #[inline]
 pub fn is_off() -> bool {
-    !IS_ON.get()
+    !IS_ON.load(Relaxed)
 }
 
 #[inline]
 pub fn is_checking() -> bool {
-    IS_ON.get() && settings::get().check
+    IS_ON.load(Relaxed) && settings::get().check
 }
 
 /// Switches on what the settings ask for. The engine must be running.
 pub fn start() {
     let settings = settings::get();
-    if !(settings.check || settings.profile.is_some()) || IS_ON.replace(true) {
+    if !(settings.check || settings.profile.is_some()) || IS_ON.swap(true, Relaxed) {
         return;
     }
     pml::watch(pml::Watcher { sending, matched: messages::compare });
@@ -55,7 +54,7 @@ pub fn start() {
 /// Reports on the run. Collective over the survivors of `world`. `leaks` lists the handles that are still live.
 /// `has_sessions` says that the program may yet receive messages.
 pub fn finish(world: &Comm, has_sessions: bool, leaks: impl FnOnce() -> Vec<String>) {
-    if !IS_ON.get() {
+    if !IS_ON.load(Relaxed) {
         return;
     }
     let record = profile::stop();
@@ -84,7 +83,7 @@ pub fn finish(world: &Comm, has_sessions: bool, leaks: impl FnOnce() -> Vec<Stri
 /// The program makes a collective call on `channel`. Only a blocking call may wait for the check.
 #[inline]
 pub fn collective(channel: &Rc<Channel>, call: &dyn Outlined, is_blocking: bool) {
-    if IS_ON.get() {
+    if IS_ON.load(Relaxed) {
         watch_collective(channel, call, is_blocking);
     }
 }
@@ -135,7 +134,7 @@ fn describe_receive(channel: &Channel, from: Option<Rank>, tag: Tag) -> String {
 /// The current call reports a finished operation, which may have received a message.
 #[inline]
 pub fn concluded(status: &Status) {
-    if IS_ON.get() && status.source >= 0 {
+    if IS_ON.load(Relaxed) && status.source >= 0 {
         profile::count_bytes(Direction::In, status.bytes as u64);
     }
 }
@@ -143,7 +142,7 @@ pub fn concluded(status: &Status) {
 /// The current call moves this many bytes, to or from a file or a window.
 #[inline]
 pub fn moved(direction: Direction, bytes: usize) {
-    if IS_ON.get() {
+    if IS_ON.load(Relaxed) {
         profile::count_bytes(direction, bytes as u64);
     }
 }

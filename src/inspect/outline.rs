@@ -157,7 +157,7 @@ impl Outlined for ReduceScatter {
         if channel.remote().is_some() {
             return all_reduce(&self.op, &self.send);
         }
-        let blocks = self.starts.windows(2).map(|ends| self.send.slice(ends[0] as isize, ends[1] - ends[0]));
+        let blocks = self.starts.windows(2).map(|ends| self.send.slice(ends[0], ends[1] - ends[0]));
         let blocks: Vec<_> = (0..).map(Rank).zip(blocks).collect();
         let receives = Parts::Shared(blocks[channel.rank().index()].1.clone());
         Outline { root: None, op: name(&self.op), sends: Parts::Listed(blocks), receives }

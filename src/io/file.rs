@@ -154,7 +154,7 @@ impl File {
         let synced = self.on_disk("sync", Disk::sync);
         // MPICH's call waits for no other rank, so its programs make it on some ranks only.
         if vendor::is_among(MPICH) && !settings::get().check {
-            return synced.and(pml::check_members(self.party.channel()));
+            return synced.and(self.party.channel().check_members());
         }
         self.party.agree(synced)
     }

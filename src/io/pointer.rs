@@ -65,7 +65,7 @@ impl SharedPointer {
                 POST.counters.borrow_mut().insert(channel.context().0, 0);
                 // The first question may come while the leader computes, and nothing else would wake it.
                 if party.size() > 1 {
-                    pml::start_progress_thread();
+                    pml::serve_others();
                 }
             }
         }
@@ -100,7 +100,7 @@ impl SharedPointer {
         }
         pml::poll_until(move || match known.or_else(|| POST.answers.borrow_mut().remove(&question)) {
             Some(before) => Some(Ok(before)),
-            None => pml::check_members(&channel).err().map(Err),
+            None => channel.check_members().err().map(Err),
         })
     }
 }

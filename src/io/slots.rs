@@ -74,6 +74,7 @@ impl Slots {
     pub fn view(&self, aggregator: usize, cycle: usize, pieces: Datatype) -> Option<Buffer> {
         let span = pieces.true_lb()..pieces.true_lb() + pieces.true_extent();
         assert!(span.start >= 0 && span.end as usize <= self.capacity, "bytes {span:?} are outside a cycle buffer");
-        Some(self.memory[aggregator].as_ref()?.view((cycle % DEPTH * self.capacity) as isize, 1, pieces))
+        // SAFETY: the memory has that many buffers, and the pieces lie within one.
+        Some(unsafe { self.memory[aggregator].as_ref()?.view((cycle % DEPTH * self.capacity) as isize, 1, pieces) })
     }
 }

@@ -69,7 +69,9 @@ impl Transfer {
     pub async fn perform(self, storage: &Arc<Storage>, pace: Pace) -> Result<usize> {
         match pace {
             _ if self.places.size() == 0 => Ok(0),
-            Pace::Blocking if !lock::is_threaded() => self.run(storage),
+            Pace::Blocking if !(lock::is_threaded() || lock::expects_threads() || pml::has_progress_thread()) => {
+                self.run(storage)
+            }
             Pace::Blocking => lock::released(self.detach(storage)),
             Pace::Background => pml::offload(self.detach(storage)).await,
         }

@@ -174,7 +174,9 @@ impl Cycles<'_> {
         for share in moving.iter().filter(|share| !self.slots.reach(share.aggregator)) {
             let bytes = if self.is_write() { share.pieces.size() } else { self.answer(share, &parcels) };
             let part = self.memory.layout().clip(share.position..share.position + bytes);
-            own[self.access.hints.aggregator(share.aggregator).index()] = self.memory.view(0, 1, part.into());
+            // SAFETY: it is a part of the buffer's own layout.
+            own[self.access.hints.aggregator(share.aggregator).index()] =
+                unsafe { self.memory.view(0, 1, part.into()) };
         }
         for Reply { rank, message, .. } in served? {
             held[rank] = message.unwrap_or_else(Buffer::empty);

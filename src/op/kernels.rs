@@ -103,7 +103,8 @@ unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result:
     let mut at = lead * size_of::<T>();
     let blocked_bytes = at + (count - lead) / lanes * BLOCK_BYTES;
     let in_halves = is_long && streams::halves_are_faster();
-    let read_ahead_until = if is_long && !in_halves && copy::gains_by_reading_ahead() { blocked_bytes } else { 0 };
+    let read_ahead_until =
+        if is_long && !in_halves && crate::os::processor::tuning().reads_ahead { blocked_bytes } else { 0 };
     // SAFETY: the lead, the blocks and the remainder make up the `count` elements of each operand.
     unsafe {
         scalar::<T, O>(left, right, result, lead);

@@ -130,8 +130,10 @@ fn a_type_with_gaps_is_reduced_in_place_and_keeps_its_gaps() {
     let ints =
         |value: fn(i32) -> i32| Buffer::from_bytes((0..2 * COUNT).flat_map(|i| value(i).to_le_bytes()).collect());
     let (left, right) = (ints(|i| i), ints(|_| 7));
-    let left = left.view(0, COUNT as usize, Predefined::Int.into());
-    Reduction::builtin(Sum, &every_other).unwrap().apply(&left, &right.view(0, 1, every_other));
+    // SAFETY: the bytes are those of the items.
+    let (left, spread) =
+        unsafe { (left.view(0, COUNT as usize, Predefined::Int.into()), right.view(0, 1, every_other.clone())) };
+    Reduction::builtin(Sum, &every_other).unwrap().apply(&left, &spread);
     assert_eq!(right.to_bytes(), ints(|i| if i % 2 == 0 { 7 + i / 2 } else { 7 }).to_bytes());
 }
 

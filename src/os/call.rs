@@ -1,6 +1,7 @@
 //! Which MPI call this process is in, for reports and profiles. Used under the engine lock.
 
-use super::lock::{self, Guarded};
+use super::lock::{self, Guarded, LaneKey, PerLane};
+use crate::per_lane;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,32 @@ struct State {
 }
 
 static STATE: Guarded<State> = Guarded::new(State { current: Cell::new(""), observer: Cell::new(None) });
+
+/// The calls of the threads that hold a lane alone.
+static ON_LANE: PerLane<Cell<&'static str>> = per_lane!(Cell::new(""));
+
+/// [`enter`] for a thread that may hold `lane` alone, which it never does while calls are observed.
+#[inline(always)]
+pub fn enter_on(lane: LaneKey, name: &'static str) -> Option<Instant> {
+    if !lane.is_alone() {
+        return enter(name);
+    }
+    ON_LANE.get(lane).set(name);
+    None
+}
+
+/// Takes the engine lock for the rest of the current call.
+pub fn widen(lane: LaneKey) {
+    let name = current_on(lane);
+    lane.widen();
+    STATE.current.set(name);
+}
+
+/// [`current`] for a thread that may hold `lane` alone.
+#[inline(always)]
+pub fn current_on(lane: LaneKey) -> &'static str {
+    if lane.is_alone() { ON_LANE.get(lane).get() } else { current() }
+}
 
 /// The call that was entered last. Other threads enter calls while one waits, so read it before waiting.
 pub fn current() -> &'static str {

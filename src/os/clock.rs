@@ -1,5 +1,7 @@
 //! The cheapest clock there is, for comparing short durations on one core.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 /// Counts in an unspecified unit.
 #[inline]
 pub fn ticks() -> u64 {
@@ -11,6 +13,17 @@ pub fn ticks() -> u64 {
         static START: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
         START.elapsed().as_nanos() as u64
     }
+}
+
+/// Whether more than `interval` ticks have passed since `last`, which then becomes now.
+#[inline]
+pub fn has_passed(last: &AtomicU64, interval: u64) -> bool {
+    let now = ticks();
+    let has_passed = now.wrapping_sub(last.load(Relaxed)) > interval;
+    if has_passed {
+        last.store(now, Relaxed);
+    }
+    has_passed
 }
 
 /// This process's time on processors. It takes a system call.

@@ -1,7 +1,8 @@
 //! Copies that control what happens to the cache.
 
-use super::processor::{self, Design};
+use super::processor::{self, tuning};
 use super::streams;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// The bytes of a cache line.
@@ -14,32 +15,14 @@ pub fn outgrows_cache(bytes: usize) -> bool {
 
 /// How much shared memory a stream of long copies should go round before it overwrites any.
 pub fn best_circuit() -> usize {
-    let l2 = processor::caches().l2;
-    match processor::design() {
-        Design::LateZen | Design::Skylake => l2 / 2,
-        Design::IceLake => l2,
-        Design::EarlyZen | Design::Other => 4 * l2,
-    }
+    tuning().circuit * processor::caches().l2 / 2
 }
 
 /// The best length of pieces for `bytes` that flow one way. Shorter ones let the reader begin sooner, but its prefetcher
 /// starts anew with each.
 #[inline]
 pub fn best_piece(bytes: usize) -> usize {
-    let least = if processor::design() == Design::EarlyZen { bytes.div_ceil(2).min(32 << 10) } else { 0 };
-    bytes.div_ceil(8).max(least)
-}
-
-/// The best length of pieces that a core in turn writes for its neighbours and reads from them.
-#[inline]
-pub fn best_exchange() -> usize {
-    if matches!(processor::design(), Design::EarlyZen | Design::LateZen) { 64 << 10 } else { 32 << 10 }
-}
-
-/// Whether a core that has read a neighbour's new lines owns them, so that its own stores need not wait.
-#[inline]
-pub fn reader_owns_lines() -> bool {
-    matches!(processor::design(), Design::EarlyZen | Design::LateZen | Design::IceLake)
+    bytes.div_ceil(8).max(bytes.div_ceil(2).min(tuning().piece))
 }
 
 /// Starts taking a line from other cores' caches, so that a later store to it need not wait.
@@ -65,12 +48,6 @@ pub fn prepare_to_read(line: *const u8) {
 /// How far ahead of a loop over long data [`read_ahead`] should be given lines.
 pub const AHEAD: usize = 2 << 10;
 
-/// Whether prefetching a line at a time speeds up a loop over lines that a neighbour has just written.
-#[inline]
-pub fn gains_by_reading_ahead() -> bool {
-    processor::design() != Design::LateZen
-}
-
 /// Starts fetching a line into the second-level cache. The processor's own prefetcher stops at every page.
 #[inline(always)]
 pub fn read_ahead(line: *const u8) {
@@ -90,12 +67,7 @@ pub fn fetch(data: &[u8]) {
 /// [`prepare_to_write`] for a short payload. A long one's stores overlap their misses anyway.
 #[inline]
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
-    let longest = || match processor::design() {
-        Design::LateZen => 0,
-        Design::IceLake => 8 << 10,
-        _ => 16 << 10,
-    };
-    if bytes < super::skew::SHORTEST_STRING_MOVE || bytes <= longest() {
+    if bytes < super::skew::SHORTEST_STRING_MOVE || bytes <= tuning().prefetched_fill {
         (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
     }
 }
@@ -119,15 +91,16 @@ pub fn in_prefetched_parts(
 /// A copy that needs no call if it is at most 32 bytes long.
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`].
+/// As for [`std::ptr::copy`].
 #[inline(always)]
 pub unsafe fn short(from: *const u8, to: *mut u8, bytes: usize) {
     #[inline(always)]
     unsafe fn ends<const N: usize>(from: *const u8, to: *mut u8, bytes: usize) {
         // SAFETY: the caller has at least `N` bytes.
         unsafe {
-            from.copy_to_nonoverlapping(to, N);
-            from.add(bytes - N).copy_to_nonoverlapping(to.add(bytes - N), N);
+            let [first, last] = [0, bytes - N].map(|at| from.add(at).cast::<MaybeUninit<[u8; N]>>().read());
+            to.cast::<MaybeUninit<[u8; N]>>().write(first);
+            to.add(bytes - N).cast::<MaybeUninit<[u8; N]>>().write(last);
         }
     }
     // SAFETY: the caller's promise; each arm has the bytes that it copies.

@@ -7,6 +7,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
+use std::ptr::NonNull;
+use std::sync::Arc;
 
 pub const PAGE: usize = 4096;
 
@@ -91,14 +93,15 @@ impl Mapping {
     /// Maps the first `bytes` of `file`, which grows to that size if it is shorter. No page is allocated yet, and
     /// none will be in a core file, which would otherwise hold every page of it.
     pub fn new(file: &File, bytes: usize) -> io::Result<Self> {
-        if file.metadata()?.len() < bytes as u64 {
-            // Growing past the limit would raise SIGXFSZ in the user's process.
-            if bytes as u64 > file_size_limit() {
-                return Err(io::Error::other(format!("{bytes} bytes exceed the file size limit (ulimit -f)")));
-            }
-            file.set_len(bytes as u64)?;
+        Self::of_range(file, 0..bytes)
+    }
+
+    /// [`Mapping::new`] for a range that starts on a page.
+    pub fn of_range(file: &File, range: Range<usize>) -> io::Result<Self> {
+        if file.metadata()?.len() < range.end as u64 {
+            grow(file, range.end as u64)?;
         }
-        let mapping = MmapOptions::new().len(bytes).map_raw(file)?;
+        let mapping = MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(file)?;
         // Only advice, like the one below.
         _ = mapping.advise(Advice::DontDump);
         Ok(Self(mapping))
@@ -127,6 +130,74 @@ impl Mapping {
     pub fn bytes(&self) -> usize {
         self.0.len()
     }
+
+    /// The `count` items at `offset`.
+    ///
+    /// # Safety
+    /// Any bits are a valid `T`, also while other processes write them.
+    pub unsafe fn items<T>(self: &Arc<Self>, offset: usize, count: usize) -> Mapped<[T]> {
+        let first = NonNull::new(self.base().wrapping_add(offset).cast::<T>()).expect("a mapping is not at 0");
+        assert!(offset + count * size_of::<T>() <= self.bytes() && first.is_aligned());
+        Mapped { at: NonNull::slice_from_raw_parts(first, count), mapping: self.clone() }
+    }
+}
+
+/// A part of a mapping, which it keeps alive.
+pub struct Mapped<T: ?Sized> {
+    at: NonNull<T>,
+    mapping: Arc<Mapping>,
+}
+
+// SAFETY: it is a shared reference that owns its target.
+unsafe impl<T: ?Sized + Sync> Send for Mapped<T> {}
+// SAFETY: as above.
+unsafe impl<T: ?Sized + Sync> Sync for Mapped<T> {}
+
+impl<T: ?Sized> Mapped<T> {
+    pub fn part<U: ?Sized>(&self, choose: impl FnOnce(&T) -> &U) -> Mapped<U> {
+        Mapped { at: NonNull::from(choose(self)), mapping: self.mapping.clone() }
+    }
+}
+
+impl<T: ?Sized> Clone for Mapped<T> {
+    fn clone(&self) -> Self {
+        self.part(|whole| whole)
+    }
+}
+
+impl<T: ?Sized> std::ops::Deref for Mapped<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: it lies in the mapping, or was borrowed from something there that can own no memory.
+        unsafe { self.at.as_ref() }
+    }
+}
+
+/// Unlike setting the length, this cannot undo what another process has added meanwhile.
+fn grow(file: &File, bytes: u64) -> io::Result<()> {
+    // Growing past the limit would raise SIGXFSZ in the user's process.
+    if bytes > file_size_limit() {
+        return Err(io::Error::other(format!("{bytes} bytes exceed the file size limit (ulimit -f)")));
+    }
+    let last = i64::try_from(bytes - 1).map_err(|_| io::Error::from_raw_os_error(libc::EFBIG))?;
+    // SAFETY: the call takes no pointer.
+    while unsafe { libc::fallocate(file.as_raw_fd(), 0, last, 1) } != 0 {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+/// Whether the limits on a file's size and on the address space leave ample room for mappings of this many bytes.
+pub fn is_within_limits(bytes: usize) -> bool {
+    let mut space = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `space` is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut space) };
+    bytes as u64 <= file_size_limit().min(space.rlim_cur / 16)
 }
 
 pub(super) fn file_size_limit() -> u64 {

@@ -11,6 +11,7 @@ pub mod descriptors;
 pub mod disk;
 pub mod doorbell;
 pub mod environment;
+pub mod float;
 pub mod futex;
 pub mod handover;
 pub mod heap;

@@ -41,11 +41,6 @@ pub fn read_run(pid: u32, address: u64, out: &mut [u8]) -> io::Result<()> {
     out.chunks_mut(LONGEST).enumerate().try_for_each(|(index, out)| read(pid, address, &[chunk(index, out)], out))
 }
 
-/// The reverse of [`read_run`].
-pub fn write_run(pid: u32, address: u64, data: &[u8]) -> io::Result<()> {
-    data.chunks(LONGEST).enumerate().try_for_each(|(index, data)| write(pid, address, &[chunk(index, data)], data))
-}
-
 fn chunk(index: usize, bytes: &[u8]) -> Extent {
     Extent { start: (index * LONGEST) as u64, length: bytes.len() as u64 }
 }

@@ -5,7 +5,7 @@
 //! 16 bytes into a page, while shared memory and the page cache start at 0.
 
 use super::memory::PAGE;
-use super::processor::{self, Design};
+use super::processor;
 use super::{copy, streams};
 
 /// The C library copies shorter blocks with vector moves.
@@ -17,7 +17,7 @@ pub const SAFE_START: usize = PAGE / 2;
 /// Whether a string move between these addresses takes the slow path.
 #[inline]
 pub fn is_slow(from: usize, to: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && processor::design() == Design::EarlyZen
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && processor::tuning().has_slow_skews
 }
 
 /// # Safety

@@ -1,7 +1,7 @@
 //! Long copies by vectors, a line of the destination at a time.
 
 use super::copy::{AHEAD, LINE, read_ahead};
-use super::processor::{self, Design};
+use super::processor;
 use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256};
 
 /// The shortest copy that is made here.
@@ -11,7 +11,7 @@ pub const SHORTEST: usize = 4 * LINE;
 /// gains a sixth from a distant cache or main memory, and costs nothing from a near cache.
 #[inline]
 pub fn halves_are_faster() -> bool {
-    processor::design() == Design::EarlyZen
+    processor::tuning().copies_halves
 }
 
 /// # Safety

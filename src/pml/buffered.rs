@@ -1,6 +1,10 @@
 //! Buffered sends. The copy is made in memory of our own: an attached buffer only says how much may be outstanding.
 
-use super::{Channel, Mode, Rank, Signal, Status, Tag, isend, progress, spawn};
+use super::channel::Channel;
+use super::ids::{Mode, Rank, Status, Tag};
+use super::progress::progress;
+use super::progress::task::{Signal, spawn};
+use super::transfer::isend;
 use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::Result;
@@ -47,6 +51,7 @@ impl Allowance {
         if let Some(outcome) = transfer.outcome() {
             return outcome.error.take().map_or(Ok(()), Err);
         }
+        transfer.leave_running();
         let number = self.issued.replace(self.issued.get() + 1);
         self.outstanding.borrow_mut().insert(number);
         self.used.update(|used| used + bytes);

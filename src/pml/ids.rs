@@ -1,5 +1,7 @@
-//! The small values that name ranks, processes, contexts and messages.
+//! The small values that name ranks, processes, contexts, messages and requests, and say how a request ended.
 
+use crate::error::{Error, Result};
+use crate::os::lock::LANES;
 use siphasher::sip128::{Hasher128, SipHasher13};
 use std::fmt;
 use std::hash::Hash;
@@ -24,6 +26,14 @@ impl Peer {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// This peer's entry in a table that grows as needed.
+    pub(super) fn slot<T>(self, table: &mut Vec<Option<T>>) -> &mut Option<T> {
+        if table.len() <= self.index() {
+            table.resize_with(self.index() + 1, || None);
+        }
+        &mut table[self.index()]
+    }
 }
 
 impl fmt::Display for Rank {
@@ -42,6 +52,18 @@ impl Context {
         let mut hasher = SipHasher13::new_with_keys(self.0 as u64, (self.0 >> 64) as u64);
         salt.hash(&mut hasher);
         Context(hasher.finish128().as_u128())
+    }
+
+    /// The lowest bits name the lane, so both ends agree on it without a message.
+    #[inline]
+    pub fn lane(self) -> usize {
+        self.0 as usize % LANES
+    }
+
+    /// This context, moved to a lane. The number wraps round.
+    #[inline]
+    pub fn on_lane(self, lane: usize) -> Context {
+        Context(self.0 - self.lane() as u128 + (lane % LANES) as u128)
     }
 }
 
@@ -128,4 +150,47 @@ impl Status {
 pub enum Mode {
     Standard,
     Synchronous,
+}
+
+/// Names a request of a lane, also to its peer. A serial number in the upper half tells it from others that had its slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestId(pub u64);
+
+/// How an operation ended. A truncated receive has both a status and an error.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub status: Status,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub fn take(&mut self) -> Outcome {
+        Outcome { status: self.status, error: self.error.take() }
+    }
+
+    #[inline]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Status> for Outcome {
+    #[inline]
+    fn from(status: Status) -> Self {
+        Outcome { status, error: None }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Outcome { status: Status::EMPTY, error: Some(error) }
+    }
+}
+
+impl From<Result<Status>> for Outcome {
+    #[inline]
+    fn from(result: Result<Status>) -> Self {
+        result.map_or_else(Outcome::from, Outcome::from)
+    }
 }

@@ -66,16 +66,10 @@ impl<T: Keyed> Posted<T> {
     /// Removes the oldest receive that takes `message`.
     #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<T> {
-        if self.oldest_takes(message) {
+        if self.nodes.is_empty() && self.fresh.front().is_some_and(|(pattern, _)| pattern.matches(message)) {
             return self.fresh.pop_front().map(|entry| entry.1);
         }
         if self.is_empty() { None } else { self.search(*message) }
-    }
-
-    /// May be false in doubt.
-    #[inline(always)]
-    pub fn oldest_takes(&self, message: &Envelope) -> bool {
-        self.nodes.is_empty() && self.fresh.front().is_some_and(|(pattern, _)| pattern.matches(message))
     }
 
     #[inline(never)]
@@ -216,7 +210,7 @@ impl<T: Keyed, const LISTS: usize> Queue<T, LISTS> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pml::{Context, Tag};
+    use crate::pml::ids::{Context, Tag};
     use fastrand::Rng;
 
     impl Keyed for u32 {

@@ -1,8 +1,8 @@
 //! The map from a group's ranks to processes.
 
-use super::{Peer, Rank};
+use super::ids::{Peer, Rank};
 use rustc_hash::FxHashMap;
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 /// An ordered set of processes. An arithmetic sequence takes constant space.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct Members {
 #[derive(Debug)]
 struct Listed {
     peers: Vec<Peer>,
-    ranks: OnceCell<FxHashMap<Peer, Rank>>,
+    ranks: OnceLock<FxHashMap<Peer, Rank>>,
 }
 
 impl Members {
@@ -32,7 +32,7 @@ impl Members {
                 _ => {
                     let peers: Vec<Peer> = members.iter().chain([peer]).chain(peers).collect();
                     members.len = peers.len() as u32;
-                    members.listed = Some(Box::new(Listed { peers, ranks: OnceCell::new() }));
+                    members.listed = Some(Box::new(Listed { peers, ranks: OnceLock::new() }));
                     break;
                 }
             }

@@ -2,70 +2,70 @@
 //!
 //! Layers above see a [`Channel`], start [`Transfer`]s on it, and wait through [`wait_until`]. Progress reaches them
 //! only as [`Task`]s and as handlers of active messages and deaths.
+//!
+//! Each group of modules below imports only from the groups before it, and no files import each other.
 
-mod active;
-mod buffered;
+// Values.
+mod ids;
+mod members;
+mod packet;
+mod tuner;
+mod wake;
+
+// Contexts and matching.
+mod barriers;
 mod channel;
 mod closed;
-mod directory;
-mod engine;
-pub mod express;
-pub mod fabric;
-mod failure;
-mod fetch;
-mod head;
-mod ids;
-mod ledger;
 mod matching;
-mod members;
-mod outbox;
-mod overtaking;
-mod packet;
-mod partitioned;
-mod picture;
-mod receive;
-mod remote;
-mod request;
-mod send;
-mod shm;
-mod sleep;
-mod stash;
-mod task;
-mod threads;
-mod throttle;
-mod transfer;
-mod wait;
-mod watch;
-mod wires;
-mod yielding;
 
-pub use active::{Service, is_congested, on_message, post};
+// Carrying packets; and choosing and following a protocol, without I/O.
+mod protocol;
+mod transport;
+
+// One of each of the above.
+mod lane;
+
+// All lanes, with tasks, active messages and failures.
+mod progress;
+
+// Spinning, yielding and sleeping; the library's threads.
+mod wait;
+
+// What the layers above call.
+mod buffered;
+mod lifecycle;
+mod partitioned;
+mod peers;
+mod probe;
+mod request;
+mod transfer;
+
 pub use buffered::Allowance;
-pub use channel::{Channel, channel_of};
+pub use channel::{Channel, channel_of, failure_epoch};
 pub use closed::has_closed;
-pub use directory::{
-    adopt, adopted_peers, alarm, card, card_of, host, is_reachable, peer_of, process_id, shares_memory, wake,
+pub use ids::{Context, Mode, Outcome, Peer, Rank, Status, Tag};
+pub use lane::labels::Watcher;
+pub use lifecycle::{
+    fabric_counters, flush, messages_received, open_channel, open_lanes, packets_received, packets_sent, start, stop,
+    watch,
 };
-pub use engine::{
-    flush, is_started, keep_moving, keep_moving_now, me, packets_received, packets_sent, progress, start, stop,
-};
-pub use failure::{check_members, deaths, declare_dead, has_anything_failed, is_dead, on_death, strikes};
-pub use fetch::{unpack_long, with_single_copies};
-pub use ids::{Context, Mode, Peer, Rank, Status, Tag};
-pub use ledger::Outcome;
 pub use members::Members;
-pub use overtaking::has_overtaken;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
-pub use picture::{Awaited, unmatched_messages};
-pub use receive::{Message, claim, irecv, probe, recv, recv_bytes};
-pub use remote::fabric_counters;
+pub use peers::{adopt, adopted_peers, card, host, is_reachable, peer_of, process_id, shares_memory, sleeper_of, wake};
+pub use probe::{Message, claim, probe, recv_bytes, test_for_message, wait_for_message};
+pub use progress::active::{Service, on_message, post};
+pub use progress::failure::{deaths, declare_dead, is_dead, on_death, revoke};
+pub use progress::lanes::{has_own_core, is_started, me};
+pub use progress::snapshot::{Awaited, unmatched_messages};
+pub use progress::task::{Signal, Task, poll_until, spawn, spawn_in_background};
+pub use progress::{keep_moving, keep_moving_now, progress, progress_on};
+pub use protocol::select::{EAGER_LIMIT, Protocol};
 pub use request::Request;
-pub use send::{EAGER_LIMIT, isend, send};
-pub use shm::{Alarm, LONG_PIECE, Reading, Route, Writing};
-pub use task::{Signal, Task, block_on, poll_until, spawn, yield_now};
-pub use threads::{offload, start_progress_thread};
-pub use transfer::{Transfer, is_quiet};
+pub use transfer::{Transfer, irecv, is_quiet, isend};
+pub use transport::fabric;
+pub use transport::shm::{LONG_PIECE, Reading, Stores, Writing, unpack_long};
+pub use wait::background::{has_progress_thread, serve_others};
+pub use wait::worker::offload;
 pub use wait::{
-    has_own_core, linger_until, progress_once, spin_until, test, test_for, wait_for, wait_outside, wait_until,
+    block_on, linger_until, progress_once, spin_until, test_on, wait_for, wait_on, wait_outside, wait_until,
 };
-pub use watch::{Watcher, is_off as is_unwatched, watch};

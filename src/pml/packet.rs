@@ -1,6 +1,7 @@
 //! What travels between two processes: a header and some bytes. Transports carry packets whole and in order.
 
-use super::{Channel, Context, Rank, Status, Tag};
+use super::ids::{Context, Peer, RequestId, Status, Tag};
+use crate::error::{Error, Result};
 use std::num::NonZero;
 
 /// The meaning of a packet. "Words" are the little-endian 64-bit numbers that make up its payload.
@@ -9,44 +10,31 @@ use std::num::NonZero;
 pub enum Kind {
     /// A whole message.
     Eager,
-    /// A message that stays with its sender until it is matched. Words: the fields of [`Offer`].
-    Offer,
-    /// Asks for an offered message. Words: the send's id, the receive's id, the length wanted, and a bulk key plus
-    /// one if the fabric is to carry it in one piece. The tag is 1 if the receive takes a head.
-    Accept,
-    /// The next piece of an accepted message. The tag is the receive's id.
+    /// Ready to send: a message that stays with its sender until it is matched. Words: the fields of [`Rts`].
+    Rts,
+    /// Clear to send. Words: the fields of [`Cts`].
+    Cts,
+    /// The next piece of a message. The tag is the receive's id.
     Data,
-    /// The receiver has fetched an offered message itself. Words: the send's id.
-    Taken,
-    /// Asks to withdraw the offer with this header's envelope. Words: the send's id.
-    Withdraw,
-    /// The offer was still unmatched, and is gone. Words: the send's id.
-    Withdrawn,
+    /// The receiver needs nothing more of a send. Words: the send's id.
+    Fin,
+    /// Asks the receiver to forget an RTS. Words: the send's id.
+    Cancel,
+    /// The RTS was still unmatched, and is gone. Words: the send's id.
+    Cancelled,
     /// A piece of an active message. The source is the service, the tag the whole length.
     Active,
     /// The sender of this packet holds too many unreceived messages of ours (tag 1), or no longer does (tag 0).
     Throttle,
     /// A watcher's bytes about the message that follows, which has the same envelope.
     Label,
-    /// Asks the sender of an offered message to write a part of it to the receiver. Words: the fields of [`Help`].
-    Help,
-    /// The start of the message that was just offered. The tag is the send's id.
-    Head,
 }
 
 impl Kind {
-    /// Whether the payload is a piece of a long message.
-    #[inline]
-    pub fn is_piece(self) -> bool {
-        matches!(self, Kind::Data | Kind::Head)
-    }
-
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [Eager, Offer, Accept, Data, Taken, Withdraw, Withdrawn, Active, Throttle, Label, Help, Head]
-            .get(usize::from(byte))
-            .copied()
+        [Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Active, Throttle, Label].get(usize::from(byte)).copied()
     }
 }
 
@@ -60,16 +48,6 @@ pub struct Envelope {
 
 impl Envelope {
     pub const ANY_SOURCE: u32 = u32::MAX;
-
-    #[inline(always)]
-    pub fn from_here(channel: &Channel, tag: Tag) -> Envelope {
-        Envelope { context: channel.context(), tag, source: channel.rank().0 }
-    }
-
-    #[inline(always)]
-    pub fn pattern(channel: &Channel, from: Option<Rank>, tag: Tag) -> Envelope {
-        Envelope { context: channel.context(), tag, source: from.map_or(Self::ANY_SOURCE, |rank| rank.0) }
-    }
 
     #[inline(always)]
     pub fn status(&self, bytes: usize) -> Status {
@@ -150,45 +128,77 @@ pub fn read_words<const N: usize>(payload: &[u8]) -> Option<[u64; N]> {
 }
 
 /// A message that is still with its sender.
-#[derive(Clone, Copy, Debug)]
-pub struct Offer {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rts {
     pub bytes: usize,
-    pub send: u64,
+    pub send: RequestId,
     /// Where the data lies in the sender, unless it has gaps.
     pub address: Option<NonZero<u64>>,
-    /// How many offers the sender had given up before this one, wrapping.
-    pub abandoned: u32,
+    /// How many sends the sender had given up before this one, wrapping.
+    pub epoch: u32,
     /// How many nonblocking barriers of the channel the sender knew all ranks to have begun, wrapping.
     pub barriers: u32,
 }
 
-impl Offer {
+impl Rts {
     pub fn to_words(self) -> [u64; 4] {
-        let counts = u64::from(self.barriers) << 32 | u64::from(self.abandoned);
-        [self.bytes as u64, self.send, self.address.map_or(0, NonZero::get), counts]
+        let counts = u64::from(self.barriers) << 32 | u64::from(self.epoch);
+        [self.bytes as u64, self.send.0, self.address.map_or(0, NonZero::get), counts]
     }
 
-    pub fn from_words([bytes, send, address, counts]: [u64; 4]) -> Offer {
-        let (abandoned, barriers) = (counts as u32, (counts >> 32) as u32);
-        Offer { bytes: bytes as usize, send, address: NonZero::new(address), abandoned, barriers }
+    pub fn from_words([bytes, send, address, counts]: [u64; 4]) -> Rts {
+        let (epoch, barriers) = (counts as u32, (counts >> 32) as u32);
+        Rts { bytes: bytes as usize, send: RequestId(send), address: NonZero::new(address), epoch, barriers }
     }
 }
 
-/// The bytes `from..to` of an offered message, whose receive buffer starts at `address`.
+/// Asks for the first `wanted` bytes of a message.
 #[derive(Clone, Copy, Debug)]
-pub struct Help {
-    pub send: u64,
-    pub address: u64,
-    pub from: usize,
-    pub to: usize,
+pub struct Cts {
+    pub send: RequestId,
+    pub receive: RequestId,
+    pub wanted: usize,
+    /// Of a direct transfer, if the data is not to come in pieces.
+    pub key: Option<u64>,
 }
 
-impl Help {
+impl Cts {
     pub fn to_words(self) -> [u64; 4] {
-        [self.send, self.address, self.from as u64, self.to as u64]
+        [self.send.0, self.receive.0, self.wanted as u64, self.key.map_or(0, |key| key + 1)]
     }
 
-    pub fn from_words([send, address, from, to]: [u64; 4]) -> Help {
-        Help { send, address, from: from as usize, to: to as usize }
+    pub fn from_words([send, receive, wanted, key]: [u64; 4]) -> Cts {
+        Cts { send: RequestId(send), receive: RequestId(receive), wanted: wanted as usize, key: key.checked_sub(1) }
     }
+}
+
+/// How far a poll reads in a ring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// It may stop after any whole message. For a caller that polls on until it is content.
+    Awaited,
+    /// It may stop before a piece of a long message.
+    Messages,
+    /// Up to the last packet that has arrived.
+    Ring,
+}
+
+/// What has become of a packet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// It was a whole message, and has ended a receive.
+    Matched,
+    Taken,
+    /// It is to stay where it is.
+    Declined,
+}
+
+/// What a transport reports to. None of these may call back into it.
+pub trait Sink {
+    /// If it `may_decline`, it does so for a whole message that no receive waits for.
+    fn deliver(&mut self, from: Peer, header: Header, payload: &[u8], may_decline: bool) -> Delivery;
+    /// The fabric has let go of a request's buffer.
+    fn direct_done(&mut self, request: RequestId, result: Result<()>);
+    /// No launcher will tell of this peer's death.
+    fn unreachable(&mut self, peer: Peer, cause: Error);
 }

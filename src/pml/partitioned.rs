@@ -1,8 +1,12 @@
 //! Partitioned communication. Each range of partitions goes as soon as it is ready: first a note of where it lies in
 //! the packed message, then its data. So the two sides may divide the message differently.
 
+use super::channel::Channel;
+use super::ids::{Mode, Rank, Status, Tag};
 use super::packet::{read_words, write_words};
-use super::{Channel, Mode, Rank, Request, Signal, Status, Tag, Transfer, irecv, isend, spawn};
+use super::progress::task::{Signal, spawn, spawn_in_background};
+use super::request::Request;
+use super::transfer::{Transfer, irecv, isend};
 use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
 use crate::{ensure, error};
@@ -99,8 +103,9 @@ impl PartitionedSend {
         let End { channel, peer: Some(to), tag, buffer, partitions, .. } = &self.end else { return };
         let (mut note, items) = (vec![0; NOTE_BYTES], buffer.count() / partitions.max(&1));
         write_words(&[first, length, *partitions, self.end.partition_bytes()].map(|word| word as u64), &mut note);
-        let data = &buffer.slice((first * items) as isize, length * items);
+        let data = &buffer.slice(first * items, length * items);
         let both = [&Buffer::from_bytes(note), data].map(|part| isend(channel, *to, *tag, part, Mode::Standard));
+        both[1].leave_running();
         self.transfers.borrow_mut().extend(both);
     }
 }
@@ -118,7 +123,11 @@ impl PartitionedReceive {
 
     pub fn request(self: &Rc<Self>) -> Request {
         let this = self.clone();
-        Request::persistent(move || Ok(spawn(this.clone().run()).into()))
+        let start = move || match this.end.buffer.bytes() > super::protocol::select::EAGER_LIMIT {
+            true => spawn_in_background(false, this.clone().run()),
+            false => spawn(this.clone().run()),
+        };
+        Request::persistent(move || Ok(start().into()))
     }
 
     pub fn has_arrived(&self, partition: i32) -> Result<bool> {
@@ -147,7 +156,7 @@ impl PartitionedReceive {
             let (offset, bytes) = (first * each, length * each);
             let (item, end) = (buffer.datatype().size().max(1), offset.saturating_add(bytes).min(buffer.bytes()));
             if end == offset + bytes && offset.is_multiple_of(item) && bytes.is_multiple_of(item) {
-                receive(&buffer.slice((offset / item) as isize, bytes / item)).await?;
+                receive(&buffer.slice(offset / item, bytes / item)).await?;
             } else {
                 let staging = Buffer::scratch(bytes, &Datatype::byte())?;
                 receive(&staging).await?;

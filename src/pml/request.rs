@@ -1,9 +1,13 @@
 //! What a user's request stands for.
 
-use super::{Outcome, Status, Task, Transfer, spawn};
+use super::ids::{Outcome, Status};
+use super::progress::task::{Task, spawn};
+use super::transfer::Transfer;
+use super::wait::background;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
 use std::rc::Rc;
+use std::task::Waker;
 
 pub struct Request {
     activity: Activity,
@@ -72,6 +76,7 @@ impl Request {
         !matches!(self.activity, Activity::Inactive)
     }
 
+    #[inline]
     pub fn start(&mut self) -> Result<()> {
         ensure!(self.is_persistent(), Request, "the request is not persistent");
         ensure!(!self.is_active(), Request, "the request is already active");
@@ -91,17 +96,22 @@ impl Request {
         transfer.outcome()
     }
 
-    /// See [`Transfer::take_success`]. A persistent request gives false.
-    #[inline(always)]
-    pub fn take_success(&mut self, report: impl FnOnce(&Status)) -> Option<bool> {
-        if let Activity::Task(_) = &self.activity {
-            self.take_result_of_task();
+    /// Has `waker` woken when an active request ends.
+    pub fn set_waker(&self, waker: &Waker) {
+        match &self.activity {
+            Activity::Transfer(transfer) => _ = transfer.set_waker(waker),
+            Activity::Task(task) => task.set_waker(waker),
+            Activity::Inactive => {}
         }
-        match &mut self.activity {
-            _ if self.start.is_some() => Some(false),
-            Activity::Transfer(transfer) => transfer.take_success(report),
-            Activity::Task(_) => super::has_anything_failed().then_some(false),
-            Activity::Inactive => Some(false),
+    }
+
+    /// For a call that returns to the program now. What can go on in the background then does.
+    #[inline(always)]
+    pub fn leave_running(&self) {
+        match &self.activity {
+            Activity::Transfer(transfer) => transfer.leave_running(),
+            Activity::Task(task) if task.is_running_in_background() => background::leave_task(),
+            _ => {}
         }
     }
 

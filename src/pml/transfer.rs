@@ -1,119 +1,169 @@
-//! The handle of a send or receive that has been started.
+//! Sends and receives, and the handle of one that has been started.
 
-use super::engine::{self, Engine};
-use super::ledger::{Id, Outcome, Phase};
-use super::receive::Reach;
-use super::{Channel, Status, wait};
+use super::channel::Channel;
+use super::ids::{Mode, Outcome, Rank, RequestId, Status, Tag};
+use super::lane::records::Phase;
+use super::progress::lanes;
+use super::protocol::receiver::Receiver;
+use super::wait::{self, background};
+use super::wake;
+use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
+use crate::os::lock::LaneKey;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+/// Starts a send.
+#[inline(always)]
+pub fn isend(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Transfer {
+    let started = lanes::with(
+        channel.lane(),
+        #[inline(always)]
+        |lane| lane.send(channel, to, tag, buffer, mode),
+    );
+    Transfer::started(channel.lane(), started)
+}
+
+/// Starts a receive. `None` stands for any source.
+#[inline(always)]
+pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Transfer {
+    let started = lanes::with(
+        channel.lane(),
+        #[inline(always)]
+        |lane| lane.receive(channel, from, tag, buffer),
+    );
+    Transfer::started(channel.lane(), started)
+}
+
+/// Whether no transfer on `channel` is unfinished.
+pub fn is_quiet(channel: &Channel) -> bool {
+    lanes::with(channel.lane(), |lane| {
+        !lane.state.records.iter().any(|(_, it)| it.envelope.context == channel.context())
+    })
+}
 
 /// Once this is dropped, its buffer is no longer used: an unfinished receive is cancelled, and a send goes on from a
-/// copy.
+/// copy. On a lane that is held alone, it must not outlive all other references to its channel.
 #[must_use]
 pub struct Transfer {
     /// `None` once `outcome` holds.
-    id: Option<Id>,
+    pending: Option<(LaneKey, RequestId)>,
     outcome: Outcome,
 }
 
 impl Transfer {
-    #[inline]
+    #[inline(always)]
     pub fn finished(outcome: impl Into<Outcome>) -> Transfer {
-        Transfer { id: None, outcome: outcome.into() }
+        Transfer { pending: None, outcome: outcome.into() }
     }
 
-    #[inline]
-    pub(super) fn pending(id: Id) -> Transfer {
-        Transfer { id: Some(id), outcome: Status::EMPTY.into() }
+    #[inline(always)]
+    pub(super) fn started(key: LaneKey, started: std::result::Result<RequestId, Outcome>) -> Transfer {
+        match started {
+            Ok(id) => Transfer { pending: Some((key, id)), outcome: Status::EMPTY.into() },
+            Err(outcome) => Transfer::finished(outcome),
+        }
     }
 
     /// The outcome, if there is one yet. Makes no progress.
     #[inline(always)]
     pub fn outcome(&mut self) -> Option<&mut Outcome> {
-        if let Some(id) = self.id {
-            engine::with(|engine| matches!(engine.state.ledger[id].phase, Phase::Finished))
-                .then(|| self.collect(id))?;
+        if let Some((key, id)) = self.pending {
+            lanes::with(
+                key,
+                #[inline(always)]
+                |lane| {
+                    let record = Some(&mut lane.state.records[id]).filter(|record| record.is_finished)?;
+                    // A pending transfer holds no error, so there is nothing to drop.
+                    std::mem::forget(std::mem::replace(&mut self.outcome, record.outcome.take()));
+                    self.pending = None;
+                    lane.state.records.close(id);
+                    Some(())
+                },
+            )?;
         }
         Some(&mut self.outcome)
-    }
-
-    #[inline(never)]
-    fn collect(&mut self, id: Id) {
-        engine::with(|Engine { state, .. }| {
-            (self.id, self.outcome) = (None, state.ledger[id].outcome.take());
-            state.ledger.close(id);
-        });
-    }
-
-    /// True after showing a success to `report`, where it lies; the transfer is then spent. False, with nothing
-    /// changed, if it has failed or might. `None` if it is just pending.
-    #[inline(always)]
-    pub fn take_success(&mut self, report: impl FnOnce(&Status)) -> Option<bool> {
-        let Some(id) = self.id else { return Some(self.outcome.show_success(report)) };
-        engine::with(
-            #[inline(always)]
-            |Engine { state, .. }| {
-                let record = &state.ledger[id];
-                if !matches!(record.phase, Phase::Finished) {
-                    return (!state.failures.are_none()).then_some(false);
-                }
-                let succeeded = record.outcome.show_success(report);
-                if succeeded {
-                    state.ledger.close(id);
-                    self.id = None;
-                }
-                Some(succeeded)
-            },
-        )
     }
 
     /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
     #[inline(always)]
     pub fn stall(&self, class: Class) -> Option<Error> {
-        if super::has_anything_failed() { self.stall_after_failure(class) } else { None }
+        if super::channel::failure_epoch() == 0 { None } else { self.stall_after_failure(class) }
     }
 
     #[cold]
     fn stall_after_failure(&self, class: Class) -> Option<Error> {
-        let id = self.id?;
-        engine::with(|Engine { state, .. }| {
-            let record = &state.ledger[id];
-            let unmatched = matches!(record.phase, Phase::Posted) && record.peer.is_none();
-            unmatched.then(|| state.failures.stalling(&record.channel, class))?
+        let (key, id) = self.pending?;
+        lanes::with(key, |lane| {
+            let record = &lane.state.records[id];
+            (record.phase == Phase::Receive(Receiver::Posted) && record.peer.is_none())
+                .then(|| record.channel.stall(class))?
         })
     }
 
     /// Takes the outcome, for a caller that cannot leave a stalled receive pending.
-    #[inline]
+    #[inline(always)]
     fn conclude(&mut self) -> Option<Outcome> {
         if let Some(outcome) = self.outcome() {
             return Some(outcome.take());
         }
         let error = self.stall(Class::ProcFailed)?;
         self.cancel();
+        self.outcome();
         Some(error.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait(mut self) -> Outcome {
-        wait::wait_until(|| self.conclude())
+        let Some((key, id)) = self.pending else { return self.outcome.take() };
+        let enlist = move |waker: &Waker| set_waker(key, id, waker);
+        wait::wait_on(
+            key,
+            None,
+            &enlist,
+            #[inline(always)]
+            || self.conclude(),
+        )
+    }
+
+    /// Has `waker` woken when the transfer ends. False if it has.
+    pub fn set_waker(&self, waker: &Waker) -> bool {
+        self.pending.is_some_and(|(key, id)| set_waker(key, id, waker))
+    }
+
+    /// For a call that returns to the program now. A long transfer then goes on in the background.
+    #[inline(always)]
+    pub fn leave_running(&self) {
+        if let Some((key, id)) = self.pending
+            && lanes::with(key, |lane| lane.state.records[id].is_long())
+        {
+            background::leave_transfer(key);
+        }
     }
 
     /// Cancels the transfer unless it has been matched. Its status says which.
     pub fn cancel(&mut self) {
-        if let Some(id) = self.id {
-            engine::with(|engine| engine.cancel(id));
-            wait::wake_own_threads();
+        if let Some((key, id)) = self.pending {
+            lanes::with(key, |lane| lane.cancel(id));
+            wake::wake_listeners();
         }
     }
 
     /// Lets the transfer go on with nobody waiting for it.
     pub fn detach(mut self) {
-        if let Some(id) = self.id.take() {
-            engine::with(|engine| engine.detach(id));
+        if let Some((key, id)) = self.pending.take() {
+            lanes::with(key, |lane| lane.state.records.detach(id));
         }
     }
+}
+
+fn set_waker(key: LaneKey, id: RequestId, waker: &Waker) -> bool {
+    lanes::with(key, |lane| match &mut lane.state.records[id].waker {
+        Some(old) => old.clone_from(waker),
+        empty => *empty = Some(waker.clone()),
+    });
+    true
 }
 
 impl Future for Transfer {
@@ -124,77 +174,21 @@ impl Future for Transfer {
         if let Some(outcome) = self.conclude() {
             return Poll::Ready(outcome.into_result());
         }
-        if let Some(id) = self.id {
-            engine::with(|engine| match &mut engine.state.ledger[id].waker {
-                Some(waker) => waker.clone_from(context.waker()),
-                empty => *empty = Some(context.waker().clone()),
-            });
-        }
+        self.set_waker(context.waker());
         Poll::Pending
     }
 }
 
 impl Drop for Transfer {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         #[cold]
-        fn let_go(id: Id) {
-            wait::wait_until(|| engine::with(|engine| engine.let_go_of_buffer(id).then(|| engine.detach(id))));
+        fn let_go(key: LaneKey, id: RequestId) {
+            let detach = || lanes::with(key, |lane| lane.let_go_of_buffer(id).then(|| lane.state.records.detach(id)));
+            key.widened(|| wait::wait_until(detach));
         }
-        if let Some(id) = self.id {
-            let_go(id);
+        if let Some((key, id)) = self.pending {
+            let_go(key, id);
         }
-    }
-}
-
-/// Whether no transfer on `channel` is unfinished.
-pub fn is_quiet(channel: &Channel) -> bool {
-    engine::with(|engine| {
-        !engine.state.ledger.unfinished().any(|(_, record)| record.envelope.context == channel.context())
-    })
-}
-
-impl Engine {
-    fn cancel(&mut self, id: Id) {
-        let record = &self.state.ledger[id];
-        match record.phase {
-            Phase::Offered => {
-                let is_own = record.peer == Some(engine::me());
-                self.ask_to_withdraw(id);
-                // Programs expect to learn at once what became of a message to themselves.
-                while is_own && matches!(self.state.ledger[id].phase, Phase::Withdrawing) && self.advance(Reach::All) {}
-            }
-            Phase::Queued => self.state.ledger.finish_with(id, Status::CANCELLED),
-            Phase::Posted => {
-                self.state.posted.remove_keyed(id.0.into());
-                self.state.ledger.finish_with(id, Status::CANCELLED);
-            }
-            _ => {}
-        }
-    }
-
-    fn detach(&mut self, id: Id) {
-        let record = &mut self.state.ledger[id];
-        record.detached = true;
-        if let Phase::Finished = record.phase {
-            self.state.ledger.close(id);
-        }
-    }
-
-    /// False while the fabric has the buffer, or a send has no memory for a copy.
-    fn let_go_of_buffer(&mut self, id: Id) -> bool {
-        let record = &mut self.state.ledger[id];
-        match (record.phase, record.peer) {
-            (Phase::InBulk, _) => return false,
-            (Phase::Finished, _) => {}
-            (Phase::Receiving { offer, .. }, Some(peer)) => self.release_sender(id, peer, offer),
-            _ if record.is_send => {
-                let Ok(copy) = record.buffer.packed_copy() else { return false };
-                record.buffer = copy;
-                self.wires.shm.abandon_offer();
-            }
-            _ => self.cancel(id),
-        }
-        true
     }
 }

@@ -170,7 +170,7 @@ impl Plan<'_> {
             window.targets[rank].path.set(Path::Direct(Memory::Mapped(base)));
         }
         if reports.iter().any(|report| report.needs_service) {
-            pml::start_progress_thread();
+            pml::serve_others();
         }
         Ok(Some(window))
     }

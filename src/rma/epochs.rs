@@ -192,7 +192,7 @@ impl Window {
     }
 
     pub fn test_origins(&self) -> Result<bool> {
-        pml::progress_once();
+        pml::progress_once(lock::LaneKey::number(0));
         self.poll_origins().transpose().map(|done| done.is_some())
     }
 
@@ -373,7 +373,7 @@ impl Window {
 
 #[cold]
 fn give_way() {
-    pml::progress_once();
+    pml::progress_once(lock::LaneKey::number(0));
     if !pml::has_own_core() || lock::is_threaded() {
         lock::released(std::thread::yield_now);
     }

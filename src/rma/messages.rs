@@ -140,7 +140,7 @@ impl Window {
             Message::Lock { exclusive } => return self.enqueue(from.rank, kind(exclusive)),
             Message::Unlock { exclusive } => return self.release(self.me(), kind(exclusive)),
             Message::Released => return self.grant_turns(),
-            Message::Serve => return pml::start_progress_thread(),
+            Message::Serve => return pml::serve_others(),
             Message::Answer => {
                 let Some((landing, offset)) = from.link.awaited.borrow_mut().pop_front() else { return };
                 landing.unpack(offset, &data[..data.len().min(landing.bytes() - offset)]);

@@ -2,10 +2,11 @@
 
 use super::ProcessId;
 use crate::os::cpu::{CPU_SET_WORDS, CpuSet};
-use crate::os::memory::{Mapping, PAGE};
+use crate::os::memory::{Mapped, Mapping, PAGE};
 use crate::os::pid::Pid;
 use crate::os::{doorbell, futex};
 use std::fs::File;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
@@ -27,6 +28,8 @@ struct Header {
     joined: AtomicU32,
     /// The reasons not to spin, as bits. Relaxed: they are only advice.
     crowded: AtomicU32,
+    /// How many lanes the ranks use among themselves. It goes once from zero to the first proposal; relaxed.
+    lanes: AtomicU32,
     /// The union of the ranks' cpusets.
     cpus: [AtomicU64; CPU_SET_WORDS],
 }
@@ -50,12 +53,12 @@ pub enum Phase {
 }
 
 /// A view of the start of a segment. All zeros is a valid, empty board.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Board {
-    header: &'static Header,
-    seats: &'static [Seat],
+    header: Mapped<Header>,
+    seats: Mapped<[Seat]>,
     /// Each entry goes once from zero to a process id, by compare-and-swap, so a writer's death harms nobody.
-    log: &'static [AtomicU64],
+    log: Mapped<[AtomicU64]>,
 }
 
 impl Board {
@@ -68,23 +71,30 @@ impl Board {
         size_of::<Header>() + local_count * size_of::<Seat>()
     }
 
-    /// # Safety
-    /// `base` must start a mapping of a segment, at least `Board::bytes(local_count)` long, that outlives every use of
-    /// the board and of its copies.
-    pub unsafe fn at(base: *mut u8, local_count: usize) -> Self {
-        // SAFETY: the three parts are aligned, lie within the mapping, and hold only atomics.
+    /// The segment grows to hold the board, if it must.
+    pub fn map(segment: &File, local_count: usize) -> std::io::Result<Self> {
+        Ok(Self::within(&Arc::new(Mapping::new(segment, Self::bytes(local_count))?), local_count))
+    }
+
+    /// The board at the start of a segment that is mapped already.
+    pub fn within(segment: &Arc<Mapping>, local_count: usize) -> Self {
+        // SAFETY: the three parts hold only atomics.
         unsafe {
             Self {
-                header: &*base.cast(),
-                seats: std::slice::from_raw_parts(base.add(size_of::<Header>()).cast(), local_count),
-                log: std::slice::from_raw_parts(base.add(Self::log_offset(local_count)).cast(), MOST_DEATHS),
+                header: segment.items::<Header>(0, 1).part(|only| &only[0]),
+                seats: segment.items(size_of::<Header>(), local_count),
+                log: segment.items(Self::log_offset(local_count), MOST_DEATHS),
             }
         }
     }
 
-    #[inline]
-    pub fn sleeper(&self, local_index: usize) -> &Sleeper {
-        &self.seats[local_index].sleeper
+    pub fn sleeper(&self, local_index: usize) -> Mapped<Sleeper> {
+        self.seats.part(|seats| &seats[local_index].sleeper)
+    }
+
+    /// How many lanes the ranks of this host use. The first to ask decides for all, so nobody waits.
+    pub fn agree_on_lanes(&self, proposal: u32) -> u32 {
+        self.header.lanes.compare_exchange(0, proposal, Relaxed, Relaxed).err().unwrap_or(proposal)
     }
 
     #[inline]
@@ -174,30 +184,6 @@ impl Board {
     }
 }
 
-/// A board together with the mapping that it lives in.
-pub struct MappedBoard {
-    board: Board,
-    _mapping: Mapping,
-}
-
-impl MappedBoard {
-    /// The segment grows to hold the board, if it must.
-    pub fn new(segment: &File, local_count: usize) -> std::io::Result<Self> {
-        let mapping = Mapping::new(segment, Board::bytes(local_count))?;
-        // SAFETY: the mapping is long enough, and the board is only lent out while it lives.
-        Ok(Self { board: unsafe { Board::at(mapping.base(), local_count) }, _mapping: mapping })
-    }
-}
-
-impl std::ops::Deref for MappedBoard {
-    type Target = Board;
-
-    #[inline]
-    fn deref(&self) -> &Board {
-        &self.board
-    }
-}
-
 /// How to wake a rank. The rank announces its sleep here; anyone may end it.
 #[repr(C)]
 pub struct Sleeper {
@@ -211,10 +197,16 @@ impl Sleeper {
     pub const ON_FUTEX: u32 = 1;
     pub const ON_DOORBELL: u32 = 2;
 
+    /// Whether the rank has said that it is going to sleep.
+    #[inline]
+    pub fn is_asleep(&self) -> bool {
+        self.state.load(Relaxed) != Self::AWAKE
+    }
+
     /// The caller orders its news before this call, against the sleeper's last look.
     #[inline]
     pub fn wake(&self) {
-        if self.state.load(Relaxed) != Self::AWAKE {
+        if self.is_asleep() {
             self.rouse();
         }
     }
@@ -236,7 +228,7 @@ mod tests {
 
     #[test]
     fn a_death_is_logged_once_and_wakes_sleepers() {
-        let board = MappedBoard::new(&create_file().unwrap(), 3).unwrap();
+        let board = Board::map(&create_file().unwrap(), 3).unwrap();
         board.sleeper(2).state.store(Sleeper::ON_FUTEX, Relaxed);
         let [first, second] = [0, 5].map(|rank| ProcessId { job: 9, rank });
         [first, second, first].into_iter().for_each(|dead| board.announce_death(dead));

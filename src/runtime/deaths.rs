@@ -14,7 +14,7 @@ pub struct Watched {
     last_look: Option<Instant>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Seat {
     id: ProcessId,
     board: Board,
@@ -30,8 +30,7 @@ impl Seat {
 }
 
 impl Job {
-    /// Adds a process of another job on this host to those that [`Job::look_for_deaths`] looks at. Its board must
-    /// stay mapped until [`Job::stop_watching`].
+    /// Adds a process of another job on this host to those that [`Job::look_for_deaths`] looks at.
     pub fn watch(&self, id: ProcessId, board: Board, local_index: usize) {
         self.watched.borrow_mut().strangers.push(Seat { id, board, local_index });
     }
@@ -60,10 +59,11 @@ impl Job {
             return;
         }
         watched.last_look = Some(Instant::now());
-        let board = *self.board();
-        let seat = |(local_index, &rank)| Seat { id: ProcessId { rank, ..self.id() }, board, local_index };
+        let board = self.board();
+        let seat =
+            |(local_index, &rank)| Seat { id: ProcessId { rank, ..self.id() }, board: board.clone(), local_index };
         let is_news = |seat: &Seat| (0..board.death_count()).all(|i| board.death(i) != seat.id);
-        let seats = unguarded.iter().enumerate().map(seat).chain(watched.strangers.iter().copied());
+        let seats = unguarded.iter().enumerate().map(seat).chain(watched.strangers.iter().cloned());
         seats.filter(is_news).filter(Seat::is_dead).for_each(|seat| board.announce_death(seat.id));
     }
 }

@@ -3,7 +3,7 @@
 use super::join::{cannot_join, join};
 use super::launcher::Launcher;
 use super::protocol::{Manifest, Request};
-use super::{Board, MappedBoard, Phase, ProcessId};
+use super::{Board, Phase, ProcessId};
 use crate::error::Result;
 use crate::os::lock::Guarded;
 use crate::os::process;
@@ -24,6 +24,18 @@ pub fn joined_job() -> Option<&'static Job> {
     JOB.get()?.as_ref().ok()
 }
 
+/// Ends the job over an error that no call could report. Any lane may call it.
+#[cold]
+pub fn fatal(error: &crate::error::Error) -> ! {
+    static ONLY_ONE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _first = ONLY_ONE.lock();
+    // SAFETY: a lane keeps the engine lock out, and the mutex the other lanes.
+    match unsafe { JOB.read() }.get() {
+        Some(Ok(job)) => job.abort(1, &error.to_string()),
+        _ => unreachable!("messaging has started"),
+    }
+}
+
 pub struct Job {
     pub(super) launcher: Launcher,
     pub(super) manifest: Manifest,
@@ -36,7 +48,7 @@ pub struct Job {
     local_index: usize,
     host_identity: OnceCell<u128>,
     segment: File,
-    board: MappedBoard,
+    board: Board,
     pub(super) stall: RefCell<super::stall::Memory>,
     pub(super) watched: RefCell<super::deaths::Watched>,
 }
@@ -47,7 +59,7 @@ impl Job {
     ) -> Result<Self> {
         let local_ranks = manifest.placement.neighbours_of(rank);
         let local_index = local_ranks.partition_point(|&other| other < rank);
-        let board = MappedBoard::new(&segment, local_ranks.len()).map_err(cannot_join)?;
+        let board = Board::map(&segment, local_ranks.len()).map_err(cannot_join)?;
         ensure!(
             board.take_seat(local_index),
             Other,

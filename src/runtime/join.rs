@@ -4,7 +4,7 @@ use super::launcher::{Exchange, Launcher, Singleton};
 use super::protocol::{Descriptor, Identity, Invitation, Manifest, Request};
 use super::settings::{self, LAUNCH_VARIABLE};
 use super::wire::{Wire, from_hex};
-use super::{Job, MappedBoard, Phase, Placement, pmi};
+use super::{Board, Job, Phase, Placement, pmi};
 use crate::error::{Error, Result};
 use crate::os::memory::{self, Ticket};
 use crate::os::{cpu, descriptors, handover, process, sockets};
@@ -94,7 +94,7 @@ fn connect_to_agent(invitation: &Invitation) -> io::Result<Option<UnixStream>> {
         |cause| io::Error::other(format!("the descriptors from mpiexec were closed, and it is out of reach: {cause}"));
     let seat = invitation.local_index as usize;
     let segment = invitation.segment.reopen(invitation.agent_pid).map_err(explain)?;
-    if MappedBoard::new(&segment, seat + 1)?.phase(seat) != Phase::Started {
+    if Board::map(&segment, seat + 1)?.phase(seat) != Phase::Started {
         return Ok(None);
     }
     // The seat is still empty, so a wrapper has closed the descriptors, as Python's subprocess does.
@@ -166,7 +166,7 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
     let created = (rank == neighbours[0]).then(memory::create_file).transpose().map_err(cannot_join)?;
     if let Some(file) = &created {
         // Sized here, since two ranks that each grew it could cut off each other's growth.
-        MappedBoard::new(file, neighbours.len()).map_err(cannot_join)?;
+        Board::map(file, neighbours.len()).map_err(cannot_join)?;
         let [place, inode] = Ticket::of(file).map_err(cannot_join)?.to_words();
         exchange.put("segment", &(place, inode).encode())?;
     }

@@ -21,9 +21,9 @@ pub mod wire;
 
 use serde::{Deserialize, Serialize};
 
-pub use board::{Board, MappedBoard, Phase, Sleeper};
+pub use board::{Board, Phase, Sleeper};
 pub use dynamic::{ADOPT_FLAG, service_address};
-pub use job::{Job, exit_status_of_abort, job, joined_job};
+pub use job::{Job, exit_status_of_abort, fatal, job, joined_job};
 pub use placement::Placement;
 pub use stall::{PROGRESS_THREAD, Stall};
 

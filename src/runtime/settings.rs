@@ -40,8 +40,15 @@ settings! {
     fabric_register "FABRIC_REGISTER": bool = "off", "Registers memory with libfabric even if the provider can do without.";
     single_copy "SINGLE_COPY": Choice = "auto",
         "Whether large messages on one host are copied straight from the sender's memory to the receiver's.";
+    protocol "PROTOCOL": Protocol = "auto",
+        "Forces a protocol on every message that it can carry: `eager`, or a rendezvous by `pipeline`, `get` or `direct`.";
+    lanes "LANES": Choice = "auto",
+        "Whether communicators on one host get lanes, on which threads send in parallel. `auto` means under `MPI_THREAD_MULTIPLE`.";
+    background_progress "BACKGROUND_PROGRESS": bool = "on",
+        "Whether a thread moves long messages and nonblocking collectives while the rank is outside MPI.";
+    processor "PROCESSOR": Processor = "auto", "The kind of processor that copying is tuned for.";
     unexpected_mib "UNEXPECTED_MIB": u64 = "256",
-        "MiB of unreceived messages that a rank holds before each further send to it waits for its receive.";
+        "MiB of unreceived messages that a rank holds, on each lane, before each further send to it waits for its receive.";
     slots_after "SLOTS_AFTER": u64 = "256",
         "Rounds of messages that a communicator's collectives take before they move to shared-memory slots.";
     coll "COLL": Option<String> = "", "Forces collective algorithms, as `collective=algorithm` pairs separated by commas.";
@@ -146,6 +153,8 @@ macro_rules! words {
 }
 
 words!(Transport { Auto "auto", Fabric "fabric" });
+words!(Protocol { Auto "auto", Eager "eager", Pipeline "pipeline", Get "get", Direct "direct" });
+words!(Processor { Auto "auto", Zen "zen", Zen5 "zen5", Skylake "skylake", IceLake "icelake", Other "other" });
 words!(Choice { Auto "auto", On "on", Off "off" });
 
 fn switch_word(on: bool) -> &'static str {

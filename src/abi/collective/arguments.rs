@@ -123,7 +123,8 @@ unsafe fn varied(base: *const c_void, blocks: Vec<(usize, isize)>, datatype: MPI
     let longest = blocks.iter().map(|&(count, _)| count).max().unwrap_or(0);
     // SAFETY: this buffer is only checked. Its slices are the caller's blocks.
     let origin = unsafe { One(base, longest as i64, datatype).buffer()? };
-    Ok(Blocks::Varied(blocks.into_iter().map(|(count, place)| origin.slice(place, count)).collect()))
+    // SAFETY: the caller provides each block.
+    Ok(Blocks::Varied(blocks.into_iter().map(|(count, place)| unsafe { origin.displaced(place, count) }).collect()))
 }
 
 /// The type of an empty block is not looked at, because programs leave it unset.

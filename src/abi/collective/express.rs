@@ -5,12 +5,12 @@ use super::arguments::{Many, One};
 use crate::abi::prelude::*;
 use crate::abi::{datatype, op};
 use tutti::coll::{Express, ShortAllreduce, Team};
+use tutti::datatype::RawBytes;
 use tutti::pml::Request;
-use tutti::pml::express::Plain;
 
 impl One {
     #[inline(always)]
-    unsafe fn plain(self) -> Option<Plain> {
+    unsafe fn plain(self) -> Option<RawBytes> {
         // SAFETY: passed on from the caller.
         unsafe { datatype::plain(self.0, self.1, self.2) }
     }
@@ -52,7 +52,7 @@ pub unsafe fn scatter(team: Express<'_>, send: Many, recv: One, root: c_int) -> 
 
 /// [`own_and_all`], where only the root has all blocks.
 #[inline(always)]
-unsafe fn rooted(team: &Express<'_>, own: One, all: Many, root: c_int) -> Option<(Plain, *mut u8)> {
+unsafe fn rooted(team: &Express<'_>, own: One, all: Many, root: c_int) -> Option<(RawBytes, *mut u8)> {
     // SAFETY: passed on from the caller.
     unsafe {
         match root as usize {
@@ -65,13 +65,13 @@ unsafe fn rooted(team: &Express<'_>, own: One, all: Many, root: c_int) -> Option
 
 /// The memory of this rank's block, and the start of all ranks' blocks.
 #[inline(always)]
-unsafe fn own_and_all(own: One, all: Many, rank: usize) -> Option<(Plain, *mut u8)> {
+unsafe fn own_and_all(own: One, all: Many, rank: usize) -> Option<(RawBytes, *mut u8)> {
     let Many::Even(all) = all else { return None };
     // SAFETY: passed on from the caller.
     unsafe {
         let first = all.plain()?;
-        let among_all = Plain::new(first.start.wrapping_add(rank * first.bytes), first.bytes);
-        Some((source(own, among_all)?, first.start))
+        let among_all = RawBytes::new(first.start().wrapping_add(rank * first.bytes()), first.bytes());
+        Some((source(own, among_all)?, first.start()))
     }
 }
 
@@ -81,7 +81,7 @@ pub unsafe fn alltoall(team: Express<'_>, send: Many, recv: Many) -> Option<Resu
     // SAFETY: passed on from the caller.
     unsafe {
         let first = recv.plain()?;
-        team.alltoall(source(send, first)?.start, first.start, first.bytes)
+        team.alltoall(source(send, first)?.start(), first.start(), first.bytes())
     }
 }
 
@@ -96,7 +96,7 @@ pub unsafe fn reduce(team: Express<'_>, send: One, recv: One, op: MPI_Op, root: 
             Some(root) if root != team.rank() => (send.plain()?, std::ptr::null_mut()),
             _ => {
                 let output = recv.plain()?;
-                (source(send, output)?, output.start)
+                (source(send, output)?, output.start())
             }
         };
         team.reduce(input, output, recv.1 as usize, kernel, root)
@@ -110,16 +110,16 @@ pub unsafe fn start_allreduce(team: &Rc<Team>, send: One, recv: One, op: MPI_Op)
     // SAFETY: passed on from the caller.
     unsafe {
         let output = recv.plain()?;
-        Some(ShortAllreduce::new(team, source(send, output)?.start, output, recv.1 as usize, kernel)?.start(team))
+        Some(ShortAllreduce::new(team, source(send, output)?.start(), output, recv.1 as usize, kernel)?.start(team))
     }
 }
 
 /// The memory of `send`, if it is as long as `target` and elsewhere. For `MPI_IN_PLACE`, `target`.
 #[inline(always)]
-unsafe fn source(send: One, target: Plain) -> Option<Plain> {
+unsafe fn source(send: One, target: RawBytes) -> Option<RawBytes> {
     if convert::is_in_place(send.0) {
         return Some(target);
     }
     // SAFETY: passed on from the caller.
-    unsafe { send.plain() }.filter(|send| send.bytes == target.bytes && send.start != target.start)
+    unsafe { send.plain() }.filter(|send| send.bytes() == target.bytes() && send.start() != target.start())
 }

@@ -72,5 +72,6 @@ fn narrowed(all: &Buffer, each: usize, sent: usize, ranks: usize) -> Result<Opti
     let extent = old.extent().wrapping_mul(each as isize);
     let filled = Datatype::construct(Recipe::Contiguous { count: sent / old.size(), old }, true)?;
     let block = Datatype::construct(Recipe::Resized { lb: 0, extent, old: filled }, true)?;
-    Ok(Some(Blocks::Even { all: all.view(0, ranks, block), each: 1 }))
+    // SAFETY: each new block is the start of an old one.
+    Ok(Some(Blocks::Even { all: unsafe { all.view(0, ranks, block) }, each: 1 }))
 }

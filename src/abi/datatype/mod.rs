@@ -8,9 +8,10 @@ pub mod query;
 use super::prelude::*;
 use std::cell::RefCell;
 use std::ops::Deref;
+use tutti::datatype::RawBytes;
 use tutti::datatype::{Buffer, Datatype, FortranKind, Origin, Predefined, Recipe};
-use tutti::os::lock::Guarded;
-use tutti::pml::express::Plain;
+use tutti::os::call;
+use tutti::os::lock::{Guarded, LaneKey};
 
 /// A datatype, with the objects that it was built from, which `MPI_Type_get_contents` gives back.
 pub struct Built {
@@ -103,12 +104,53 @@ fn uncommitted(datatype: &Datatype) -> Error {
 /// `address` is null, or `count` items lie there for as long as the buffer is used.
 #[inline(always)]
 pub unsafe fn buffer(address: *const c_void, count: impl Int, datatype: MPI_Datatype) -> Result<Buffer> {
-    let (count, datatype) = (convert::count(count)?, committed(datatype)?);
+    // SAFETY: the caller's promise.
+    unsafe { checked_buffer(address, convert::count(count)?, committed(datatype)?) }
+}
+
+#[inline(always)]
+unsafe fn checked_buffer(address: *const c_void, count: usize, datatype: Datatype) -> Result<Buffer> {
     if datatype.packed_size(count)? > 0 && (address.is_null() || convert::is_in_place(address)) {
         check_special_address(address, count, &datatype)?;
     }
     // SAFETY: the caller's promise; the size has been checked.
     Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) })
+}
+
+/// [`buffer`] for a message, whose caller may hold a lane alone. Contiguous items of one named type become so many of
+/// that, which spares the lanes a count of references in common.
+///
+/// # Safety
+/// As for [`buffer`].
+#[inline(always)]
+pub unsafe fn message_buffer(key: LaneKey, address: *const c_void, count: i64, handle: MPI_Datatype) -> Result<Buffer> {
+    // SAFETY: a lane is held, and the type is only read.
+    let datatype = unsafe { MPI_Datatype::table().peek(handle) }.filter(|datatype| datatype.is_committed());
+    let named = datatype.zip(u32::try_from(count).ok()).and_then(|(datatype, count)| datatype.as_named(count as usize));
+    // SAFETY: the caller's promise. So few items of a named type cannot overflow.
+    unsafe {
+        match named
+            .filter(|&(_, count)| count <= u32::MAX as usize && !(address.is_null() || convert::is_in_place(address)))
+        {
+            Some((named, count)) => Ok(Buffer::from_raw(address.cast_mut().cast(), count, named.into())),
+            None => any_message_buffer(key, address, count, handle),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn any_message_buffer(key: LaneKey, address: *const c_void, count: i64, handle: MPI_Datatype) -> Result<Buffer> {
+    let count = convert::count(count)?;
+    // SAFETY: a lane is held, the type counts its references atomically, and the rest is the caller's promise.
+    unsafe {
+        let known =
+            MPI_Datatype::table().peek(handle).filter(|it| it.is_committed()).map(|it| it.core.datatype.clone());
+        let look_up = || {
+            call::widen(key);
+            committed(handle)
+        };
+        checked_buffer(address, count, known.map_or_else(look_up, Ok)?)
+    }
 }
 
 /// The type that a handle stands for, if it is a named one without gaps that has been used before.
@@ -118,16 +160,19 @@ pub fn gapless(handle: MPI_Datatype) -> Option<Predefined> {
     unsafe { MPI_Datatype::table().peek(handle) }?.named().filter(|named| named.is_gapless())
 }
 
-/// [`buffer`] for the paths that take only valid arguments with a [`gapless`] type.
+/// [`buffer`] for the paths that take only valid arguments and contiguous data.
 ///
 /// # Safety
 /// As for [`buffer`].
 #[inline(always)]
-pub unsafe fn plain(address: *const c_void, count: i64, datatype: MPI_Datatype) -> Option<Plain> {
-    let bytes = u32::try_from(count).ok()? as usize * gapless(datatype)?.size();
+pub unsafe fn plain(address: *const c_void, count: i64, datatype: MPI_Datatype) -> Option<RawBytes> {
+    // SAFETY: the table does not change within this line.
+    let datatype = unsafe { MPI_Datatype::table().peek(datatype) }.filter(|datatype| datatype.is_committed())?;
+    let (named, count) = datatype.as_named(u32::try_from(count).ok()? as usize)?;
+    let bytes = u32::try_from(count).ok().filter(|_| named.is_gapless())? as usize * named.size();
     let has_memory = bytes == 0 || !(address.is_null() || convert::is_in_place(address));
     // SAFETY: the caller's promise.
-    has_memory.then(|| unsafe { Plain::new(address.cast_mut().cast(), bytes) })
+    has_memory.then(|| unsafe { RawBytes::new(address.cast_mut().cast(), bytes) })
 }
 
 /// A null pointer is `MPI_BOTTOM`, which needs a type with absolute addresses.

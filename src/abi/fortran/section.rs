@@ -7,7 +7,7 @@
 use super::Ref;
 use super::argument::{finish, handle, set, value};
 use crate::abi::prelude::*;
-use crate::abi::request::REQUESTS;
+use crate::abi::request;
 use smallvec::SmallVec;
 use std::mem::replace;
 use tutti::datatype::{Buffer, Datatype, Field, Recipe, Unit};
@@ -222,11 +222,11 @@ impl Substitutes {
 
     /// Copies out whenever the request completes, and in whenever it is started again.
     fn follow(self, request: MPI_Request) -> Result<()> {
-        let plain = REQUESTS.with(request, |entry| replace(&mut entry.request, Request::done(Ok(Status::EMPTY))))?;
         let before = Rc::new(self);
         let after = before.clone();
-        let bracketed = plain.bracketed(Rc::new(move || before.copy_in()), Rc::new(move || after.copy_out()));
-        REQUESTS.with(request, |entry| entry.wrap(bracketed))
+        request::wrap(request, |plain| {
+            plain.bracketed(Rc::new(move || before.copy_in()), Rc::new(move || after.copy_out()))
+        })
     }
 
     fn release_datatypes(&mut self) {

@@ -4,11 +4,12 @@ use super::Half;
 use super::receive::Incoming;
 use super::send::Outgoing;
 use crate::abi::communicator::CommObject;
+use crate::abi::lanes::on_lane;
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
 use tutti::inspect;
-use tutti::pml::{self, Outcome, Transfer};
+use tutti::pml::{self, Outcome};
 
 /// The send, then the receive.
 #[derive(Clone, Copy)]
@@ -37,13 +38,13 @@ impl Exchange {
 }
 
 unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
-    on(name, comm, |comm| {
+    on_lane(name, comm, |comm| {
         // SAFETY: the caller provides the status and the buffers.
         let (status, (send, receive)) = unsafe { (status::wanted(status)?, exchange.check(comm)?) };
         // A short message should leave at once. A longer one may need no handshake if a receive is under way.
         let receiving = (send.buffer.bytes() > pml::EAGER_LIMIT).then(|| receive.start(comm));
         let sending = send.start(comm, inspect::standard_mode());
-        let received = receiving.map_or_else(|| receive.run(comm), Transfer::wait);
+        let received = receiving.unwrap_or_else(|| receive.start(comm)).wait();
         let sent = sending.wait();
         status.conclude(Outcome { error: received.error.or(sent.error), ..received })
     })
@@ -54,6 +55,8 @@ unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, re
         // SAFETY: the caller provides the buffers until the request ends.
         let (send, receive) = unsafe { exchange.check(comm)? };
         let (receiving, sending) = (receive.start(comm), send.start(comm, inspect::standard_mode()));
+        receiving.leave_running();
+        sending.leave_running();
         let both = pml::spawn(async move {
             let received = receiving.await;
             sending.await.and(received)

@@ -1,7 +1,6 @@
 //! Point-to-point communication, and the checks of the arguments that its calls share.
 
 mod exchange;
-mod express;
 mod partitioned;
 pub mod probe;
 mod receive;
@@ -33,11 +32,11 @@ impl Half {
 
     /// Programs written for MPICH name no type for an empty message.
     #[inline(always)]
-    unsafe fn buffer(self) -> Result<Buffer> {
-        tutti::pml::keep_moving();
+    unsafe fn buffer(self, comm: &CommObject) -> Result<Buffer> {
+        tutti::pml::keep_moving(comm.channel().lane());
         let datatype = if self.count == 0 && self.datatype == MPI_DATATYPE_NULL { MPI_BYTE } else { self.datatype };
         // SAFETY: passed on from the caller.
-        unsafe { datatype::buffer(self.buf, self.count, datatype) }
+        unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count, datatype) }
     }
 
     /// # Safety
@@ -46,7 +45,7 @@ impl Half {
     unsafe fn outgoing(self, comm: &CommObject) -> Result<Outgoing> {
         let to = if self.rank == MPI_PROC_NULL { None } else { Some(comm.peer_rank(self.rank)?) };
         // SAFETY: the caller's promise.
-        Ok(Outgoing { buffer: unsafe { self.buffer()? }, to, tag: send_tag(self.tag)? })
+        Ok(Outgoing { buffer: unsafe { self.buffer(comm)? }, to, tag: send_tag(self.tag)? })
     }
 
     /// # Safety
@@ -55,7 +54,7 @@ impl Half {
     unsafe fn incoming(self, comm: &CommObject) -> Result<Incoming> {
         let (from, tag) = (Source::new(comm, self.rank)?, receive_tag(self.tag)?);
         // SAFETY: the caller's promise.
-        Ok(Incoming { buffer: unsafe { self.buffer()? }, from, tag })
+        Ok(Incoming { buffer: unsafe { self.buffer(comm)? }, from, tag })
     }
 }
 

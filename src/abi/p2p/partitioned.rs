@@ -133,9 +133,11 @@ pub unsafe extern "C-unwind" fn PMPI_Parrived(request: MPI_Request, partition: c
         let has_arrived = request == MPI_REQUEST_NULL
             || match request::special(request, blamed)? {
                 Some(Special::PartitionedReceive(receive)) => {
-                    pml::test(|| receive.has_arrived(partition).map(|yes| yes.then_some(())).transpose())
-                        .transpose()?
-                        .is_some()
+                    pml::test_on(tutti::os::lock::LaneKey::number(0), None, || {
+                        receive.has_arrived(partition).map(|yes| yes.then_some(())).transpose()
+                    })
+                    .transpose()?
+                    .is_some()
                 }
                 _ => bail!(Request, "the request does not come from MPI_Precv_init"),
             };

@@ -2,8 +2,10 @@
 
 use super::{Source, receive_tag};
 use crate::abi::communicator::CommObject;
+use crate::abi::lanes::on_lane;
 use crate::abi::prelude::*;
 use crate::abi::{datatype, request, status};
+use tutti::os::call;
 use tutti::pml::{self, Awaited, Message, Status, Transfer};
 
 pub static MESSAGES: Table<MPI_Message, (Message, CommObject)> = Table::new(|_| None);
@@ -13,7 +15,10 @@ unsafe fn probe(
     name: &'static str, source: c_int, tag: c_int, comm: MPI_Comm, flag: Option<*mut c_int>,
     message: Option<*mut MPI_Message>, status: *mut MPI_Status,
 ) -> c_int {
-    on(name, comm, |comm| {
+    on_lane(name, comm, |comm| {
+        if message.is_some() {
+            call::widen(comm.channel().lane());
+        }
         // SAFETY: the caller provides these places.
         let (flag, message, status) = unsafe {
             let message = message.map(|message| out(message, "message")).transpose()?;
@@ -29,14 +34,8 @@ unsafe fn probe(
                 };
                 let look = || look().transpose();
                 match flag {
-                    Some(_) => {
-                        let found = pml::test_for(Some(Awaited { channel, from, tag }), || {
-                            if pml::has_overtaken(channel, from, tag) { None } else { look() }
-                        });
-                        channel.barriers.show();
-                        found.transpose()?
-                    }
-                    None => Some(pml::wait_for(Awaited { channel, from, tag }, look)?),
+                    Some(_) => pml::test_for_message(Awaited { channel, from, tag }, look).transpose()?,
+                    None => Some(pml::wait_for_message(Awaited { channel, from, tag }, look)?),
                 }
             }
         };

@@ -1,12 +1,13 @@
 //! Receives, in every form.
 
-use super::{Half, Source, express};
+use super::{Half, Source};
 use crate::abi::communicator::CommObject;
+use crate::abi::lanes::{answer_on_lane, on_lane};
 use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Loan};
-use tutti::pml::{self, Outcome, Request, Tag, Transfer};
+use tutti::pml::{self, Request, Tag, Transfer};
 
 /// A receive whose arguments have been checked.
 pub struct Incoming {
@@ -40,34 +41,37 @@ impl Incoming {
             Source::Nobody => Transfer::finished(comm.channel().with_nobody()),
         }
     }
-
-    #[inline(always)]
-    pub fn run(&self, comm: &CommObject) -> Outcome {
-        match self.from {
-            Source::Peers(from) => pml::recv(comm.channel(), from, self.tag, &self.buffer),
-            Source::Nobody => comm.channel().with_nobody().into(),
-        }
-    }
 }
 
 #[inline(never)]
 unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
-    on(name, comm, |comm| {
-        // SAFETY: the caller provides the status and the buffer.
-        let (status, receive) = unsafe { (status::wanted(status)?, receive.incoming(comm)?) };
-        receive.inspect(comm, None);
-        status.conclude(receive.run(comm))
-    })
+    on_lane(
+        name,
+        comm,
+        #[inline(always)]
+        |comm| {
+            // SAFETY: the caller provides the status and the buffer.
+            let (status, receive) = unsafe { (status::wanted(status)?, receive.incoming(comm)?) };
+            receive.inspect(comm, None);
+            status.conclude(receive.start(comm).wait())
+        },
+    )
 }
 
-#[inline(always)]
+#[inline(never)]
 unsafe fn nonblocking(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
-        answer_on(name, comm, request, |comm| {
-            let receive = receive.incoming(comm)?;
-            request::create_lending(receive.start(comm).into(), comm.clone(), receive.loan(comm))
-        })
+        answer_on_lane(
+            name,
+            comm,
+            request,
+            #[inline(always)]
+            |comm| {
+                let receive = receive.incoming(comm)?;
+                request::create_for_message(receive.start(comm).into(), comm, receive.loan(comm))
+            },
+        )
     }
 }
 
@@ -76,7 +80,7 @@ unsafe fn persistent(name: &'static str, receive: Half, comm: MPI_Comm, request:
         // SAFETY: the caller provides the buffer whenever the request is active.
         let (receive, kept) = (unsafe { receive.incoming(comm)? }, comm.clone());
         let loan = receive.loan(comm);
-        request::create_lending(Request::persistent(move || Ok(receive.start(&kept).into())), comm.clone(), loan)
+        request::create_for_message(Request::persistent(move || Ok(receive.start(&kept).into())), comm, loan)
     };
     // SAFETY: the caller provides a place for the handle.
     unsafe { answer_on(name, comm, request, create) }
@@ -88,12 +92,7 @@ pub unsafe extern "C-unwind" fn PMPI_Recv(
     status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe {
-        if express::receive(Half::new(buf, count, datatype, source, tag), comm, status) {
-            return MPI_SUCCESS;
-        }
-        blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status)
-    }
+    unsafe { blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status) }
 }
 
 #[unsafe(no_mangle)]
@@ -111,12 +110,7 @@ pub unsafe extern "C-unwind" fn PMPI_Irecv(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe {
-        if express::irecv(Half::new(buf, count, datatype, source, tag), comm, request) {
-            return MPI_SUCCESS;
-        }
-        nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request)
-    }
+    unsafe { nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]

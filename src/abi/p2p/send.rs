@@ -1,14 +1,16 @@
 //! Sends, in every mode and form. A ready send is a standard one.
 
-use super::{Half, express};
+use super::Half;
 use crate::abi::communicator::CommObject;
+use crate::abi::lanes::{answer_on_lane, on_lane};
 use crate::abi::prelude::*;
 use crate::abi::{buffered, request};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Loan};
+use tutti::os::call;
 use tutti::pml::{self, Mode, Rank, Request, Status, Tag, Transfer};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum How {
     Standard,
     Synchronous,
@@ -39,40 +41,46 @@ impl Outgoing {
     }
 
     #[inline(always)]
-    fn start_as(&self, comm: &CommObject, how: How) -> Result<Request> {
+    fn start_as(&self, comm: &CommObject, how: How) -> Result<Transfer> {
         match (how, self.to) {
             (How::Buffered, Some(to)) => {
-                buffered::send(comm, to, self.tag, &self.buffer).map(|()| Request::done(Ok(Status::EMPTY)))
+                call::widen(comm.channel().lane());
+                buffered::send(comm, to, self.tag, &self.buffer).map(|()| Transfer::finished(Status::EMPTY))
             }
-            (How::Synchronous, _) => Ok(self.start(comm, Mode::Synchronous).into()),
-            _ => Ok(self.start(comm, inspect::standard_mode()).into()),
+            _ => {
+                Ok(self.start(comm, if how == How::Synchronous { Mode::Synchronous } else { inspect::standard_mode() }))
+            }
         }
     }
 }
 
 #[inline(never)]
 unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
-    on(name, comm, |comm| {
-        // SAFETY: the caller provides the buffer.
-        let Outgoing { buffer, to: Some(to), tag } = (unsafe { send.outgoing(comm)? }) else {
-            return comm.channel().require_unrevoked();
-        };
-        match how {
-            How::Standard => pml::send(comm.channel(), to, tag, &buffer, inspect::standard_mode()),
-            How::Synchronous => pml::send(comm.channel(), to, tag, &buffer, Mode::Synchronous),
-            How::Buffered => buffered::send(comm, to, tag, &buffer),
-        }
-    })
+    on_lane(
+        name,
+        comm,
+        #[inline(always)]
+        |comm| {
+            // SAFETY: the caller provides the buffer.
+            unsafe { send.outgoing(comm)? }.start_as(comm, how)?.wait().error.map_or(Ok(()), Err)
+        },
+    )
 }
 
 #[inline(never)]
 unsafe fn nonblocking(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
-        answer_on(name, comm, request, |comm| {
-            let send = send.outgoing(comm)?;
-            request::create_lending(send.start_as(comm, how)?, comm.clone(), send.loan(comm))
-        })
+        answer_on_lane(
+            name,
+            comm,
+            request,
+            #[inline(always)]
+            |comm| {
+                let send = send.outgoing(comm)?;
+                request::create_for_message(send.start_as(comm, how)?.into(), comm, send.loan(comm))
+            },
+        )
     }
 }
 
@@ -81,7 +89,11 @@ unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, r
         // SAFETY: the caller provides the buffer whenever the request is active.
         let (send, kept) = (unsafe { send.outgoing(comm)? }, comm.clone());
         let loan = send.loan(comm);
-        request::create_lending(Request::persistent(move || send.start_as(&kept, how)), comm.clone(), loan)
+        request::create_for_message(
+            Request::persistent(move || send.start_as(&kept, how).map(Request::from)),
+            comm,
+            loan,
+        )
     };
     // SAFETY: the caller provides a place for the handle.
     unsafe { answer_on(name, comm, request, create) }
@@ -92,12 +104,7 @@ pub unsafe extern "C-unwind" fn PMPI_Send(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe {
-        if express::send(Half::new(buf, count, datatype, dest, tag), comm) {
-            return MPI_SUCCESS;
-        }
-        blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm)
-    }
+    unsafe { blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -114,12 +121,7 @@ pub unsafe extern "C-unwind" fn PMPI_Isend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe {
-        if express::isend(Half::new(buf, count, datatype, dest, tag), comm, request) {
-            return MPI_SUCCESS;
-        }
-        nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request)
-    }
+    unsafe { nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,10 +1,16 @@
 //! Completing one, any, all or some of an array of requests, in each of three manners.
 
-use super::{Entry, REQUESTS, Special};
-use crate::abi::error_code;
+use super::{Entry, Special, on_requests, table};
 use crate::abi::prelude::*;
 use crate::abi::status::{self, Place};
+use crate::abi::table::invalid;
+use crate::abi::{error_code, lanes};
+use std::cell::Cell;
+use std::task::Waker;
+use tutti::os::lock::LaneKey;
 use tutti::pml;
+
+const ARRAY: &str = "array_of_requests";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
@@ -44,101 +50,108 @@ impl Entry {
             None => Standing::Pending,
         }
     }
+
+    /// Writes the status of a request that is not pending, and gives its error and whether it is of no further use.
+    #[inline(always)]
+    fn report(&mut self, manner: Manner, status: Place) -> Option<(Result<()>, bool)> {
+        let Some(outcome) = self.request.outcome() else {
+            let result = if self.request.is_active() { Err(self.request.stall()?) } else { Ok(()) };
+            status.write_empty();
+            return Some((result, false));
+        };
+        status.report(&outcome.status);
+        let result = outcome.error.clone().map_or(Ok(()), Err);
+        if let Some(Special::Checked(loan)) = &self.special {
+            loan.end();
+        }
+        if manner != Manner::Peek && self.request.is_persistent() {
+            self.request.retire();
+        }
+        Some((result, manner != Manner::Peek && !self.request.is_persistent()))
+    }
 }
 
 #[inline(always)]
-fn standing(handle: MPI_Request) -> Result<Standing> {
-    if handle == MPI_REQUEST_NULL { Ok(Standing::Inactive) } else { REQUESTS.with(handle, Entry::standing) }
+fn standing(key: LaneKey, handle: MPI_Request) -> Result<Standing> {
+    if handle == MPI_REQUEST_NULL { Ok(Standing::Inactive) } else { table::with(key, handle, Entry::standing) }
 }
+
+/// Has `waker` woken when the request ends. False if it cannot be.
+fn enlist(key: LaneKey, handle: MPI_Request, waker: &Waker) -> bool {
+    let enlist = |entry: &mut Entry| {
+        entry.request.set_waker(waker);
+        !matches!(entry.special, Some(Special::Generalized(_)))
+    };
+    handle == MPI_REQUEST_NULL || table::with(key, handle, enlist) == Ok(true)
+}
+
+/// The error of a request that has been reported, or `None` for one that is pending.
+type Reported = Option<Result<()>>;
 
 impl Manner {
-    /// Looks until there is an answer, or for as long as this manner allows.
+    /// Looks until there is an answer, or for as long as this manner allows. Only the end of one of `awaited`, a death or
+    /// a revocation can bring that.
     #[inline(always)]
-    fn look<T>(self, mut look: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
-        let look = || look().transpose();
-        if self == Manner::Wait { pml::wait_until(look).map(Some) } else { pml::test(look).transpose() }
+    fn look<T>(
+        self, key: LaneKey, awaited: &[Cell<MPI_Request>], mut look: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        if self != Manner::Wait {
+            return pml::test_on(
+                key,
+                None,
+                #[inline(always)]
+                || look().transpose(),
+            )
+            .transpose();
+        }
+        let enlist = |waker: &Waker| awaited.iter().fold(true, |all, handle| enlist(key, handle.get(), waker) & all);
+        pml::wait_on(
+            key,
+            None,
+            &enlist,
+            #[inline(always)]
+            || look().transpose(),
+        )
+        .map(Some)
     }
 
-    /// Writes the status of a request that is not pending, retires it, and returns its error.
+    /// Unless the request is pending, writes its status and retires it. It fails only for a bad handle.
     #[inline(always)]
-    fn report(self, handle: &mut MPI_Request, status: Place, blamed: &mut Blamed) -> Result<()> {
-        if *handle == MPI_REQUEST_NULL {
+    fn report(self, key: LaneKey, handle: &Cell<MPI_Request>, status: Place, blamed: &mut Blamed) -> Result<Reported> {
+        if handle.get() == MPI_REQUEST_NULL {
             status.write_empty();
-            return Ok(());
+            return Ok(Some(Ok(())));
         }
-        let (result, is_spent, generalized) = REQUESTS.with(*handle, |entry| {
-            match &entry.special {
-                Some(Special::Generalized(generalized)) => return (Ok(()), true, Some(generalized.clone())),
-                Some(Special::Checked(loan)) if entry.request.outcome().is_some() => loan.end(),
-                _ => {}
-            }
-            let (result, is_spent) = self.report_ordinary(&mut entry.request, status);
-            (result.inspect_err(|_| blamed.clone_from(&entry.owner)), is_spent, None)
-        })?;
-        let result = generalized.as_ref().map_or(result, |generalized| generalized.query(status));
-        if !is_spent || self == Manner::Peek {
-            return result;
+        let mut table = table::of(key, handle.get());
+        let entry = table.get_mut(handle.get()).ok_or_else(|| invalid(handle.get()))?;
+        if let Some(Special::Generalized(generalized)) = &entry.special {
+            let generalized = generalized.clone();
+            drop(table);
+            return Ok(generalized.is_complete().then(|| generalized.report(handle, status, self != Manner::Peek)));
         }
-        REQUESTS.remove(std::mem::replace(handle, MPI_REQUEST_NULL))?;
-        result.and(generalized.map_or(Ok(()), |generalized| generalized.free()))
-    }
-
-    /// Also says whether the request is of no further use.
-    #[inline(always)]
-    fn report_ordinary(self, request: &mut pml::Request, status: Place) -> (Result<()>, bool) {
-        let Some(outcome) = request.outcome() else {
-            status.write_empty();
-            return (request.stall().map_or(Ok(()), Err), false);
-        };
-        let result = status.conclude(outcome.clone());
-        if self != Manner::Peek && request.is_persistent() {
-            request.retire();
+        let Some((result, is_spent)) = entry.report(self, status) else { return Ok(None) };
+        let blamed_before = result.is_err().then(|| std::mem::replace(blamed, entry.owner.clone())).flatten();
+        let owner = is_spent.then(|| entry.owner.take()).flatten();
+        if is_spent {
+            table.vacate(handle.replace(MPI_REQUEST_NULL));
         }
-        (result, !request.is_persistent())
+        // An owner may end with its last request, and do anything as it does.
+        drop(table);
+        owner.into_iter().for_each(|owner| lanes::release(key, owner));
+        blamed_before.into_iter().for_each(|owner| lanes::release(key, owner));
+        Ok(Some(result))
     }
 }
 
-/// Waits for an ordinary request, and ends it if it succeeds, in one step. False leaves it to the general path.
-#[inline(always)]
-fn wait_for_success(handle: &mut MPI_Request, status: Place) -> bool {
-    take_success(handle, status).unwrap_or_else(|| pml::wait_until(|| take_success(handle, status)))
-}
-
-/// See [`pml::Request::take_success`]. On success the handle is spent.
-#[inline(always)]
-fn take_success(handle: &mut MPI_Request, status: Place) -> Option<bool> {
-    // The owner may end with its last request, and do anything as it does.
-    let mut _owner = None;
-    let succeeded = REQUESTS.discard_if(
-        *handle,
-        #[inline(always)]
-        |entry| {
-            let succeeded = entry.special.is_none()
-                && entry.request.take_success(
-                    #[inline(always)]
-                    |success| status.report(success),
-                )?;
-            if succeeded {
-                _owner = entry.owner.take();
-            }
-            Some(succeeded)
-        },
-    )?;
-    if succeeded {
-        *handle = MPI_REQUEST_NULL;
-    }
-    Some(succeeded)
-}
-
-unsafe fn handles<'a>(count: c_int, array: *mut MPI_Request) -> Result<&'a mut [MPI_Request]> {
+unsafe fn handles<'a>(count: c_int, array: *mut MPI_Request, name: &str) -> Result<&'a [Cell<MPI_Request>]> {
     // SAFETY: the caller's promise. `Manner::Peek` never writes to the array.
-    unsafe { convert::array_mut(array, convert::count(count)?, "array_of_requests") }
+    unsafe { convert::array(array.cast(), convert::count(count)?, name) }
 }
 
 /// An empty array of statuses may have any address.
-unsafe fn statuses(handles: &[MPI_Request], array: *mut MPI_Status) -> Result<Place> {
+unsafe fn statuses(count: usize, array: *mut MPI_Status) -> Result<Place> {
     // SAFETY: the caller's promise.
-    unsafe { status::wanted(if handles.is_empty() { MPI_STATUS_IGNORE } else { array }) }
+    unsafe { status::wanted(if count == 0 { MPI_STATUS_IGNORE } else { array }) }
 }
 
 #[inline(always)]
@@ -152,21 +165,27 @@ unsafe fn optional_flag(flag: Option<*mut c_int>) -> Result<impl FnOnce(bool)> {
 pub unsafe fn one(
     name: &'static str, manner: Manner, request: *mut MPI_Request, flag: Option<*mut c_int>, status: *mut MPI_Status,
 ) -> c_int {
-    entry_blaming(name, |blamed| {
-        // SAFETY: the caller provides these places.
-        let (place, set_flag, status) =
-            unsafe { (out(request, "request")?, optional_flag(flag)?, status::wanted(status)?) };
-        let mut handle = place.get();
-        if manner == Manner::Wait && wait_for_success(&mut handle, status) {
-            place.set(handle);
-            return Ok(());
-        }
-        let found = manner.look(|| Ok((standing(handle)? != Standing::Pending).then_some(())))?;
-        let result = found.map(|()| manner.report(&mut handle, status, blamed));
-        set_flag(result.as_ref().is_some_and(has_ended));
-        place.set(handle);
-        result.unwrap_or(Ok(()))
-    })
+    // SAFETY: the caller provides these places.
+    unsafe {
+        on_requests(
+            name,
+            1,
+            request,
+            #[inline(always)]
+            |key, blamed| {
+                let (handles, set_flag, status) =
+                    (handles(1, request, "request")?, optional_flag(flag)?, status::wanted(status)?);
+                let result = manner.look(
+                    key,
+                    handles,
+                    #[inline(always)]
+                    || manner.report(key, &handles[0], status, blamed),
+                )?;
+                set_flag(result.as_ref().is_some_and(has_ended));
+                result.unwrap_or(Ok(()))
+            },
+        )
+    }
 }
 
 fn has_ended(result: &Result<()>) -> bool {
@@ -177,28 +196,33 @@ pub unsafe fn any(
     name: &'static str, manner: Manner, count: c_int, array: *mut MPI_Request, index: *mut c_int,
     flag: Option<*mut c_int>, status: *mut MPI_Status,
 ) -> c_int {
-    entry_blaming(name, |blamed| {
+    let body = |key, blamed: &mut Blamed| {
         // SAFETY: the caller provides these places.
-        let (handles, index, set_flag, status) =
-            unsafe { (handles(count, array)?, out(index, "index")?, optional_flag(flag)?, status::wanted(status)?) };
-        let found = manner.look(|| oldest_reportable(handles))?;
+        let (handles, index, set_flag, status) = unsafe {
+            (handles(count, array, ARRAY)?, out(index, "index")?, optional_flag(flag)?, status::wanted(status)?)
+        };
+        let found = manner.look(key, handles, || oldest_reportable(key, handles))?;
         index.set(found.flatten().map_or(MPI_UNDEFINED, |position| position as c_int));
-        let mut none_active = MPI_REQUEST_NULL;
-        let result = found
-            .map(|position| manner.report(position.map_or(&mut none_active, |at| &mut handles[at]), status, blamed));
+        let none_active = Cell::new(MPI_REQUEST_NULL);
+        let result = match found {
+            Some(position) => manner.report(key, position.map_or(&none_active, |at| &handles[at]), status, blamed)?,
+            None => None,
+        };
         set_flag(result.as_ref().is_some_and(has_ended));
         result.unwrap_or(Ok(()))
-    })
+    };
+    // SAFETY: the caller provides the array.
+    unsafe { on_requests(name, count, array, body) }
 }
 
 /// `Some(None)` if no request is active, and `None` if the active ones are all pending.
 ///
 /// Of several, the one that started first is taken. Like receives match in that order, so a program that keeps a pool
 /// of them sees a sender's messages in the order of sending, and none of them starves.
-fn oldest_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
+fn oldest_reportable(key: LaneKey, handles: &[Cell<MPI_Request>]) -> Result<Option<Option<usize>>> {
     let (mut any_pending, mut oldest) = (false, None);
-    for (position, &handle) in handles.iter().enumerate().filter(|&(_, &handle)| handle != MPI_REQUEST_NULL) {
-        match REQUESTS.with(handle, |entry| (entry.standing(), entry.started))? {
+    for (position, handle) in handles.iter().map(Cell::get).enumerate().filter(|&(_, it)| it != MPI_REQUEST_NULL) {
+        match table::with(key, handle, |entry| (entry.standing(), entry.started))? {
             (Standing::Inactive, _) => {}
             (Standing::Pending, _) => any_pending = true,
             (_, started) => oldest = Some(oldest.unwrap_or((started, position)).min((started, position))),
@@ -208,10 +232,10 @@ fn oldest_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
 }
 
 /// Like [`oldest_reportable`], for a call that goes on to report all others.
-fn first_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
+fn first_reportable(key: LaneKey, handles: &[Cell<MPI_Request>]) -> Result<Option<Option<usize>>> {
     let mut any_pending = false;
-    for (position, &handle) in handles.iter().enumerate() {
-        match standing(handle)? {
+    for (position, handle) in handles.iter().enumerate() {
+        match standing(key, handle.get())? {
             Standing::Inactive => {}
             Standing::Pending => any_pending = true,
             Standing::Finished | Standing::Struck => return Ok(Some(Some(position))),
@@ -220,80 +244,85 @@ fn first_reportable(handles: &[MPI_Request]) -> Result<Option<Option<usize>>> {
     Ok((!any_pending).then_some(None))
 }
 
+/// Whether a request has been struck. It looks at them all only if `epoch` has changed since it last did.
+#[inline(always)]
+fn is_any_struck(key: LaneKey, handles: &[Cell<MPI_Request>], epoch: &mut u64) -> bool {
+    std::mem::replace(epoch, pml::failure_epoch()) != *epoch
+        && handles.iter().any(|handle| standing(key, handle.get()) == Ok(Standing::Struck))
+}
+
+#[inline(always)]
 pub unsafe fn all(
     name: &'static str, manner: Manner, count: c_int, array: *mut MPI_Request, flag: Option<*mut c_int>,
     array_of_statuses: *mut MPI_Status,
 ) -> c_int {
-    entry_blaming(name, |blamed| {
+    let body = |key, blamed: &mut Blamed| {
         // SAFETY: the caller provides these places.
-        let (handles, set_flag) = unsafe { (handles(count, array)?, optional_flag(flag)?) };
+        let (handles, set_flag) = unsafe { (handles(count, array, ARRAY)?, optional_flag(flag)?) };
         // SAFETY: the caller provides a status for each request.
-        let mut report = unsafe { Report::new(statuses(handles, array_of_statuses)?) };
-        while manner == Manner::Wait
-            && report.length < handles.len()
-            && wait_for_success(&mut handles[report.length], report.status(report.length))
-        {
-            report.length += 1;
-        }
-        let (handles, mut settled, mut strikes) = (&mut handles[report.length..], 0, None);
-        let Some(are_all_settled) = manner.look(|| settle(handles, &mut settled, &mut strikes))? else {
+        let mut report = unsafe { Report::new(statuses(handles.len(), array_of_statuses)?) };
+        let (mut settled, mut epoch, awaited) = (0, 0, [Cell::new(MPI_REQUEST_NULL)]);
+        // A wait reports each request as it ends. A test must leave them all as they are, unless none is pending.
+        let settle = || {
+            while let Some(handle) = handles.get(settled) {
+                let is_pending = match manner {
+                    Manner::Wait => !report.add_if_ended(|status| manner.report(key, handle, status, blamed))?,
+                    _ => standing(key, handle.get())? == Standing::Pending,
+                };
+                if is_pending {
+                    awaited[0].set(handle.get());
+                    return Ok((report.is_any_struck || is_any_struck(key, handles, &mut epoch)).then_some(false));
+                }
+                settled += 1;
+            }
+            Ok(Some(true))
+        };
+        let Some(are_all_settled) = manner.look(key, &awaited, settle)? else {
             set_flag(false);
             return Ok(());
         };
-        for handle in handles {
-            report.add(|status| match are_all_settled || standing(*handle)? != Standing::Pending {
-                true => manner.report(handle, status, blamed),
-                false => Err(error!(Pending, "the request has neither finished nor failed")),
-            });
+        for handle in &handles[report.length..] {
+            if !report.add_if_ended(|status| manner.report(key, handle, status, blamed))? {
+                report.add(Err(error!(Pending, "the request has neither finished nor failed")));
+            }
         }
         set_flag(are_all_settled && report.errors.iter().all(|(_, error)| error.class() != Class::ProcFailedPending));
-        report.finish(name)
-    })
-}
-
-/// Moves `settled` past the requests that are not pending. Gives true at the end, and false as soon as one is struck.
-/// It looks for such a one only if `strikes` has changed since it last did.
-#[inline]
-fn settle(handles: &[MPI_Request], settled: &mut usize, strikes: &mut Option<u64>) -> Result<Option<bool>> {
-    while let Some(&handle) = handles.get(*settled) {
-        if standing(handle)? == Standing::Pending {
-            let is_struck = |&handle: &MPI_Request| standing(handle) == Ok(Standing::Struck);
-            let has_news = pml::has_anything_failed() && strikes.replace(pml::strikes()) != *strikes;
-            return Ok((has_news && handles.iter().any(is_struck)).then_some(false));
-        }
-        *settled += 1;
-    }
-    Ok(Some(true))
+        report.finish(key, name)
+    };
+    // SAFETY: the caller provides the array.
+    unsafe { on_requests(name, count, array, body) }
 }
 
 pub unsafe fn some(
     name: &'static str, manner: Manner, count: c_int, array: *mut MPI_Request, outcount: *mut c_int,
     indices: *mut c_int, array_of_statuses: *mut MPI_Status,
 ) -> c_int {
-    entry_blaming(name, |blamed| {
+    let body = |key, blamed: &mut Blamed| {
         // SAFETY: the caller provides these places.
-        let (handles, outcount) = unsafe { (handles(count, array)?, out(outcount, "outcount")?) };
+        let (handles, outcount) = unsafe { (handles(count, array, ARRAY)?, out(outcount, "outcount")?) };
         // SAFETY: the caller provides an index and a status for each request.
         let (indices, mut report) = unsafe {
             (
                 convert::array_mut(indices, handles.len(), "array_of_indices")?,
-                Report::new(statuses(handles, array_of_statuses)?),
+                Report::new(statuses(handles.len(), array_of_statuses)?),
             )
         };
         // A server that always finds one request finished must still hear from its other clients.
         if pml::is_started() {
-            pml::progress();
+            pml::progress_on(key);
         }
-        let found = manner.look(|| first_reportable(handles))?;
+        let found = manner.look(key, handles, || first_reportable(key, handles))?;
         for position in found.flatten().unwrap_or(handles.len())..handles.len() {
-            if standing(handles[position])?.is_reportable() {
+            if standing(key, handles[position].get())?.is_reportable() {
                 indices[report.length] = position as c_int;
-                report.add(|status| manner.report(&mut handles[position], status, blamed));
+                report.add_if_ended(|status| manner.report(key, &handles[position], status, blamed))?;
             }
         }
         outcount.set(if found == Some(None) { MPI_UNDEFINED } else { report.length as c_int });
-        report.finish(name)
-    })
+        report.finish(key, name)
+    };
+    // SAFETY: the caller provides the array.
+    unsafe { on_requests(name, count, array, body) }
 }
 
 /// An array of statuses being filled. Their error fields are written only if some request failed.
@@ -301,13 +330,14 @@ struct Report {
     statuses: Place,
     length: usize,
     errors: Vec<(usize, Error)>,
+    is_any_struck: bool,
 }
 
 impl Report {
     /// # Safety
     /// `statuses` has room for all that will be added.
     unsafe fn new(statuses: Place) -> Report {
-        Report { statuses, length: 0, errors: Vec::new() }
+        Report { statuses, length: 0, errors: Vec::new(), is_any_struck: false }
     }
 
     #[inline(always)]
@@ -317,17 +347,32 @@ impl Report {
     }
 
     #[inline(always)]
-    fn add(&mut self, fill: impl FnOnce(Place) -> Result<()>) {
-        if let Err(error) = fill(self.status(self.length)) {
+    fn add(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.is_any_struck |=
+                matches!(error.class(), Class::ProcFailed | Class::Revoked | Class::ProcFailedPending);
             self.errors.push((self.length, error));
         }
         self.length += 1;
     }
 
-    fn finish(self, name: &str) -> Result<()> {
+    /// False if the request is pending.
+    #[inline(always)]
+    fn add_if_ended(&mut self, fill: impl FnOnce(Place) -> Result<Reported>) -> Result<bool> {
+        Ok(fill(self.status(self.length))?.map(|result| self.add(result)).is_some())
+    }
+
+    #[inline(always)]
+    fn finish(self, key: LaneKey, name: &str) -> Result<()> {
+        if self.errors.is_empty() { Ok(()) } else { self.fail(key, name) }
+    }
+
+    #[cold]
+    fn fail(self, key: LaneKey, name: &str) -> Result<()> {
         let Some((first, cause)) = self.errors.iter().find(|(_, error)| error.class() != Class::Pending) else {
             return Ok(());
         };
+        tutti::os::call::widen(key);
         (0..self.length).for_each(|position| self.status(position).edit(|status| status.MPI_ERROR = MPI_SUCCESS));
         for (position, error) in &self.errors {
             let code = if error.class() == Class::Pending { MPI_ERR_PENDING } else { error_code::code_of(name, error) };

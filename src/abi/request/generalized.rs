@@ -1,6 +1,6 @@
 //! Generalised requests: operations of the user's that the wait and test calls complete.
 
-use super::{REQUESTS, Special};
+use super::{Special, table};
 use crate::abi::prelude::*;
 use crate::abi::status::{self, Place};
 use std::cell::Cell;
@@ -29,7 +29,18 @@ impl Generalized {
         self.is_complete.get()
     }
 
-    pub fn query(&self, place: Place) -> Result<()> {
+    /// Writes the status of a complete request, and if it `ends`, frees it.
+    #[cold]
+    pub fn report(&self, handle: &Cell<MPI_Request>, status: Place, ends: bool) -> Result<()> {
+        let result = self.query(status);
+        if !ends {
+            return result;
+        }
+        table::remove(handle.replace(MPI_REQUEST_NULL))?;
+        result.and(self.free())
+    }
+
+    fn query(&self, place: Place) -> Result<()> {
         // SAFETY: a status is plain integers, and this one outlives its place.
         let (mut answer, result) = unsafe {
             let mut answer: MPI_Status = std::mem::zeroed();
@@ -44,7 +55,7 @@ impl Generalized {
         result
     }
 
-    pub fn free(&self) -> Result<()> {
+    fn free(&self) -> Result<()> {
         // SAFETY: the user gave this function for this state.
         run(self.free, "free function", |free| unsafe { free(self.state) })
     }
@@ -62,7 +73,7 @@ impl Generalized {
 
     fn end_if_unwanted(&self, handle: MPI_Request) -> Result<()> {
         if self.is_complete() && self.is_abandoned.get() {
-            REQUESTS.remove(handle).and_then(|_| self.free())
+            table::remove(handle).and_then(|_| self.free())
         } else {
             Ok(())
         }

@@ -69,9 +69,9 @@ struct Instance {
 pub static REGISTRATIONS: Registry<Registration> = Registry::new(MPI_T_ERR_INVALID_HANDLE);
 static INSTANCES: Registry<Instance> = Registry::new(MPI_T_ERR_INVALID_HANDLE);
 
-/// Callbacks run inside progress, which any thread may drive once the lock is on.
+/// Callbacks run inside progress, which any of the program's threads may drive.
 fn required_safety() -> MPI_T_cb_safety {
-    if lock::is_threaded() { MPI_T_CB_REQUIRE_THREAD_SAFE } else { MPI_T_CB_REQUIRE_MPI_RESTRICTED }
+    if lock::expects_threads() { MPI_T_CB_REQUIRE_THREAD_SAFE } else { MPI_T_CB_REQUIRE_MPI_RESTRICTED }
 }
 
 fn raise_process_failed(peer: Peer) {
@@ -210,7 +210,13 @@ pub unsafe extern "C-unwind" fn PMPI_T_event_handle_alloc(
         item(EVENTS, event_index)?;
         info::hints(info)?;
         if !IS_LISTENING.replace(true) {
-            pml::on_death(raise_process_failed);
+            // As a task, it never runs in the progress thread.
+            pml::on_death(|peer| {
+                pml::spawn(async move {
+                    raise_process_failed(peer);
+                    Ok(pml::Status::EMPTY)
+                });
+            });
         }
         Ok(REGISTRATIONS.insert(Registration::default()))
     };

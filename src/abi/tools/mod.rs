@@ -156,7 +156,7 @@ pub unsafe extern "C-unwind" fn PMPI_T_init_thread(required: c_int, provided: *m
         require(levels.contains(&required), MPI_T_ERR_INVALID)?;
         // Calls that take turns among themselves may still overlap with the program's own.
         if required >= MPI_THREAD_SERIALIZED {
-            lock::keep_threaded();
+            lock::expect_threads();
         }
         USERS.set(USERS.get() + 1);
         provided.set(required);

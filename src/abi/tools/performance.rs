@@ -2,7 +2,7 @@
 
 use super::categories::Category;
 use super::*;
-use tutti::pml;
+use tutti::pml::{self, Protocol, messages_received as received};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Nature {
@@ -29,10 +29,6 @@ impl Variable {
     }
 }
 
-fn once_started(read: fn() -> u64) -> u64 {
-    if pml::is_started() { read() } else { 0 }
-}
-
 macro_rules! variables {
     ($($name:literal: $category:ident $nature:ident, $description:literal, $value:expr;)*) => {
         pub static VARIABLES: &[Variable] = &[$(Variable {
@@ -46,9 +42,9 @@ macro_rules! variables {
 }
 
 variables! {
-    "packets_sent": Messages Counter, "Packets sent, over any transport.", once_started(pml::packets_sent);
-    "packets_received": Messages Counter, "Packets received, over any transport.", once_started(pml::packets_received);
-    "failed_processes": Failures Level, "Processes that are known to have died.", once_started(|| pml::deaths().len() as u64);
+    "packets_sent": Messages Counter, "Packets sent, over any transport.", pml::packets_sent();
+    "packets_received": Messages Counter, "Packets received, over any transport.", pml::packets_received();
+    "failed_processes": Failures Level, "Processes that are known to have died.", pml::deaths().len() as u64;
     "fabric_frames_sent": Fabric Counter, "Frames sent through libfabric.", pml::fabric_counters().frames_sent;
     "fabric_frames_received": Fabric Counter, "Frames accepted from libfabric.", pml::fabric_counters().frames_received;
     "fabric_frames_refused": Fabric Counter, "Frames that were malformed, too long, or without the password.",
@@ -58,6 +54,12 @@ variables! {
     "fabric_registrations": Fabric Counter, "Buffers registered with the provider.", pml::fabric_counters().registrations;
     "fabric_connections": Fabric Level, "Processes that this one has sent to through libfabric.",
         pml::fabric_counters().connections;
+    "messages_eager": Messages Counter, "Messages received whole, with no handshake.", received(Protocol::Eager);
+    "messages_pipeline": Messages Counter, "Messages received in pieces, after a handshake.", received(Protocol::Pipeline);
+    "messages_get": Messages Counter, "Messages copied straight from the sender's memory.", received(Protocol::Get);
+    "messages_direct": Messages Counter, "Messages that libfabric carried from buffer to buffer.", received(Protocol::Direct);
+    "messages_local": Messages Counter, "Long or synchronous messages from this process itself.", received(Protocol::Local);
+    "lanes": Messages Level, "Lanes that communicators have opened.", pml::open_lanes();
 }
 
 /// What a handle stands for.

@@ -57,7 +57,7 @@ async fn unfold<N: Network>(step: Step<'_, N>, cube: Cube, result: &Buffer) -> R
     match cube.twin(step.rank()) {
         None => Ok(()),
         Some(twin) if cube.stands(step.rank()) => step.send(twin, result).await,
-        Some(twin) => step.recv_next(twin, result, true).await,
+        Some(twin) => step.recv_block(twin, result, true).await,
     }
 }
 

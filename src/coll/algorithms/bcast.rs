@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use super::{allgather, scatter};
-use crate::datatype::Datatype;
 
 impl Perform for Bcast {
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
@@ -33,8 +32,8 @@ async fn binomial<N: Network>(step: Step<'_, N>, data: &Buffer, root: usize) -> 
 /// Ranks may describe the data by different types, so it is cut by bytes and not by elements.
 async fn scatter_allgather<N: Network>(step: Step<'_, N>, data: &Buffer, root: usize) -> Result<()> {
     let (size, tree) = (step.size(), Binomial::new(step.rank(), step.size(), root));
-    let (bytes, staged) = match data.datatype().contiguous_from(data.count()) {
-        Some(first) => (data.view(first, data.bytes(), Datatype::byte()), false),
+    let (bytes, staged) = match data.as_bytes() {
+        Some(bytes) => (bytes, false),
         None => (staging(data.bytes())?, true),
     };
     if staged && step.rank() == root {

@@ -31,7 +31,7 @@ impl Perform for Gather {
 /// Every rank sends to the root: (p - 1) α + nβ, in p - 1 messages.
 async fn linear<N: Network>(step: Step<'_, N>, call: &Gather) -> Result<()> {
     match (&call.recv, &call.send, call.root) {
-        (Some(recv), ..) => step.with_each_other_rank(|rank| step.recv_next(rank, &recv.block(rank), call.even)).await,
+        (Some(recv), ..) => step.with_each_other_rank(|rank| step.recv_block(rank, &recv.block(rank), call.even)).await,
         (None, Some(send), Root::At(root)) => step.send(root.index(), send).await,
         _ => Ok(()),
     }

@@ -63,7 +63,7 @@ impl<'a> Partial<'a> {
     /// Receives the whole operand of rank `from`, and merges it.
     pub async fn absorb<N: Network>(&mut self, step: Step<'_, N>, from: usize) -> Result<()> {
         let landing = self.landing(self.all())?;
-        step.recv_next(from, &landing, true).await?;
+        step.recv_block(from, &landing, true).await?;
         self.merge(self.all(), &landing, from < step.rank());
         Ok(())
     }

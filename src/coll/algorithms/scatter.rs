@@ -26,7 +26,7 @@ async fn linear<N: Network>(step: Step<'_, N>, call: &Scatter) -> Result<()> {
     match (&call.send, &call.recv, call.root) {
         (Some(send), ..) => step.with_each_other_rank(|rank| step.send(rank, &send.block(rank))).await,
         (None, Some(recv), Root::At(root)) => {
-            step.recv_next(root.index(), recv, call.even && !step.forgives_spare_room()).await
+            step.recv_block(root.index(), recv, call.even && !step.forgives_spare_room()).await
         }
         _ => Ok(()),
     }
@@ -53,7 +53,7 @@ pub async fn down_tree<N: Network>(
     step: Step<'_, N>, tree: Binomial, blocks: impl Fn(Range<usize>) -> Buffer,
 ) -> Result<()> {
     if let Some(parent) = tree.parent() {
-        step.recv_next(parent, &blocks(tree.subtree()), true).await?;
+        step.recv_block(parent, &blocks(tree.subtree()), true).await?;
     }
     InFlight::from_iter(tree.children().map(|(child, below)| step.send(child, &blocks(below)))).finish().await
 }
@@ -71,7 +71,7 @@ impl Subtree {
     }
 
     pub fn blocks(&self, positions: Range<usize>) -> Buffer {
-        self.packed.slice(((positions.start - self.first) * self.each) as isize, positions.len() * self.each)
+        self.packed.slice((positions.start - self.first) * self.each, positions.len() * self.each)
     }
 
     pub fn own_block(&self) -> Buffer {

@@ -7,7 +7,7 @@ use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Class, Error, Result};
 use crate::os::{clock, copy, cpu};
-use crate::pml::{self, Awaited, Channel, LONG_PIECE, Rank, Route, Tag};
+use crate::pml::{self, Awaited, Channel, LONG_PIECE, Rank, Stores, Tag};
 use std::ops::Range;
 use std::slice;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -41,7 +41,7 @@ pub struct Call<'a> {
 pub struct Piece {
     pub at: *const u8,
     /// `None` if reading it is not worth timing.
-    route: Option<Route>,
+    route: Option<Stores>,
 }
 
 /// Whom data in our own slot is for.
@@ -57,7 +57,7 @@ pub struct Room {
     bytes: usize,
     step: u64,
     /// `None` for a piece that is too short to time.
-    route: Option<Route>,
+    route: Option<Stores>,
 }
 
 impl Piece {
@@ -164,7 +164,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn publish(&mut self, room: Room) {
-        self.region.desks.publish(room.step, self.label | u64::from(room.route == Some(Route::Bypassed)));
+        self.region.desks.publish(room.step, self.label | u64::from(room.route == Some(Stores::NonTemporal)));
         self.wake_sleepers();
         if room.bytes > INLINE && !self.region.geometry.crowded {
             // A rank may post in every step or in every other.
@@ -193,7 +193,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn piece(&self, rank: usize, step: u64, bytes: usize, label: u64) -> Piece {
-        let route = if label & BYPASSED == 0 { Route::Cached } else { Route::Bypassed };
+        let route = if label & BYPASSED == 0 { Stores::Cached } else { Stores::NonTemporal };
         let is_telling = || bytes >= LONG_PIECE && !self.region.desks.shares_processor(rank);
         match bytes {
             ..=INLINE => Piece::own(self.region.desks.inline(rank, self.first + step)),
@@ -311,8 +311,8 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn wake_now(&self) {
         let sleepers = self.region.desks.own.sleepers.0.swap(0, SeqCst);
-        let asleep = self.region.alarms.iter().enumerate().filter(|(rank, _)| sleepers >> (rank % 64) & 1 != 0);
-        asleep.for_each(|(_, alarm)| alarm.ring());
+        let asleep = self.region.sleepers.iter().enumerate().filter(|(rank, _)| sleepers >> (rank % 64) & 1 != 0);
+        asleep.for_each(|(_, sleeper)| sleeper.wake());
     }
 
     /// Waits for something that `rank` brings about.
@@ -350,12 +350,12 @@ impl<'a> Call<'a> {
             return Ok(());
         }
         pml::wait_for(Awaited { channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) }, || {
-            if self.region.alarms[me].is_set() {
+            if self.region.sleepers[me].is_asleep() {
                 self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
             }
             // Asked first, as the rank may post just before it leaves the call.
             let hopeless = self.hopeless(rank);
-            if is_ready(self.region) { Some(Ok(())) } else { pml::check_members(channel).err().or(hopeless).map(Err) }
+            if is_ready(self.region) { Some(Ok(())) } else { channel.check_members().err().or(hopeless).map(Err) }
         })
     }
 }

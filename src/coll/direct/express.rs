@@ -7,10 +7,10 @@ use super::movement::{self, place_of};
 use super::region::Region;
 use crate::coll::Team;
 use crate::coll::selection::Kind;
+use crate::datatype::RawBytes;
 use crate::error::Result;
 use crate::op::Kernel;
 use crate::os::copy;
-use crate::pml::express::Plain;
 use crate::pml::{self, Channel};
 use std::cell::RefMut;
 use std::mem::MaybeUninit;
@@ -29,7 +29,7 @@ impl<'a> Express<'a> {
     #[inline(always)]
     pub fn open(team: &'a Team) -> Option<Self> {
         let region = team.direct.region.get()?.try_borrow_mut().ok()?;
-        (!pml::has_anything_failed()).then(|| Express { region, channel: team.channel() })
+        (!team.channel().is_troubled()).then(|| Express { region, channel: team.channel() })
     }
 
     #[inline(always)]
@@ -79,8 +79,8 @@ impl<'a> Express<'a> {
     }
 
     #[inline(always)]
-    pub fn bcast(self, data: Plain, root: usize) -> Option<Result<()>> {
-        let Plain { start, bytes, .. } = data;
+    pub fn bcast(self, data: RawBytes, root: usize) -> Option<Result<()>> {
+        let (start, bytes) = (data.start(), data.bytes());
         self.run_from(
             Some(root),
             Kind::Bcast,
@@ -103,8 +103,8 @@ impl<'a> Express<'a> {
     /// # Safety
     /// `recv` has room for a block like `send` from each rank. This rank's is `send` itself, or lies apart from it.
     #[inline(always)]
-    pub unsafe fn allgather(self, send: Plain, recv: *mut u8) -> Option<Result<()>> {
-        let bytes = send.bytes;
+    pub unsafe fn allgather(self, send: RawBytes, recv: *mut u8) -> Option<Result<()>> {
+        let bytes = send.bytes();
         self.run(
             Kind::Allgather,
             bytes,
@@ -141,16 +141,16 @@ impl<'a> Express<'a> {
     /// # Safety
     /// On the root, as for [`Express::allgather`].
     #[inline(always)]
-    pub unsafe fn gather(self, send: Plain, recv: *mut u8, root: usize) -> Option<Result<()>> {
+    pub unsafe fn gather(self, send: RawBytes, recv: *mut u8, root: usize) -> Option<Result<()>> {
         self.run(
             Kind::Gather,
-            send.bytes,
-            send.bytes,
+            send.bytes(),
+            send.bytes(),
             #[inline(always)]
             |call| {
                 if call.me() == root {
                     // SAFETY: the caller's promise, and each rank posts one block.
-                    return unsafe { collect(call, send, recv, send.bytes, |_| 0) };
+                    return unsafe { collect(call, send, recv, send.bytes(), |_| 0) };
                 }
                 post(call, send).map(|()| call.finish(0))
             },
@@ -160,8 +160,8 @@ impl<'a> Express<'a> {
     /// # Safety
     /// On the root, `send` has a block like `recv` for each rank. Its own is `recv` itself, or lies apart from it.
     #[inline(always)]
-    pub unsafe fn scatter(self, send: *mut u8, recv: Plain, root: usize) -> Option<Result<()>> {
-        let (me, bytes, posted) = (self.rank(), recv.bytes, recv.bytes.saturating_mul(self.ranks() - 1));
+    pub unsafe fn scatter(self, send: *mut u8, recv: RawBytes, root: usize) -> Option<Result<()>> {
+        let (me, bytes, posted) = (self.rank(), recv.bytes(), recv.bytes().saturating_mul(self.ranks() - 1));
         self.run_from(
             Some(root),
             Kind::Scatter,
@@ -172,11 +172,11 @@ impl<'a> Express<'a> {
                 // SAFETY: the caller's promise, and the root posts all blocks but its own.
                 unsafe {
                     let own = match me == root {
-                        true => post_to_each(call, send, bytes)?.start.cast_const(),
+                        true => post_to_each(call, send, bytes)?.start().cast_const(),
                         false => call.short_post(root, posted).add(place_of(me, root) * bytes),
                     };
-                    if own != recv.start {
-                        copy::short(own, recv.start, bytes);
+                    if own != recv.start() {
+                        copy::short(own, recv.start(), bytes);
                     }
                 }
                 call.finish(0);
@@ -191,9 +191,9 @@ impl<'a> Express<'a> {
     /// The kernel takes these items. Where a result is due, `output` has room for it, and is `input` or lies apart.
     #[inline(always)]
     pub unsafe fn reduce(
-        self, input: Plain, output: *mut u8, count: usize, kernel: Kernel, root: Option<usize>,
+        self, input: RawBytes, output: *mut u8, count: usize, kernel: Kernel, root: Option<usize>,
     ) -> Option<Result<()>> {
-        let (me, last, bytes) = (self.rank(), self.ranks() - 1, input.bytes);
+        let (me, last, bytes) = (self.rank(), self.ranks() - 1, input.bytes());
         self.run(
             root.map_or(Kind::Allreduce, |_| Kind::Reduce),
             bytes,
@@ -205,11 +205,11 @@ impl<'a> Express<'a> {
                 }
                 if root.is_none_or(|root| root == me) {
                     let mut saved = MaybeUninit::<[u8; LONGEST]>::uninit();
-                    let mut own = input.start;
+                    let mut own = input.start();
                     if own == output && me + 1 < last {
                         own = saved.as_mut_ptr().cast();
                         // SAFETY: no post made here is longer than the copy.
-                        unsafe { copy::short(input.start, own, bytes) };
+                        unsafe { copy::short(input.start(), own, bytes) };
                     }
                     let mut right = if me == last { own } else { call.read(last, 0, bytes)?.at };
                     for rank in (0..last).rev() {
@@ -228,17 +228,17 @@ impl<'a> Express<'a> {
 }
 
 #[inline(always)]
-fn post(call: &mut Call<'_>, data: Plain) -> Result<()> {
-    let room = call.room(0, data.bytes, None)?;
+fn post(call: &mut Call<'_>, data: RawBytes) -> Result<()> {
+    let room = call.room(0, data.bytes(), None)?;
     // SAFETY: the room is as long as the data.
-    unsafe { copy::short(data.start, room.at, data.bytes) };
+    unsafe { copy::short(data.start(), room.at, data.bytes()) };
     call.publish(room);
     Ok(())
 }
 
 /// Posts all blocks of `send` but this rank's, which it returns. `send` must have one of `bytes` for each rank.
 #[inline(always)]
-unsafe fn post_to_each(call: &mut Call<'_>, send: *mut u8, bytes: usize) -> Result<Plain> {
+unsafe fn post_to_each(call: &mut Call<'_>, send: *mut u8, bytes: usize) -> Result<RawBytes> {
     let (posted, before) = ((call.ranks() - 1) * bytes, call.me() * bytes);
     let room = call.room(0, posted, None)?;
     // SAFETY: the caller's promise, and the room takes all blocks but one.
@@ -246,23 +246,23 @@ unsafe fn post_to_each(call: &mut Call<'_>, send: *mut u8, bytes: usize) -> Resu
         copy::short(send, room.at, before);
         copy::short(send.add(before + bytes), room.at.add(before), posted - before);
         call.publish(room);
-        Ok(Plain::new(send.add(before), bytes))
+        Ok(RawBytes::new(send.add(before), bytes))
     }
 }
 
 /// Puts `own` and a block like it from each other rank into `recv`. `place` says where a rank's post has the block.
 #[inline(always)]
 unsafe fn collect(
-    call: &mut Call<'_>, own: Plain, recv: *mut u8, posted: usize, place: impl Fn(usize) -> usize,
+    call: &mut Call<'_>, own: RawBytes, recv: *mut u8, posted: usize, place: impl Fn(usize) -> usize,
 ) -> Result<()> {
-    let block = |rank: usize| recv.wrapping_add(rank * own.bytes);
+    let block = |rank: usize| recv.wrapping_add(rank * own.bytes());
     // SAFETY: the caller's promise.
     unsafe {
-        if own.start != block(call.me()) {
-            copy::short(own.start, block(call.me()), own.bytes);
+        if own.start() != block(call.me()) {
+            copy::short(own.start(), block(call.me()), own.bytes());
         }
         for rank in call.others() {
-            copy::short(call.read(rank, 0, posted)?.at.add(place(rank)), block(rank), own.bytes);
+            copy::short(call.read(rank, 0, posted)?.at.add(place(rank)), block(rank), own.bytes());
         }
     }
     call.note_all_arrived();

@@ -8,7 +8,6 @@ mod desk;
 mod express;
 mod fallback;
 mod movement;
-pub mod race;
 mod recovery;
 mod reduction;
 mod region;
@@ -69,7 +68,7 @@ fn run_in(
     let Ok(mut region) = region.try_borrow_mut() else {
         return Some(Err(error!(Other, "another collective call on this communicator has not returned yet")));
     };
-    if let Some(error) = pml::check_members(team.channel()).err().or_else(|| region.is_broken.then(recovery::broken)) {
+    if let Some(error) = team.channel().check_members().err().or_else(|| region.is_broken.then(recovery::broken)) {
         return Some(Err(error));
     }
     if region.geometry.crowded {
@@ -249,7 +248,7 @@ fn same_length(sent: usize, expected: usize) -> Result<()> {
 }
 
 /// Whether the result can depend on how the operands are bracketed.
-pub fn may_round(team: &Team, input: &Buffer, op: &Reduction) -> bool {
+fn may_round(team: &Team, input: &Buffer, op: &Reduction) -> bool {
     let is_floating = |format| matches!(format, Format::Real | Format::Extended | Format::Complex(_));
     team.channel().local().len() > 2
         && (op.op().is_none() || input.datatype().element().is_some_and(|element| is_floating(element.format())))

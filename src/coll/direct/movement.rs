@@ -15,7 +15,7 @@ impl Geometry {
     /// For a piece that a rank writes and then, in turn, reads from others: both should stay in the nearest caches.
     #[inline(always)]
     pub fn exchanged_piece(&self) -> usize {
-        if self.crowded { self.slot_bytes } else { self.slot_bytes.min(copy::best_exchange()) }
+        if self.crowded { self.slot_bytes } else { self.slot_bytes.min(crate::os::processor::tuning().exchanged_piece) }
     }
 
     /// For pieces that flow one way: the reader should be at work for most of the time that the writer is.

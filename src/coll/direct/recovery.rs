@@ -61,7 +61,6 @@ impl Call<'_> {
         let is_disagreement = matches!(error.class(), Class::Truncate | Class::Count) || self.is_void();
         if is_disagreement && self.region.next_step == self.first {
             self.verdict().store(self.first + 1, Release);
-            self.region.void_calls += 1;
             return self.finish(self.least_last_step());
         }
         // The others hear of a death or a revocation by themselves, and must report that.

@@ -2,7 +2,6 @@
 
 use super::desk::{Desk, Desks, MAX_DEPTH, MIN_DEPTH, Post};
 use super::express;
-use super::race::Races;
 use super::recovery::Verdicts;
 use super::tree::Shape;
 use crate::coll::{Team, selection};
@@ -11,9 +10,10 @@ use crate::error;
 use crate::error::Result;
 use crate::op::{Builtin, Reduction};
 use crate::os::lock::Guarded;
-use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::os::memory::{self, Mapped, Mapping, PAGE, Ticket};
 use crate::os::skew;
-use crate::pml::{self, Alarm, Rank, Reading, Writing};
+use crate::pml::{self, Rank, Reading, Writing};
+use crate::runtime::Sleeper;
 use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::slice::from_raw_parts;
@@ -78,12 +78,10 @@ pub struct Region {
     pub next_step: u64,
     pub calls: u8,
     pub verdicts: &'static Verdicts,
-    pub void_calls: u64,
     pub is_broken: bool,
     /// Shorter posts make every collective a single step.
     pub express_below: usize,
-    pub races: Races,
-    pub alarms: Vec<Alarm>,
+    pub sleepers: Vec<Mapped<Sleeper>>,
     pub writing: Writing,
     pub reading: Reading,
     /// Private room for one piece.
@@ -110,12 +108,14 @@ impl Region {
         let mapping = if me == 0 { own } else { ticket.open().ok().as_ref().and_then(map) };
         let desks = 0..Geometry::head_bytes(members.len());
         let mapping = mapping.filter(|mapping| REGIONS.get() < MOST_REGIONS && mapping.reserve(desks).is_ok());
-        let alarms: Option<Vec<Alarm>> = members.iter().map(pml::alarm).collect();
+        let sleepers: Option<Vec<_>> = members.iter().map(pml::sleeper_of).collect();
         let had_own_core = *HAD_OWN_CORE.get_or_init(pml::has_own_core);
         let [all_can, all_have_cores, all_had_cores] =
-            hold_everywhere(team, [mapping.is_some() && alarms.is_some(), pml::has_own_core(), had_own_core])?;
+            hold_everywhere(team, [mapping.is_some() && sleepers.is_some(), pml::has_own_core(), had_own_core])?;
         let shape = Shape { is_wide: !all_had_cores, ..shape };
-        let (true, Some(mapping), Some(alarms)) = (all_can, mapping, alarms) else { return Ok(Attached::Short(shape)) };
+        let (true, Some(mapping), Some(sleepers)) = (all_can, mapping, sleepers) else {
+            return Ok(Attached::Short(shape));
+        };
         let geometry = Geometry::new(shape, !all_have_cores);
         // SAFETY: the mapping starts with these three, any bits are valid for them, and it outlives the views.
         let (verdicts, all, posts) = unsafe {
@@ -131,11 +131,9 @@ impl Region {
             next_step: 0,
             calls: 0,
             verdicts,
-            void_calls: 0,
             is_broken: false,
             express_below: if is_express { geometry.longest_whole_vector().min(express::LONGEST) + 1 } else { 0 },
-            races: Races::default(),
-            alarms,
+            sleepers,
             writing: Writing::default(),
             reading: Reading::default(),
             staging: Vec::new(),

@@ -39,7 +39,8 @@ fn values(rank: usize, indices: std::ops::Range<usize>) -> Vec<u64> {
 
 fn buffer_of(numbers: &[u64], element: Predefined) -> Buffer {
     let bytes = Buffer::from_bytes(numbers.iter().flat_map(|number| number.to_ne_bytes()).collect());
-    bytes.view(0, numbers.len(), Datatype::predefined(element))
+    // SAFETY: the bytes are those of the items.
+    unsafe { bytes.view(0, numbers.len(), Datatype::predefined(element)) }
 }
 
 fn buffer(numbers: &[u64]) -> Buffer {

@@ -201,7 +201,7 @@ fn floating_sums(setup: Setup) -> Vec<u64> {
     let send = |rank| doubles((value(rank, 0) as i64 as f64 / (1 + rank * rank) as f64).to_bits(), 2 * p);
     let op = || Reduction::builtin(Builtin::Sum, doubles(0, 0).datatype()).unwrap();
     let results = [doubles(0, 2 * p * p), doubles(0, 2 * p), doubles(0, 2 * p)];
-    let share = |result: usize, rank: usize, count: usize| results[result].slice((rank * count) as isize, count);
+    let share = |result: usize, rank: usize, count: usize| results[result].slice(rank * count, count);
 
     let all = |rank| Allreduce(Operands { send: Some(send(rank)), recv: share(0, rank, 2 * p), op: op() });
     setup.run(&(0..p).map(all).collect::<Vec<_>>());

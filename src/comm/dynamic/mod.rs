@@ -100,6 +100,6 @@ impl Comm {
     }
 
     fn wait_for_caller(&self, mut try_accept: impl FnMut() -> Result<Option<Connection>>) -> Result<Connection> {
-        pml::wait_outside(|| pml::check_members(self.channel()).and_then(|()| try_accept()).transpose())
+        pml::wait_outside(|| self.channel().check_members().and_then(|()| try_accept()).transpose())
     }
 }

@@ -61,7 +61,7 @@ impl Comm {
             .and_then(|_| bridge(self, root, || self.start(apps.transpose()?.unwrap_or_default(), &mut started)));
         let children = self.conclude(met, started);
         // Unless a parent has died or revoked, the failure is the children's.
-        let blame = |error| pml::check_members(self.channel()).err().unwrap_or_else(|| Error::new(Class::Spawn, error));
+        let blame = |error| self.channel().check_members().err().unwrap_or_else(|| Error::new(Class::Spawn, error));
         Ok(Spawned { requested: requested?, children: children.map_err(blame) })
     }
 

@@ -67,15 +67,6 @@ impl Assembly {
         self.series.borrow().is_over()
     }
 
-    /// Takes the message that the series needs next straight from its ring. False if that was not to be had.
-    #[inline]
-    fn take_awaited(&self) -> bool {
-        let Some(seat) = self.series.borrow().awaited() else { return false };
-        let read = |bytes: &[u8]| letters::open(bytes).filter(|it| it.0 == self.context).map(|it| it.1);
-        let message = pml::express::intercept(self.roster.peer(seat), Service::Agreement, read);
-        message.map(|message| self.drive(|series, actions| series.receive(seat, message, actions))).is_some()
-    }
-
     #[inline(always)]
     fn drive<T>(mut self: &Self, event: impl FnOnce(&mut Series, &mut &Self) -> T) -> T {
         let result = event(&mut self.series.borrow_mut(), &mut self);
@@ -113,15 +104,7 @@ impl Vote {
     /// [`Vote::decision`] for a blocking call.
     #[inline]
     pub fn wait(self) -> Ballot {
-        let decision = loop {
-            if let Some(decision) = self.outcome.decision.take() {
-                break decision;
-            }
-            if !self.assembly.take_awaited() {
-                break pml::wait_until(|| self.outcome.decision.take());
-            }
-        };
-        let decision = self.accept(decision);
+        let decision = self.accept(pml::wait_until(|| self.outcome.decision.take()));
         self.assembly.spare.set(Some(self.outcome));
         decision
     }

@@ -15,9 +15,7 @@ pub(super) const fn by_context<T>() -> ByContext<T> {
 pub(super) fn post(to: Peer, service: Service, context: Context, message: &impl Wire, enclosure: &[u8]) {
     let mut room = [0; 64];
     let bytes = wire::encode_in(&mut room, &(context, message));
-    if !(enclosure.is_empty() && pml::express::post_active(to, service, &bytes)) {
-        pml::post(to, service, &[&bytes, enclosure]);
-    }
+    pml::post(to, service, &[&bytes, enclosure]);
 }
 
 /// The parts that [`post`] was given. `None` if the bytes are malformed.

@@ -53,7 +53,7 @@ pub(super) fn catch_up(channel: &Channel) {
         EARLY.replay(channel.context(), receive);
     }
     if is_revoked(channel.context()) {
-        channel.revoke();
+        pml::revoke(channel);
     }
 }
 
@@ -111,7 +111,7 @@ fn start(context: Context, roster: Roster, source: Option<Peer>) {
         BROADCASTS.borrow_mut().insert(context, Broadcast { revocation, audience });
     }
     match pml::channel_of(context) {
-        Some(channel) => channel.revoke(),
+        Some(channel) => pml::revoke(&channel),
         None if pml::has_closed(context) => note_freed(context),
         None => {}
     }

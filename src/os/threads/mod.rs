@@ -61,3 +61,20 @@ fn is_in_private_mapping(address: u64) -> bool {
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     String::from_utf8_lossy(&maps).lines().find_map(holds_it).unwrap_or(false)
 }
+
+/// Starts a thread of the library's. It takes only the signals that its own faults raise, so that the program's handlers
+/// run in the program's threads.
+pub fn start(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<std::thread::JoinHandle<()>> {
+    // SAFETY: a signal set is plain data, and the old mask is put back.
+    unsafe {
+        let (mut blocked, mut old) = std::mem::zeroed();
+        libc::sigfillset(&mut blocked);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(&mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut old);
+        let thread = std::thread::Builder::new().name(name.into()).spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
+        thread
+    }
+}

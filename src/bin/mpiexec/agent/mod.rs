@@ -18,7 +18,7 @@ use tutti::os::memory::Ticket;
 use tutti::os::poll::PollSet;
 use tutti::os::sockets;
 use tutti::runtime::protocol::Adoption;
-use tutti::runtime::{MappedBoard, Phase, ProcessId};
+use tutti::runtime::{Board, Phase, ProcessId};
 
 /// How much output may be on its way to the user before the ranks have to wait.
 pub const OUTPUT_WINDOW: u64 = 512 << 10;
@@ -38,7 +38,7 @@ pub enum Token {
 
 /// A job's part on this host.
 struct LocalJob {
-    board: MappedBoard,
+    board: Board,
     /// What ranks inherit, kept open for those whose wrappers have closed it.
     _files: Vec<File>,
     /// Where such a rank gets a new socket.
@@ -84,7 +84,7 @@ impl Agent {
     pub fn adopt(&mut self, adoption: &Adoption, socket: UnixStream) -> io::Result<()> {
         let ticket = Ticket::from_words(adoption.segment.into());
         let segment = ticket.open()?;
-        let board = MappedBoard::new(&segment, adoption.local_count as usize)?;
+        let board = Board::map(&segment, adoption.local_count as usize)?;
         self.jobs.insert(adoption.id.job, LocalJob { board, _files: vec![segment], back_door: None });
         self.ranks.insert(adoption.id, Rank::adopted(adoption.local_index as usize, ticket.pid(), socket)?);
         Ok(())

@@ -21,7 +21,7 @@ use tutti::os::{memory, poll, process};
 use tutti::runtime::protocol::{App, Descriptor, Identity, Invitation, Manifest};
 use tutti::runtime::settings::LAUNCH_VARIABLE;
 use tutti::runtime::wire::{Wire, to_hex};
-use tutti::runtime::{MappedBoard, Phase, ProcessId};
+use tutti::runtime::{Board, Phase, ProcessId};
 
 /// What an outer launcher left in the environment would mislead our ranks.
 const OUTER_PREFIXES: [&str; 5] = ["PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MPI_LOCAL", LAUNCH_VARIABLE];
@@ -77,7 +77,7 @@ impl Agent {
     fn start_ranks(&mut self, launch: &Launch, identity: Identity, ids: &[ProcessId]) -> Result<(), Failure> {
         self.require_descriptors(ids.len())?;
         let common = Common::new(launch, identity, ids.len())?;
-        let board = MappedBoard::new(&common.segment.file, ids.len())?;
+        let board = Board::map(&common.segment.file, ids.len())?;
         board.set_host_crowded(self.ranks.len() + ids.len() > self.cpus.len());
         board.ask(self.question);
         self.deaths.iter().for_each(|&dead| board.announce_death(dead));

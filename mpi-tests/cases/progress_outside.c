@@ -1,0 +1,61 @@
+// ranks: 2 3
+// launch: -genv TUTTI_TRANSPORT auto | -genv TUTTI_TRANSPORT fabric
+// Long messages and nonblocking collectives end while no rank is inside MPI. Short messages start no thread, and a
+// reduction in the background rounds as its caller would.
+#include "check.h"
+#include <dirent.h>
+#include <fenv.h>
+
+enum { ITEMS = 300000 };
+static double sent[2 * ITEMS], received[ITEMS];
+
+static int threads(void) {
+    int entries = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    while (readdir(tasks)) entries++;
+    closedir(tasks);
+    return entries - 2;
+}
+
+/* The standard forbids a look at a buffer in use, but nothing else shows progress without making it. */
+static void stay_outside_until(double expected, const char *what) {
+    volatile double *first = received, *last = received + ITEMS - 1;
+    for (int naps = 0; naps < 20000 && (*first != expected || *last != expected); naps++) usleep(1000);
+    CHECK(*first == expected && *last == expected, "%s stood still", what);
+}
+
+static void swap(int count, MPI_Datatype type, double value) {
+    MPI_Request requests[2];
+    for (int i = 0; i < 2 * ITEMS; i++) sent[i] = value;
+    OK(MPI_Irecv(received, ITEMS, MPI_DOUBLE, (rank + 1) % size, 0, WORLD, &requests[0]));
+    OK(MPI_Isend(sent, count, type, (rank + size - 1) % size, 0, WORLD, &requests[1]));
+    stay_outside_until(value, "a message");
+    OK(MPI_Waitall(2, requests, (MPI_Status[2]){0}));
+}
+
+int main(void) {
+    MPI_Datatype strided;
+    MPI_Request request;
+    start();
+    OK(MPI_Sendrecv(sent, ITEMS, MPI_DOUBLE, (rank + 1) % size, 0, received, ITEMS, MPI_DOUBLE, MPI_ANY_SOURCE, 0, WORLD,
+                    MPI_STATUS_IGNORE));
+    int before = threads();
+    OK(MPI_Irecv(received, 100, MPI_DOUBLE, rank, 1, WORLD, &request));
+    OK(MPI_Send(sent, 100, MPI_DOUBLE, rank, 1, WORLD));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK(threads() == before && (before == 1 || strcmp(getenv("TUTTI_TRANSPORT"), "auto")), "%d threads", threads());
+
+    OK(MPI_Type_vector(ITEMS, 1, 2, MPI_DOUBLE, &strided));
+    OK(MPI_Type_commit(&strided));
+    swap(ITEMS, MPI_DOUBLE, 1);
+    swap(1, strided, 2);
+
+    for (int i = 0; i < ITEMS; i++) sent[i] = rank == 0 ? 1 : rank == 1 ? 0x1p-60 : 0;
+    fesetround(FE_UPWARD);
+    OK(MPI_Iallreduce(sent, received, ITEMS, MPI_DOUBLE, MPI_SUM, WORLD, &request));
+    stay_outside_until(1 + 0x1p-52, "a reduction");
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    fesetround(FE_TONEAREST);
+    CHECK(threads() == before + 1, "%d threads", threads());
+    return finish(WORLD, "progress_outside");
+}

@@ -1,0 +1,48 @@
+//! The tables of requests. Each lane has one, and the lowest bits of a handle's generation name it.
+
+use super::Entry;
+use crate::abi::prelude::*;
+use crate::abi::table::{GENERATION, Issued, invalid};
+use std::cell::{RefCell, RefMut};
+use tutti::os::lock::{LANES, LaneKey, PerLane};
+use tutti::per_lane;
+
+type Entries = Issued<MPI_Request, Entry, { GENERATION * LANES as u32 }>;
+
+static TABLES: PerLane<RefCell<Entries>> = per_lane!(RefCell::new(Issued::new()));
+
+#[inline(always)]
+pub fn lane_of(handle: MPI_Request) -> usize {
+    handle.issued().map_or(0, |int| (int / GENERATION) as usize % LANES)
+}
+
+/// The table that would have `handle`. It must not stay borrowed across a wait or a user's callback.
+#[inline(always)]
+pub fn of(held: LaneKey, handle: MPI_Request) -> RefMut<'static, Entries> {
+    TABLES.get(held.other(lane_of(handle))).borrow_mut()
+}
+
+#[inline(always)]
+pub fn insert(key: LaneKey, entry: impl FnOnce() -> Entry) -> Result<MPI_Request> {
+    TABLES.get(key).borrow_mut().insert_with(
+        key.index() as u32 * GENERATION,
+        #[inline(always)]
+        |_| entry(),
+    )
+}
+
+/// Lends a request to `access`, which must not wait, call the user, or use these tables.
+#[inline(always)]
+pub fn with<R>(held: LaneKey, handle: MPI_Request, access: impl FnOnce(&mut Entry) -> R) -> Result<R> {
+    of(held, handle).get_mut(handle).map(access).ok_or_else(|| invalid(handle))
+}
+
+/// For the holder of the engine lock.
+pub fn remove(handle: MPI_Request) -> Result<Entry> {
+    of(LaneKey::number(0), handle).remove(handle)
+}
+
+/// How many there are.
+pub fn count() -> usize {
+    (0..LANES).map(|number| TABLES.get(LaneKey::number(number)).borrow().handles().count()).sum()
+}

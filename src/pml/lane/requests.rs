@@ -1,0 +1,170 @@
+//! Starting a lane's sends and receives, and ending them early.
+
+use super::Lane;
+use super::backlog::Waiting;
+use super::labels;
+use super::records::Phase;
+use super::state::{self, Arrival, Body};
+use crate::datatype::Buffer;
+use crate::pml::channel::Channel;
+use crate::pml::ids::{Mode, Outcome, Peer, Rank, RequestId, Status, Tag};
+use crate::pml::packet::{Envelope, Header, Kind, Rts};
+use crate::pml::protocol::receiver::{self, Receiver};
+use crate::pml::protocol::select::{Outgoing, Protocol};
+use crate::pml::protocol::sender::{self, Counterpart, Sender};
+use std::num::NonZero;
+use std::rc::Rc;
+
+/// A request that has a record, or else how it has ended already.
+pub type Started = Result<RequestId, Outcome>;
+
+impl Lane {
+    #[inline(always)]
+    pub fn send(&mut self, channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Started {
+        let (peer, header) = (channel.peers().peer(to), Header { kind: Kind::Eager, envelope: channel.envelope(tag) });
+        let is_short = mode == Mode::Standard && buffer.bytes() < self.eager_below;
+        let is_clear = !(channel.is_troubled()
+            || self.state.backlog.blocks(peer)
+            || self.state.flow_control.is_throttled_by(peer));
+        if is_short && is_clear && self.transports.shm.try_send(peer, header, buffer, 0, buffer.bytes()) {
+            self.packets_sent += 1;
+            return Err(Status::EMPTY.into());
+        }
+        self.send_by_protocol(channel, peer, tag, buffer, mode)
+    }
+
+    #[inline(never)]
+    fn send_by_protocol(
+        &mut self, channel: &Rc<Channel>, peer: Peer, tag: Tag, buffer: &Buffer, mode: Mode,
+    ) -> Started {
+        if let Some(error) = channel.doom(Some(peer), tag) {
+            return Err(error.into());
+        }
+        let (envelope, bytes) = (channel.envelope(tag), buffer.bytes());
+        if let Some(label) = labels::label_for(peer, tag, buffer) {
+            self.send_bytes(peer, Header { kind: Kind::Label, envelope }, &label);
+        }
+        let is_eager = self.policy.is_eager(Outgoing {
+            bytes,
+            mode,
+            path: self.path_to(peer),
+            max_payload: self.transports.max_payload(peer),
+            is_throttled: self.state.flow_control.is_throttled_by(peer),
+            receives_under_way: self.state.records.unfinished.receives,
+        });
+        if is_eager && self.try_send(peer, Header { kind: Kind::Eager, envelope }, buffer) {
+            self.obey();
+            return Err(Status::EMPTY.into());
+        }
+        let phase = Phase::Send(if is_eager { Sender::Queued } else { Sender::Announced });
+        let send = self.state.records.open(phase, channel, envelope, Some(peer), buffer);
+        if is_eager {
+            self.state.backlog.to(peer).ordered.push_back(Waiting::Eager(send));
+            return Ok(send);
+        }
+        let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
+        let (epoch, barriers) = (self.transports.shm.validity().epoch(), channel.barriers.proven());
+        let rts = Rts { bytes, send, address, epoch, barriers };
+        self.send_words(peer, Header { kind: Kind::Rts, envelope }, &rts.to_words());
+        self.obey();
+        Ok(send)
+    }
+
+    /// `None` stands for any source.
+    #[inline(always)]
+    pub fn receive(&mut self, channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Started {
+        let (peer, pattern) = (from.map(|rank| channel.peers().peer(rank)), channel.pattern(from, tag));
+        if !self.state.unexpected.is_empty()
+            && !channel.is_revoked()
+            && let Some((envelope, arrival)) = self.state.take_unexpected(&pattern)
+        {
+            return self.receive_arrived(channel, envelope, arrival, buffer);
+        }
+        if let Some(error) = channel.doom(peer, tag) {
+            return Err(error.into());
+        }
+        let receive = self.state.records.open(Phase::Receive(Receiver::Posted), channel, pattern, peer, buffer);
+        self.state.posted.push(pattern, receive);
+        Ok(receive)
+    }
+
+    /// Receives a message that has been taken out of the queue.
+    #[inline(never)]
+    pub fn receive_arrived(
+        &mut self, channel: &Rc<Channel>, envelope: Envelope, arrival: Arrival, buffer: &Buffer,
+    ) -> Started {
+        arrival.label.inspect(|label| label.show(channel, buffer));
+        let started = match arrival.body {
+            Body::Eager(payload) => {
+                let outcome = state::unpack(&envelope, &payload, buffer);
+                self.state.bounce_buffers.give_back(payload);
+                self.state.messages[Protocol::Eager as usize] += 1;
+                Err(outcome)
+            }
+            Body::Rts(rts) => {
+                let receive =
+                    self.state.records.open(Phase::Receive(Receiver::Posted), channel, envelope, None, buffer);
+                self.state.match_rts(receive, arrival.peer, envelope, *rts);
+                Ok(receive)
+            }
+        };
+        self.obey();
+        started
+    }
+
+    /// Cancels a request unless it has been matched. Its status says which.
+    pub fn cancel(&mut self, id: RequestId) {
+        self.state.on_send(id, sender::Event::Cancel);
+        self.state.on_rendezvous(id, receiver::Event::Cancel, &[]);
+        self.obey();
+    }
+
+    /// Ends the use of a request's buffer: a receive is given up, and a send goes on from a copy. False while the fabric
+    /// has the buffer, or there is no memory for the copy.
+    pub fn let_go_of_buffer(&mut self, id: RequestId) -> bool {
+        let Some(record) = self.state.records.get(id) else { return true };
+        match record.phase {
+            Phase::Send(Sender::Direct) | Phase::Receive(Receiver::Direct) => return false,
+            Phase::Send(_) => {
+                let Ok(copy) = record.buffer.packed_copy() else { return false };
+                record.buffer = copy;
+                self.transports.shm.validity().invalidate();
+            }
+            Phase::Receive(_) => self.state.on_rendezvous(id, receiver::Event::Abandon, &[]),
+        }
+        self.obey();
+        true
+    }
+
+    /// Takes what a dead peer has sent, and forgets what was for it.
+    pub fn bury(&mut self, peer: Peer) {
+        self.transports.bury(peer, &mut self.state);
+        self.state.backlog.0.remove(&peer);
+        self.state.flow_control.set_throttled_by(peer, false);
+        self.state.mail.discard_partial(peer);
+    }
+
+    /// Fails the requests that a death or a revocation has doomed.
+    pub fn fail_doomed(&mut self) {
+        self.obey();
+        let records = self.state.records.iter();
+        let doomed =
+            records.filter_map(|(id, record)| Some((id, record.channel.doom(record.peer, record.envelope.tag)?)));
+        for (id, error) in doomed.collect::<Vec<_>>() {
+            let record = &mut self.state.records[id];
+            record.outcome.error = Some(error);
+            let counterpart = match record.peer {
+                Some(peer) if self.transports.is_dead(peer) => Counterpart::Dead,
+                Some(peer) if self.transports.is_remote(peer) => Counterpart::Remote,
+                _ => Counterpart::OnThisHost,
+            };
+            self.state.on_send(id, sender::Event::Doom(counterpart));
+            self.state.on_rendezvous(
+                id,
+                receiver::Event::Doom { is_sender_dead: counterpart == Counterpart::Dead },
+                &[],
+            );
+        }
+        self.obey();
+    }
+}

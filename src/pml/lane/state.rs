@@ -1,0 +1,334 @@
+//! Matching, and the effect of each packet on a lane's requests. It does no I/O: what must be sent or copied next is
+//! left as [`Order`]s, since a transport is borrowed while it delivers.
+
+use super::backlog::Backlog;
+use super::bounce::{BounceBuffers, Payload};
+use super::flow_control::FlowControl;
+use super::labels::{Label, Labels};
+use super::mail::Mail;
+use super::records::{Phase, Records};
+use crate::datatype::Buffer;
+use crate::error;
+use crate::error::{Error, Result};
+use crate::pml::ids::{Context, Outcome, Peer, RequestId, Status};
+use crate::pml::matching::{Keyed, Posted, Unexpected};
+use crate::pml::packet::{Cts, Delivery, Envelope, Header, Kind, Rts, Sink, read_words};
+use crate::pml::protocol::select::Protocol;
+use crate::pml::protocol::{receiver, sender};
+use crate::pml::transport::shm;
+use crate::pml::wake;
+use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::task::Waker;
+
+/// What an unreceived message takes beside its payload.
+const OVERHEAD: usize = size_of::<(Envelope, Arrival)>();
+
+/// A message that came before its receive.
+pub struct Arrival {
+    pub peer: Peer,
+    pub body: Body,
+    pub label: Option<Box<Label>>,
+}
+
+pub enum Body {
+    Eager(Payload),
+    Rts(Box<Rts>),
+}
+
+impl Arrival {
+    pub fn bytes(&self) -> usize {
+        match &self.body {
+            Body::Eager(bytes) => bytes.len(),
+            Body::Rts(rts) => rts.bytes,
+        }
+    }
+}
+
+fn key_of_rts(from: Peer, send: RequestId) -> u128 {
+    u128::from(from.0) << 64 | u128::from(send.0)
+}
+
+impl Keyed for Arrival {
+    fn key(&self) -> Option<u128> {
+        if let Body::Rts(rts) = &self.body { Some(key_of_rts(self.peer, rts.send)) } else { None }
+    }
+}
+
+impl Keyed for RequestId {
+    fn key(&self) -> Option<u128> {
+        Some(self.0.into())
+    }
+}
+
+/// An action of a protocol that needs a transport.
+pub enum Order {
+    Control(Peer, Header, SmallVec<[u64; 4]>),
+    Choose(RequestId, Rts),
+    Get(RequestId, Rts),
+    ExpectDirect(RequestId, Rts),
+    SendDirect { send: RequestId, bytes: usize, key: u64 },
+    Invalidate,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub records: Records,
+    pub posted: Posted<RequestId>,
+    pub unexpected: Unexpected<Arrival>,
+    pub orders: VecDeque<Order>,
+    pub backlog: Backlog,
+    pub flow_control: FlowControl,
+    pub bounce_buffers: BounceBuffers,
+    /// The patterns of probes whose threads are asleep.
+    pub probers: Vec<(Envelope, Waker)>,
+    pub labels: Labels,
+    pub mail: Mail,
+    pub unreachable: Vec<(Peer, Error)>,
+    pub packets_received: u64,
+    /// Messages received, by protocol.
+    pub messages: [u64; Protocol::COUNT],
+}
+
+/// What a receive into `buffer` will report of a message this long.
+#[inline(always)]
+fn outcome_of(envelope: &Envelope, bytes: usize, buffer: &Buffer) -> Outcome {
+    let error = (bytes > buffer.bytes()).then(|| truncated(*envelope, bytes, buffer));
+    Outcome { status: envelope.status(bytes.min(buffer.bytes())), error }
+}
+
+#[cold]
+fn truncated(Envelope { source, tag, .. }: Envelope, bytes: usize, buffer: &Buffer) -> Error {
+    let (room, count, datatype) = (buffer.bytes(), buffer.count(), buffer.datatype());
+    error!(
+        Truncate,
+        "{bytes} bytes arrived from rank {source} with {tag}, but the buffer holds {room} ({count} x {datatype})"
+    )
+}
+
+/// Puts an eager message into the buffer of its receive.
+#[inline(always)]
+pub fn unpack(envelope: &Envelope, payload: &[u8], buffer: &Buffer) -> Outcome {
+    buffer.unpack(0, &payload[..payload.len().min(buffer.bytes())]);
+    outcome_of(envelope, payload.len(), buffer)
+}
+
+impl Sink for State {
+    /// A packet that is malformed, or is about a request that has ended, is dropped.
+    #[inline(always)]
+    fn deliver(&mut self, peer: Peer, header: Header, payload: &[u8], may_decline: bool) -> Delivery {
+        let mut delivery = Delivery::Taken;
+        if header.kind != Kind::Eager {
+            self.deliver_control(peer, header, payload);
+        } else if let Some(receive) = self.posted.take(&header.envelope) {
+            let record = &mut self.records[receive];
+            self.labels.take(peer, &header.envelope).inspect(|label| label.show(&record.channel, &record.buffer));
+            record.outcome = unpack(&header.envelope, payload, &record.buffer);
+            self.messages[Protocol::Eager as usize] += 1;
+            self.on_receive(receive, receiver::Event::Eager, &[]);
+            delivery = Delivery::Matched;
+        } else if may_decline {
+            return Delivery::Declined;
+        } else {
+            self.keep_eager(peer, header.envelope, payload);
+        }
+        self.packets_received += 1;
+        delivery
+    }
+
+    fn direct_done(&mut self, id: RequestId, result: Result<()>) {
+        let Some(record) = self.records.get(id) else { return };
+        record.outcome.error = record.outcome.error.take().or(result.err());
+        match record.phase {
+            Phase::Send(_) => self.on_send(id, sender::Event::DirectDone),
+            Phase::Receive(_) => self.on_rendezvous(id, receiver::Event::DirectDone, &[]),
+        }
+    }
+
+    fn unreachable(&mut self, peer: Peer, cause: Error) {
+        self.unreachable.push((peer, cause));
+        wake::request_service();
+    }
+}
+
+impl State {
+    #[inline(never)]
+    fn deliver_control(&mut self, peer: Peer, Header { kind, envelope }: Header, payload: &[u8]) -> Option<()> {
+        let named = || read_words(payload).map(|[id]| RequestId(id));
+        let (send, event) = match kind {
+            Kind::Cts => read_words(payload).map(Cts::from_words).map(|cts| (cts.send, sender::Event::Cts(cts)))?,
+            Kind::Fin => (named()?, sender::Event::Fin),
+            Kind::Cancelled => (named()?, sender::Event::Cancelled),
+            Kind::Rts => return read_words(payload).map(|words| self.on_rts(peer, envelope, Rts::from_words(words))),
+            Kind::Data => {
+                let receive = RequestId(envelope.tag.0 as u64);
+                let is_ours = self.records.get(receive)?.peer == Some(peer);
+                return is_ours.then(|| self.on_rendezvous(receive, receiver::Event::Data(payload.len()), payload));
+            }
+            Kind::Cancel => {
+                let send = named()?;
+                return self
+                    .unexpected
+                    .remove_keyed(key_of_rts(peer, send))
+                    .map(|_| self.tell(peer, Kind::Cancelled, send));
+            }
+            Kind::Active | Kind::Label | Kind::Throttle | Kind::Eager => {
+                match kind {
+                    Kind::Active => self.mail.collect(peer, envelope.source as usize, envelope.tag.0 as usize, payload),
+                    Kind::Label => self.labels.keep(peer, envelope, payload),
+                    _ => self.flow_control.set_throttled_by(peer, envelope.tag.0 != 0),
+                }
+                return None;
+            }
+        };
+        (self.records.get(send)?.peer == Some(peer)).then(|| self.on_send(send, event))
+    }
+
+    fn on_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts) {
+        let label = self.labels.take(peer, &envelope);
+        let Some(receive) = self.posted.take(&envelope) else {
+            return self.keep(envelope, Arrival { peer, body: Body::Rts(Box::new(rts)), label });
+        };
+        label.inspect(|label| label.show(&self.records[receive].channel, &self.records[receive].buffer));
+        self.match_rts(receive, peer, envelope, rts);
+    }
+
+    /// For a receive that is not, or no longer, in the queue.
+    pub fn match_rts(&mut self, receive: RequestId, peer: Peer, envelope: Envelope, rts: Rts) {
+        let record = &mut self.records[receive];
+        record.outcome = outcome_of(&envelope, rts.bytes, &record.buffer);
+        (record.peer, record.envelope) = (Some(peer), envelope);
+        self.on_rendezvous(receive, receiver::Event::Rts(rts), &[]);
+    }
+
+    #[inline(never)]
+    fn keep_eager(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
+        if self.flow_control.hold(peer, OVERHEAD + payload.len()) {
+            self.throttle(peer, true);
+        }
+        let (body, label) = (Body::Eager(self.bounce_buffers.store(payload)), self.labels.take(peer, &envelope));
+        self.keep(envelope, Arrival { peer, body, label });
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
+        self.unexpected.push(envelope, arrival);
+        if !self.probers.is_empty() {
+            self.probers.extract_if(.., |(pattern, _)| pattern.matches(&envelope)).for_each(|(_, waker)| waker.wake());
+        }
+    }
+
+    /// The oldest message that has arrived for `pattern`.
+    #[inline(always)]
+    pub fn take_unexpected(&mut self, pattern: &Envelope) -> Option<(Envelope, Arrival)> {
+        let place = self.unexpected.find(pattern)?;
+        let taken = self.unexpected.remove(place);
+        if let Body::Eager(payload) = &taken.1.body {
+            self.release(OVERHEAD + payload.len());
+        }
+        Some(taken)
+    }
+
+    /// Drops the eager messages that nobody can receive any more. An RTS stays until its sender cancels it.
+    pub fn drop_messages(&mut self, is_lost: impl Fn(Context) -> bool) {
+        let mut dropped = 0;
+        self.unexpected.retain(|envelope, arrival| match &arrival.body {
+            Body::Eager(payload) if is_lost(envelope.context) => {
+                dropped += OVERHEAD + payload.len();
+                false
+            }
+            _ => true,
+        });
+        self.release(dropped);
+    }
+
+    #[inline(always)]
+    fn release(&mut self, bytes: usize) {
+        if let Some(peers) = self.flow_control.release(bytes) {
+            peers.into_iter().for_each(|peer| self.throttle(peer, false));
+        }
+    }
+
+    #[cold]
+    fn throttle(&mut self, peer: Peer, is_on: bool) {
+        self.orders.push_back(Order::Control(peer, Header::control(Kind::Throttle, 0, is_on.into()), SmallVec::new()));
+    }
+
+    fn tell(&mut self, peer: Peer, kind: Kind, RequestId(send): RequestId) {
+        self.orders.push_back(Order::Control(peer, Header::control(kind, 0, 0), SmallVec::from_slice(&[send])));
+    }
+
+    pub fn clear_to_send(&mut self, receive: RequestId, rts: Rts, key: Option<u64>) {
+        let record = &self.records[receive];
+        let cts = Cts { send: rts.send, receive, wanted: record.outcome.status.bytes, key };
+        let peer = record.peer.expect("a matched receive has a peer");
+        self.orders.push_back(Order::Control(peer, Header::control(Kind::Cts, 0, 0), cts.to_words().into()));
+    }
+
+    /// Steps the protocol of an open send.
+    pub fn on_send(&mut self, send: RequestId, event: sender::Event) {
+        use sender::Action::*;
+        let record = &mut self.records[send];
+        let (Phase::Send(sender), Some(peer)) = (&mut record.phase, record.peer) else { return };
+        match sender.on(event, record.buffer.bytes()) {
+            None => {}
+            Stream => self.backlog.to(peer).streams.push_back(send),
+            SendDirect { bytes, key } => self.orders.push_back(Order::SendDirect { send, bytes, key }),
+            SendCancel => self.tell(peer, Kind::Cancel, send),
+            Complete => {
+                shm::before_reuse();
+                self.records.finish(send);
+            }
+            CompleteCancelled => {
+                record.outcome.status = Status::CANCELLED;
+                self.records.finish(send);
+            }
+            GiveUp { sends_cancel } => {
+                self.orders.push_back(Order::Invalidate);
+                if sends_cancel {
+                    self.tell(peer, Kind::Cancel, send);
+                }
+                self.records.finish(send);
+            }
+        }
+    }
+
+    /// [`State::on_receive`], compiled once.
+    #[inline(never)]
+    pub fn on_rendezvous(&mut self, receive: RequestId, event: receiver::Event, piece: &[u8]) {
+        self.on_receive(receive, event, piece);
+    }
+
+    /// Steps the protocol of an open receive. `piece` goes with a data event.
+    #[inline(always)]
+    fn on_receive(&mut self, receive: RequestId, event: receiver::Event, piece: &[u8]) {
+        use receiver::Action::*;
+        let record = &mut self.records[receive];
+        let Phase::Receive(receiver) = &mut record.phase else { return };
+        match receiver.on(event, record.outcome.status.bytes) {
+            None => {}
+            Choose(rts) => self.orders.push_back(Order::Choose(receive, rts)),
+            Get(rts) => self.orders.push_back(Order::Get(receive, rts)),
+            ExpectDirect(rts) => self.orders.push_back(Order::ExpectDirect(receive, rts)),
+            SendCts(rts) => self.clear_to_send(receive, rts, Option::None),
+            Store { offset, is_last } => {
+                shm::unpack_long(piece, &record.buffer, offset);
+                if is_last {
+                    self.messages[Protocol::Pipeline as usize] += 1;
+                    self.records.finish(receive);
+                }
+            }
+            Complete => self.records.finish(receive),
+            CompleteWithFin(rts) => {
+                let peer = record.peer.expect("a matched receive has a peer");
+                self.tell(peer, Kind::Fin, rts.send);
+                self.records.finish(receive);
+            }
+            Withdraw { is_cancelled } => {
+                record.outcome.status.cancelled = is_cancelled;
+                self.posted.remove_keyed(receive.0.into());
+                self.records.finish(receive);
+            }
+        }
+    }
+}

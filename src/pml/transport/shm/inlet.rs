@@ -1,0 +1,225 @@
+//! Receiving: the ring from each peer, and how rings with news are found.
+//!
+//! A few busy rings are *watched*: polled directly. The senders of all others ring a bell.
+
+use super::cell::{Descriptor, Payload, Stem};
+use super::migratory::Migratory;
+use super::outlet::Outlets;
+use super::ring::{Cell, Reader};
+use super::segment::{BLOCK, Bells, Control, MIGRATORY_ROOM, Place};
+use super::single_copy::SingleCopy;
+use super::stores::{LONG_PIECE, Reading};
+use super::turns::Turns;
+use crate::error::Result;
+use crate::os::clock;
+use crate::os::memory::Mapped;
+use crate::pml::ids::Peer;
+use crate::pml::packet::{Delivery, Kind, Reach, Sink};
+use crate::runtime::Sleeper;
+use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+const WATCHED: usize = 8;
+/// A ring takes the place of a watched one after ringing this often.
+const RINGS_TO_BE_WATCHED: u32 = 64;
+
+pub struct Inlet {
+    ring: Reader<Mapped<[Cell]>>,
+    control: Mapped<Control>,
+    turns: Turns,
+    stem: Stem,
+    sleeper: Mapped<Sleeper>,
+    pool: *const u8,
+    pool_bytes: usize,
+    rings: u32,
+    reading: Reading,
+    pub single_copy: SingleCopy,
+    pub sender: Place,
+}
+
+impl Inlet {
+    /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
+    ///
+    /// Short of [`Reach::Ring`], it stops at a piece that follows a handshake. Otherwise the sender would stand idle
+    /// while we copy, for want of our answer or of our own pieces.
+    #[inline(never)]
+    fn drain(&mut self, peer: Peer, reach: Reach, migratory: &mut Migratory, sink: &mut impl Sink) -> bool {
+        let (start, mut is_answer_due, mut may_decline) = (self.ring.read(), false, false);
+        let end = start + self.ring.capacity() as u64;
+        while let Some((first, body)) = self.ring.peek() {
+            let is_ping_pong = self.turns.is_ping_pong(self.ring.read());
+            if !is_ping_pong && self.ring.read() > start {
+                self.ring.read_ahead();
+            }
+            let (header, payload) = self.stem.read(first, body);
+            if header.kind != Kind::Eager {
+                if is_answer_due && header.kind == Kind::Data {
+                    break;
+                }
+                is_answer_due |= reach != Reach::Ring && matches!(header.kind, Kind::Rts | Kind::Cts);
+            }
+            let (payload, descriptor, began) = match payload {
+                Payload::Inline(payload) => (payload, None, None),
+                Payload::Described(descriptor) => {
+                    let is_sample = descriptor.bytes >= LONG_PIECE && self.reading.wants_sample(descriptor.stores);
+                    (self.open(descriptor), Some(descriptor), is_sample.then(clock::ticks))
+                }
+            };
+            match sink.deliver(peer, header, payload, may_decline) {
+                Delivery::Declined => break,
+                Delivery::Matched => may_decline = reach == Reach::Awaited,
+                Delivery::Taken => {}
+            }
+            if let Some(descriptor) = descriptor {
+                began.inspect(|&began| self.record(header.kind, descriptor, began));
+                migratory.note_read(descriptor.buffer, descriptor.bytes);
+            }
+            self.ring.consume(&self.control.consumed);
+            if self.control.starved.load(Relaxed) != 0 {
+                self.control.starved.store(0, Relaxed);
+                self.sleeper.wake();
+            }
+            if self.ring.read() == end || (is_ping_pong && reach == Reach::Awaited && header.kind == Kind::Eager) {
+                break;
+            }
+        }
+        self.ring.read() > start
+    }
+
+    /// The payload of the ready cell.
+    #[inline(always)]
+    fn open(&self, Descriptor { buffer, offset, bytes, .. }: Descriptor) -> &[u8] {
+        let (start, room) = buffer
+            .map_or((self.pool, self.pool_bytes), |number| (self.sender.segment.migratory(number), MIGRATORY_ROOM));
+        assert!(bytes <= room && offset <= room - bytes);
+        // SAFETY: the range is in a buffer that is now ours, or in a pool that leaves it alone until we consume the cell.
+        unsafe { std::slice::from_raw_parts(start.add(offset), bytes) }
+    }
+
+    #[inline(never)]
+    fn record(&mut self, kind: Kind, Descriptor { bytes, stores, .. }: Descriptor, began: u64) {
+        let ticks = clock::ticks().wrapping_sub(began);
+        self.reading.record(stores, bytes, ticks, &self.control.advice.non_temporal_penalty);
+        if kind == Kind::Data {
+            self.single_copy.record_piece(bytes, ticks);
+        }
+    }
+}
+
+pub struct Inlets {
+    by_peer: Vec<Option<Box<Inlet>>>,
+    watched: SmallVec<[Peer; WATCHED]>,
+    /// Rings that were watched once.
+    unwatched: VecDeque<Peer>,
+    pub bells: Bells,
+}
+
+impl Inlets {
+    pub fn new(bells: Bells) -> Inlets {
+        Inlets { by_peer: Vec::new(), watched: SmallVec::new(), unwatched: VecDeque::new(), bells }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, peer: Peer) -> Option<&mut Inlet> {
+        self.by_peer.get_mut(peer.index())?.as_deref_mut()
+    }
+
+    /// Delivers from the watched rings, and from one of those that were. True if there was anything.
+    #[inline(always)]
+    pub fn poll(&mut self, reach: Reach, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
+        let mut any = false;
+        for &peer in &self.watched {
+            let Some(Some(inlet)) = self.by_peer.get_mut(peer.index()) else { continue };
+            if !inlet.ring.is_ready() {
+                continue;
+            }
+            // On a shared core, lines seldom cross between cores.
+            if let Some(back) = outlets.get(peer).filter(|_| !inlet.sender.segment.board().is_crowded()) {
+                inlet.turns.note(back.ring.written(), inlet.ring.read());
+            }
+            any |= inlet.drain(peer, reach, &mut outlets.migratory, sink);
+            // The line of an answer then crosses over while the program gets to its send. Any sooner, and the peer's
+            // polling would take it back first.
+            if let Some(back) = outlets.get(peer).filter(|_| inlet.turns.is_ping_pong(inlet.ring.read())) {
+                back.ring.prepare();
+            }
+        }
+        // A sender may have skipped the bell just as we stopped watching its ring.
+        if let Some(peer) = self.unwatched.pop_front() {
+            self.unwatched.push_back(peer);
+            any |= self.drain(peer, outlets, sink);
+        }
+        any
+    }
+
+    /// Delivers all that `peer` had sent when this was called.
+    pub fn drain(&mut self, peer: Peer, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
+        self.get(peer).is_some_and(|inlet| inlet.drain(peer, Reach::Ring, &mut outlets.migratory, sink))
+    }
+
+    /// Whether a ring that we no longer watch holds a packet that rang no bell.
+    pub fn has_missed_packet(&self) -> bool {
+        self.unwatched.iter().any(|peer| self.by_peer[peer.index()].as_ref().is_some_and(|inlet| inlet.ring.is_ready()))
+    }
+
+    /// The seats that have rung since the last call.
+    pub fn take_rung(&self) -> SmallVec<[usize; 16]> {
+        let words = self.bells.words();
+        let rung = set_bits(self.bells.summary().swap(0, Acquire)).flat_map(|first| (first..words.len()).step_by(64));
+        rung.flat_map(|word| set_bits(words[word].swap(0, Acquire)).map(move |bit| word * 64 + bit)).collect()
+    }
+
+    /// For a peer that has rung.
+    pub fn consider_watching(&mut self, peer: Peer) {
+        let full = self.watched.len() == WATCHED;
+        if self.watched.contains(&peer) {
+            return;
+        }
+        let Some(inlet) = self.get(peer) else { return };
+        inlet.rings += 1;
+        if full && inlet.rings < RINGS_TO_BE_WATCHED {
+            return;
+        }
+        inlet.rings = 0;
+        inlet.control.advice.watched.store(1, Relaxed);
+        self.unwatched.retain(|&other| other != peer);
+        if full {
+            let oldest = self.watched.remove(0);
+            self.get(oldest).inspect(|inlet| inlet.control.advice.watched.store(0, Relaxed));
+            self.unwatched.push_back(oldest);
+        }
+        self.watched.push(peer);
+    }
+
+    /// `seat` is that of `sender` at `home`, and has not been read.
+    pub fn open(&mut self, peer: Peer, sender: Place, home: &Place, seat: usize) -> Result<()> {
+        let (control, cells) = home.segment.ring(home.rank, seat)?;
+        *peer.slot(&mut self.by_peer) = Some(Box::new(Inlet {
+            // SAFETY: only this process reads its rings, and it opens each once.
+            ring: unsafe { Reader::new(cells) },
+            control,
+            turns: Turns::default(),
+            stem: Stem::default(),
+            sleeper: sender.segment.board().sleeper(sender.rank),
+            pool: sender.segment.pool(sender.rank),
+            pool_bytes: sender.segment.pool_blocks() * BLOCK,
+            rings: 0,
+            reading: Reading::default(),
+            single_copy: SingleCopy::default(),
+            sender,
+        }));
+        Ok(())
+    }
+
+    pub fn close(&mut self, peer: Peer) {
+        *peer.slot(&mut self.by_peer) = None;
+        self.watched.retain(|other| *other != peer);
+        self.unwatched.retain(|other| *other != peer);
+    }
+}
+
+fn set_bits(word: u64) -> impl Iterator<Item = usize> {
+    let nonzero = |word: u64| (word != 0).then_some(word);
+    std::iter::successors(nonzero(word), move |word| nonzero(word & (word - 1))).map(|w| w.trailing_zeros() as usize)
+}
