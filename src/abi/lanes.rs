@@ -10,7 +10,7 @@ use super::prelude::*;
 use crate::flavour::shortcut;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use tutti::os::call;
-use tutti::os::lock::{self, LaneKey};
+use tutti::os::lock::{self, LaneKey, Scope};
 
 /// The lane that a communicator's handle had when it was last looked up. It is checked under that lane's lock.
 static HINTS: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
@@ -21,19 +21,19 @@ fn hint(handle: MPI_Comm) -> &'static AtomicU8 {
         .map_or(HINTS.len() - 1 - usize::from(shortcut(handle.bits())), |int| int as usize % HINTS.len())]
 }
 
-/// [`entry_blaming`] that may hold just the lane which `choose` names.
+/// [`entry_blaming`] that may hold just the lane which `choose` names. The body must contain its panics.
 #[inline(always)]
 pub fn entry_on_lane(
-    name: &'static str, choose: impl FnOnce() -> usize, body: impl FnOnce(LaneKey, &mut Blamed) -> Result<()>,
+    name: &'static str, choose: impl FnOnce() -> usize, body: impl FnOnce(&Scope, &mut Blamed) -> Result<()>,
 ) -> c_int {
     let scope = lock::acquire_lane(choose);
     let (key, mut blamed) = (scope.lane(), None);
-    let entered = call::enter_on(key, name);
-    let result = contained(
-        #[inline(always)]
-        || body(key, &mut blamed),
-    );
-    let code = if result.is_ok() && blamed.is_none() { MPI_SUCCESS } else { report(key, name, result, blamed) };
+    let entered = call::enter_on(&scope, name);
+    let result = body(&scope, &mut blamed);
+    let code = match (result, blamed) {
+        (Ok(()), None) => MPI_SUCCESS,
+        (result, blamed) => report(key, name, result, blamed),
+    };
     if let Some(entered) = entered {
         call::leave(name, entered);
     }
@@ -53,11 +53,18 @@ pub fn on_lane(name: &'static str, handle: MPI_Comm, body: impl FnOnce(&CommObje
         name,
         || hint(handle).load(Relaxed).into(),
         #[inline(always)]
-        |key, blamed| {
+        |scope, blamed| {
+            let key = scope.lane();
             // SAFETY: a lane is held, and only a communicator of a lane that is held gets a further reference.
-            let held =
-                unsafe { MPI_Comm::table().peek(handle) }.filter(|comm| key.covers(comm.channel().lane().index()));
-            let comm = held.cloned().map_or_else(|| look_up(key, handle, blamed), Ok)?;
+            let held = unsafe { MPI_Comm::table().peek(handle) }
+                .filter(|comm| !scope.began_alone() || comm.channel().lane() == key);
+            let comm = match held.cloned().map_or_else(|| look_up(key, handle), Ok) {
+                Ok(comm) => comm,
+                Err(error) => {
+                    *blamed = errhandler::for_bad_handle::<MPI_Comm>();
+                    return Err(error);
+                }
+            };
             let result = contained(
                 #[inline(always)]
                 || body(&comm),
@@ -72,9 +79,9 @@ pub fn on_lane(name: &'static str, handle: MPI_Comm, body: impl FnOnce(&CommObje
 }
 
 #[cold]
-fn look_up(key: LaneKey, handle: MPI_Comm, blamed: &mut Blamed) -> Result<CommObject> {
+fn look_up(key: LaneKey, handle: MPI_Comm) -> Result<CommObject> {
     call::widen(key);
-    let comm = handle.object().inspect_err(|_| *blamed = errhandler::for_bad_handle::<MPI_Comm>())?;
+    let comm = contained(|| handle.object())?;
     hint(handle).store(comm.channel().lane().index() as u8, Relaxed);
     Ok(comm)
 }

@@ -61,9 +61,9 @@ impl Place {
 
     /// Writes the status of a finished operation, and returns its error.
     #[inline(always)]
-    pub fn conclude(self, outcome: Outcome) -> Result<()> {
+    pub fn conclude(self, outcome: &Outcome) -> Result<()> {
         self.report(&outcome.status);
-        outcome.error.map_or(Ok(()), Err)
+        outcome.result()
     }
 
     /// Writes the status of a finished operation.

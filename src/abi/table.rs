@@ -20,13 +20,13 @@ struct Slot<H, T> {
 }
 
 /// The handles that have been given out. A handle that is used again has `STEP` added.
-pub struct Issued<H, T, const STEP: u32> {
+pub struct Issued<H, T, const STEP: u32, const MOST: u32> {
     slots: Vec<Slot<H, T>>,
     vacant: Vec<u32>,
 }
 
 struct Slots<H, T> {
-    issued: Issued<H, T, GENERATION>,
+    issued: Issued<H, T, GENERATION, ISSUED>,
     predefined: Vec<Slot<H, T>>,
     /// Where in `predefined` a handle was last found, by its `shortcut`.
     shortcuts: [u8; 256],
@@ -42,7 +42,7 @@ fn position<H: Handle>(int: u32) -> usize {
     (int.wrapping_sub(H::KIND << 20) & POSITION) as usize
 }
 
-impl<H: Handle, T, const STEP: u32> Issued<H, T, STEP> {
+impl<H: Handle, T, const STEP: u32, const MOST: u32> Issued<H, T, STEP, MOST> {
     pub const fn new() -> Self {
         Self { slots: Vec::new(), vacant: Vec::new() }
     }
@@ -73,7 +73,7 @@ impl<H: Handle, T, const STEP: u32> Issued<H, T, STEP> {
     #[cold]
     fn grow(&mut self, first: u32) -> Result<u32> {
         let position = self.slots.len() as u32;
-        ensure!(position <= POSITION, NoMem, "{position} handles of this kind ({}) are in use", H::NOUN);
+        ensure!(position < MOST, NoMem, "{position} handles of this kind ({}) are in use", H::NOUN);
         let handle = H::from_issued(first | ISSUED | position.wrapping_add(H::KIND << 20) & POSITION);
         self.slots.push(Slot { handle, value: None });
         Ok(position)

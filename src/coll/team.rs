@@ -4,7 +4,7 @@ use super::hosts::{Hosts, Placement};
 use super::selection::{self, Selection};
 use super::step::Network;
 use crate::datatype::Buffer;
-use crate::pml::{self, Channel, Members, Mode, Peer, Rank, Status, Tag, Transfer};
+use crate::pml::{self, Channel, Members, Mode, Peer, Rank, Tag, Transfer};
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
@@ -105,7 +105,7 @@ impl Network for Team {
     }
 
     fn detach(transfer: &mut Transfer) {
-        std::mem::replace(transfer, Transfer::finished(Status::EMPTY)).detach();
+        std::mem::replace(transfer, Transfer::EMPTY).detach();
     }
 
     fn own_group(&self) -> &Self {

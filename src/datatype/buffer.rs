@@ -41,7 +41,16 @@ impl Buffer {
     /// written. `base` may be null if the datatype holds absolute addresses. The packed size must fit an `isize`.
     #[inline]
     pub unsafe fn from_raw(base: *mut u8, count: usize, datatype: Datatype) -> Self {
-        Self { base, count, bytes: count.wrapping_mul(datatype.size()), datatype, owner: None }
+        let bytes = count.wrapping_mul(datatype.size());
+        // SAFETY: the caller's promise.
+        unsafe { Self::of_size(base, count, datatype, bytes) }
+    }
+
+    /// # Safety
+    /// As for [`Buffer::from_raw`], and `bytes` is the packed size.
+    #[inline(always)]
+    pub unsafe fn of_size(base: *mut u8, count: usize, datatype: Datatype, bytes: usize) -> Self {
+        Self { base, count, bytes, datatype, owner: None }
     }
 
     #[inline]
@@ -87,6 +96,14 @@ impl Buffer {
             bytes.set_len(self.bytes);
         }
         bytes
+    }
+
+    /// Drops it, with no call for the commonest kind.
+    #[inline(always)]
+    pub fn discard(self) {
+        if self.owner.is_none() && self.datatype.named().is_some() {
+            std::mem::forget(self);
+        }
     }
 
     #[inline]

@@ -242,14 +242,11 @@ impl Datatype {
         (count == 0 || shape.is_one_run && items_touch).then_some(shape.true_lb)
     }
 
-    /// The named type and the count that give `count` items the same type map and the same extent, if there are any.
-    #[inline(always)]
-    pub fn as_named(&self, count: usize) -> Option<(Predefined, usize)> {
-        let Kind::Derived(derived) = &self.0 else { return Some((self.named()?, count)) };
-        let element = derived.shape.element.filter(|element| element.is_gapless())?;
-        let Shape { size, extent, true_lb, is_one_run, elements, .. } = derived.shape;
-        let is_array = is_one_run && true_lb == 0 && extent == size as isize && element.shape().elements == 1;
-        is_array.then_some((element, count.checked_mul(elements)?))
+    /// The named type without gaps, and the count of it, that have this type's map and extent, if there are any.
+    pub fn as_array(&self) -> Option<(Predefined, usize)> {
+        let &Shape { size, extent, true_lb, is_one_run, element, .. } = self.shape();
+        let element = self.named().or(element).filter(|element| element.is_gapless() && element.size() > 0)?;
+        (is_one_run && true_lb == 0 && extent == size as isize).then(|| (element, size / element.size()))
     }
 
     /// Where the bytes of one item lie.

@@ -1,6 +1,6 @@
 //! Which MPI call this process is in, for reports and profiles. Used under the engine lock.
 
-use super::lock::{self, Guarded, LaneKey, PerLane};
+use super::lock::{self, Guarded, LaneKey, PerLane, Scope};
 use crate::per_lane;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -18,13 +18,13 @@ static STATE: Guarded<State> = Guarded::new(State { current: Cell::new(""), obse
 /// The calls of the threads that hold a lane alone.
 static ON_LANE: PerLane<Cell<&'static str>> = per_lane!(Cell::new(""));
 
-/// [`enter`] for a thread that may hold `lane` alone, which it never does while calls are observed.
+/// [`enter`] for a thread that may hold a lane alone, which it never does while calls are observed.
 #[inline(always)]
-pub fn enter_on(lane: LaneKey, name: &'static str) -> Option<Instant> {
-    if !lane.is_alone() {
+pub fn enter_on(scope: &Scope, name: &'static str) -> Option<Instant> {
+    if !scope.began_alone() {
         return enter(name);
     }
-    ON_LANE.get(lane).set(name);
+    ON_LANE.get(scope.lane()).set(name);
     None
 }
 

@@ -1,7 +1,7 @@
 //! Buffered sends. The copy is made in memory of our own: an attached buffer only says how much may be outstanding.
 
 use super::channel::Channel;
-use super::ids::{Mode, Rank, Status, Tag};
+use super::ids::{Mode, Outcome, Rank, Status, Tag};
 use super::progress::progress;
 use super::progress::task::{Signal, spawn};
 use super::transfer::isend;
@@ -48,10 +48,10 @@ impl Allowance {
             self.capacity
         );
         let mut transfer = isend(channel, to, tag, &buffer.packed_copy()?, Mode::Standard);
-        if let Some(outcome) = transfer.outcome() {
-            return outcome.error.take().map_or(Ok(()), Err);
+        if let Some(result) = transfer.if_ended(true, Outcome::result) {
+            return result;
         }
-        transfer.leave_running();
+        transfer.left_running().hand_over();
         let number = self.issued.replace(self.issued.get() + 1);
         self.outstanding.borrow_mut().insert(number);
         self.used.update(|used| used + bytes);

@@ -180,7 +180,7 @@ impl Channel {
         self.doom(None, Tag::collective(0, 0)).map_or(Ok(()), Err)
     }
 
-    /// What a transfer with `MPI_PROC_NULL` gives.
+    /// What a probe of `MPI_PROC_NULL` gives.
     pub fn with_nobody(&self) -> Result<Status> {
         self.require_unrevoked().map(|()| Status::FROM_NOBODY)
     }

@@ -156,6 +156,18 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestId(pub u64);
 
+impl RequestId {
+    #[inline(always)]
+    pub fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    #[inline(always)]
+    pub fn serial(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
 /// How an operation ended. A truncated receive has both a status and an error.
 #[derive(Clone, Debug)]
 pub struct Outcome {
@@ -164,14 +176,16 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    #[inline(always)]
-    pub fn take(&mut self) -> Outcome {
-        Outcome { status: self.status, error: self.error.take() }
-    }
+    pub const EMPTY: Outcome = Outcome { status: Status::EMPTY, error: None };
+    pub const FROM_NOBODY: Outcome = Outcome { status: Status::FROM_NOBODY, error: None };
 
-    #[inline]
-    pub fn into_result(self) -> Result<Status> {
-        self.error.map_or(Ok(self.status), Err)
+    #[inline(always)]
+    pub fn result(&self) -> Result<()> {
+        #[cold]
+        fn failure(error: &Error) -> Result<()> {
+            Err(error.clone())
+        }
+        self.error.as_ref().map_or(Ok(()), failure)
     }
 }
 

@@ -38,6 +38,7 @@ mod partitioned;
 mod peers;
 mod probe;
 mod request;
+mod ticket;
 mod transfer;
 
 pub use buffered::Allowance;
@@ -45,6 +46,7 @@ pub use channel::{Channel, channel_of, failure_epoch};
 pub use closed::has_closed;
 pub use ids::{Context, Mode, Outcome, Peer, Rank, Status, Tag};
 pub use lane::labels::Watcher;
+pub use lane::records::Owner;
 pub use lifecycle::{
     fabric_counters, flush, messages_received, open_channel, open_lanes, packets_received, packets_sent, start, stop,
     watch,
@@ -61,10 +63,11 @@ pub use progress::task::{Signal, Task, poll_until, spawn, spawn_in_background};
 pub use progress::{keep_moving, keep_moving_now, progress, progress_on};
 pub use protocol::select::{EAGER_LIMIT, Protocol};
 pub use request::Request;
+pub use ticket::{Ticket, Ticketed, clock, issue_receive, issue_send, tick, with_ticketed};
 pub use transfer::{Transfer, irecv, is_quiet, isend};
 pub use transport::fabric;
 pub use transport::shm::{LONG_PIECE, Reading, Stores, Writing, unpack_long};
-pub use wait::background::{has_progress_thread, serve_others};
+pub use wait::background::{LeftRunning, has_progress_thread, serve_others};
 pub use wait::worker::offload;
 pub use wait::{
     block_on, linger_until, progress_once, spin_until, test_on, wait_for, wait_on, wait_outside, wait_until,

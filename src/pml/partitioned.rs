@@ -105,7 +105,7 @@ impl PartitionedSend {
         write_words(&[first, length, *partitions, self.end.partition_bytes()].map(|word| word as u64), &mut note);
         let data = &buffer.slice(first * items, length * items);
         let both = [&Buffer::from_bytes(note), data].map(|part| isend(channel, *to, *tag, part, Mode::Standard));
-        both[1].leave_running();
+        both[1].left_running().hand_over();
         self.transfers.borrow_mut().extend(both);
     }
 }

@@ -27,7 +27,7 @@ impl Message {
 
     pub fn receive(self, buffer: &Buffer) -> Transfer {
         let Message { channel, envelope, arrival } = self;
-        let started = lanes::with(channel.lane(), |lane| lane.receive_arrived(&channel, envelope, arrival, buffer));
+        let started = lanes::with(channel.lane(), |lane| lane.receive_claimed(&channel, envelope, arrival, buffer));
         Transfer::started(channel.lane(), started)
     }
 }
@@ -53,7 +53,8 @@ pub fn probe(channel: &Channel, from: Option<Rank>, tag: Tag) -> Result<Option<S
 pub fn claim(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> Result<Option<Message>> {
     let take = |_| {
         lanes::with(channel.lane(), |lane| {
-            lane.state.take_unexpected(&channel.pattern(from, tag)).inspect(|_| lane.obey())
+            let place = lane.state.unexpected.find(&channel.pattern(from, tag))?;
+            Some(lane.state.take_unexpected(place)).inspect(|_| lane.obey())
         })
     };
     let taken = probe(channel, from, tag)?.and_then(take);

@@ -3,7 +3,7 @@
 use super::ids::{Outcome, Status};
 use super::progress::task::{Task, spawn};
 use super::transfer::Transfer;
-use super::wait::background;
+use super::wait::background::LeftRunning;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
 use std::rc::Rc;
@@ -11,18 +11,24 @@ use std::task::Waker;
 
 pub struct Request {
     activity: Activity,
-    /// How a persistent request is started.
-    start: Option<Box<dyn FnMut() -> Result<Request>>>,
+    start: Option<Box<Start>>,
+}
+
+/// How a persistent request is started.
+enum Start {
+    Transfer(Box<dyn FnMut() -> Result<Transfer>>),
+    Other(Box<dyn FnMut() -> Result<Request>>),
 }
 
 enum Activity {
     Inactive,
     Transfer(Transfer),
     Task(Task),
+    Ended(Box<Outcome>),
 }
 
 impl From<Transfer> for Request {
-    #[inline]
+    #[inline(always)]
     fn from(transfer: Transfer) -> Request {
         Request { activity: Activity::Transfer(transfer), start: None }
     }
@@ -38,12 +44,20 @@ impl From<Task> for Request {
 impl Request {
     #[inline]
     pub fn done(result: Result<Status>) -> Request {
-        Transfer::finished(result).into()
+        match result {
+            Ok(Status::EMPTY) => Transfer::EMPTY.into(),
+            other => Request { activity: Activity::Ended(Box::new(other.into())), start: None },
+        }
     }
 
     /// An inactive request that each `start` turns into what `start` returns.
     pub fn persistent(start: impl FnMut() -> Result<Request> + 'static) -> Request {
-        Request { activity: Activity::Inactive, start: Some(Box::new(start)) }
+        Request { activity: Activity::Inactive, start: Some(Box::new(Start::Other(Box::new(start)))) }
+    }
+
+    /// [`Request::persistent`] for a send or a receive.
+    pub fn persistent_transfer(start: impl FnMut() -> Result<Transfer> + 'static) -> Request {
+        Request { activity: Activity::Inactive, start: Some(Box::new(Start::Transfer(Box::new(start)))) }
     }
 
     /// Runs `before` ahead of each later start, and `after` as each operation ends.
@@ -57,83 +71,94 @@ impl Request {
             Activity::Inactive => Activity::Inactive,
             Activity::Transfer(transfer) => Activity::Task(spawn(then(transfer, after.clone()))),
             Activity::Task(task) => Activity::Task(spawn(then(task, after.clone()))),
+            ended @ Activity::Ended(_) => {
+                after();
+                ended
+            }
         };
         let Some(mut start) = self.start else { return Request { activity, start: None } };
         let restart = move || {
             before();
-            Ok(start()?.bracketed(before.clone(), after.clone()))
+            let started = Request { activity: start.run()?, start: None };
+            started.left_running().hand_over();
+            Ok(started.bracketed(before.clone(), after.clone()))
         };
         Request { activity, ..Request::persistent(restart) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_persistent(&self) -> bool {
         self.start.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_active(&self) -> bool {
         !matches!(self.activity, Activity::Inactive)
     }
 
-    #[inline]
-    pub fn start(&mut self) -> Result<()> {
+    #[inline(always)]
+    pub fn start(&mut self) -> Result<LeftRunning> {
         ensure!(self.is_persistent(), Request, "the request is not persistent");
         ensure!(!self.is_active(), Request, "the request is already active");
         if let Some(start) = &mut self.start {
-            self.activity = start()?.activity;
+            // An inactive request holds nothing, so there is nothing to drop.
+            std::mem::forget(std::mem::replace(&mut self.activity, start.run()?));
         }
-        Ok(())
+        Ok(self.left_running())
     }
 
-    /// The outcome of an active request, if it has one yet. Makes no progress.
+    /// Shows `read` the outcome of an active request, if it has one yet. If it is to be `taken`, the request is inactive
+    /// afterwards. Makes no progress.
     #[inline(always)]
-    pub fn outcome(&mut self) -> Option<&mut Outcome> {
-        if let Activity::Task(_) = &self.activity {
-            self.take_result_of_task();
+    pub fn if_ended<T>(&mut self, taken: bool, read: impl FnOnce(&Outcome) -> T) -> Option<T> {
+        let Activity::Transfer(transfer) = &mut self.activity else { return self.if_other_ended(taken, read) };
+        let value = transfer.if_ended(taken, read)?;
+        if taken {
+            // The transfer is empty by now, so there is nothing to drop.
+            std::mem::forget(std::mem::replace(&mut self.activity, Activity::Inactive));
         }
-        let Activity::Transfer(transfer) = &mut self.activity else { return None };
-        transfer.outcome()
+        Some(value)
+    }
+
+    #[inline(never)]
+    fn if_other_ended<T>(&mut self, taken: bool, read: impl FnOnce(&Outcome) -> T) -> Option<T> {
+        if let Activity::Task(task) = &self.activity {
+            self.activity = Request::done(task.take_result()?).activity;
+        }
+        let value = match &mut self.activity {
+            Activity::Ended(outcome) => read(outcome),
+            Activity::Transfer(transfer) => transfer.if_ended(taken, read)?,
+            Activity::Inactive | Activity::Task(_) => return None,
+        };
+        if taken {
+            self.activity = Activity::Inactive;
+        }
+        Some(value)
     }
 
     /// Has `waker` woken when an active request ends.
     pub fn set_waker(&self, waker: &Waker) {
         match &self.activity {
-            Activity::Transfer(transfer) => _ = transfer.set_waker(waker),
+            Activity::Transfer(transfer) => transfer.set_waker(waker),
             Activity::Task(task) => task.set_waker(waker),
-            Activity::Inactive => {}
+            Activity::Inactive | Activity::Ended(_) => {}
         }
     }
 
-    /// For a call that returns to the program now. What can go on in the background then does.
     #[inline(always)]
-    pub fn leave_running(&self) {
+    pub fn left_running(&self) -> LeftRunning {
         match &self.activity {
-            Activity::Transfer(transfer) => transfer.leave_running(),
-            Activity::Task(task) if task.is_running_in_background() => background::leave_task(),
-            _ => {}
-        }
-    }
-
-    fn take_result_of_task(&mut self) {
-        if let Activity::Task(task) = &self.activity
-            && let Some(result) = task.take_result()
-        {
-            self.activity = Activity::Transfer(Transfer::finished(result));
+            Activity::Transfer(transfer) => transfer.left_running(),
+            Activity::Task(task) if task.is_running_in_background() => LeftRunning::Task,
+            _ => LeftRunning::Nothing,
         }
     }
 
     /// The error of a wildcard receive that stays pending after a death.
-    #[inline]
+    #[inline(always)]
     pub fn stall(&self) -> Option<Error> {
         let Activity::Transfer(transfer) = &self.activity else { return None };
         transfer.stall(Class::ProcFailedPending)
-    }
-
-    /// Makes a finished request inactive.
-    #[inline]
-    pub fn retire(&mut self) {
-        self.activity = Activity::Inactive;
     }
 
     /// Only sends and receives can be cancelled; for anything else this does nothing.
@@ -147,6 +172,16 @@ impl Request {
     pub fn detach(&mut self) {
         if let Activity::Transfer(transfer) = std::mem::replace(&mut self.activity, Activity::Inactive) {
             transfer.detach();
+        }
+    }
+}
+
+impl Start {
+    #[inline(always)]
+    fn run(&mut self) -> Result<Activity> {
+        match self {
+            Start::Transfer(start) => start().map(Activity::Transfer),
+            Start::Other(start) => start().map(|request| request.activity),
         }
     }
 }

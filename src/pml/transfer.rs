@@ -2,14 +2,15 @@
 
 use super::channel::Channel;
 use super::ids::{Mode, Outcome, Rank, RequestId, Status, Tag};
-use super::lane::records::Phase;
+use super::lane::Lane;
 use super::progress::lanes;
-use super::protocol::receiver::Receiver;
-use super::wait::{self, background};
+use super::protocol::select::EAGER_LIMIT;
+use super::wait::{self, background::LeftRunning};
 use super::wake;
 use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
-use crate::os::lock::LaneKey;
+use crate::os::lock::{LANES, LaneKey};
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -45,125 +46,159 @@ pub fn is_quiet(channel: &Channel) -> bool {
 
 /// Once this is dropped, its buffer is no longer used: an unfinished receive is cancelled, and a send goes on from a
 /// copy. On a lane that is held alone, it must not outlive all other references to its channel.
+///
+/// It is one word, and its outcome is read where it lies. A processor stalls when it copies a struct that was just built.
 #[must_use]
-pub struct Transfer {
-    /// `None` once `outcome` holds.
-    pending: Option<(LaneKey, RequestId)>,
-    outcome: Outcome,
+pub struct Transfer(Place);
+
+/// The slot of a record and its lane, or one of the constants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Place(usize, PhantomData<LaneKey>);
+
+impl Place {
+    const EMPTY: Place = Place(0, PhantomData);
+    const NOBODY: Place = Place(1, PhantomData);
+
+    #[inline(always)]
+    fn record(self) -> Option<(LaneKey, usize)> {
+        // SAFETY: it was made from a key, and cannot leave its thread either.
+        (self.0 >= LANES).then(|| (unsafe { LaneKey::from_index(self.0) }, self.0 / LANES - 1))
+    }
+
+    /// `None` if there is no record.
+    #[inline(always)]
+    fn with<T>(self, work: impl FnOnce(&mut Lane, RequestId) -> T) -> Option<T> {
+        let (key, slot) = self.record()?;
+        Some(lanes::with(
+            key,
+            #[inline(always)]
+            |lane| {
+                let id = lane.state.records.id_at(slot);
+                work(lane, id)
+            },
+        ))
+    }
+
+    fn set_waker(self, waker: &Waker) {
+        self.with(|lane, id| lane.state.records[id].set_waker(waker));
+    }
 }
 
 impl Transfer {
-    #[inline(always)]
-    pub fn finished(outcome: impl Into<Outcome>) -> Transfer {
-        Transfer { pending: None, outcome: outcome.into() }
-    }
+    /// One that has succeeded, with an empty status.
+    pub const EMPTY: Transfer = Transfer(Place::EMPTY);
+    /// A receive from `MPI_PROC_NULL`.
+    pub const FROM_NOBODY: Transfer = Transfer(Place::NOBODY);
 
     #[inline(always)]
-    pub(super) fn started(key: LaneKey, started: std::result::Result<RequestId, Outcome>) -> Transfer {
-        match started {
-            Ok(id) => Transfer { pending: Some((key, id)), outcome: Status::EMPTY.into() },
-            Err(outcome) => Transfer::finished(outcome),
-        }
+    pub(super) fn started(key: LaneKey, id: Option<RequestId>) -> Transfer {
+        Transfer(id.map_or(Place::EMPTY, |id| Place((id.slot() + 1) * LANES + key.index(), PhantomData)))
     }
 
-    /// The outcome, if there is one yet. Makes no progress.
+    /// A send to or a receive from `MPI_PROC_NULL`.
+    pub fn with_nobody(channel: &Rc<Channel>) -> Transfer {
+        channel.require_unrevoked().map_or_else(
+            |error| {
+                Transfer::started(channel.lane(), Some(lanes::with(channel.lane(), |lane| lane.refuse(channel, error))))
+            },
+            |()| Transfer::FROM_NOBODY,
+        )
+    }
+
+    /// Shows the outcome to `read`, if there is one yet. If it is to be `taken`, the transfer is empty afterwards. Makes no
+    /// progress, and neither may `read`.
     #[inline(always)]
-    pub fn outcome(&mut self) -> Option<&mut Outcome> {
-        if let Some((key, id)) = self.pending {
-            lanes::with(
+    pub fn if_ended<T>(&mut self, taken: bool, read: impl FnOnce(&Outcome) -> T) -> Option<T> {
+        let place = self.0;
+        let value = match place.record() {
+            None => read(if place == Place::EMPTY { &Outcome::EMPTY } else { &Outcome::FROM_NOBODY }),
+            Some((key, slot)) => lanes::with(
                 key,
                 #[inline(always)]
-                |lane| {
-                    let record = Some(&mut lane.state.records[id]).filter(|record| record.is_finished)?;
-                    // A pending transfer holds no error, so there is nothing to drop.
-                    std::mem::forget(std::mem::replace(&mut self.outcome, record.outcome.take()));
-                    self.pending = None;
-                    lane.state.records.close(id);
-                    Some(())
-                },
-            )?;
+                |lane| lane.state.records.if_finished(slot, taken, read),
+            )?,
+        };
+        if taken {
+            self.0 = Place::EMPTY;
         }
-        Some(&mut self.outcome)
+        Some(value)
     }
 
     /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
     #[inline(always)]
     pub fn stall(&self, class: Class) -> Option<Error> {
-        if super::channel::failure_epoch() == 0 { None } else { self.stall_after_failure(class) }
-    }
-
-    #[cold]
-    fn stall_after_failure(&self, class: Class) -> Option<Error> {
-        let (key, id) = self.pending?;
-        lanes::with(key, |lane| {
-            let record = &lane.state.records[id];
-            (record.phase == Phase::Receive(Receiver::Posted) && record.peer.is_none())
-                .then(|| record.channel.stall(class))?
-        })
-    }
-
-    /// Takes the outcome, for a caller that cannot leave a stalled receive pending.
-    #[inline(always)]
-    fn conclude(&mut self) -> Option<Outcome> {
-        if let Some(outcome) = self.outcome() {
-            return Some(outcome.take());
+        #[cold]
+        fn after_failure(place: Place, class: Class) -> Option<Error> {
+            place.with(|lane, id| lane.state.records[id].stall(class))?
         }
-        let error = self.stall(Class::ProcFailed)?;
-        self.cancel();
-        self.outcome();
-        Some(error.into())
+        if super::channel::failure_epoch() == 0 { None } else { after_failure(self.0, class) }
+    }
+
+    /// Whether it has ended, for a caller that cannot leave a stalled receive pending.
+    #[inline(always)]
+    fn has_ended(&mut self) -> bool {
+        #[cold]
+        fn fail(place: Place, error: Error) {
+            place.with(|lane, id| {
+                lane.cancel(id);
+                lane.state.records[id].outcome = error.into();
+            });
+        }
+        self.if_ended(false, |_| ()).is_some()
+            || self.stall(Class::ProcFailed).map(|error| fail(self.0, error)).is_some()
+    }
+
+    /// Waits, and shows the outcome to `read`.
+    #[inline(always)]
+    pub fn wait_with<T>(mut self, read: impl FnOnce(&Outcome) -> T) -> T {
+        let place = self.0;
+        if let Some((key, _)) = place.record() {
+            let enlist = move |waker: &Waker| {
+                place.set_waker(waker);
+                true
+            };
+            wait::wait_on(
+                key,
+                None,
+                &enlist,
+                #[inline(always)]
+                || self.has_ended().then_some(()),
+            );
+        }
+        self.if_ended(true, read).expect("it has ended")
     }
 
     #[inline(always)]
-    pub fn wait(mut self) -> Outcome {
-        let Some((key, id)) = self.pending else { return self.outcome.take() };
-        let enlist = move |waker: &Waker| set_waker(key, id, waker);
-        wait::wait_on(
-            key,
-            None,
-            &enlist,
-            #[inline(always)]
-            || self.conclude(),
-        )
+    pub fn wait(self) -> Result<()> {
+        self.wait_with(Outcome::result)
     }
 
-    /// Has `waker` woken when the transfer ends. False if it has.
-    pub fn set_waker(&self, waker: &Waker) -> bool {
-        self.pending.is_some_and(|(key, id)| set_waker(key, id, waker))
+    /// Has `waker` woken when the transfer ends.
+    pub fn set_waker(&self, waker: &Waker) {
+        self.0.set_waker(waker);
     }
 
-    /// For a call that returns to the program now. A long transfer then goes on in the background.
+    /// What a call that returns to the program now leaves for the background.
     #[inline(always)]
-    pub fn leave_running(&self) {
-        if let Some((key, id)) = self.pending
-            && lanes::with(key, |lane| lane.state.records[id].is_long())
-        {
-            background::leave_transfer(key);
+    pub fn left_running(&self) -> LeftRunning {
+        let is_long = |lane: &mut Lane, id| {
+            lane.state.records[id].buffer.bytes() > EAGER_LIMIT && lane.state.records.leave_running(id)
+        };
+        match self.0.record() {
+            Some((key, _)) if self.0.with(is_long) == Some(true) => LeftRunning::Transfer(key),
+            _ => LeftRunning::Nothing,
         }
     }
 
     /// Cancels the transfer unless it has been matched. Its status says which.
     pub fn cancel(&mut self) {
-        if let Some((key, id)) = self.pending {
-            lanes::with(key, |lane| lane.cancel(id));
-            wake::wake_listeners();
-        }
+        self.0.with(Lane::cancel).inspect(|()| wake::wake_listeners());
     }
 
     /// Lets the transfer go on with nobody waiting for it.
     pub fn detach(mut self) {
-        if let Some((key, id)) = self.pending.take() {
-            lanes::with(key, |lane| lane.state.records.detach(id));
-        }
+        std::mem::replace(&mut self.0, Place::EMPTY).with(|lane, id| lane.state.records.detach(id));
     }
-}
-
-fn set_waker(key: LaneKey, id: RequestId, waker: &Waker) -> bool {
-    lanes::with(key, |lane| match &mut lane.state.records[id].waker {
-        Some(old) => old.clone_from(waker),
-        empty => *empty = Some(waker.clone()),
-    });
-    true
 }
 
 impl Future for Transfer {
@@ -171,11 +206,11 @@ impl Future for Transfer {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Some(outcome) = self.conclude() {
-            return Poll::Ready(outcome.into_result());
+        if !self.has_ended() {
+            self.set_waker(context.waker());
+            return Poll::Pending;
         }
-        self.set_waker(context.waker());
-        Poll::Pending
+        self.if_ended(true, |outcome| outcome.result().map(|()| outcome.status)).map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -183,12 +218,12 @@ impl Drop for Transfer {
     #[inline(always)]
     fn drop(&mut self) {
         #[cold]
-        fn let_go(key: LaneKey, id: RequestId) {
-            let detach = || lanes::with(key, |lane| lane.let_go_of_buffer(id).then(|| lane.state.records.detach(id)));
+        fn let_go(key: LaneKey, place: Place) {
+            let detach = || place.with(|lane, id| lane.let_go_of_buffer(id).then(|| lane.state.records.detach(id)))?;
             key.widened(|| wait::wait_until(detach));
         }
-        if let Some((key, id)) = self.pending {
-            let_go(key, id);
+        if let Some((key, _)) = self.0.record() {
+            let_go(key, self.0);
         }
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
-use std::task::Wake;
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 // A thread changes these under the engine lock, which it keeps until it has looked at its condition once more.
@@ -20,6 +20,9 @@ static CURIOUS: AtomicUsize = AtomicUsize::new(0);
 static PARKED: Mutex<Vec<Arc<Parker>>> = Mutex::new(Vec::new());
 static SLEEPER: OnceLock<Mapped<Sleeper>> = OnceLock::new();
 static WANTS_SERVICE: AtomicBool = AtomicBool::new(false);
+
+/// For a wait that polls again whatever happens. It is a static, so that it can be told from others.
+pub static IDLE_WAKER: &Waker = Waker::noop();
 
 pub fn set_sleeper(sleeper: Mapped<Sleeper>) {
     SLEEPER.get_or_init(|| sleeper);

@@ -21,7 +21,7 @@ impl Olds {
     }
 
     fn build(self, recipe: Recipe, large_counts: bool) -> Result<Rc<Object<MPI_Datatype>>> {
-        Object::create(Built { datatype: Datatype::construct(recipe, large_counts)?, olds: self.0 })
+        Object::create(Built::new(Datatype::construct(recipe, large_counts)?, self.0))
     }
 }
 
@@ -492,7 +492,7 @@ pub unsafe extern "C-unwind" fn PMPI_Type_dup(oldtype: MPI_Datatype, newtype: *m
 pub unsafe extern "C-unwind" fn PMPI_Type_commit(datatype: *mut MPI_Datatype) -> c_int {
     // SAFETY: the standard makes the caller pass valid pointers.
     unsafe {
-        entry("MPI_Type_commit", || super::any(out(datatype, "datatype")?.get()).map(|datatype| datatype.commit()))
+        entry("MPI_Type_commit", || out(datatype, "datatype")?.get().object().map(|datatype| datatype.core.commit()))
     }
 }
 

@@ -6,7 +6,7 @@ pub mod pack;
 pub mod query;
 
 use super::prelude::*;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use tutti::datatype::RawBytes;
 use tutti::datatype::{Buffer, Datatype, FortranKind, Origin, Predefined, Recipe};
@@ -17,6 +17,40 @@ use tutti::os::lock::{Guarded, LaneKey};
 pub struct Built {
     datatype: Datatype,
     olds: Vec<Rc<Object<MPI_Datatype>>>,
+    /// Set once the type is committed, if it is short and one.
+    array: Cell<Option<Array>>,
+}
+
+/// A type that is just so many items of a named one without gaps.
+#[derive(Clone, Copy)]
+struct Array {
+    element: Predefined,
+    elements: u32,
+    bytes: u32,
+}
+
+impl Built {
+    fn new(datatype: Datatype, olds: Vec<Rc<Object<MPI_Datatype>>>) -> Built {
+        let built = Built { datatype, olds, array: Cell::new(None) };
+        if built.is_committed() {
+            built.commit();
+        }
+        built
+    }
+
+    fn commit(&self) {
+        self.datatype.commit();
+        let sizes = self.datatype.as_array().zip(u32::try_from(self.size()).ok());
+        self.array.set(sizes.map(|((element, elements), bytes)| Array { element, elements: elements as u32, bytes }));
+    }
+}
+
+/// The [`Array`] that a handle stands for, if the arguments of a buffer need no further check.
+#[inline(always)]
+fn array(address: *const c_void, count: i64, handle: MPI_Datatype) -> Option<Array> {
+    // SAFETY: a lane is held, and the type is only read.
+    let array = unsafe { MPI_Datatype::table().peek(handle) }?.array.get()?;
+    ((0..=i32::MAX.into()).contains(&count) && !address.is_null() && !convert::is_in_place(address)).then_some(array)
 }
 
 /// Frees a long chain of types in a loop, as recursion would overflow the stack.
@@ -46,7 +80,7 @@ impl Kind for MPI_Datatype {
     fn table() -> &'static Objects<Self> {
         static DATATYPES: Objects<MPI_Datatype> = Table::new(|handle| {
             let named = Predefined::ALL.iter().find(|named| Some(named.name()) == handle.name())?;
-            Some(Object::predefined(handle, Built { datatype: Datatype::predefined(*named), olds: Vec::new() }))
+            Some(Object::predefined(handle, Built::new(Datatype::predefined(*named), Vec::new())))
         });
         &DATATYPES
     }
@@ -54,7 +88,7 @@ impl Kind for MPI_Datatype {
 
 /// A new handle for a type that the library built.
 pub fn create(datatype: Datatype) -> Result<MPI_Datatype> {
-    Ok(Object::<MPI_Datatype>::create(Built { datatype, olds: Vec::new() })?.handle())
+    Ok(Object::<MPI_Datatype>::create(Built::new(datatype, Vec::new()))?.handle())
 }
 
 pub fn handle_of(named: Predefined) -> Result<MPI_Datatype> {
@@ -104,17 +138,16 @@ fn uncommitted(datatype: &Datatype) -> Error {
 /// `address` is null, or `count` items lie there for as long as the buffer is used.
 #[inline(always)]
 pub unsafe fn buffer(address: *const c_void, count: impl Int, datatype: MPI_Datatype) -> Result<Buffer> {
-    // SAFETY: the caller's promise.
-    unsafe { checked_buffer(address, convert::count(count)?, committed(datatype)?) }
+    let (count, datatype) = (convert::count(count)?, committed(datatype)?);
+    check_memory(address, count, &datatype)?;
+    // SAFETY: the caller's promise; the size has been checked.
+    Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) })
 }
 
 #[inline(always)]
-unsafe fn checked_buffer(address: *const c_void, count: usize, datatype: Datatype) -> Result<Buffer> {
-    if datatype.packed_size(count)? > 0 && (address.is_null() || convert::is_in_place(address)) {
-        check_special_address(address, count, &datatype)?;
-    }
-    // SAFETY: the caller's promise; the size has been checked.
-    Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) })
+fn check_memory(address: *const c_void, count: usize, datatype: &Datatype) -> Result<()> {
+    let is_special = datatype.packed_size(count)? > 0 && (address.is_null() || convert::is_in_place(address));
+    if is_special { check_special_address(address, count, datatype) } else { Ok(()) }
 }
 
 /// [`buffer`] for a message, whose caller may hold a lane alone. Contiguous items of one named type become so many of
@@ -124,33 +157,32 @@ unsafe fn checked_buffer(address: *const c_void, count: usize, datatype: Datatyp
 /// As for [`buffer`].
 #[inline(always)]
 pub unsafe fn message_buffer(key: LaneKey, address: *const c_void, count: i64, handle: MPI_Datatype) -> Result<Buffer> {
-    // SAFETY: a lane is held, and the type is only read.
-    let datatype = unsafe { MPI_Datatype::table().peek(handle) }.filter(|datatype| datatype.is_committed());
-    let named = datatype.zip(u32::try_from(count).ok()).and_then(|(datatype, count)| datatype.as_named(count as usize));
-    // SAFETY: the caller's promise. So few items of a named type cannot overflow.
-    unsafe {
-        match named
-            .filter(|&(_, count)| count <= u32::MAX as usize && !(address.is_null() || convert::is_in_place(address)))
-        {
-            Some((named, count)) => Ok(Buffer::from_raw(address.cast_mut().cast(), count, named.into())),
-            None => any_message_buffer(key, address, count, handle),
+    let (datatype, count, bytes) = match array(address, count, handle) {
+        Some(Array { element, elements, bytes }) => {
+            (element.into(), count as usize * elements as usize, count as usize * bytes as usize)
         }
-    }
+        None => checked_type(key, address, count, handle)
+            .map(|it| (count as usize * it.size(), it))
+            .map(|(bytes, it)| (it, count as usize, bytes))?,
+    };
+    // SAFETY: the caller's promise. An array is too short to overflow, and any other type has been checked.
+    Ok(unsafe { Buffer::of_size(address.cast_mut().cast(), count, datatype, bytes) })
 }
 
+/// Programs written for MPICH name no type for an empty message.
 #[inline(never)]
-unsafe fn any_message_buffer(key: LaneKey, address: *const c_void, count: i64, handle: MPI_Datatype) -> Result<Buffer> {
-    let count = convert::count(count)?;
-    // SAFETY: a lane is held, the type counts its references atomically, and the rest is the caller's promise.
-    unsafe {
-        let known =
-            MPI_Datatype::table().peek(handle).filter(|it| it.is_committed()).map(|it| it.core.datatype.clone());
-        let look_up = || {
-            call::widen(key);
-            committed(handle)
-        };
-        checked_buffer(address, count, known.map_or_else(look_up, Ok)?)
-    }
+fn checked_type(key: LaneKey, address: *const c_void, count: i64, handle: MPI_Datatype) -> Result<Datatype> {
+    let (count, handle) =
+        (convert::count(count)?, if count == 0 && handle == MPI_DATATYPE_NULL { MPI_BYTE } else { handle });
+    // SAFETY: a lane is held, and the type counts its references atomically.
+    let known =
+        unsafe { MPI_Datatype::table().peek(handle) }.filter(|it| it.is_committed()).map(|it| it.core.datatype.clone());
+    let look_up = || {
+        call::widen(key);
+        committed(handle)
+    };
+    let datatype = known.map_or_else(look_up, Ok)?;
+    check_memory(address, count, &datatype).map(|()| datatype)
 }
 
 /// The type that a handle stands for, if it is a named one without gaps that has been used before.
@@ -166,13 +198,10 @@ pub fn gapless(handle: MPI_Datatype) -> Option<Predefined> {
 /// As for [`buffer`].
 #[inline(always)]
 pub unsafe fn plain(address: *const c_void, count: i64, datatype: MPI_Datatype) -> Option<RawBytes> {
-    // SAFETY: the table does not change within this line.
-    let datatype = unsafe { MPI_Datatype::table().peek(datatype) }.filter(|datatype| datatype.is_committed())?;
-    let (named, count) = datatype.as_named(u32::try_from(count).ok()? as usize)?;
-    let bytes = u32::try_from(count).ok().filter(|_| named.is_gapless())? as usize * named.size();
-    let has_memory = bytes == 0 || !(address.is_null() || convert::is_in_place(address));
+    // An empty buffer may have any address.
+    let array = array(if count == 0 { std::ptr::dangling::<u64>().cast() } else { address }, count, datatype)?;
     // SAFETY: the caller's promise.
-    has_memory.then(|| unsafe { RawBytes::new(address.cast_mut().cast(), bytes) })
+    Some(unsafe { RawBytes::new(address.cast_mut().cast(), count as usize * array.bytes as usize) })
 }
 
 /// A null pointer is `MPI_BOTTOM`, which needs a type with absolute addresses.

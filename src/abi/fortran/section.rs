@@ -221,7 +221,7 @@ impl Substitutes {
     }
 
     /// Copies out whenever the request completes, and in whenever it is started again.
-    fn follow(self, request: MPI_Request) -> Result<()> {
+    fn follow(self, request: MPI_Request) -> Result<MPI_Request> {
         let before = Rc::new(self);
         let after = before.clone();
         request::wrap(request, |plain| {
@@ -268,7 +268,7 @@ unsafe fn with_scattered(
                     substitutes.copy_out();
                 }
             } else if code == MPI_SUCCESS && !substitutes.copies.is_empty() {
-                substitutes.follow(handle(arguments[last - 1]))?;
+                set(arguments[last - 1], substitutes.follow(handle(arguments[last - 1]))?.to_int());
             }
             Ok(())
         });

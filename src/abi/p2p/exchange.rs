@@ -9,7 +9,7 @@ use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
 use tutti::inspect;
-use tutti::pml::{self, Outcome};
+use tutti::pml::{self};
 
 /// The send, then the receive.
 #[derive(Clone, Copy)]
@@ -23,6 +23,7 @@ impl Exchange {
         Exchange::InOneBuffer(send, Half { rank: source, tag, ..send })
     }
 
+    #[inline(always)]
     unsafe fn check(self, comm: &CommObject) -> Result<(Outgoing, Incoming)> {
         let (Exchange::Apart(send, receive) | Exchange::InOneBuffer(send, receive)) = self;
         // SAFETY: the caller provides the buffers.
@@ -41,12 +42,12 @@ unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, statu
     on_lane(name, comm, |comm| {
         // SAFETY: the caller provides the status and the buffers.
         let (status, (send, receive)) = unsafe { (status::wanted(status)?, exchange.check(comm)?) };
+        pml::keep_moving(comm.channel().lane());
         // A short message should leave at once. A longer one may need no handshake if a receive is under way.
         let receiving = (send.buffer.bytes() > pml::EAGER_LIMIT).then(|| receive.start(comm));
         let sending = send.start(comm, inspect::standard_mode());
-        let received = receiving.unwrap_or_else(|| receive.start(comm)).wait();
-        let sent = sending.wait();
-        status.conclude(Outcome { error: received.error.or(sent.error), ..received })
+        let received = receiving.unwrap_or_else(|| receive.start(comm)).wait_with(|outcome| status.conclude(outcome));
+        received.and(sending.wait())
     })
 }
 
@@ -55,8 +56,8 @@ unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, re
         // SAFETY: the caller provides the buffers until the request ends.
         let (send, receive) = unsafe { exchange.check(comm)? };
         let (receiving, sending) = (receive.start(comm), send.start(comm, inspect::standard_mode()));
-        receiving.leave_running();
-        sending.leave_running();
+        receiving.left_running().hand_over();
+        sending.left_running().hand_over();
         let both = pml::spawn(async move {
             let received = receiving.await;
             sending.await.and(received)

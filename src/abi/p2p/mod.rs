@@ -30,13 +30,10 @@ impl Half {
         Half { buf: buf.cast_mut(), count: count.wide(), datatype, rank, tag }
     }
 
-    /// Programs written for MPICH name no type for an empty message.
     #[inline(always)]
     unsafe fn buffer(self, comm: &CommObject) -> Result<Buffer> {
-        tutti::pml::keep_moving(comm.channel().lane());
-        let datatype = if self.count == 0 && self.datatype == MPI_DATATYPE_NULL { MPI_BYTE } else { self.datatype };
         // SAFETY: passed on from the caller.
-        unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count, datatype) }
+        unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count, self.datatype) }
     }
 
     /// # Safety

@@ -63,7 +63,7 @@ unsafe fn start_receive(
     let buffer = unsafe { datatype::buffer(buf, count, datatype)? };
     let taken = is_real.then(|| MESSAGES.remove(message.get())).transpose()?;
     message.set(MPI_MESSAGE_NULL);
-    Ok(taken.map_or(Transfer::finished(Status::FROM_NOBODY), |(message, _)| message.receive(&buffer)))
+    Ok(taken.map_or(Transfer::FROM_NOBODY, |(message, _)| message.receive(&buffer)))
 }
 
 unsafe fn blocking(
@@ -72,7 +72,8 @@ unsafe fn blocking(
 ) -> c_int {
     // SAFETY: passed on from the caller.
     entry_blaming(name, |blamed| unsafe {
-        status::wanted(status)?.conclude(start_receive(buf, count, datatype, message, blamed)?.wait())
+        let status = status::wanted(status)?;
+        start_receive(buf, count, datatype, message, blamed)?.wait_with(|outcome| status.conclude(outcome))
     })
 }
 

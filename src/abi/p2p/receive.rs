@@ -7,7 +7,7 @@ use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Loan};
-use tutti::pml::{self, Request, Tag, Transfer};
+use tutti::pml::{self, Tag, Transfer};
 
 /// A receive whose arguments have been checked.
 pub struct Incoming {
@@ -34,16 +34,21 @@ impl Incoming {
         }
     }
 
+    #[inline(never)]
+    fn start_with_entry(&self, comm: &CommObject) -> Result<MPI_Request> {
+        request::create_for_transfer(self.start(comm), comm, self.loan(comm))
+    }
+
     #[inline(always)]
     pub fn start(&self, comm: &CommObject) -> Transfer {
         match self.from {
             Source::Peers(from) => pml::irecv(comm.channel(), from, self.tag, &self.buffer),
-            Source::Nobody => Transfer::finished(comm.channel().with_nobody()),
+            Source::Nobody => Transfer::with_nobody(comm.channel()),
         }
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
     on_lane(
         name,
@@ -53,12 +58,16 @@ unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *m
             // SAFETY: the caller provides the status and the buffer.
             let (status, receive) = unsafe { (status::wanted(status)?, receive.incoming(comm)?) };
             receive.inspect(comm, None);
-            status.conclude(receive.start(comm).wait())
+            pml::keep_moving(comm.channel().lane());
+            receive.start(comm).wait_with(
+                #[inline(always)]
+                |outcome| status.conclude(outcome),
+            )
         },
     )
 }
 
-#[inline(never)]
+#[inline(always)]
 unsafe fn nonblocking(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
@@ -68,8 +77,13 @@ unsafe fn nonblocking(name: &'static str, receive: Half, comm: MPI_Comm, request
             request,
             #[inline(always)]
             |comm| {
-                let receive = receive.incoming(comm)?;
-                request::create_for_message(receive.start(comm).into(), comm, receive.loan(comm))
+                let (receive, channel) = (receive.incoming(comm)?, comm.channel());
+                let (Source::Peers(from), true) = (receive.from, inspect::is_off()) else {
+                    return receive.start_with_entry(comm);
+                };
+                let ticket = pml::issue_receive(channel, from, receive.tag, &receive.buffer, || comm.clone());
+                receive.buffer.discard();
+                request::handle_of(channel.lane(), ticket)
             },
         )
     }
@@ -80,7 +94,7 @@ unsafe fn persistent(name: &'static str, receive: Half, comm: MPI_Comm, request:
         // SAFETY: the caller provides the buffer whenever the request is active.
         let (receive, kept) = (unsafe { receive.incoming(comm)? }, comm.clone());
         let loan = receive.loan(comm);
-        request::create_for_message(Request::persistent(move || Ok(receive.start(&kept).into())), comm, loan)
+        request::create_persistent(move || Ok(receive.start(&kept)), comm, loan, true)
     };
     // SAFETY: the caller provides a place for the handle.
     unsafe { answer_on(name, comm, request, create) }

@@ -8,7 +8,7 @@ use crate::abi::{buffered, request};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Loan};
 use tutti::os::call;
-use tutti::pml::{self, Mode, Rank, Request, Status, Tag, Transfer};
+use tutti::pml::{self, Mode, Rank, Tag, Transfer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum How {
@@ -30,7 +30,7 @@ impl Outgoing {
     pub fn start(&self, comm: &CommObject, mode: Mode) -> Transfer {
         match self.to {
             Some(to) => pml::isend(comm.channel(), to, self.tag, &self.buffer, mode),
-            None => Transfer::finished(comm.channel().with_nobody()),
+            None => Transfer::with_nobody(comm.channel()),
         }
     }
 
@@ -40,12 +40,17 @@ impl Outgoing {
         Some(inspect::lend_to_send(comm.channel(), to, self.tag, &self.buffer))
     }
 
+    #[inline(never)]
+    fn start_with_entry(&self, comm: &CommObject, how: How) -> Result<MPI_Request> {
+        request::create_for_transfer(self.start_as(comm, how)?, comm, self.loan(comm))
+    }
+
     #[inline(always)]
     fn start_as(&self, comm: &CommObject, how: How) -> Result<Transfer> {
         match (how, self.to) {
             (How::Buffered, Some(to)) => {
                 call::widen(comm.channel().lane());
-                buffered::send(comm, to, self.tag, &self.buffer).map(|()| Transfer::finished(Status::EMPTY))
+                buffered::send(comm, to, self.tag, &self.buffer).map(|()| Transfer::EMPTY)
             }
             _ => {
                 Ok(self.start(comm, if how == How::Synchronous { Mode::Synchronous } else { inspect::standard_mode() }))
@@ -54,21 +59,23 @@ impl Outgoing {
     }
 }
 
-#[inline(never)]
-unsafe fn blocking(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
+#[inline(always)]
+unsafe fn send(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
     on_lane(
         name,
         comm,
         #[inline(always)]
         |comm| {
             // SAFETY: the caller provides the buffer.
-            unsafe { send.outgoing(comm)? }.start_as(comm, how)?.wait().error.map_or(Ok(()), Err)
+            let sent = unsafe { send.outgoing(comm)? }.start_as(comm, how)?.wait();
+            pml::keep_moving(comm.channel().lane());
+            sent
         },
     )
 }
 
-#[inline(never)]
-unsafe fn nonblocking(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+#[inline(always)]
+unsafe fn start_send(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
         answer_on_lane(
@@ -77,11 +84,30 @@ unsafe fn nonblocking(name: &'static str, how: How, send: Half, comm: MPI_Comm, 
             request,
             #[inline(always)]
             |comm| {
-                let send = send.outgoing(comm)?;
-                request::create_for_message(send.start_as(comm, how)?.into(), comm, send.loan(comm))
+                let (send, channel) = (send.outgoing(comm)?, comm.channel());
+                let Some(to) = send.to.filter(|_| how != How::Buffered && inspect::is_off()) else {
+                    return send.start_with_entry(comm, how);
+                };
+                let mode = if how == How::Synchronous { Mode::Synchronous } else { Mode::Standard };
+                let ticket = pml::issue_send(channel, to, send.tag, &send.buffer, mode, || comm.clone());
+                send.buffer.discard();
+                request::handle_of(channel.lane(), ticket)
             },
         )
     }
+}
+
+// The commonest calls have the two above to themselves, and all others share one copy.
+#[inline(never)]
+unsafe fn blocking(name: &'static str, how: How, half: Half, comm: MPI_Comm) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { send(name, how, half, comm) }
+}
+
+#[inline(never)]
+unsafe fn nonblocking(name: &'static str, how: How, half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { start_send(name, how, half, comm, request) }
 }
 
 unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
@@ -89,11 +115,7 @@ unsafe fn persistent(name: &'static str, how: How, send: Half, comm: MPI_Comm, r
         // SAFETY: the caller provides the buffer whenever the request is active.
         let (send, kept) = (unsafe { send.outgoing(comm)? }, comm.clone());
         let loan = send.loan(comm);
-        request::create_for_message(
-            Request::persistent(move || send.start_as(&kept, how).map(Request::from)),
-            comm,
-            loan,
-        )
+        request::create_persistent(move || send.start_as(&kept, how), comm, loan, how != How::Buffered)
     };
     // SAFETY: the caller provides a place for the handle.
     unsafe { answer_on(name, comm, request, create) }
@@ -104,7 +126,7 @@ pub unsafe extern "C-unwind" fn PMPI_Send(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
+    unsafe { send("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -121,7 +143,7 @@ pub unsafe extern "C-unwind" fn PMPI_Isend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+    unsafe { start_send("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,14 +1,17 @@
 //! Completing one, any, all or some of an array of requests, in each of three manners.
 
+use super::ticket::{self, Form, INDICES, lane_of};
 use super::{Entry, Special, on_requests, table};
 use crate::abi::prelude::*;
 use crate::abi::status::{self, Place};
 use crate::abi::table::invalid;
 use crate::abi::{error_code, lanes};
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::task::Waker;
-use tutti::os::lock::LaneKey;
-use tutti::pml;
+use tutti::os::call;
+use tutti::os::lock::{LANES, LaneKey};
+use tutti::pml::{self, Outcome, Status};
 
 const ARRAY: &str = "array_of_requests";
 
@@ -31,6 +34,12 @@ enum Standing {
 }
 
 impl Standing {
+    #[inline(always)]
+    fn after(outcome: &Outcome) -> Standing {
+        let is_struck = matches!(outcome.error.as_ref().map(Error::class), Some(Class::ProcFailed | Class::Revoked));
+        if is_struck { Standing::Struck } else { Standing::Finished }
+    }
+
     fn is_reportable(self) -> bool {
         matches!(self, Standing::Finished | Standing::Struck)
     }
@@ -42,9 +51,8 @@ impl Entry {
         if let Some(Special::Generalized(generalized)) = &self.special {
             return if generalized.is_complete() { Standing::Finished } else { Standing::Pending };
         }
-        match self.request.outcome().map(|outcome| outcome.error.as_ref().map(Error::class)) {
-            Some(Some(Class::ProcFailed | Class::Revoked)) => Standing::Struck,
-            Some(_) => Standing::Finished,
+        match self.request.if_ended(false, Standing::after) {
+            Some(standing) => standing,
             None if !self.request.is_active() => Standing::Inactive,
             None if self.request.stall().is_some() => Standing::Struck,
             None => Standing::Pending,
@@ -54,18 +62,17 @@ impl Entry {
     /// Writes the status of a request that is not pending, and gives its error and whether it is of no further use.
     #[inline(always)]
     fn report(&mut self, manner: Manner, status: Place) -> Option<(Result<()>, bool)> {
-        let Some(outcome) = self.request.outcome() else {
+        let Some(result) = self.request.if_ended(
+            manner != Manner::Peek,
+            #[inline(always)]
+            |outcome| status.conclude(outcome),
+        ) else {
             let result = if self.request.is_active() { Err(self.request.stall()?) } else { Ok(()) };
             status.write_empty();
             return Some((result, false));
         };
-        status.report(&outcome.status);
-        let result = outcome.error.clone().map_or(Ok(()), Err);
         if let Some(Special::Checked(loan)) = &self.special {
             loan.end();
-        }
-        if manner != Manner::Peek && self.request.is_persistent() {
-            self.request.retire();
         }
         Some((result, manner != Manner::Peek && !self.request.is_persistent()))
     }
@@ -73,7 +80,30 @@ impl Entry {
 
 #[inline(always)]
 fn standing(key: LaneKey, handle: MPI_Request) -> Result<Standing> {
-    if handle == MPI_REQUEST_NULL { Ok(Standing::Inactive) } else { table::with(key, handle, Entry::standing) }
+    match ticket::form_of(handle) {
+        Form::Sent(_) => Ok(Standing::Finished),
+        Form::Record(slot, check) => ticket::with(
+            key,
+            handle,
+            (slot, check),
+            #[inline(always)]
+            |it| {
+                it.outcome().map_or_else(|| it.stall().map_or(Standing::Pending, |_| Standing::Struck), Standing::after)
+            },
+        ),
+        Form::Other if handle == MPI_REQUEST_NULL => Ok(Standing::Inactive),
+        Form::Other => table::with(key, handle, Entry::standing),
+    }
+}
+
+/// How many requests have started on its lane since this active one.
+fn age(key: LaneKey, handle: MPI_Request) -> Result<u32> {
+    let now = pml::clock(key.other(lane_of(handle)));
+    match ticket::form_of(handle) {
+        Form::Sent(serial) => Ok(now.wrapping_sub(serial) % INDICES),
+        Form::Record(slot, check) => ticket::with(key, handle, (slot, check), |it| it.age()),
+        Form::Other => table::with(key, handle, |entry| now.wrapping_sub(entry.started)),
+    }
 }
 
 /// Has `waker` woken when the request ends. False if it cannot be.
@@ -82,7 +112,11 @@ fn enlist(key: LaneKey, handle: MPI_Request, waker: &Waker) -> bool {
         entry.request.set_waker(waker);
         !matches!(entry.special, Some(Special::Generalized(_)))
     };
-    handle == MPI_REQUEST_NULL || table::with(key, handle, enlist) == Ok(true)
+    match ticket::form_of(handle) {
+        Form::Sent(_) => true,
+        Form::Record(slot, check) => ticket::with(key, handle, (slot, check), |mut it| it.set_waker(waker)).is_ok(),
+        Form::Other => handle == MPI_REQUEST_NULL || table::with(key, handle, enlist) == Ok(true),
+    }
 }
 
 /// The error of a request that has been reported, or `None` for one that is pending.
@@ -118,6 +152,57 @@ impl Manner {
     /// Unless the request is pending, writes its status and retires it. It fails only for a bad handle.
     #[inline(always)]
     fn report(self, key: LaneKey, handle: &Cell<MPI_Request>, status: Place, blamed: &mut Blamed) -> Result<Reported> {
+        let (slot, check) = match ticket::form_of(handle.get()) {
+            Form::Record(slot, check) => (slot, check),
+            Form::Other => return self.report_entry(key, handle, status, blamed),
+            Form::Sent(_) => {
+                status.write(Status::EMPTY);
+                self.spend(handle);
+                return Ok(Some(Ok(())));
+            }
+        };
+        let (mut owner, mut culprit) = (None, None);
+        let reported = ticket::with(
+            key,
+            handle.get(),
+            (slot, check),
+            #[inline(always)]
+            |request| {
+                let Some(outcome) = request.outcome() else {
+                    let stall = request.stall()?;
+                    status.write_empty();
+                    culprit = request.owner();
+                    return Some(Err(stall));
+                };
+                status.write(outcome.status);
+                let result = outcome.result().inspect_err(|_| culprit = request.owner());
+                if self.spend(handle) {
+                    owner = request.close();
+                }
+                Some(result)
+            },
+        )?;
+        if culprit.is_some() {
+            call::widen(key);
+            *blamed = ticket::blame(culprit);
+        }
+        owner.into_iter().for_each(|owner| lanes::release(key, owner));
+        Ok(reported)
+    }
+
+    /// Nulls the handle of a request that has ended, if this manner does.
+    #[inline(always)]
+    fn spend(self, handle: &Cell<MPI_Request>) -> bool {
+        if self != Manner::Peek {
+            handle.set(MPI_REQUEST_NULL);
+        }
+        self != Manner::Peek
+    }
+
+    #[inline(never)]
+    fn report_entry(
+        self, key: LaneKey, handle: &Cell<MPI_Request>, status: Place, blamed: &mut Blamed,
+    ) -> Result<Reported> {
         if handle.get() == MPI_REQUEST_NULL {
             status.write_empty();
             return Ok(Some(Ok(())));
@@ -173,6 +258,7 @@ pub unsafe fn one(
             request,
             #[inline(always)]
             |key, blamed| {
+                pml::keep_moving(key);
                 let (handles, set_flag, status) =
                     (handles(1, request, "request")?, optional_flag(flag)?, status::wanted(status)?);
                 let result = manner.look(
@@ -201,6 +287,7 @@ pub unsafe fn any(
         let (handles, index, set_flag, status) = unsafe {
             (handles(count, array, ARRAY)?, out(index, "index")?, optional_flag(flag)?, status::wanted(status)?)
         };
+        pml::keep_moving(key);
         let found = manner.look(key, handles, || oldest_reportable(key, handles))?;
         index.set(found.flatten().map_or(MPI_UNDEFINED, |position| position as c_int));
         let none_active = Cell::new(MPI_REQUEST_NULL);
@@ -220,15 +307,22 @@ pub unsafe fn any(
 /// Of several, the one that started first is taken. Like receives match in that order, so a program that keeps a pool
 /// of them sees a sender's messages in the order of sending, and none of them starves.
 fn oldest_reportable(key: LaneKey, handles: &[Cell<MPI_Request>]) -> Result<Option<Option<usize>>> {
-    let (mut any_pending, mut oldest) = (false, None);
-    for (position, handle) in handles.iter().map(Cell::get).enumerate().filter(|&(_, it)| it != MPI_REQUEST_NULL) {
-        match table::with(key, handle, |entry| (entry.standing(), entry.started))? {
-            (Standing::Inactive, _) => {}
-            (Standing::Pending, _) => any_pending = true,
-            (_, started) => oldest = Some(oldest.unwrap_or((started, position)).min((started, position))),
+    let (mut any_pending, mut first, mut oldest) = (false, None, None);
+    for (position, handle) in handles.iter().map(Cell::get).enumerate() {
+        match standing(key, handle)? {
+            Standing::Inactive => {}
+            Standing::Pending => any_pending = true,
+            _ if first.is_none() => first = Some(position),
+            _ => oldest = oldest.max(Some((age(key, handle)?, Reverse(position)))),
         }
     }
-    Ok((oldest.is_some() || !any_pending).then_some(oldest.map(|(_, position)| position)))
+    let (Some(first), Some(later)) = (first, oldest) else {
+        return Ok((first.is_some() || !any_pending).then_some(first));
+    };
+    let (_, Reverse(position)) = later.max((age(key, handles[first].get())?, Reverse(first)));
+    // One that is passed over grows older, even on a lane where nothing else starts.
+    (0..LANES).filter(|&lane| key.covers(lane)).for_each(|lane| _ = pml::tick(key.other(lane)));
+    Ok(Some(Some(position)))
 }
 
 /// Like [`oldest_reportable`], for a call that goes on to report all others.
@@ -257,6 +351,7 @@ pub unsafe fn all(
     array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     let body = |key, blamed: &mut Blamed| {
+        pml::keep_moving(key);
         // SAFETY: the caller provides these places.
         let (handles, set_flag) = unsafe { (handles(count, array, ARRAY)?, optional_flag(flag)?) };
         // SAFETY: the caller provides a status for each request.
@@ -372,7 +467,7 @@ impl Report {
         let Some((first, cause)) = self.errors.iter().find(|(_, error)| error.class() != Class::Pending) else {
             return Ok(());
         };
-        tutti::os::call::widen(key);
+        call::widen(key);
         (0..self.length).for_each(|position| self.status(position).edit(|status| status.MPI_ERROR = MPI_SUCCESS));
         for (position, error) in &self.errors {
             let code = if error.class() == Class::Pending { MPI_ERR_PENDING } else { error_code::code_of(name, error) };

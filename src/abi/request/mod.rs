@@ -3,46 +3,33 @@
 mod completion;
 mod generalized;
 mod table;
+mod ticket;
 mod wait;
 
 pub use table::count;
+pub use ticket::handle_of;
 
+use super::boundary::contained;
 use super::communicator::CommObject;
 use super::errhandler::Raise;
 use super::lanes::entry_on_lane;
 use super::prelude::*;
 use generalized::Generalized;
-use std::cell::Cell;
+use ticket::{Form, lane_of};
 use tutti::inspect::Loan;
 use tutti::os::call;
-use tutti::os::lock::{Guarded, LaneKey, PerLane};
-use tutti::per_lane;
-use tutti::pml::{PartitionedReceive, PartitionedSend, Request, Status};
+use tutti::os::lock::LaneKey;
+use tutti::pml::{self, LeftRunning, PartitionedReceive, PartitionedSend, Request, Transfer};
 
 pub struct Entry {
     request: Request,
     /// The object whose error handler gets the operation's errors.
     owner: Blamed,
     special: Option<Special>,
-    /// Rises with each start of an operation.
-    started: u64,
+    /// The clock of its table's lane at the latest start.
+    started: u32,
     /// It is a send or a receive, and needs nothing but the lane of its table.
     is_message: bool,
-}
-
-/// A lane that is held alone counts for itself, and catches up with the others when it is not.
-#[inline(always)]
-fn next_start(key: LaneKey) -> u64 {
-    static ON_LANE: PerLane<Cell<u64>> = per_lane!(Cell::new(0));
-    static LATEST: Guarded<Cell<u64>> = Guarded::new(Cell::new(0));
-    let own = ON_LANE.get(key);
-    if key.is_alone() {
-        own.set(own.get() + 1);
-    } else {
-        own.set(own.get().max(LATEST.get()) + 1);
-        LATEST.set(own.get());
-    }
-    own.get()
 }
 
 /// What some kinds of request need beyond waiting.
@@ -63,49 +50,79 @@ pub fn create(request: Request, owner: Rc<dyn Raise>) -> Result<MPI_Request> {
 
 pub fn create_special(request: Request, owner: Blamed, special: Option<Special>) -> Result<MPI_Request> {
     let key = LaneKey::number(0);
-    request.leave_running();
-    table::insert(key, || Entry { request, owner, special, started: next_start(key), is_message: false })
+    request.left_running().hand_over();
+    table::insert(key, || Entry { request, owner, special, started: pml::tick(key), is_message: false })
 }
 
 /// Like [`create`], for a send or receive, whose buffer `--check` may watch.
-#[inline(always)]
-pub fn create_for_message(request: Request, comm: &CommObject, loan: Option<Rc<Loan>>) -> Result<MPI_Request> {
-    if let Some(loan) = loan.as_ref().filter(|_| request.is_active()) {
-        loan.begin();
-    }
+pub fn create_for_transfer(transfer: Transfer, comm: &CommObject, loan: Option<Rc<Loan>>) -> Result<MPI_Request> {
+    loan.as_ref().inspect(|loan| loan.begin());
+    transfer.left_running().hand_over();
     let (key, special) = (comm.channel().lane(), loan.map(Special::Checked));
-    request.leave_running();
+    let started = pml::tick(key);
     table::insert(
         key,
         #[inline(always)]
-        || Entry { request, owner: Some(comm.clone()), special, started: next_start(key), is_message: true },
+        || Entry { request: transfer.into(), owner: Some(comm.clone()), special, started, is_message: true },
     )
 }
 
-/// Replaces a request by one that works on a temporary copy, which `--check` must not outlive.
-pub fn wrap(handle: MPI_Request, wrap: impl FnOnce(Request) -> Request) -> Result<()> {
+/// The persistent form of that. Unless it `is_message`, a start needs the engine lock.
+pub fn create_persistent(
+    start: impl FnMut() -> Result<Transfer> + 'static, comm: &CommObject, loan: Option<Rc<Loan>>, is_message: bool,
+) -> Result<MPI_Request> {
+    let (request, special) = (Request::persistent_transfer(start), loan.map(Special::Checked));
+    table::insert(comm.channel().lane(), || Entry {
+        request,
+        owner: Some(comm.clone()),
+        special,
+        started: 0,
+        is_message,
+    })
+}
+
+/// Replaces a request by one that works on a temporary copy, which `--check` must not outlive. Gives its handle.
+pub fn wrap(handle: MPI_Request, wrap: impl FnOnce(Request) -> Request) -> Result<MPI_Request> {
     let key = LaneKey::number(0);
+    if let Some((transfer, owner)) = redeem(handle)? {
+        return create_special(wrap(transfer.into()), owner, None);
+    }
     let wrapped = wrap(table::with(key, handle, Entry::take_request)?);
     table::with(key, handle, |entry| {
         entry.special.take_if(|special| matches!(special, Special::Checked(_)));
         (entry.request, entry.is_message) = (wrapped, false);
+        handle
     })
+}
+
+/// Ends a handle that is a ticket. `None` for any other.
+fn redeem(handle: MPI_Request) -> Result<Option<(Transfer, Blamed)>> {
+    let (transfer, owner) = match ticket::form_of(handle) {
+        Form::Other => return Ok(None),
+        Form::Sent(_) => (Transfer::EMPTY, None),
+        Form::Record(slot, check) => ticket::with(LaneKey::number(0), handle, (slot, check), |it| it.redeem())?,
+    };
+    Ok(Some((transfer, ticket::blame(owner))))
 }
 
 impl Entry {
     /// For work that may call the user, and so use requests: the table must not be borrowed meanwhile.
     #[inline(always)]
     fn take_request(&mut self) -> Request {
-        std::mem::replace(&mut self.request, Request::done(Ok(Status::EMPTY)))
+        std::mem::replace(&mut self.request, Transfer::EMPTY.into())
     }
 }
 
 /// Also blames the request's owner for what follows.
 pub fn special(handle: MPI_Request, blamed: &mut Blamed) -> Result<Option<Special>> {
-    table::with(LaneKey::number(0), handle, |entry| {
-        blamed.clone_from(&entry.owner);
-        entry.special.clone()
-    })
+    let key = LaneKey::number(0);
+    let (owner, special) = match ticket::form_of(handle) {
+        Form::Other => table::with(key, handle, |entry| (entry.owner.clone(), entry.special.clone()))?,
+        Form::Sent(_) => (None, None),
+        Form::Record(slot, check) => (ticket::blame(ticket::with(key, handle, (slot, check), |it| it.owner())?), None),
+    };
+    *blamed = owner;
+    Ok(special)
 }
 
 /// Runs the body of a call on the requests in an array, which is shown as the caller gave it. If they are all messages of
@@ -124,37 +141,66 @@ unsafe fn on_requests(
     };
     entry_on_lane(
         name,
-        || live().next().map_or(0, table::lane_of),
+        || live().next().map_or(0, lane_of),
         #[inline(always)]
-        |key, blamed| {
-            if key.is_alone() {
-                widen_unless_own(key, &mut live());
+        |scope, blamed| {
+            let key = scope.lane();
+            if scope.began_alone() {
+                widen_unless_own(key, live());
             }
-            body(key, blamed)
+            contained(
+                #[inline(always)]
+                || body(key, blamed),
+            )
         },
     )
 }
 
 #[inline(never)]
-fn widen_unless_own(key: LaneKey, handles: &mut impl Iterator<Item = MPI_Request>) {
-    let is_own =
-        |handle| table::lane_of(handle) == key.index() && table::with(key, handle, |it| it.is_message) == Ok(true);
+fn widen_unless_own(key: LaneKey, mut handles: impl Iterator<Item = MPI_Request>) {
+    let is_message = |handle| {
+        !matches!(ticket::form_of(handle), Form::Other) || table::with(key, handle, |it| it.is_message) == Ok(true)
+    };
+    let is_own = |handle| lane_of(handle) == key.index() && is_message(handle);
     if !handles.all(is_own) {
         call::widen(key);
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn start(key: LaneKey, handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
+    if !matches!(ticket::form_of(handle), Form::Other) {
+        call::widen(key);
+        special(handle, blamed)?;
+        bail!(Request, "the request is not persistent");
+    }
+    let started = table::with(
+        key,
+        handle,
+        #[inline(always)]
+        |entry| entry.is_message.then(|| entry.request.start()),
+    )?;
+    let started = started.map_or_else(|| start_other(key, handle), Ok)?;
+    table::with(
+        key,
+        handle,
+        #[inline(always)]
+        |entry| {
+            entry.started = pml::tick(key.other(lane_of(handle)));
+            if let (Some(Special::Checked(loan)), Ok(_)) = (&entry.special, &started) {
+                loan.begin();
+            }
+            started.inspect_err(|_| blamed.clone_from(&entry.owner))
+        },
+    )?
+    .map(LeftRunning::hand_over)
+}
+
+#[inline(never)]
+fn start_other(key: LaneKey, handle: MPI_Request) -> Result<Result<LeftRunning>> {
     let mut request = table::with(key, handle, Entry::take_request)?;
-    let started = request.start().inspect(|()| request.leave_running());
-    table::with(key, handle, |entry| {
-        (entry.request, entry.started) = (request, next_start(key.other(table::lane_of(handle))));
-        if let (Some(Special::Checked(loan)), Ok(())) = (&entry.special, &started) {
-            loan.begin();
-        }
-        started.inspect_err(|_| blamed.clone_from(&entry.owner))
-    })?
+    let started = request.start();
+    table::with(key, handle, |entry| entry.request = request).map(|()| started)
 }
 
 #[unsafe(no_mangle)]
@@ -185,7 +231,13 @@ pub unsafe extern "C-unwind" fn PMPI_Cancel(request: *mut MPI_Request) -> c_int 
                 if let Some(Special::Checked(loan)) = special {
                     loan.release();
                 }
-                table::with(LaneKey::number(0), handle, |entry| entry.request.cancel())
+                match ticket::form_of(handle) {
+                    Form::Other => table::with(LaneKey::number(0), handle, |entry| entry.request.cancel()),
+                    Form::Sent(_) => Ok(()),
+                    Form::Record(slot, check) => {
+                        ticket::with(LaneKey::number(0), handle, (slot, check), |mut it| it.cancel())
+                    }
+                }
             }
         }
     })
@@ -200,7 +252,10 @@ pub unsafe extern "C-unwind" fn PMPI_Request_free(request: *mut MPI_Request) -> 
         place.set(MPI_REQUEST_NULL);
         match special {
             Some(Special::Generalized(generalized)) => generalized.abandon(handle),
-            _ => table::remove(handle).map(|mut entry| entry.request.detach()),
+            _ => match redeem(handle)? {
+                Some((transfer, _)) => Ok(transfer.detach()),
+                None => table::remove(handle).map(|mut entry| entry.request.detach()),
+            },
         }
     })
 }

@@ -1,20 +1,16 @@
-//! The tables of requests. Each lane has one, and the lowest bits of a handle's generation name it.
+//! The tables of requests. Each lane has one, for those of its requests that are not just tickets.
 
 use super::Entry;
+use super::ticket::{CHECK, INDICES, lane_of};
 use crate::abi::prelude::*;
 use crate::abi::table::{GENERATION, Issued, invalid};
 use std::cell::{RefCell, RefMut};
 use tutti::os::lock::{LANES, LaneKey, PerLane};
 use tutti::per_lane;
 
-type Entries = Issued<MPI_Request, Entry, { GENERATION * LANES as u32 }>;
+type Entries = Issued<MPI_Request, Entry, CHECK, INDICES>;
 
 static TABLES: PerLane<RefCell<Entries>> = per_lane!(RefCell::new(Issued::new()));
-
-#[inline(always)]
-pub fn lane_of(handle: MPI_Request) -> usize {
-    handle.issued().map_or(0, |int| (int / GENERATION) as usize % LANES)
-}
 
 /// The table that would have `handle`. It must not stay borrowed across a wait or a user's callback.
 #[inline(always)]

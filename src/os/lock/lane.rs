@@ -27,6 +27,15 @@ impl LaneKey {
         usize::from(self.0) % LANES
     }
 
+    /// The reverse of [`LaneKey::index`].
+    ///
+    /// # Safety
+    /// The index is that of a key, and has been kept as that key would have to be.
+    #[inline(always)]
+    pub unsafe fn from_index(index: usize) -> LaneKey {
+        LaneKey((index % LANES) as u8, PhantomData)
+    }
+
     /// Whether this is all that the thread holds.
     #[inline(always)]
     pub fn is_alone(self) -> bool {
@@ -73,7 +82,7 @@ impl LaneKey {
     /// For the holder of a lane alone: runs `work` on another, if that can be had at once. `Err(true)` if it never can.
     pub fn visit<T>(self, other: usize, work: impl FnOnce(LaneKey) -> T) -> Result<T, bool> {
         gate().enter(other).map_err(|refusal| refusal == Refusal::Reserved)?;
-        let scope = Scope(LaneKey(other as u8, PhantomData));
+        let scope = Scope(LaneKey(other as u8, PhantomData), true);
         Ok(work(scope.0))
     }
 
@@ -96,17 +105,18 @@ impl LaneKey {
 }
 
 /// Holds a lane alone or the engine lock, until it is dropped.
-pub struct Scope(LaneKey);
+pub struct Scope(LaneKey, bool);
 
 /// Takes the engine lock if it is biased towards this thread, and otherwise the lane that `choose` names if it may.
 #[inline(always)]
 pub fn acquire_lane(choose: impl FnOnce() -> usize) -> Scope {
     if whole::enter_by_bias() {
-        return Scope(LaneKey(0, PhantomData));
+        return Scope(LaneKey(0, PhantomData), false);
     }
-    let index = choose() % LANES;
-    enter(index);
-    Scope(LaneKey(index as u8, PhantomData))
+    std::hint::cold_path();
+    let key = LaneKey((choose() % LANES) as u8, PhantomData);
+    enter(key.index());
+    Scope(key, key.is_alone())
 }
 
 #[inline(never)]
@@ -124,6 +134,12 @@ fn enter(index: usize) {
 }
 
 impl Scope {
+    /// Whether the lane was all that was held at first.
+    #[inline(always)]
+    pub fn began_alone(&self) -> bool {
+        self.1
+    }
+
     /// A lane that is held, alone or not.
     #[inline(always)]
     pub fn lane(&self) -> LaneKey {

@@ -3,9 +3,7 @@
 //! The C library gives freed memory back to the kernel, so each burst of long early messages would fault its pages in
 //! again. A bounded amount is kept here instead.
 
-use smallvec::SmallVec;
-
-pub type Payload = SmallVec<[u8; 16]>;
+pub type Payload = Vec<u8>;
 
 const SHORTEST: usize = 32;
 /// Powers of two from [`SHORTEST`] on. Longer payloads are rare, and not kept.
@@ -21,18 +19,18 @@ pub struct BounceBuffers {
 /// Which of the sizes holds `bytes`, if any.
 #[inline]
 fn size_for(bytes: usize) -> Option<usize> {
-    let size = bytes.max(1).next_power_of_two().ilog2().checked_sub(SHORTEST.ilog2())? as usize;
-    (size < SIZES).then_some(size)
+    let size = (bytes.max(SHORTEST).next_power_of_two() / SHORTEST).ilog2() as usize;
+    (bytes > 0 && size < SIZES).then_some(size)
 }
 
 impl BounceBuffers {
     #[inline]
     pub fn store(&mut self, payload: &[u8]) -> Payload {
-        let Some(size) = size_for(payload.len()) else { return Payload::from_slice(payload) };
+        let Some(size) = size_for(payload.len()) else { return payload.to_vec() };
         let spare = self.spare[size].pop().inspect(|spare| self.kept -= spare.capacity());
         let mut memory = spare.unwrap_or_else(|| Vec::with_capacity(SHORTEST << size));
         memory.extend_from_slice(payload);
-        Payload::from_vec(memory)
+        memory
     }
 
     #[inline]
@@ -40,7 +38,7 @@ impl BounceBuffers {
         if let Some(size) = size_for(payload.len()).filter(|_| self.kept < MOST_KEPT) {
             payload.clear();
             self.kept += payload.capacity();
-            self.spare[size].push(payload.into_vec());
+            self.spare[size].push(payload);
         }
     }
 }

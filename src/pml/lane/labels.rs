@@ -64,14 +64,14 @@ impl Labels {
     }
 
     #[inline(always)]
-    pub fn take(&mut self, from: Peer, envelope: &Envelope) -> Option<Box<Label>> {
+    pub fn take(&mut self, from: Peer, envelope: Envelope) -> Option<Box<Label>> {
         if self.is_empty() { None } else { self.remove(from, envelope) }
     }
 
     /// A label whose message was cancelled before it left fits no other.
     #[cold]
     #[inline(never)]
-    fn remove(&mut self, from: Peer, envelope: &Envelope) -> Option<Box<Label>> {
-        self.0.remove(&from).filter(|label| label.envelope == *envelope)
+    fn remove(&mut self, from: Peer, envelope: Envelope) -> Option<Box<Label>> {
+        self.0.remove(&from).filter(|label| label.envelope == envelope)
     }
 }

@@ -1,15 +1,19 @@
 //! The record of every send and receive that is under way on a lane.
 
 use crate::datatype::Buffer;
-use crate::pml::channel::Channel;
+use crate::error::{Class, Error};
+use crate::pml::channel::{self, Channel};
 use crate::pml::ids::{Outcome, Peer, RequestId, Status};
 use crate::pml::packet::Envelope;
 use crate::pml::protocol::receiver::Receiver;
-use crate::pml::protocol::select::EAGER_LIMIT;
 use crate::pml::protocol::sender::Sender;
 use crate::pml::wake;
+use std::any::Any;
 use std::rc::Rc;
 use std::task::Waker;
+
+/// What the program knows a request's channel as.
+pub type Owner = Rc<dyn Any>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -27,11 +31,21 @@ pub struct Record {
     pub peer: Option<Peer>,
     /// Filled in as it becomes known.
     pub outcome: Outcome,
-    pub waker: Option<Waker>,
+    /// Set while the program holds the request by a ticket.
+    pub owner: Option<Owner>,
+    /// Most requests have none.
+    aftermath: Option<Box<Aftermath>>,
     pub is_finished: bool,
+    serial: u32,
+}
+
+/// What is to happen when a request finishes.
+#[derive(Default)]
+struct Aftermath {
+    waker: Option<Waker>,
     /// Nobody will ask for the outcome.
     is_detached: bool,
-    serial: u32,
+    is_left_running: bool,
 }
 
 impl Record {
@@ -40,9 +54,20 @@ impl Record {
         matches!(self.phase, Phase::Send(_))
     }
 
+    /// Has `waker` woken when the request finishes.
+    #[inline]
+    pub fn set_waker(&mut self, waker: &Waker) {
+        // A wait that polls again anyway passes a waker that does nothing.
+        if !self.is_finished && !waker.will_wake(wake::IDLE_WAKER) {
+            self.aftermath.get_or_insert_default().waker.get_or_insert_with(|| waker.clone()).clone_from(waker);
+        }
+    }
+
+    /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
     #[inline(always)]
-    pub fn is_long(&self) -> bool {
-        self.buffer.bytes() > EAGER_LIMIT
+    pub fn stall(&self, class: Class) -> Option<Error> {
+        let is_wildcard = || self.phase == Phase::Receive(Receiver::Posted) && self.peer.is_none();
+        if channel::failure_epoch() != 0 && is_wildcard() { self.channel.stall(class) } else { None }
     }
 }
 
@@ -51,7 +76,7 @@ impl Record {
 pub struct Counts {
     pub sends: usize,
     pub receives: usize,
-    pub long: usize,
+    pub left_running: u32,
 }
 
 #[derive(Default)]
@@ -65,19 +90,13 @@ pub struct Records {
     orphans: Vec<RequestId>,
 }
 
-#[inline(always)]
-fn slot_of(id: RequestId) -> usize {
-    id.0 as u32 as usize
-}
-
 impl Records {
     #[inline(always)]
     pub fn open(
         &mut self, phase: Phase, channel: &Rc<Channel>, envelope: Envelope, peer: Option<Peer>, buffer: &Buffer,
     ) -> RequestId {
-        self.serial = self.serial.wrapping_add(1);
+        let serial = self.tick();
         *if let Phase::Send(_) = phase { &mut self.unfinished.sends } else { &mut self.unfinished.receives } += 1;
-        self.unfinished.long += usize::from(buffer.bytes() > EAGER_LIMIT);
         let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
         let place = &mut self.slots[slot as usize];
         let (channel, buffer) = (channel.clone(), buffer.clone());
@@ -89,12 +108,40 @@ impl Records {
             envelope,
             peer,
             outcome: Status::EMPTY.into(),
-            waker: None,
+            owner: None,
+            aftermath: None,
             is_finished: false,
-            is_detached: false,
-            serial: self.serial,
+            serial,
         }));
-        RequestId(u64::from(self.serial) << 32 | u64::from(slot))
+        RequestId(u64::from(serial) << 32 | u64::from(slot))
+    }
+
+    /// Takes the next serial number.
+    #[inline(always)]
+    pub fn tick(&mut self) -> u32 {
+        self.serial = self.serial.wrapping_add(1);
+        self.serial
+    }
+
+    #[inline(always)]
+    pub fn clock(&self) -> u32 {
+        self.serial
+    }
+
+    /// The request in a slot, if the program holds it by a ticket.
+    #[inline(always)]
+    pub fn owned_at(&self, slot: usize) -> Option<RequestId> {
+        let record = self.slots.get(slot)?.as_ref().filter(|record| record.owner.is_some())?;
+        Some(RequestId(u64::from(record.serial) << 32 | slot as u64))
+    }
+
+    /// Counts a request as left for the background. False if it has finished.
+    #[inline(never)]
+    pub fn leave_running(&mut self, id: RequestId) -> bool {
+        let Some(record) = self.get(id) else { return false };
+        let was_left = std::mem::replace(&mut record.aftermath.get_or_insert_default().is_left_running, true);
+        self.unfinished.left_running += u32::from(!was_left);
+        true
     }
 
     #[cold]
@@ -106,37 +153,55 @@ impl Records {
     /// `None` if the request has finished or is gone.
     #[inline]
     pub fn get(&mut self, id: RequestId) -> Option<&mut Record> {
-        let record = self.slots.get_mut(slot_of(id))?.as_mut()?;
-        (record.serial == (id.0 >> 32) as u32 && !record.is_finished).then_some(record)
+        let record = self.slots.get_mut(id.slot())?.as_mut()?;
+        (record.serial == id.serial() && !record.is_finished).then_some(record)
+    }
+
+    /// The request in a slot that is in use.
+    #[inline(always)]
+    pub fn id_at(&self, slot: usize) -> RequestId {
+        RequestId(u64::from(self[RequestId(slot as u64)].serial) << 32 | slot as u64)
+    }
+
+    /// Shows `read` the outcome in a slot that is in use, if there is one, and then forgets it if it is to be `taken`.
+    #[inline(always)]
+    pub fn if_finished<T>(&mut self, slot: usize, taken: bool, read: impl FnOnce(&Outcome) -> T) -> Option<T> {
+        let record = Some(&self[RequestId(slot as u64)]).filter(|record| record.is_finished)?;
+        let value = read(&record.outcome);
+        if taken {
+            self.close(RequestId(slot as u64));
+        }
+        Some(value)
     }
 
     /// Ends a request with the outcome in its record.
     #[inline(always)]
     pub fn finish(&mut self, id: RequestId) {
-        let record = self.slots[slot_of(id)].as_mut().expect("the request is open");
+        let record = self.slots[id.slot()].as_mut().expect("the request is open");
         record.is_finished = true;
         *if record.is_send() { &mut self.unfinished.sends } else { &mut self.unfinished.receives } -= 1;
-        self.unfinished.long -= usize::from(record.is_long());
-        if let Some(waker) = record.waker.take() {
-            waker.wake();
+        if record.aftermath.is_some() {
+            self.follow_up(id);
         }
-        if record.is_detached {
-            self.orphan(id);
+    }
+
+    #[inline(never)]
+    fn follow_up(&mut self, id: RequestId) {
+        let Some(aftermath) = self[id].aftermath.take() else { return };
+        self.unfinished.left_running -= u32::from(aftermath.is_left_running);
+        aftermath.waker.into_iter().for_each(Waker::wake);
+        if aftermath.is_detached {
+            self.orphans.push(id);
+            wake::request_service();
         }
     }
 
     /// Lets a request go on with nobody waiting for it.
     pub fn detach(&mut self, id: RequestId) {
-        self[id].is_detached = true;
+        self[id].aftermath.get_or_insert_default().is_detached = true;
         if self[id].is_finished {
-            self.orphan(id);
+            self.follow_up(id);
         }
-    }
-
-    #[cold]
-    fn orphan(&mut self, id: RequestId) {
-        self.orphans.push(id);
-        wake::request_service();
     }
 
     /// For the holder of the engine lock.
@@ -149,14 +214,20 @@ impl Records {
 
     /// Forgets a finished request.
     #[inline(always)]
-    pub fn close(&mut self, id: RequestId) {
-        let place = &mut self.slots[slot_of(id)];
-        // SAFETY: the place is overwritten at once. Plain assignment would copy a whole empty record over it.
-        unsafe {
-            std::ptr::drop_in_place(place);
+    pub fn close(&mut self, id: RequestId) -> Option<Owner> {
+        let place = &mut self.slots[id.slot()];
+        let record = place.as_mut().filter(|record| record.is_finished).expect("the request has finished");
+        // SAFETY: these are the fields that own anything once it has finished, and the place is overwritten at once.
+        // Dropping the record as a whole would take a call, and plain assignment would copy an empty one over it.
+        let owner = unsafe {
+            let owner = std::ptr::read(&record.owner);
+            drop((std::ptr::read(&record.channel), std::ptr::read(&record.outcome.error)));
+            std::ptr::read(&record.buffer).discard();
             std::ptr::write(place, None);
-        }
-        self.vacant.push(slot_of(id) as u32);
+            owner
+        };
+        self.vacant.push(id.slot() as u32);
+        owner
     }
 
     #[inline]
@@ -177,13 +248,13 @@ impl std::ops::Index<RequestId> for Records {
 
     #[inline(always)]
     fn index(&self, id: RequestId) -> &Record {
-        self.slots[slot_of(id)].as_ref().expect("the request is open")
+        self.slots[id.slot()].as_ref().expect("the request is open")
     }
 }
 
 impl std::ops::IndexMut<RequestId> for Records {
     #[inline(always)]
     fn index_mut(&mut self, id: RequestId) -> &mut Record {
-        self.slots[slot_of(id)].as_mut().expect("the request is open")
+        self.slots[id.slot()].as_mut().expect("the request is open")
     }
 }

@@ -4,19 +4,20 @@ use super::Lane;
 use super::backlog::Waiting;
 use super::labels;
 use super::records::Phase;
-use super::state::{self, Arrival, Body};
+use super::state::{Arrival, State};
 use crate::datatype::Buffer;
+use crate::error::Error;
 use crate::pml::channel::Channel;
-use crate::pml::ids::{Mode, Outcome, Peer, Rank, RequestId, Status, Tag};
+use crate::pml::ids::{Mode, Peer, Rank, RequestId, Tag};
 use crate::pml::packet::{Envelope, Header, Kind, Rts};
 use crate::pml::protocol::receiver::{self, Receiver};
-use crate::pml::protocol::select::{Outgoing, Protocol};
+use crate::pml::protocol::select::Outgoing;
 use crate::pml::protocol::sender::{self, Counterpart, Sender};
 use std::num::NonZero;
 use std::rc::Rc;
 
-/// A request that has a record, or else how it has ended already.
-pub type Started = Result<RequestId, Outcome>;
+/// `None` for a send that has succeeded already.
+type Started = Option<RequestId>;
 
 impl Lane {
     #[inline(always)]
@@ -28,7 +29,7 @@ impl Lane {
             || self.state.flow_control.is_throttled_by(peer));
         if is_short && is_clear && self.transports.shm.try_send(peer, header, buffer, 0, buffer.bytes()) {
             self.packets_sent += 1;
-            return Err(Status::EMPTY.into());
+            return None;
         }
         self.send_by_protocol(channel, peer, tag, buffer, mode)
     }
@@ -38,7 +39,7 @@ impl Lane {
         &mut self, channel: &Rc<Channel>, peer: Peer, tag: Tag, buffer: &Buffer, mode: Mode,
     ) -> Started {
         if let Some(error) = channel.doom(Some(peer), tag) {
-            return Err(error.into());
+            return Some(self.refuse(channel, error));
         }
         let (envelope, bytes) = (channel.envelope(tag), buffer.bytes());
         if let Some(label) = labels::label_for(peer, tag, buffer) {
@@ -54,62 +55,70 @@ impl Lane {
         });
         if is_eager && self.try_send(peer, Header { kind: Kind::Eager, envelope }, buffer) {
             self.obey();
-            return Err(Status::EMPTY.into());
+            return None;
         }
         let phase = Phase::Send(if is_eager { Sender::Queued } else { Sender::Announced });
         let send = self.state.records.open(phase, channel, envelope, Some(peer), buffer);
         if is_eager {
             self.state.backlog.to(peer).ordered.push_back(Waiting::Eager(send));
-            return Ok(send);
+            return Some(send);
         }
         let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
         let (epoch, barriers) = (self.transports.shm.validity().epoch(), channel.barriers.proven());
         let rts = Rts { bytes, send, address, epoch, barriers };
         self.send_words(peer, Header { kind: Kind::Rts, envelope }, &rts.to_words());
         self.obey();
-        Ok(send)
+        Some(send)
     }
 
     /// `None` stands for any source.
     #[inline(always)]
     pub fn receive(&mut self, channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Started {
         let (peer, pattern) = (from.map(|rank| channel.peers().peer(rank)), channel.pattern(from, tag));
-        if !self.state.unexpected.is_empty()
-            && !channel.is_revoked()
-            && let Some((envelope, arrival)) = self.state.take_unexpected(&pattern)
-        {
-            return self.receive_arrived(channel, envelope, arrival, buffer);
-        }
-        if let Some(error) = channel.doom(peer, tag) {
-            return Err(error.into());
-        }
         let receive = self.state.records.open(Phase::Receive(Receiver::Posted), channel, pattern, peer, buffer);
-        self.state.posted.push(pattern, receive);
-        Ok(receive)
+        if (self.state.unexpected.is_empty() && !channel.is_troubled()) || !self.end_at_once(receive) {
+            self.state.posted.push(pattern, receive);
+        }
+        Some(receive)
     }
 
-    /// Receives a message that has been taken out of the queue.
+    /// Matches a new receive with a message that has arrived, or fails it if it is doomed. False if it must wait.
     #[inline(never)]
-    pub fn receive_arrived(
+    fn end_at_once(&mut self, receive: RequestId) -> bool {
+        let State { records, unexpected, .. } = &mut self.state;
+        let record = &mut records[receive];
+        if let Some(place) = unexpected.find(&record.envelope).filter(|_| !record.channel.is_revoked()) {
+            let (envelope, arrival) = self.state.take_unexpected(place);
+            self.state.match_arrival(receive, envelope, arrival);
+            self.obey();
+            return true;
+        }
+        let doom = record.channel.doom(record.peer, record.envelope.tag);
+        doom.map(|error| self.state.fail_unstarted(receive, error)).is_some()
+    }
+
+    /// Receives a message that a probe has taken out of the queue.
+    pub fn receive_claimed(
         &mut self, channel: &Rc<Channel>, envelope: Envelope, arrival: Arrival, buffer: &Buffer,
     ) -> Started {
-        arrival.label.inspect(|label| label.show(channel, buffer));
-        let started = match arrival.body {
-            Body::Eager(payload) => {
-                let outcome = state::unpack(&envelope, &payload, buffer);
-                self.state.bounce_buffers.give_back(payload);
-                self.state.messages[Protocol::Eager as usize] += 1;
-                Err(outcome)
-            }
-            Body::Rts(rts) => {
-                let receive =
-                    self.state.records.open(Phase::Receive(Receiver::Posted), channel, envelope, None, buffer);
-                self.state.match_rts(receive, arrival.peer, envelope, *rts);
-                Ok(receive)
-            }
-        };
+        let receive = self.state.records.open(Phase::Receive(Receiver::Posted), channel, envelope, None, buffer);
+        self.state.match_arrival(receive, envelope, arrival);
         self.obey();
-        started
+        Some(receive)
+    }
+
+    /// A request that has failed before it began.
+    #[cold]
+    pub fn refuse(&mut self, channel: &Rc<Channel>, error: Error) -> RequestId {
+        let id = self.state.records.open(
+            Phase::Receive(Receiver::Posted),
+            channel,
+            Envelope::default(),
+            None,
+            &Buffer::empty(),
+        );
+        self.state.fail_unstarted(id, error);
+        id
     }
 
     /// Cancels a request unless it has been matched. Its status says which.

@@ -6,12 +6,12 @@ use super::bounce::{BounceBuffers, Payload};
 use super::flow_control::FlowControl;
 use super::labels::{Label, Labels};
 use super::mail::Mail;
-use super::records::{Phase, Records};
+use super::records::{Phase, Record, Records};
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
-use crate::pml::ids::{Context, Outcome, Peer, RequestId, Status};
-use crate::pml::matching::{Keyed, Posted, Unexpected};
+use crate::pml::ids::{Context, Peer, RequestId, Status, Tag};
+use crate::pml::matching::{Keyed, Place, Posted, Unexpected};
 use crate::pml::packet::{Cts, Delivery, Envelope, Header, Kind, Rts, Sink, read_words};
 use crate::pml::protocol::select::Protocol;
 use crate::pml::protocol::{receiver, sender};
@@ -33,7 +33,7 @@ pub struct Arrival {
 
 pub enum Body {
     Eager(Payload),
-    Rts(Box<Rts>),
+    Rts(Rts),
 }
 
 impl Arrival {
@@ -90,27 +90,24 @@ pub struct State {
     pub messages: [u64; Protocol::COUNT],
 }
 
-/// What a receive into `buffer` will report of a message this long.
+/// Notes what a receive will report of a message this long. Gives how much of that fits its buffer.
 #[inline(always)]
-fn outcome_of(envelope: &Envelope, bytes: usize, buffer: &Buffer) -> Outcome {
-    let error = (bytes > buffer.bytes()).then(|| truncated(*envelope, bytes, buffer));
-    Outcome { status: envelope.status(bytes.min(buffer.bytes())), error }
+fn note_message(record: &mut Record, envelope: Envelope, bytes: usize) -> usize {
+    let fitting = bytes.min(record.buffer.bytes());
+    record.outcome.status = envelope.status(fitting);
+    if fitting < bytes {
+        record.outcome.error = Some(truncated(envelope.source, envelope.tag, bytes, &record.buffer));
+    }
+    fitting
 }
 
 #[cold]
-fn truncated(Envelope { source, tag, .. }: Envelope, bytes: usize, buffer: &Buffer) -> Error {
+fn truncated(source: u32, tag: Tag, bytes: usize, buffer: &Buffer) -> Error {
     let (room, count, datatype) = (buffer.bytes(), buffer.count(), buffer.datatype());
     error!(
         Truncate,
         "{bytes} bytes arrived from rank {source} with {tag}, but the buffer holds {room} ({count} x {datatype})"
     )
-}
-
-/// Puts an eager message into the buffer of its receive.
-#[inline(always)]
-pub fn unpack(envelope: &Envelope, payload: &[u8], buffer: &Buffer) -> Outcome {
-    buffer.unpack(0, &payload[..payload.len().min(buffer.bytes())]);
-    outcome_of(envelope, payload.len(), buffer)
 }
 
 impl Sink for State {
@@ -121,11 +118,11 @@ impl Sink for State {
         if header.kind != Kind::Eager {
             self.deliver_control(peer, header, payload);
         } else if let Some(receive) = self.posted.take(&header.envelope) {
-            let record = &mut self.records[receive];
-            self.labels.take(peer, &header.envelope).inspect(|label| label.show(&record.channel, &record.buffer));
-            record.outcome = unpack(&header.envelope, payload, &record.buffer);
-            self.messages[Protocol::Eager as usize] += 1;
-            self.on_receive(receive, receiver::Event::Eager, &[]);
+            if !self.labels.is_empty() {
+                let label = self.labels.take(peer, header.envelope);
+                self.show(receive, label);
+            }
+            self.match_eager(receive, header.envelope, payload);
             delivery = Delivery::Matched;
         } else if may_decline {
             return Delivery::Declined;
@@ -185,20 +182,51 @@ impl State {
     }
 
     fn on_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts) {
-        let label = self.labels.take(peer, &envelope);
-        let Some(receive) = self.posted.take(&envelope) else {
-            return self.keep(envelope, Arrival { peer, body: Body::Rts(Box::new(rts)), label });
-        };
-        label.inspect(|label| label.show(&self.records[receive].channel, &self.records[receive].buffer));
-        self.match_rts(receive, peer, envelope, rts);
+        let arrival = Arrival { peer, body: Body::Rts(rts), label: self.labels.take(peer, envelope) };
+        match self.posted.take(&envelope) {
+            Some(receive) => self.match_arrival(receive, envelope, arrival),
+            None => self.keep(envelope, arrival),
+        }
     }
 
     /// For a receive that is not, or no longer, in the queue.
-    pub fn match_rts(&mut self, receive: RequestId, peer: Peer, envelope: Envelope, rts: Rts) {
+    #[inline(always)]
+    pub fn match_arrival(&mut self, receive: RequestId, envelope: Envelope, Arrival { peer, body, label }: Arrival) {
+        self.show(receive, label);
+        match body {
+            Body::Eager(payload) => {
+                self.match_eager(receive, envelope, &payload);
+                self.bounce_buffers.give_back(payload);
+            }
+            Body::Rts(rts) => {
+                let record = &mut self.records[receive];
+                note_message(record, envelope, rts.bytes);
+                (record.peer, record.envelope) = (Some(peer), envelope);
+                self.on_rendezvous(receive, receiver::Event::Rts(rts), &[]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn match_eager(&mut self, receive: RequestId, envelope: Envelope, payload: &[u8]) {
         let record = &mut self.records[receive];
-        record.outcome = outcome_of(&envelope, rts.bytes, &record.buffer);
-        (record.peer, record.envelope) = (Some(peer), envelope);
-        self.on_rendezvous(receive, receiver::Event::Rts(rts), &[]);
+        let fitting = note_message(record, envelope, payload.len());
+        record.buffer.unpack(0, &payload[..fitting]);
+        self.messages[Protocol::Eager as usize] += 1;
+        self.on_receive(receive, receiver::Event::Eager, &[]);
+    }
+
+    #[inline(always)]
+    fn show(&self, receive: RequestId, label: Option<Box<Label>>) {
+        label.inspect(|label| label.show(&self.records[receive].channel, &self.records[receive].buffer));
+    }
+
+    /// For a receive that has not joined the queue.
+    #[cold]
+    pub fn fail_unstarted(&mut self, receive: RequestId, error: Error) {
+        let record = &mut self.records[receive];
+        (record.phase, record.outcome.error) = (Phase::Receive(receiver::Receiver::Done), Some(error));
+        self.records.finish(receive);
     }
 
     #[inline(never)]
@@ -206,7 +234,7 @@ impl State {
         if self.flow_control.hold(peer, OVERHEAD + payload.len()) {
             self.throttle(peer, true);
         }
-        let (body, label) = (Body::Eager(self.bounce_buffers.store(payload)), self.labels.take(peer, &envelope));
+        let (body, label) = (Body::Eager(self.bounce_buffers.store(payload)), self.labels.take(peer, envelope));
         self.keep(envelope, Arrival { peer, body, label });
     }
 
@@ -218,15 +246,13 @@ impl State {
         }
     }
 
-    /// The oldest message that has arrived for `pattern`.
     #[inline(always)]
-    pub fn take_unexpected(&mut self, pattern: &Envelope) -> Option<(Envelope, Arrival)> {
-        let place = self.unexpected.find(pattern)?;
+    pub fn take_unexpected(&mut self, place: Place) -> (Envelope, Arrival) {
         let taken = self.unexpected.remove(place);
         if let Body::Eager(payload) = &taken.1.body {
             self.release(OVERHEAD + payload.len());
         }
-        Some(taken)
+        taken
     }
 
     /// Drops the eager messages that nobody can receive any more. An RTS stays until its sender cancels it.

@@ -83,7 +83,7 @@ fn number_for<'a>(context: Context, mut groups: impl Iterator<Item = &'a Members
 /// context's own if all are ranks of one job on one host, and otherwise lane 0.
 pub fn open_for<'a>(context: Context, groups: impl Iterator<Item = &'a Members>) -> Result<(LaneKey, bool)> {
     let key = LaneKey::number(number_for(context, groups));
-    let is_new = OPEN.load(Relaxed) & 1 << key.index() == 0;
+    let is_new = !is_open(key);
     if is_new {
         install(key, Lane::open(job(), key.index())?);
     }
@@ -124,6 +124,22 @@ pub fn job() -> &'static Job {
 #[inline(always)]
 pub fn with<T>(key: LaneKey, work: impl FnOnce(&mut Lane) -> T) -> T {
     work(STATE.get(key).borrow_mut().as_mut().expect("the lane is open"))
+}
+
+#[inline(always)]
+pub fn if_open<T>(key: LaneKey, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    let mut lane = STATE.get(key).borrow_mut();
+    Some(work(lane.as_mut()?))
+}
+
+#[inline(always)]
+pub fn is_open(key: LaneKey) -> bool {
+    OPEN.load(Relaxed) & 1 << key.index() != 0
+}
+
+#[inline(always)]
+pub fn is_first_the_only() -> bool {
+    OPEN.load(Relaxed) == 1
 }
 
 /// Lane 0 has the active messages, the fabric and the other jobs.

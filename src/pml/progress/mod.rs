@@ -36,13 +36,16 @@ pub fn progress_on(key: LaneKey) -> bool {
     step(key, Reach::Messages)
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn step(key: LaneKey, reach: Reach) -> bool {
-    let mut happened = false;
-    let held = key.is_alone().then(|| key.index());
-    for number in lanes::numbers().filter(|&number| held.is_none_or(|held| held == number)) {
-        happened |= advance(if held.is_some() { key } else { LaneKey::number(number) }, reach);
-    }
+    step_when_due(key, reach, 0)
+}
+
+/// [`step`], which first takes up to so many `looks` for a packet if there is nothing else to look after.
+#[inline(never)]
+pub fn step_when_due(key: LaneKey, reach: Reach, looks: u32) -> bool {
+    let is_only = (key.index() == 0 && lanes::is_first_the_only()) || key.is_alone();
+    let mut happened = if is_only { advance(key, reach, looks) } else { advance_all(reach) };
     if wake::wants_service() || failure::is_board_unread() {
         happened |= serve(key);
     }
@@ -52,14 +55,22 @@ pub fn step(key: LaneKey, reach: Reach) -> bool {
     happened
 }
 
+#[inline(never)]
+fn advance_all(reach: Reach) -> bool {
+    lanes::numbers().fold(false, |happened, number| happened | advance(LaneKey::number(number), reach, 0))
+}
+
 #[inline(always)]
-fn advance(key: LaneKey, reach: Reach) -> bool {
+fn advance(key: LaneKey, reach: Reach, looks: u32) -> bool {
     let activity = &ACTIVITY[key.index()];
     activity.steps.store(activity.steps.load(Relaxed).wrapping_add(1), Relaxed);
     lanes::with(
         key,
         #[inline(always)]
         |lane| {
+            if looks > 0 && lane.state.backlog.is_empty() && !wake::wants_service() {
+                lane.transports.await_packet(looks);
+            }
             let happened = lane.advance(reach);
             if activity.is_left_running.load(Relaxed) && !has_long_work(lane) {
                 activity.is_left_running.store(false, Relaxed);
@@ -70,7 +81,7 @@ fn advance(key: LaneKey, reach: Reach) -> bool {
 }
 
 fn has_long_work(lane: &Lane) -> bool {
-    lane.state.records.unfinished.long > 0 || !lane.state.backlog.is_empty() || !lane.transports.is_flushed()
+    lane.state.records.unfinished.left_running > 0 || !lane.state.backlog.is_empty() || !lane.transports.is_flushed()
 }
 
 #[inline(never)]
@@ -114,7 +125,7 @@ pub fn attend_to_others(key: LaneKey) -> bool {
     let mut happened = false;
     for number in lanes::numbers().filter(|&number| number != key.index()) {
         if SEEN.get(key)[number].get() == steps(number) && key.is_alone() {
-            happened |= match key.visit(number, |other| advance(other, Reach::Messages)) {
+            happened |= match key.visit(number, |other| advance(other, Reach::Messages, 0)) {
                 Err(true) => key.widened(progress),
                 visited => visited == Ok(true),
             };
@@ -152,7 +163,7 @@ pub fn keep_moving_now() {
 #[inline(never)]
 fn progress_if_overdue(key: LaneKey) {
     static LAST: AtomicU64 = AtomicU64::new(0);
-    if clock::has_passed(&LAST, OVERDUE_TICKS) {
+    if lanes::is_started() && clock::has_passed(&LAST, OVERDUE_TICKS) {
         key.widened(progress);
     }
 }

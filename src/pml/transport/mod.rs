@@ -112,6 +112,14 @@ impl Transports {
         self.shm.poll(reach, sink) | self.remote.as_mut().is_some_and(|remote| remote.poll(&self.directory, sink))
     }
 
+    /// Spins until a packet may have come, for at most so many `looks`. Only a poll can tell that of the fabric.
+    #[inline(always)]
+    pub fn await_packet(&self, looks: u32) {
+        if !self.has_fabric() {
+            self.shm.await_packet(looks);
+        }
+    }
+
     pub fn is_flushed(&self) -> bool {
         self.remote.as_ref().is_none_or(|remote| remote.is_flushed())
     }

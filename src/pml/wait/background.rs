@@ -44,16 +44,35 @@ static THREAD: Guarded<RefCell<Option<JoinHandle<()>>>> = Guarded::new(RefCell::
 /// Of the thread that started the latest collective, so that a reduction rounds alike whoever makes it.
 static ROUNDING: Guarded<Cell<Option<float::Modes>>> = Guarded::new(Cell::new(None));
 
-/// For a call that returns with a long transfer under way on the lane `key`.
-#[inline]
-pub fn leave_transfer(key: LaneKey) {
+/// What a call that returns to the program leaves under way, and may go on without it.
+#[derive(Clone, Copy)]
+#[must_use]
+pub enum LeftRunning {
+    Nothing,
+    Transfer(LaneKey),
+    Task,
+}
+
+impl LeftRunning {
+    /// It may take the engine lock, so nothing may be borrowed.
+    #[inline(always)]
+    pub fn hand_over(self) {
+        match self {
+            LeftRunning::Nothing => {}
+            LeftRunning::Transfer(key) => leave_transfer(key),
+            LeftRunning::Task => leave_task(),
+        }
+    }
+}
+
+#[inline(never)]
+fn leave_transfer(key: LaneKey) {
     ACTIVITY[key.index()].is_left_running.store(true, Relaxed);
     arm(key);
 }
 
-/// For a call that returns with a task under way that may run in the background.
-#[inline]
-pub fn leave_task() {
+#[inline(never)]
+fn leave_task() {
     ROUNDING.set(Some(float::Modes::current()));
     arm(LaneKey::number(0));
 }

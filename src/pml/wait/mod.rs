@@ -20,16 +20,18 @@ use std::cell::Cell;
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use yielding::{SLOW_YIELD, Yields};
 
 /// Idle polls before the first yield, some tens of microseconds, for a rank that has a core to itself.
 const SPINS: u32 = 1000;
+/// So many of them are just looks for a packet, within one step of progress.
+const LOOKS: u32 = 20;
 /// Another thread of this process may need the core.
 const SPINS_AMONG_THREADS: u32 = 50;
 /// A poll of the fabric is a system call.
-const SPINS_WITH_FABRIC: u32 = 100;
+const SPINS_WITH_FABRIC: u32 = 100 * LOOKS;
 /// Looks at one condition alone before the wait proper begins.
 const QUICK_SPINS: u32 = 200;
 const QUICK_TURNS: u32 = 3;
@@ -66,7 +68,7 @@ pub fn wait_outside<T>(ready: impl FnMut() -> Option<T>) -> T {
 #[inline]
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    wait_until(|| match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+    wait_until(|| match work.as_mut().poll(&mut Context::from_waker(super::wake::IDLE_WAKER)) {
         Poll::Ready(result) => Some(result),
         Poll::Pending => None,
     })
@@ -77,12 +79,22 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 pub fn wait_on<T>(
     key: LaneKey, awaited: Option<&Awaited<'_>>, enlist: Enlist<'_>, mut ready: impl FnMut() -> Option<T>,
 ) -> T {
-    let mut waiter = None;
+    // Most waits end in their first step, and need no state.
+    let (mut waiter, mut happened) = (None, None);
     loop {
         if let Some(value) = ready() {
             return value;
         }
-        waiter.get_or_insert_with(|| Waiter::new(key, awaited, enlist)).step();
+        if let Some(happened) = happened {
+            waiter.get_or_insert_with(|| Waiter::new(key, awaited, enlist)).pause(happened);
+        }
+        let looks = if lanes::has_own_core() && !lock::is_threaded() && waiter.as_ref().is_none_or(Waiter::is_spinning)
+        {
+            LOOKS
+        } else {
+            0
+        };
+        happened = Some(progress::step_when_due(key, Reach::Awaited, looks));
     }
 }
 
@@ -92,8 +104,6 @@ struct Waiter<'a> {
     call: &'static str,
     awaited: Option<&'a Awaited<'a>>,
     enlist: Enlist<'a>,
-    /// What the last step came to, if there was one.
-    happened: Option<bool>,
     polls: u32,
     idle: Idle,
     long: Option<Box<LongWait>>,
@@ -110,21 +120,24 @@ impl<'a> Waiter<'a> {
     #[inline(always)]
     fn new(key: LaneKey, awaited: Option<&'a Awaited<'a>>, enlist: Enlist<'a>) -> Self {
         let call = call::current_on(key);
-        Waiter { key, call, awaited, enlist, happened: None, polls: 0, idle: Idle::Spinning, long: None }
+        Waiter { key, call, awaited, enlist, polls: 0, idle: Idle::Spinning, long: None }
+    }
+
+    #[inline(always)]
+    fn is_spinning(&self) -> bool {
+        matches!(self.idle, Idle::Spinning)
     }
 
     #[inline(never)]
-    fn step(&mut self) {
-        match self.happened {
-            None => {}
-            Some(true) => self.start_over(),
-            Some(false) if matches!(self.idle, Idle::Spinning) && self.polls < spins(self.key) => {
-                self.polls += 1;
-                self.key.released(std::hint::spin_loop);
-            }
-            Some(false) => self.rest(),
+    fn pause(&mut self, happened: bool) {
+        if happened {
+            self.start_over();
+        } else if self.is_spinning() && self.polls < spins(self.key) {
+            self.polls += if lock::is_threaded() || !lanes::is_first_the_only() { 1 } else { LOOKS };
+            self.key.released(std::hint::spin_loop);
+        } else {
+            self.rest();
         }
-        self.happened = Some(progress::step(self.key, Reach::Awaited));
     }
 
     fn start_over(&mut self) {
@@ -269,7 +282,7 @@ pub fn progress_once(key: LaneKey) {
 fn step_without_waiting(key: LaneKey, reach: Reach) -> bool {
     let (happened, idle_tests) = (progress::step(key, reach), IDLE_TESTS.get(key));
     idle_tests.update(|tests| if happened { 0 } else { tests + 1 });
-    if idle_tests.get() <= SPINS_AMONG_THREADS || idle_tests.get() <= spins(key) {
+    if idle_tests.get() <= SPINS_AMONG_THREADS || idle_tests.get() <= spins(key).min(SPINS) {
         return happened;
     }
     idle_tests.set(0);

@@ -43,7 +43,7 @@ impl Inlet {
     ///
     /// Short of [`Reach::Ring`], it stops at a piece that follows a handshake. Otherwise the sender would stand idle
     /// while we copy, for want of our answer or of our own pieces.
-    #[inline(never)]
+    #[inline(always)]
     fn drain(&mut self, peer: Peer, reach: Reach, migratory: &mut Migratory, sink: &mut impl Sink) -> bool {
         let (start, mut is_answer_due, mut may_decline) = (self.ring.read(), false, false);
         let end = start + self.ring.capacity() as u64;
@@ -109,7 +109,7 @@ impl Inlet {
 
 pub struct Inlets {
     by_peer: Vec<Option<Box<Inlet>>>,
-    watched: SmallVec<[Peer; WATCHED]>,
+    watched: Vec<Peer>,
     /// Rings that were watched once.
     unwatched: VecDeque<Peer>,
     pub bells: Bells,
@@ -117,7 +117,7 @@ pub struct Inlets {
 
 impl Inlets {
     pub fn new(bells: Bells) -> Inlets {
-        Inlets { by_peer: Vec::new(), watched: SmallVec::new(), unwatched: VecDeque::new(), bells }
+        Inlets { by_peer: Vec::new(), watched: Vec::new(), unwatched: VecDeque::new(), bells }
     }
 
     #[inline(always)]
@@ -153,7 +153,16 @@ impl Inlets {
         any
     }
 
+    /// Whether a watched ring has a packet, or a bell has rung.
+    #[inline(always)]
+    pub fn has_news(&self) -> bool {
+        let is_ready =
+            |peer: &Peer| matches!(self.by_peer.get(peer.index()), Some(Some(inlet)) if inlet.ring.is_ready());
+        self.watched.iter().any(is_ready) || self.bells.summary().load(Relaxed) != 0
+    }
+
     /// Delivers all that `peer` had sent when this was called.
+    #[inline(never)]
     pub fn drain(&mut self, peer: Peer, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
         self.get(peer).is_some_and(|inlet| inlet.drain(peer, Reach::Ring, &mut outlets.migratory, sink))
     }

@@ -90,6 +90,16 @@ impl Shm {
         any | (self.inlets.bells.summary().load(Relaxed) != 0 && self.answer_bells(sink))
     }
 
+    #[inline(always)]
+    pub fn await_packet(&self, looks: u32) {
+        for _ in 0..looks {
+            if self.inlets.has_news() {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+    }
+
     /// Delivers all that `peer` had sent when this was called.
     pub fn drain(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
         self.inlets.drain(peer, &mut self.outlets, sink)
