@@ -89,21 +89,22 @@ impl Team {
         })
     }
 
-    /// Sends `parcels[r]` to rank `r`, and returns what each rank sent here.
-    pub fn alltoallv_bytes(self: &Rc<Self>, parcels: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        pml::block_on(self.ialltoallv_bytes(parcels))
+    /// Sends `payloads[r]` to rank `r`, and returns what each rank sent here.
+    pub fn alltoallv_bytes(self: &Rc<Self>, payloads: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        pml::block_on(self.ialltoallv_bytes(payloads))
     }
 
     pub fn ialltoallv_bytes(
-        self: &Rc<Self>, parcels: Vec<Vec<u8>>,
+        self: &Rc<Self>, payloads: Vec<Vec<u8>>,
     ) -> impl Future<Output = Result<Vec<Vec<u8>>>> + use<> {
         self.launch(async move |step| {
-            let outgoing = Buffer::from_bytes(parcels.iter().flat_map(|parcel| parcel.len().to_le_bytes()).collect());
+            let outgoing =
+                Buffer::from_bytes(payloads.iter().flat_map(|payload| payload.len().to_le_bytes()).collect());
             let incoming = staging(outgoing.bytes())?;
             let even = |all| Blocks::Even { all, each: LENGTH };
             Alltoall { send: Some(even(outgoing)), recv: even(incoming.clone()) }.perform(step).await?;
             let blocks = room_for(&incoming.to_bytes())?;
-            let send = Blocks::Varied(parcels.into_iter().map(Buffer::from_bytes).collect());
+            let send = Blocks::Varied(payloads.into_iter().map(Buffer::from_bytes).collect());
             Alltoall { send: Some(send), recv: Blocks::Varied(blocks.clone()) }.perform(step).await?;
             Ok(blocks.iter().map(Buffer::to_bytes).collect())
         })

@@ -97,7 +97,7 @@ impl Network for Team {
     }
 
     fn send(&self, to: usize, tag: Tag, data: &Buffer) -> Transfer {
-        pml::isend(&self.channel, Rank(to as u32), tag, data, Mode::Standard)
+        pml::isend(&self.channel, Rank(to as u32), tag, data, Mode::Immediate)
     }
 
     fn recv(&self, from: usize, tag: Tag, data: &Buffer) -> Transfer {

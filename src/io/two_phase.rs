@@ -1,15 +1,15 @@
 //! Two-phase access: aggregators read or write long stretches of the file for all ranks.
 //!
 //! A cycle covers one window of the file for each aggregator, side by side, from the lowest byte that is still due.
-//! Each step ends with one exchange of parcels between all ranks, and works on up to three cycles:
+//! Each step ends with one exchange of headers between all ranks, and works on up to three cycles:
 //!
 //! | | this step's cycle | the one before | the one before that |
 //! |---|---|---|---|
 //! | write | ranks deposit their pieces | aggregators write | |
 //! | read | ranks ask for their pieces | aggregators read | ranks collect |
 //!
-//! Every parcel carries its sender's next offset and error, so all ranks plan the same next cycle, or stop together.
-//! Data that cannot be copied through shared memory follows the parcels, straight from its source to its place.
+//! Every header carries its sender's next offset and error, so all ranks plan the same next cycle, or stop together.
+//! Data that cannot be copied through shared memory follows the headers, straight from its source to its place.
 
 use super::access::Access;
 use super::collective::Timing;
@@ -32,7 +32,7 @@ use std::task::Poll;
 
 /// What one rank tells another in a step.
 #[derive(Serialize, Deserialize)]
-pub struct Parcel {
+pub struct Header {
     /// The sender's lowest offset that no cycle has covered, or what went wrong on it.
     next: Result<Option<u64>>,
     /// To an aggregator: the sender's pieces of its window, counted from the window's start.
@@ -145,12 +145,12 @@ impl Cycles<'_> {
                 served = both.1;
                 both.0
             };
-            let mut parcels;
-            (parcels, next) = received?;
-            duty = start.and_then(|start| self.duty(cycle, start, &mut parcels));
+            let mut headers;
+            (headers, next) = received?;
+            duty = start.and_then(|start| self.duty(cycle, start, &mut headers));
             underway.push_back(shares);
             if let Some(shares) = due {
-                moved = self.timing.exchange.time(async { self.collect(cycle - 2, shares, &parcels, moved) }).await;
+                moved = self.timing.exchange.time(async { self.collect(cycle - 2, shares, &headers, moved) }).await;
             }
             if underway.iter().all(Option::is_none) {
                 break;
@@ -162,17 +162,17 @@ impl Cycles<'_> {
     /// One step's messages. `due` are the shares of the read that is answered now. Also returns the next offset.
     async fn exchange(
         &self, cycle: usize, shares: &[Share], claimed: usize, served: Served, due: &[Share],
-    ) -> Result<(Vec<Parcel>, Option<u64>)> {
+    ) -> Result<(Vec<Header>, Option<u64>)> {
         let party = &self.access.file.party;
-        let mine = self.timing.exchange.time(async { self.parcels(cycle, shares, claimed, &served) }).await;
-        let parcels = party.team.ialltoallv_bytes(mine).await?;
-        let parcels = parcels.iter().map(|bytes| decode(bytes)).collect::<Result<Vec<Parcel>>>()?;
-        let next = lowest_next(&parcels)?;
+        let mine = self.timing.exchange.time(async { self.headers(cycle, shares, claimed, &served) }).await;
+        let headers = party.team.ialltoallv_bytes(mine).await?;
+        let headers = headers.iter().map(|bytes| decode(bytes)).collect::<Result<Vec<Header>>>()?;
+        let next = lowest_next(&headers)?;
         // By rank: this rank's memory, and this aggregator's buffer.
         let [mut own, mut held] = [(); 2].map(|()| vec![Buffer::empty(); party.size()]);
         let moving = if self.is_write() { shares } else { due };
         for share in moving.iter().filter(|share| !self.slots.reach(share.aggregator)) {
-            let bytes = if self.is_write() { share.pieces.size() } else { self.answer(share, &parcels) };
+            let bytes = if self.is_write() { share.pieces.size() } else { self.answer(share, &headers) };
             let part = self.memory.layout().clip(share.position..share.position + bytes);
             // SAFETY: it is a part of the buffer's own layout.
             own[self.access.hints.aggregator(share.aggregator).index()] =
@@ -181,14 +181,14 @@ impl Cycles<'_> {
         for Reply { rank, message, .. } in served? {
             held[rank] = message.unwrap_or_else(Buffer::empty);
         }
-        for (rank, Parcel { claim, .. }) in parcels.iter().enumerate().filter(|_| self.is_write()) {
+        for (rank, Header { claim, .. }) in headers.iter().enumerate().filter(|_| self.is_write()) {
             if let Some((Claim { pieces, by_message: true }, role)) = claim.as_ref().zip(self.role) {
                 held[rank] = self.slot(role, cycle, pieces);
             }
         }
         let (send, recv) = if self.is_write() { (own, held) } else { (held, own) };
         party.team.ialltoallv(send, recv).await?;
-        Ok((parcels, next))
+        Ok((headers, next))
     }
 
     fn window_start(&self, start: u64, aggregator: usize) -> isize {
@@ -215,18 +215,18 @@ impl Cycles<'_> {
         (position < self.places.size()).then(|| self.places.displacement_of(position) as u64)
     }
 
-    /// Deposits the shares of a write, and makes the parcel for each rank.
-    fn parcels(&self, cycle: usize, shares: &[Share], claimed: usize, served: &Served) -> Vec<Vec<u8>> {
+    /// Deposits the shares of a write, and makes the header for each rank.
+    fn headers(&self, cycle: usize, shares: &[Share], claimed: usize, served: &Served) -> Vec<Vec<u8>> {
         let next = served.as_ref().map(|_| self.offset_of(claimed)).map_err(Clone::clone);
-        let blank = |_| Parcel { next: next.clone(), claim: None, reply: None };
-        let mut parcels: Vec<_> = (0..self.access.file.party.size()).map(blank).collect();
+        let blank = |_| Header { next: next.clone(), claim: None, reply: None };
+        let mut headers: Vec<_> = (0..self.access.file.party.size()).map(blank).collect();
         for share in shares {
-            parcels[self.access.hints.aggregator(share.aggregator).index()].claim = Some(self.claim(cycle, share));
+            headers[self.access.hints.aggregator(share.aggregator).index()].claim = Some(self.claim(cycle, share));
         }
         for reply in served.iter().flatten() {
-            parcels[reply.rank].reply = Some(reply.bytes as u64);
+            headers[reply.rank].reply = Some(reply.bytes as u64);
         }
-        parcels.iter().map(Wire::encode).collect()
+        headers.iter().map(Wire::encode).collect()
     }
 
     fn claim(&self, cycle: usize, Share { aggregator, position, pieces }: &Share) -> Claim {
@@ -241,9 +241,9 @@ impl Cycles<'_> {
         self.slots.view(aggregator, cycle, pieces.clone().into()).expect("the aggregator's buffers are within reach")
     }
 
-    fn duty(&self, cycle: usize, start: u64, parcels: &mut [Parcel]) -> Option<Duty> {
+    fn duty(&self, cycle: usize, start: u64, headers: &mut [Header]) -> Option<Duty> {
         let offset = self.window_start(start, self.role?) as u64;
-        let claims = parcels.iter_mut().enumerate().filter_map(|(rank, parcel)| Some((rank, parcel.claim.take()?)));
+        let claims = headers.iter_mut().enumerate().filter_map(|(rank, header)| Some((rank, header.claim.take()?)));
         Some(Duty { cycle, offset, claims: claims.collect() }).filter(|duty| !duty.claims.is_empty())
     }
 
@@ -272,15 +272,15 @@ impl Cycles<'_> {
     }
 
     /// The bytes of a share that were read.
-    fn answer(&self, share: &Share, parcels: &[Parcel]) -> usize {
-        let reply = parcels[self.access.hints.aggregator(share.aggregator).index()].reply;
+    fn answer(&self, share: &Share, headers: &[Header]) -> usize {
+        let reply = headers[self.access.hints.aggregator(share.aggregator).index()].reply;
         reply.expect("an aggregator answers every claim, or reports an error") as usize
     }
 
     /// Takes what the aggregators read. Returns `limit`, or the position at which the file ended if that is lower.
-    fn collect(&self, cycle: usize, shares: Vec<Share>, parcels: &[Parcel], mut limit: usize) -> usize {
+    fn collect(&self, cycle: usize, shares: Vec<Share>, headers: &[Header], mut limit: usize) -> usize {
         for share in shares {
-            let (bytes, Share { aggregator, position, pieces }) = (self.answer(&share, parcels), share);
+            let (bytes, Share { aggregator, position, pieces }) = (self.answer(&share, headers), share);
             if self.slots.reach(aggregator) {
                 self.memory.copy_range(position, &self.slot(aggregator, cycle, &pieces), 0, bytes);
             }
@@ -293,8 +293,8 @@ impl Cycles<'_> {
 }
 
 /// The lowest offset that any rank still needs, or the lowest rank's error.
-fn lowest_next(parcels: &[Parcel]) -> Result<Option<u64>> {
-    parcels.iter().enumerate().try_fold(None, |lowest, (rank, parcel)| match &parcel.next {
+fn lowest_next(headers: &[Header]) -> Result<Option<u64>> {
+    headers.iter().enumerate().try_fold(None, |lowest, (rank, header)| match &header.next {
         Ok(next) => Ok(next.iter().copied().chain(lowest).min()),
         Err(error) => Err(error.clone().context(format_args!("on aggregator rank {rank}"))),
     })

@@ -47,7 +47,7 @@ impl Allowance {
             self.free(),
             self.capacity
         );
-        let mut transfer = isend(channel, to, tag, &buffer.packed_copy()?, Mode::Standard);
+        let mut transfer = isend(channel, to, tag, &buffer.packed_copy()?, Mode::Immediate);
         if let Some(result) = transfer.if_ended(true, Outcome::result) {
             return result;
         }

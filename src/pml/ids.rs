@@ -149,6 +149,8 @@ impl Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Standard,
+    /// A standard send whose caller has other things to do before it waits.
+    Immediate,
     Synchronous,
 }
 

@@ -104,7 +104,7 @@ impl PartitionedSend {
         let (mut note, items) = (vec![0; NOTE_BYTES], buffer.count() / partitions.max(&1));
         write_words(&[first, length, *partitions, self.end.partition_bytes()].map(|word| word as u64), &mut note);
         let data = &buffer.slice(first * items, length * items);
-        let both = [&Buffer::from_bytes(note), data].map(|part| isend(channel, *to, *tag, part, Mode::Standard));
+        let both = [&Buffer::from_bytes(note), data].map(|part| isend(channel, *to, *tag, part, Mode::Immediate));
         both[1].left_running().hand_over();
         self.transfers.borrow_mut().extend(both);
     }

@@ -5,11 +5,11 @@ use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{One, peers};
 use super::habits;
-use super::{Call, express};
+use super::{CollectiveCall, express};
 use crate::abi::prelude::*;
 use tutti::coll::Allgather;
 
-unsafe fn allgather(call: Call, send: One, recv: Many) -> c_int {
+unsafe fn allgather(call: CollectiveCall, send: One, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -31,7 +31,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgather(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgather", comm, Blocking),
+            CollectiveCall("MPI_Allgather", comm, Blocking),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -46,7 +46,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgather_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgather_c", comm, Blocking),
+            CollectiveCall("MPI_Allgather_c", comm, Blocking),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iallgather(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Iallgather", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iallgather", comm, Nonblocking(request)),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -76,7 +76,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iallgather_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Iallgather_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iallgather_c", comm, Nonblocking(request)),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -91,7 +91,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgather_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgather_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Allgather_init", comm, Persistent(info, request)),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -106,7 +106,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgather_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgather_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Allgather_init_c", comm, Persistent(info, request)),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -121,7 +121,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgatherv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgatherv", comm, Blocking),
+            CollectiveCall("MPI_Allgatherv", comm, Blocking),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
         )
@@ -136,7 +136,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgatherv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgatherv_c", comm, Blocking),
+            CollectiveCall("MPI_Allgatherv_c", comm, Blocking),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
         )
@@ -151,7 +151,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iallgatherv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Iallgatherv", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iallgatherv", comm, Nonblocking(request)),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
         )
@@ -167,7 +167,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iallgatherv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Iallgatherv_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iallgatherv_c", comm, Nonblocking(request)),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
         )
@@ -182,7 +182,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgatherv_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgatherv_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Allgatherv_init", comm, Persistent(info, request)),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
         )
@@ -198,7 +198,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allgatherv_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allgather(
-            Call("MPI_Allgatherv_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Allgatherv_init_c", comm, Persistent(info, request)),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
         )

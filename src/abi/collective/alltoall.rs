@@ -5,11 +5,11 @@ use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{One, peers};
 use super::habits;
-use super::{Call, express};
+use super::{CollectiveCall, express};
 use crate::abi::prelude::*;
 use tutti::coll::Alltoall;
 
-unsafe fn alltoall(call: Call, send: Many, recv: Many) -> c_int {
+unsafe fn alltoall(call: CollectiveCall, send: Many, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -31,7 +31,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoall(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoall", comm, Blocking),
+            CollectiveCall("MPI_Alltoall", comm, Blocking),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -46,7 +46,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoall_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoall_c", comm, Blocking),
+            CollectiveCall("MPI_Alltoall_c", comm, Blocking),
             Even(One(sendbuf, sendcount, sendtype)),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ialltoall(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Ialltoall", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ialltoall", comm, Nonblocking(request)),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -76,7 +76,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ialltoall_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Ialltoall_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ialltoall_c", comm, Nonblocking(request)),
             Even(One(sendbuf, sendcount, sendtype)),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -91,7 +91,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoall_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoall_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Alltoall_init", comm, Persistent(info, request)),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -106,7 +106,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoall_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoall_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Alltoall_init_c", comm, Persistent(info, request)),
             Even(One(sendbuf, sendcount, sendtype)),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -121,7 +121,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallv", comm, Blocking),
+            CollectiveCall("MPI_Alltoallv", comm, Blocking),
             Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
         )
@@ -137,7 +137,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallv_c", comm, Blocking),
+            CollectiveCall("MPI_Alltoallv_c", comm, Blocking),
             Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
         )
@@ -153,7 +153,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ialltoallv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Ialltoallv", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ialltoallv", comm, Nonblocking(request)),
             Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
         )
@@ -169,7 +169,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ialltoallv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Ialltoallv_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ialltoallv_c", comm, Nonblocking(request)),
             Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
         )
@@ -185,7 +185,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallv_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallv_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Alltoallv_init", comm, Persistent(info, request)),
             Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
         )
@@ -201,7 +201,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallv_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallv_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Alltoallv_init_c", comm, Persistent(info, request)),
             Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
         )
@@ -217,7 +217,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallw(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallw", comm, Blocking),
+            CollectiveCall("MPI_Alltoallw", comm, Blocking),
             Typed(sendbuf, Ints(sendcounts), Ints(sdispls), sendtypes),
             Typed(recvbuf, Ints(recvcounts), Ints(rdispls), recvtypes),
         )
@@ -233,7 +233,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallw_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallw_c", comm, Blocking),
+            CollectiveCall("MPI_Alltoallw_c", comm, Blocking),
             Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -249,7 +249,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ialltoallw(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Ialltoallw", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ialltoallw", comm, Nonblocking(request)),
             Typed(sendbuf, Ints(sendcounts), Ints(sdispls), sendtypes),
             Typed(recvbuf, Ints(recvcounts), Ints(rdispls), recvtypes),
         )
@@ -265,7 +265,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ialltoallw_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Ialltoallw_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ialltoallw_c", comm, Nonblocking(request)),
             Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -281,7 +281,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallw_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallw_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Alltoallw_init", comm, Persistent(info, request)),
             Typed(sendbuf, Ints(sendcounts), Ints(sdispls), sendtypes),
             Typed(recvbuf, Ints(recvcounts), Ints(rdispls), recvtypes),
         )
@@ -297,7 +297,7 @@ pub unsafe extern "C-unwind" fn PMPI_Alltoallw_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         alltoall(
-            Call("MPI_Alltoallw_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Alltoallw_init_c", comm, Persistent(info, request)),
             Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
         )

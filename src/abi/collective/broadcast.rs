@@ -2,12 +2,12 @@
 
 use super::Form::*;
 use super::arguments::{self, One, Role};
-use super::{Call, express};
+use super::{CollectiveCall, express};
 use crate::abi::prelude::*;
 use tutti::coll::{Barrier, Bcast};
 use tutti::datatype::Buffer;
 
-unsafe fn barrier(call: Call) -> c_int {
+unsafe fn barrier(call: CollectiveCall) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -18,7 +18,7 @@ unsafe fn barrier(call: Call) -> c_int {
     }
 }
 
-unsafe fn bcast(call: Call, data: One, root: c_int) -> c_int {
+unsafe fn bcast(call: CollectiveCall, data: One, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -35,19 +35,19 @@ unsafe fn bcast(call: Call, data: One, root: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Barrier(comm: MPI_Comm) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { barrier(Call("MPI_Barrier", comm, Blocking)) }
+    unsafe { barrier(CollectiveCall("MPI_Barrier", comm, Blocking)) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Ibarrier(comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { barrier(Call("MPI_Ibarrier", comm, Nonblocking(request))) }
+    unsafe { barrier(CollectiveCall("MPI_Ibarrier", comm, Nonblocking(request))) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Barrier_init(comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { barrier(Call("MPI_Barrier_init", comm, Persistent(info, request))) }
+    unsafe { barrier(CollectiveCall("MPI_Barrier_init", comm, Persistent(info, request))) }
 }
 
 #[unsafe(no_mangle)]
@@ -55,7 +55,7 @@ pub unsafe extern "C-unwind" fn PMPI_Bcast(
     buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast", comm, Blocking), One(buffer, count.into(), datatype), root) }
+    unsafe { bcast(CollectiveCall("MPI_Bcast", comm, Blocking), One(buffer, count.into(), datatype), root) }
 }
 
 #[unsafe(no_mangle)]
@@ -63,7 +63,7 @@ pub unsafe extern "C-unwind" fn PMPI_Bcast_c(
     buffer: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast_c", comm, Blocking), One(buffer, count, datatype), root) }
+    unsafe { bcast(CollectiveCall("MPI_Bcast_c", comm, Blocking), One(buffer, count, datatype), root) }
 }
 
 #[unsafe(no_mangle)]
@@ -71,7 +71,9 @@ pub unsafe extern "C-unwind" fn PMPI_Ibcast(
     buffer: *mut c_void, count: c_int, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm, request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Ibcast", comm, Nonblocking(request)), One(buffer, count.into(), datatype), root) }
+    unsafe {
+        bcast(CollectiveCall("MPI_Ibcast", comm, Nonblocking(request)), One(buffer, count.into(), datatype), root)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -80,7 +82,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ibcast_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Ibcast_c", comm, Nonblocking(request)), One(buffer, count, datatype), root) }
+    unsafe { bcast(CollectiveCall("MPI_Ibcast_c", comm, Nonblocking(request)), One(buffer, count, datatype), root) }
 }
 
 #[unsafe(no_mangle)]
@@ -89,7 +91,13 @@ pub unsafe extern "C-unwind" fn PMPI_Bcast_init(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast_init", comm, Persistent(info, request)), One(buffer, count.into(), datatype), root) }
+    unsafe {
+        bcast(
+            CollectiveCall("MPI_Bcast_init", comm, Persistent(info, request)),
+            One(buffer, count.into(), datatype),
+            root,
+        )
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -98,5 +106,7 @@ pub unsafe extern "C-unwind" fn PMPI_Bcast_init_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { bcast(Call("MPI_Bcast_init_c", comm, Persistent(info, request)), One(buffer, count, datatype), root) }
+    unsafe {
+        bcast(CollectiveCall("MPI_Bcast_init_c", comm, Persistent(info, request)), One(buffer, count, datatype), root)
+    }
 }

@@ -5,7 +5,7 @@ use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{self, One, Role, peers};
 use super::habits;
-use super::{Call, express};
+use super::{CollectiveCall, express};
 use crate::abi::prelude::*;
 use tutti::coll::{Blocks, Gather, Scatter};
 use tutti::comm::Comm;
@@ -29,7 +29,7 @@ unsafe fn sides(
     }
 }
 
-unsafe fn gather(call: Call, send: One, recv: Many, root: c_int) -> c_int {
+unsafe fn gather(call: CollectiveCall, send: One, recv: Many, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -44,7 +44,7 @@ unsafe fn gather(call: Call, send: One, recv: Many, root: c_int) -> c_int {
     }
 }
 
-unsafe fn scatter(call: Call, send: Many, recv: One, root: c_int) -> c_int {
+unsafe fn scatter(call: CollectiveCall, send: Many, recv: One, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -67,7 +67,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gather(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gather", comm, Blocking),
+            CollectiveCall("MPI_Gather", comm, Blocking),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
             root,
@@ -83,7 +83,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gather_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gather_c", comm, Blocking),
+            CollectiveCall("MPI_Gather_c", comm, Blocking),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
             root,
@@ -99,7 +99,7 @@ pub unsafe extern "C-unwind" fn PMPI_Igather(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Igather", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Igather", comm, Nonblocking(request)),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
             root,
@@ -115,7 +115,7 @@ pub unsafe extern "C-unwind" fn PMPI_Igather_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Igather_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Igather_c", comm, Nonblocking(request)),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
             root,
@@ -131,7 +131,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gather_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gather_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Gather_init", comm, Persistent(info, request)),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
             root,
@@ -147,7 +147,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gather_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gather_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Gather_init_c", comm, Persistent(info, request)),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
             root,
@@ -163,7 +163,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gatherv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gatherv", comm, Blocking),
+            CollectiveCall("MPI_Gatherv", comm, Blocking),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
             root,
@@ -179,7 +179,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gatherv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gatherv_c", comm, Blocking),
+            CollectiveCall("MPI_Gatherv_c", comm, Blocking),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
             root,
@@ -195,7 +195,7 @@ pub unsafe extern "C-unwind" fn PMPI_Igatherv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Igatherv", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Igatherv", comm, Nonblocking(request)),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
             root,
@@ -212,7 +212,7 @@ pub unsafe extern "C-unwind" fn PMPI_Igatherv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Igatherv_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Igatherv_c", comm, Nonblocking(request)),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
             root,
@@ -229,7 +229,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gatherv_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gatherv_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Gatherv_init", comm, Persistent(info, request)),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
             root,
@@ -246,7 +246,7 @@ pub unsafe extern "C-unwind" fn PMPI_Gatherv_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         gather(
-            Call("MPI_Gatherv_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Gatherv_init_c", comm, Persistent(info, request)),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
             root,
@@ -262,7 +262,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatter(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatter", comm, Blocking),
+            CollectiveCall("MPI_Scatter", comm, Blocking),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             One(recvbuf, recvcount.into(), recvtype),
             root,
@@ -278,7 +278,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatter_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatter_c", comm, Blocking),
+            CollectiveCall("MPI_Scatter_c", comm, Blocking),
             Even(One(sendbuf, sendcount, sendtype)),
             One(recvbuf, recvcount, recvtype),
             root,
@@ -294,7 +294,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iscatter(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Iscatter", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iscatter", comm, Nonblocking(request)),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             One(recvbuf, recvcount.into(), recvtype),
             root,
@@ -310,7 +310,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iscatter_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Iscatter_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iscatter_c", comm, Nonblocking(request)),
             Even(One(sendbuf, sendcount, sendtype)),
             One(recvbuf, recvcount, recvtype),
             root,
@@ -326,7 +326,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatter_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatter_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Scatter_init", comm, Persistent(info, request)),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             One(recvbuf, recvcount.into(), recvtype),
             root,
@@ -342,7 +342,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatter_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatter_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Scatter_init_c", comm, Persistent(info, request)),
             Even(One(sendbuf, sendcount, sendtype)),
             One(recvbuf, recvcount, recvtype),
             root,
@@ -358,7 +358,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatterv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatterv", comm, Blocking),
+            CollectiveCall("MPI_Scatterv", comm, Blocking),
             Varied(sendbuf, Ints(sendcounts), Ints(displs), sendtype),
             One(recvbuf, recvcount.into(), recvtype),
             root,
@@ -374,7 +374,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatterv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatterv_c", comm, Blocking),
+            CollectiveCall("MPI_Scatterv_c", comm, Blocking),
             Varied(sendbuf, Counts(sendcounts), Addresses(displs), sendtype),
             One(recvbuf, recvcount, recvtype),
             root,
@@ -391,7 +391,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iscatterv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Iscatterv", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iscatterv", comm, Nonblocking(request)),
             Varied(sendbuf, Ints(sendcounts), Ints(displs), sendtype),
             One(recvbuf, recvcount.into(), recvtype),
             root,
@@ -408,7 +408,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iscatterv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Iscatterv_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iscatterv_c", comm, Nonblocking(request)),
             Varied(sendbuf, Counts(sendcounts), Addresses(displs), sendtype),
             One(recvbuf, recvcount, recvtype),
             root,
@@ -425,7 +425,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatterv_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatterv_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Scatterv_init", comm, Persistent(info, request)),
             Varied(sendbuf, Ints(sendcounts), Ints(displs), sendtype),
             One(recvbuf, recvcount.into(), recvtype),
             root,
@@ -442,7 +442,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scatterv_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scatter(
-            Call("MPI_Scatterv_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Scatterv_init_c", comm, Persistent(info, request)),
             Varied(sendbuf, Counts(sendcounts), Addresses(displs), sendtype),
             One(recvbuf, recvcount, recvtype),
             root,

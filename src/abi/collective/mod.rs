@@ -32,9 +32,9 @@ enum Form {
 
 /// The name of a call, its communicator and its form.
 #[derive(Clone, Copy)]
-struct Call(&'static str, MPI_Comm, Form);
+struct CollectiveCall(&'static str, MPI_Comm, Form);
 
-impl Call {
+impl CollectiveCall {
     /// Makes the collective that `describe` converts from the arguments.
     #[inline(always)]
     unsafe fn make<C: Collective + Outlined>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
@@ -43,7 +43,7 @@ impl Call {
         on(name, comm, |comm| unsafe { form.make(comm, describe) })
     }
 
-    /// [`Call::make`], unless the call blocks and `express` makes it.
+    /// [`CollectiveCall::make`], unless the call blocks and `express` makes it.
     #[inline(always)]
     unsafe fn make_unless<C: Collective + Outlined>(
         self, express: impl FnOnce(Express<'_>) -> Option<Result<()>>, describe: impl FnOnce(&Comm) -> Result<C>,
@@ -67,7 +67,7 @@ impl Call {
         )
     }
 
-    /// [`Call::make`] for a nonblocking call, unless `express` starts it.
+    /// [`CollectiveCall::make`] for a nonblocking call, unless `express` starts it.
     #[inline(always)]
     unsafe fn start_unless<C: Collective + Outlined>(
         self, express: impl FnOnce(&Rc<Team>) -> Option<Request>, describe: impl FnOnce(&Comm) -> Result<C>,

@@ -1,6 +1,6 @@
 //! The collectives along the edges of a topology.
 
-use super::Call;
+use super::CollectiveCall;
 use super::Form::*;
 use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
@@ -10,7 +10,7 @@ use tutti::coll::{Blocks, NeighbourExchange};
 use tutti::pml::Rank;
 
 /// `send` gives the blocks for a number of destinations.
-unsafe fn exchange(call: Call, send: impl FnOnce(usize) -> Result<Blocks>, recv: Many) -> c_int {
+unsafe fn exchange(call: CollectiveCall, send: impl FnOnce(usize) -> Result<Blocks>, recv: Many) -> c_int {
     let edges = |ranks: &[Option<Rank>], blocks: Blocks| {
         ranks.iter().enumerate().map(|(index, &rank)| (rank, blocks.block(index))).collect()
     };
@@ -28,12 +28,12 @@ unsafe fn exchange(call: Call, send: impl FnOnce(usize) -> Result<Blocks>, recv:
     }
 }
 
-unsafe fn neighbor_allgather(call: Call, send: One, recv: Many) -> c_int {
+unsafe fn neighbor_allgather(call: CollectiveCall, send: One, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { exchange(call, |ranks| Ok(Blocks::Varied(vec![send.buffer()?; ranks])), recv) }
 }
 
-unsafe fn neighbor_alltoall(call: Call, send: Many, recv: Many) -> c_int {
+unsafe fn neighbor_alltoall(call: CollectiveCall, send: Many, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { exchange(call, |ranks| send.blocks(ranks), recv) }
 }
@@ -46,7 +46,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgather", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_allgather", comm, Blocking),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgather_c", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_allgather_c", comm, Blocking),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -76,7 +76,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgather(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Ineighbor_allgather", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_allgather", comm, Nonblocking(request)),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -91,7 +91,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgather_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Ineighbor_allgather_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_allgather_c", comm, Nonblocking(request)),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -106,7 +106,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgather_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_allgather_init", comm, Persistent(info, request)),
             One(sendbuf, sendcount.into(), sendtype),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -121,7 +121,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgather_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgather_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_allgather_init_c", comm, Persistent(info, request)),
             One(sendbuf, sendcount, sendtype),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -136,7 +136,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgatherv", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_allgatherv", comm, Blocking),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
         )
@@ -151,7 +151,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgatherv_c", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_allgatherv_c", comm, Blocking),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
         )
@@ -166,7 +166,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgatherv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Ineighbor_allgatherv", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_allgatherv", comm, Nonblocking(request)),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
         )
@@ -182,7 +182,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_allgatherv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Ineighbor_allgatherv_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_allgatherv_c", comm, Nonblocking(request)),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
         )
@@ -197,7 +197,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgatherv_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_allgatherv_init", comm, Persistent(info, request)),
             One(sendbuf, sendcount.into(), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(displs), recvtype),
         )
@@ -213,7 +213,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_allgatherv_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_allgather(
-            Call("MPI_Neighbor_allgatherv_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_allgatherv_init_c", comm, Persistent(info, request)),
             One(sendbuf, sendcount, sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(displs), recvtype),
         )
@@ -228,7 +228,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoall", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_alltoall", comm, Blocking),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -243,7 +243,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoall_c", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_alltoall_c", comm, Blocking),
             Even(One(sendbuf, sendcount, sendtype)),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -258,7 +258,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoall(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Ineighbor_alltoall", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_alltoall", comm, Nonblocking(request)),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -273,7 +273,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoall_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Ineighbor_alltoall_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_alltoall_c", comm, Nonblocking(request)),
             Even(One(sendbuf, sendcount, sendtype)),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -288,7 +288,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoall_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_alltoall_init", comm, Persistent(info, request)),
             Even(One(sendbuf, sendcount.into(), sendtype)),
             Even(One(recvbuf, recvcount.into(), recvtype)),
         )
@@ -303,7 +303,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoall_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoall_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_alltoall_init_c", comm, Persistent(info, request)),
             Even(One(sendbuf, sendcount, sendtype)),
             Even(One(recvbuf, recvcount, recvtype)),
         )
@@ -318,7 +318,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallv", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_alltoallv", comm, Blocking),
             Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
         )
@@ -334,7 +334,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallv_c", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_alltoallv_c", comm, Blocking),
             Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
         )
@@ -350,7 +350,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallv(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Ineighbor_alltoallv", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_alltoallv", comm, Nonblocking(request)),
             Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
         )
@@ -366,7 +366,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallv_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Ineighbor_alltoallv_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_alltoallv_c", comm, Nonblocking(request)),
             Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
         )
@@ -382,7 +382,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallv_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_alltoallv_init", comm, Persistent(info, request)),
             Varied(sendbuf, Ints(sendcounts), Ints(sdispls), sendtype),
             Varied(recvbuf, Ints(recvcounts), Ints(rdispls), recvtype),
         )
@@ -398,7 +398,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallv_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallv_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_alltoallv_init_c", comm, Persistent(info, request)),
             Varied(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtype),
             Varied(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtype),
         )
@@ -414,7 +414,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallw", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_alltoallw", comm, Blocking),
             Typed(sendbuf, Ints(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Ints(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -430,7 +430,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallw_c", comm, Blocking),
+            CollectiveCall("MPI_Neighbor_alltoallw_c", comm, Blocking),
             Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -446,7 +446,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallw(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Ineighbor_alltoallw", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_alltoallw", comm, Nonblocking(request)),
             Typed(sendbuf, Ints(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Ints(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -462,7 +462,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ineighbor_alltoallw_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Ineighbor_alltoallw_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ineighbor_alltoallw_c", comm, Nonblocking(request)),
             Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -478,7 +478,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallw_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_alltoallw_init", comm, Persistent(info, request)),
             Typed(sendbuf, Ints(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Ints(recvcounts), Addresses(rdispls), recvtypes),
         )
@@ -494,7 +494,7 @@ pub unsafe extern "C-unwind" fn PMPI_Neighbor_alltoallw_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         neighbor_alltoall(
-            Call("MPI_Neighbor_alltoallw_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Neighbor_alltoallw_init_c", comm, Persistent(info, request)),
             Typed(sendbuf, Counts(sendcounts), Addresses(sdispls), sendtypes),
             Typed(recvbuf, Counts(recvcounts), Addresses(rdispls), recvtypes),
         )

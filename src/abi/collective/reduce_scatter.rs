@@ -1,6 +1,6 @@
 //! Reduce-scatter, into even or varied blocks.
 
-use super::Call;
+use super::CollectiveCall;
 use super::Form::*;
 use super::arguments::Numbers::{self, *};
 use super::habits;
@@ -28,12 +28,12 @@ unsafe fn scatter_blocks(vectors: Vectors, counts: &[usize], comm: &Comm) -> Res
     }
 }
 
-unsafe fn reduce_scatter(call: Call, vectors: Vectors, counts: Numbers) -> c_int {
+unsafe fn reduce_scatter(call: CollectiveCall, vectors: Vectors, counts: Numbers) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { call.make(|comm| scatter_blocks(vectors, &counts.counts(comm.size())?, comm)) }
 }
 
-unsafe fn reduce_scatter_block(call: Call, vectors: Vectors, count: i64) -> c_int {
+unsafe fn reduce_scatter_block(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { call.make(|comm| scatter_blocks(vectors, &vec![convert::count(count)?; comm.size()], comm)) }
 }
@@ -46,7 +46,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter(
-            Call("MPI_Reduce_scatter", comm, Blocking),
+            CollectiveCall("MPI_Reduce_scatter", comm, Blocking),
             Vectors(sendbuf, recvbuf, datatype, op),
             Ints(recvcounts),
         )
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter(
-            Call("MPI_Reduce_scatter_c", comm, Blocking),
+            CollectiveCall("MPI_Reduce_scatter_c", comm, Blocking),
             Vectors(sendbuf, recvbuf, datatype, op),
             Counts(recvcounts),
         )
@@ -76,7 +76,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter(
-            Call("MPI_Ireduce_scatter", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ireduce_scatter", comm, Nonblocking(request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             Ints(recvcounts),
         )
@@ -91,7 +91,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter(
-            Call("MPI_Ireduce_scatter_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ireduce_scatter_c", comm, Nonblocking(request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             Counts(recvcounts),
         )
@@ -106,7 +106,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter(
-            Call("MPI_Reduce_scatter_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Reduce_scatter_init", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             Ints(recvcounts),
         )
@@ -121,7 +121,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter(
-            Call("MPI_Reduce_scatter_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Reduce_scatter_init_c", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             Counts(recvcounts),
         )
@@ -135,7 +135,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block", comm, Blocking),
+            CollectiveCall("MPI_Reduce_scatter_block", comm, Blocking),
             Vectors(sendbuf, recvbuf, datatype, op),
             recvcount.into(),
         )
@@ -150,7 +150,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block_c", comm, Blocking),
+            CollectiveCall("MPI_Reduce_scatter_block_c", comm, Blocking),
             Vectors(sendbuf, recvbuf, datatype, op),
             recvcount,
         )
@@ -165,7 +165,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter_block(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter_block(
-            Call("MPI_Ireduce_scatter_block", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ireduce_scatter_block", comm, Nonblocking(request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             recvcount.into(),
         )
@@ -180,7 +180,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ireduce_scatter_block_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter_block(
-            Call("MPI_Ireduce_scatter_block_c", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ireduce_scatter_block_c", comm, Nonblocking(request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             recvcount,
         )
@@ -195,7 +195,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Reduce_scatter_block_init", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             recvcount.into(),
         )
@@ -210,7 +210,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_scatter_block_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce_scatter_block(
-            Call("MPI_Reduce_scatter_block_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Reduce_scatter_block_init_c", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             recvcount,
         )

@@ -3,7 +3,7 @@
 use super::Form::*;
 use super::arguments::{self, One, Role};
 use super::habits;
-use super::{Call, express};
+use super::{CollectiveCall, express};
 use crate::abi::op;
 use crate::abi::prelude::*;
 use tutti::coll::{Allreduce, Exscan, Operands, Reduce, Scan};
@@ -45,7 +45,7 @@ impl Vectors {
     }
 }
 
-unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int {
+unsafe fn reduce(call: CollectiveCall, vectors: Vectors, count: i64, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make_unless(
@@ -73,7 +73,7 @@ unsafe fn reduce(call: Call, vectors: Vectors, count: i64, root: c_int) -> c_int
     }
 }
 
-unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
+unsafe fn allreduce(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         let (send, recv) = (vectors.send(count), vectors.recv(count));
@@ -89,12 +89,12 @@ unsafe fn allreduce(call: Call, vectors: Vectors, count: i64) -> c_int {
     }
 }
 
-unsafe fn scan(call: Call, vectors: Vectors, count: i64) -> c_int {
+unsafe fn scan(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe { call.make(|comm| comm.require_intra().and_then(|()| vectors.operands(count, i64::MAX, comm)).map(Scan)) }
 }
 
-unsafe fn exscan(call: Call, vectors: Vectors, count: i64) -> c_int {
+unsafe fn exscan(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
         call.make(|comm| {
@@ -114,7 +114,14 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce(
     comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { reduce(Call("MPI_Reduce", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into(), root) }
+    unsafe {
+        reduce(
+            CollectiveCall("MPI_Reduce", comm, Blocking),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+            root,
+        )
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -123,7 +130,9 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_c(
     comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { reduce(Call("MPI_Reduce_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count, root) }
+    unsafe {
+        reduce(CollectiveCall("MPI_Reduce_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count, root)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -134,7 +143,7 @@ pub unsafe extern "C-unwind" fn PMPI_Ireduce(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce(
-            Call("MPI_Ireduce", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Ireduce", comm, Nonblocking(request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count.into(),
             root,
@@ -149,7 +158,12 @@ pub unsafe extern "C-unwind" fn PMPI_Ireduce_c(
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe {
-        reduce(Call("MPI_Ireduce_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count, root)
+        reduce(
+            CollectiveCall("MPI_Ireduce_c", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+            root,
+        )
     }
 }
 
@@ -161,7 +175,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce(
-            Call("MPI_Reduce_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Reduce_init", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count.into(),
             root,
@@ -177,7 +191,7 @@ pub unsafe extern "C-unwind" fn PMPI_Reduce_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         reduce(
-            Call("MPI_Reduce_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Reduce_init_c", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count,
             root,
@@ -190,7 +204,13 @@ pub unsafe extern "C-unwind" fn PMPI_Allreduce(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { allreduce(Call("MPI_Allreduce", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
+    unsafe {
+        allreduce(
+            CollectiveCall("MPI_Allreduce", comm, Blocking),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -198,7 +218,9 @@ pub unsafe extern "C-unwind" fn PMPI_Allreduce_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { allreduce(Call("MPI_Allreduce_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
+    unsafe {
+        allreduce(CollectiveCall("MPI_Allreduce_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -209,7 +231,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iallreduce(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allreduce(
-            Call("MPI_Iallreduce", comm, Nonblocking(request)),
+            CollectiveCall("MPI_Iallreduce", comm, Nonblocking(request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count.into(),
         )
@@ -223,7 +245,11 @@ pub unsafe extern "C-unwind" fn PMPI_Iallreduce_c(
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe {
-        allreduce(Call("MPI_Iallreduce_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count)
+        allreduce(
+            CollectiveCall("MPI_Iallreduce_c", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+        )
     }
 }
 
@@ -235,7 +261,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allreduce_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allreduce(
-            Call("MPI_Allreduce_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Allreduce_init", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count.into(),
         )
@@ -250,7 +276,7 @@ pub unsafe extern "C-unwind" fn PMPI_Allreduce_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         allreduce(
-            Call("MPI_Allreduce_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Allreduce_init_c", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count,
         )
@@ -262,7 +288,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scan(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { scan(Call("MPI_Scan", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
+    unsafe { scan(CollectiveCall("MPI_Scan", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
 }
 
 #[unsafe(no_mangle)]
@@ -270,7 +296,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scan_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { scan(Call("MPI_Scan_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
+    unsafe { scan(CollectiveCall("MPI_Scan_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
 }
 
 #[unsafe(no_mangle)]
@@ -280,7 +306,11 @@ pub unsafe extern "C-unwind" fn PMPI_Iscan(
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe {
-        scan(Call("MPI_Iscan", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count.into())
+        scan(
+            CollectiveCall("MPI_Iscan", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
     }
 }
 
@@ -290,7 +320,9 @@ pub unsafe extern "C-unwind" fn PMPI_Iscan_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { scan(Call("MPI_Iscan_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count) }
+    unsafe {
+        scan(CollectiveCall("MPI_Iscan_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -301,7 +333,7 @@ pub unsafe extern "C-unwind" fn PMPI_Scan_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         scan(
-            Call("MPI_Scan_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Scan_init", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count.into(),
         )
@@ -315,7 +347,11 @@ pub unsafe extern "C-unwind" fn PMPI_Scan_init_c(
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe {
-        scan(Call("MPI_Scan_init_c", comm, Persistent(info, request)), Vectors(sendbuf, recvbuf, datatype, op), count)
+        scan(
+            CollectiveCall("MPI_Scan_init_c", comm, Persistent(info, request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+        )
     }
 }
 
@@ -324,7 +360,9 @@ pub unsafe extern "C-unwind" fn PMPI_Exscan(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { exscan(Call("MPI_Exscan", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into()) }
+    unsafe {
+        exscan(CollectiveCall("MPI_Exscan", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count.into())
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -332,7 +370,7 @@ pub unsafe extern "C-unwind" fn PMPI_Exscan_c(
     sendbuf: *const c_void, recvbuf: *mut c_void, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { exscan(Call("MPI_Exscan_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
+    unsafe { exscan(CollectiveCall("MPI_Exscan_c", comm, Blocking), Vectors(sendbuf, recvbuf, datatype, op), count) }
 }
 
 #[unsafe(no_mangle)]
@@ -342,7 +380,11 @@ pub unsafe extern "C-unwind" fn PMPI_Iexscan(
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
     unsafe {
-        exscan(Call("MPI_Iexscan", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count.into())
+        exscan(
+            CollectiveCall("MPI_Iexscan", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count.into(),
+        )
     }
 }
 
@@ -352,7 +394,13 @@ pub unsafe extern "C-unwind" fn PMPI_Iexscan_c(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: the caller keeps to the standard.
-    unsafe { exscan(Call("MPI_Iexscan_c", comm, Nonblocking(request)), Vectors(sendbuf, recvbuf, datatype, op), count) }
+    unsafe {
+        exscan(
+            CollectiveCall("MPI_Iexscan_c", comm, Nonblocking(request)),
+            Vectors(sendbuf, recvbuf, datatype, op),
+            count,
+        )
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -363,7 +411,7 @@ pub unsafe extern "C-unwind" fn PMPI_Exscan_init(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         exscan(
-            Call("MPI_Exscan_init", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Exscan_init", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count.into(),
         )
@@ -378,7 +426,7 @@ pub unsafe extern "C-unwind" fn PMPI_Exscan_init_c(
     // SAFETY: the caller keeps to the standard.
     unsafe {
         exscan(
-            Call("MPI_Exscan_init_c", comm, Persistent(info, request)),
+            CollectiveCall("MPI_Exscan_init_c", comm, Persistent(info, request)),
             Vectors(sendbuf, recvbuf, datatype, op),
             count,
         )

@@ -16,9 +16,9 @@ use tutti::pml::{Rank, Tag};
 
 /// The arguments of one send or receive, as the caller gave them.
 #[derive(Clone, Copy)]
-struct Half {
+struct Half<Count = i64> {
     buf: *mut c_void,
-    count: i64,
+    count: Count,
     datatype: MPI_Datatype,
     rank: c_int,
     tag: c_int,
@@ -29,11 +29,21 @@ impl Half {
     fn new(buf: *const c_void, count: impl Int, datatype: MPI_Datatype, rank: c_int, tag: c_int) -> Half {
         Half { buf: buf.cast_mut(), count: count.wide(), datatype, rank, tag }
     }
+}
 
+impl Half<c_int> {
+    /// For the commonest calls. With a type of its own, a body has one caller, and is inlined through `catch_unwind`.
+    #[inline(always)]
+    fn narrow(buf: *const c_void, count: c_int, datatype: MPI_Datatype, rank: c_int, tag: c_int) -> Self {
+        Half { buf: buf.cast_mut(), count, datatype, rank, tag }
+    }
+}
+
+impl<Count: Int> Half<Count> {
     #[inline(always)]
     unsafe fn buffer(self, comm: &CommObject) -> Result<Buffer> {
         // SAFETY: passed on from the caller.
-        unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count, self.datatype) }
+        unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count.wide(), self.datatype) }
     }
 
     /// # Safety

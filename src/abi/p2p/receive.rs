@@ -49,7 +49,7 @@ impl Incoming {
 }
 
 #[inline(always)]
-unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+unsafe fn blocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
     on_lane(
         name,
         comm,
@@ -68,7 +68,7 @@ unsafe fn blocking(name: &'static str, receive: Half, comm: MPI_Comm, status: *m
 }
 
 #[inline(always)]
-unsafe fn nonblocking(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+unsafe fn nonblocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
         answer_on_lane(
@@ -106,7 +106,7 @@ pub unsafe extern "C-unwind" fn PMPI_Recv(
     status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status) }
+    unsafe { blocking("MPI_Recv", Half::narrow(buf, count, datatype, source, tag), comm, status) }
 }
 
 #[unsafe(no_mangle)]
@@ -124,7 +124,7 @@ pub unsafe extern "C-unwind" fn PMPI_Irecv(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request) }
+    unsafe { nonblocking("MPI_Irecv", Half::narrow(buf, count, datatype, source, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]

@@ -60,7 +60,7 @@ impl Outgoing {
 }
 
 #[inline(always)]
-unsafe fn send(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_int {
+unsafe fn send(name: &'static str, how: How, send: Half<impl Int>, comm: MPI_Comm) -> c_int {
     on_lane(
         name,
         comm,
@@ -75,7 +75,9 @@ unsafe fn send(name: &'static str, how: How, send: Half, comm: MPI_Comm) -> c_in
 }
 
 #[inline(always)]
-unsafe fn start_send(name: &'static str, how: How, send: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+unsafe fn start_send(
+    name: &'static str, how: How, send: Half<impl Int>, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
         answer_on_lane(
@@ -88,7 +90,7 @@ unsafe fn start_send(name: &'static str, how: How, send: Half, comm: MPI_Comm, r
                 let Some(to) = send.to.filter(|_| how != How::Buffered && inspect::is_off()) else {
                     return send.start_with_entry(comm, how);
                 };
-                let mode = if how == How::Synchronous { Mode::Synchronous } else { Mode::Standard };
+                let mode = if how == How::Synchronous { Mode::Synchronous } else { Mode::Immediate };
                 let ticket = pml::issue_send(channel, to, send.tag, &send.buffer, mode, || comm.clone());
                 send.buffer.discard();
                 request::handle_of(channel.lane(), ticket)
@@ -126,7 +128,7 @@ pub unsafe extern "C-unwind" fn PMPI_Send(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { send("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm) }
+    unsafe { send("MPI_Send", How::Standard, Half::narrow(buf, count, datatype, dest, tag), comm) }
 }
 
 #[unsafe(no_mangle)]
@@ -143,7 +145,7 @@ pub unsafe extern "C-unwind" fn PMPI_Isend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { start_send("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request) }
+    unsafe { start_send("MPI_Isend", How::Standard, Half::narrow(buf, count, datatype, dest, tag), comm, request) }
 }
 
 #[unsafe(no_mangle)]

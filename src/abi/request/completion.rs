@@ -246,9 +246,11 @@ unsafe fn optional_flag(flag: Option<*mut c_int>) -> Result<impl FnOnce(bool)> {
     Ok(move |value: bool| flag.into_iter().for_each(|flag| flag.set(value.into())))
 }
 
+/// `manner` is a closure so that each call has a body of its own, which is then inlined through `catch_unwind`.
 #[inline(always)]
 pub unsafe fn one(
-    name: &'static str, manner: Manner, request: *mut MPI_Request, flag: Option<*mut c_int>, status: *mut MPI_Status,
+    name: &'static str, manner: impl Fn() -> Manner, request: *mut MPI_Request, flag: Option<*mut c_int>,
+    status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the caller provides these places.
     unsafe {
@@ -259,6 +261,7 @@ pub unsafe fn one(
             #[inline(always)]
             |key, blamed| {
                 pml::keep_moving(key);
+                let manner = manner();
                 let (handles, set_flag, status) =
                     (handles(1, request, "request")?, optional_flag(flag)?, status::wanted(status)?);
                 let result = manner.look(
@@ -345,13 +348,15 @@ fn is_any_struck(key: LaneKey, handles: &[Cell<MPI_Request>], epoch: &mut u64) -
         && handles.iter().any(|handle| standing(key, handle.get()) == Ok(Standing::Struck))
 }
 
+/// For `manner`, see [`one`].
 #[inline(always)]
 pub unsafe fn all(
-    name: &'static str, manner: Manner, count: c_int, array: *mut MPI_Request, flag: Option<*mut c_int>,
+    name: &'static str, manner: impl Fn() -> Manner, count: c_int, array: *mut MPI_Request, flag: Option<*mut c_int>,
     array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     let body = |key, blamed: &mut Blamed| {
         pml::keep_moving(key);
+        let manner = manner();
         // SAFETY: the caller provides these places.
         let (handles, set_flag) = unsafe { (handles(count, array, ARRAY)?, optional_flag(flag)?) };
         // SAFETY: the caller provides a status for each request.

@@ -6,7 +6,7 @@ use crate::abi::prelude::*;
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Wait(request: *mut MPI_Request, status: *mut MPI_Status) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { one("MPI_Wait", Manner::Wait, request, None, status) }
+    unsafe { one("MPI_Wait", || Manner::Wait, request, None, status) }
 }
 
 #[unsafe(no_mangle)]
@@ -14,7 +14,7 @@ pub unsafe extern "C-unwind" fn PMPI_Test(
     request: *mut MPI_Request, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { one("MPI_Test", Manner::Test, request, Some(flag), status) }
+    unsafe { one("MPI_Test", || Manner::Test, request, Some(flag), status) }
 }
 
 #[unsafe(no_mangle)]
@@ -22,7 +22,7 @@ pub unsafe extern "C-unwind" fn PMPI_Request_get_status(
     mut request: MPI_Request, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { one("MPI_Request_get_status", Manner::Peek, &mut request, Some(flag), status) }
+    unsafe { one("MPI_Request_get_status", || Manner::Peek, &mut request, Some(flag), status) }
 }
 
 #[unsafe(no_mangle)]
@@ -38,7 +38,7 @@ pub unsafe extern "C-unwind" fn PMPI_Waitall(
     count: c_int, array_of_requests: *mut MPI_Request, array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { all("MPI_Waitall", Manner::Wait, count, array_of_requests, None, array_of_statuses) }
+    unsafe { all("MPI_Waitall", || Manner::Wait, count, array_of_requests, None, array_of_statuses) }
 }
 
 #[unsafe(no_mangle)]
@@ -65,7 +65,7 @@ pub unsafe extern "C-unwind" fn PMPI_Testall(
     count: c_int, array_of_requests: *mut MPI_Request, flag: *mut c_int, array_of_statuses: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { all("MPI_Testall", Manner::Test, count, array_of_requests, Some(flag), array_of_statuses) }
+    unsafe { all("MPI_Testall", || Manner::Test, count, array_of_requests, Some(flag), array_of_statuses) }
 }
 
 #[unsafe(no_mangle)]
@@ -97,7 +97,7 @@ pub unsafe extern "C-unwind" fn PMPI_Request_get_status_all(
     unsafe {
         all(
             "MPI_Request_get_status_all",
-            Manner::Peek,
+            || Manner::Peek,
             count,
             array_of_requests.cast_mut(),
             Some(flag),

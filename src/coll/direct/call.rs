@@ -1,6 +1,6 @@
 //! One collective call on the slots: posting, reading, and the waiting and waking that go with them.
 
-use super::desk::INLINE;
+use super::control::INLINE;
 use super::region::Region;
 use crate::coll::selection::Kind;
 use crate::datatype::Buffer;
@@ -20,10 +20,10 @@ const KIND_SHIFT: u32 = 1;
 const NUMBER_SHIFT: u32 = 8;
 const LENGTH_SHIFT: u32 = 16;
 
-/// Above this, looking at every rank's desk costs more than the context switches that it can save.
+/// Above this, looking at every rank's control block costs more than the context switches that it can save.
 const MOST_RANKS_TO_ASK: usize = 64;
 
-pub struct Call<'a> {
+pub struct SlotCall<'a> {
     pub region: &'a mut Region,
     channel: &'a Channel,
     pub kind: Kind,
@@ -77,14 +77,14 @@ impl Piece {
     }
 }
 
-impl<'a> Call<'a> {
+impl<'a> SlotCall<'a> {
     #[inline(always)]
     pub fn new(region: &'a mut Region, channel: &'a Channel, kind: Kind, bytes: usize) -> Self {
         let first = region.next_step;
         region.calls = region.calls.wrapping_add(1);
         let label =
             (bytes as u64) << LENGTH_SHIFT | u64::from(region.calls) << NUMBER_SHIFT | (kind as u64) << KIND_SHIFT;
-        Call { region, channel, kind, label, first, is_complete: false, reached: 0 }
+        SlotCall { region, channel, kind, label, first, is_complete: false, reached: 0 }
     }
 
     /// `algorithm` gives `None` if it has left the slots as they were.
@@ -99,14 +99,14 @@ impl<'a> Call<'a> {
         }
         if !self.region.geometry.crowded {
             // The line of our next post then crosses over while the program gets to its next call.
-            copy::prepare_to_write(self.region.desks.inline(self.me(), self.region.next_step));
+            copy::prepare_to_write(self.region.controls.inline(self.me(), self.region.next_step));
         }
         Some(result)
     }
 
     #[inline(always)]
     pub fn me(&self) -> usize {
-        self.region.desks.me
+        self.region.controls.me
     }
 
     #[inline(always)]
@@ -125,7 +125,7 @@ impl<'a> Call<'a> {
     /// this core's cache, and its speed would say nothing about the routes between cores.
     #[inline(always)]
     fn on_another_core(&self, readers: Readers) -> Option<usize> {
-        let is_elsewhere = |&rank: &usize| !self.region.desks.shares_processor(rank);
+        let is_elsewhere = |&rank: &usize| !self.region.controls.shares_processor(rank);
         match readers {
             Readers::All => self.others().find(is_elsewhere),
             Readers::One(rank) => Some(rank).filter(is_elsewhere),
@@ -137,16 +137,16 @@ impl<'a> Call<'a> {
     pub fn room(&mut self, step: u64, bytes: usize, readers: Option<Readers>) -> Result<Room> {
         self.reached = self.reached.max(step);
         let step = self.first + step;
-        while let Some(laggard) = self.region.desks.laggard(step) {
-            self.wait(laggard, |region| region.desks.laggard(step) != Some(laggard))?;
+        while let Some(laggard) = self.region.controls.laggard(step) {
+            self.wait(laggard, |region| region.controls.laggard(step) != Some(laggard))?;
         }
         if bytes <= INLINE {
-            return Ok(Room { at: self.region.desks.inline(self.me(), step), bytes, step, route: None });
+            return Ok(Room { at: self.region.controls.inline(self.me(), step), bytes, step, route: None });
         }
         let route = readers
             .filter(|_| bytes >= LONG_PIECE)
             .and_then(|readers| self.on_another_core(readers))
-            .map(|reader| self.region.writing.choose(&self.region.desks.all[reader].hints.bypass_penalty));
+            .map(|reader| self.region.writing.choose(&self.region.controls.all[reader].hints.bypass_penalty));
         Ok(Room { at: self.region.own_slot(step, bytes)?, bytes, step, route })
     }
 
@@ -164,7 +164,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn publish(&mut self, room: Room) {
-        self.region.desks.publish(room.step, self.label | u64::from(room.route == Some(Stores::NonTemporal)));
+        self.region.controls.publish(room.step, self.label | u64::from(room.route == Some(Stores::NonTemporal)));
         self.wake_sleepers();
         if room.bytes > INLINE && !self.region.geometry.crowded {
             // A rank may post in every step or in every other.
@@ -194,9 +194,9 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn piece(&self, rank: usize, step: u64, bytes: usize, label: u64) -> Piece {
         let route = if label & BYPASSED == 0 { Stores::Cached } else { Stores::NonTemporal };
-        let is_telling = || bytes >= LONG_PIECE && !self.region.desks.shares_processor(rank);
+        let is_telling = || bytes >= LONG_PIECE && !self.region.controls.shares_processor(rank);
         match bytes {
-            ..=INLINE => Piece::own(self.region.desks.inline(rank, self.first + step)),
+            ..=INLINE => Piece::own(self.region.controls.inline(rank, self.first + step)),
             _ => Piece { at: self.region.slot(rank, self.first + step), route: is_telling().then_some(route) },
         }
     }
@@ -220,13 +220,13 @@ impl<'a> Call<'a> {
         // A post of an earlier call is left over from a void one.
         let is_current = move |label: &u64| number.wrapping_sub((label >> NUMBER_SHIFT) as u8).cast_signed() <= 0;
         loop {
-            if let Some(label) = self.region.desks.posted(rank, step).filter(is_current) {
+            if let Some(label) = self.region.controls.posted(rank, step).filter(is_current) {
                 return Ok(label);
             }
             self.wait(
                 rank,
                 #[inline(always)]
-                |region| region.desks.posted(rank, step).filter(is_current).is_some(),
+                |region| region.controls.posted(rank, step).filter(is_current).is_some(),
             )?;
         }
     }
@@ -265,7 +265,7 @@ impl<'a> Call<'a> {
         let timed = sampled.map(|route| (route, clock::ticks()));
         work();
         if let Some((route, began)) = timed {
-            let advice = &self.region.desks.own.hints.bypass_penalty;
+            let advice = &self.region.controls.own.hints.bypass_penalty;
             self.region.reading.record(route, bytes, clock::ticks().wrapping_sub(began), advice);
         }
     }
@@ -288,7 +288,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn finish(&mut self, step: u64) {
-        self.region.desks.finish(self.first + step);
+        self.region.controls.finish(self.first + step);
         self.region.next_step = self.first + step + 1;
         self.wake_sleepers();
     }
@@ -296,21 +296,21 @@ impl<'a> Call<'a> {
     /// For a call in which this rank has heard from every other, if only through a third.
     #[inline(always)]
     pub fn note_all_arrived(&mut self) {
-        self.region.desks.note_all_reached(self.first);
+        self.region.controls.note_all_reached(self.first);
     }
 
     #[inline(always)]
     fn wake_sleepers(&self) {
         // As with messages, a rank that falls asleep at this very instant is covered by the timeout of its nap.
         compiler_fence(SeqCst);
-        if self.region.desks.own.sleepers.0.load(Relaxed) != 0 {
+        if self.region.controls.own.sleepers.0.load(Relaxed) != 0 {
             self.wake_now();
         }
     }
 
     #[inline(never)]
     fn wake_now(&self) {
-        let sleepers = self.region.desks.own.sleepers.0.swap(0, SeqCst);
+        let sleepers = self.region.controls.own.sleepers.0.swap(0, SeqCst);
         let asleep = self.region.sleepers.iter().enumerate().filter(|(rank, _)| sleepers >> (rank % 64) & 1 != 0);
         asleep.for_each(|(_, sleeper)| sleeper.wake());
     }
@@ -340,7 +340,7 @@ impl<'a> Call<'a> {
             if ready(region) {
                 return true;
             }
-            if may_linger && region.desks.is_last_to_wait(step, cpu::current().unwrap_or_default() as u16) {
+            if may_linger && region.controls.is_last_to_wait(step, cpu::current().unwrap_or_default() as u16) {
                 may_linger = false;
                 pml::linger_until(|| ready(region));
             }
@@ -351,7 +351,7 @@ impl<'a> Call<'a> {
         }
         pml::wait_for(Awaited { channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) }, || {
             if self.region.sleepers[me].is_asleep() {
-                self.region.desks.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
+                self.region.controls.all[rank].sleepers.0.fetch_or(1 << (me % 64), SeqCst);
             }
             // Asked first, as the rank may post just before it leaves the call.
             let hopeless = self.hopeless(rank);

@@ -2,7 +2,7 @@
 //!
 //! Each makes the same posts as its general form, so every rank of a call can take either.
 
-use super::call::Call;
+use super::call::SlotCall;
 use super::movement::{self, place_of};
 use super::region::Region;
 use crate::coll::Team;
@@ -34,7 +34,7 @@ impl<'a> Express<'a> {
 
     #[inline(always)]
     pub fn rank(&self) -> usize {
-        self.region.desks.me
+        self.region.controls.me
     }
 
     #[inline(always)]
@@ -45,7 +45,7 @@ impl<'a> Express<'a> {
     /// Runs a call of `bytes`, whose posts are `posted` long.
     #[inline(always)]
     fn run(
-        self, kind: Kind, bytes: usize, posted: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Result<()>,
+        self, kind: Kind, bytes: usize, posted: usize, algorithm: impl FnOnce(&mut SlotCall<'_>) -> Result<()>,
     ) -> Option<Result<()>> {
         self.run_from(None, kind, bytes, posted, algorithm)
     }
@@ -54,12 +54,12 @@ impl<'a> Express<'a> {
     #[inline(always)]
     fn run_from(
         mut self, root: Option<usize>, kind: Kind, bytes: usize, posted: usize,
-        algorithm: impl FnOnce(&mut Call<'_>) -> Result<()>,
+        algorithm: impl FnOnce(&mut SlotCall<'_>) -> Result<()>,
     ) -> Option<Result<()>> {
         if posted >= self.region.express_below {
             return None;
         }
-        let result = Call::new(&mut self.region, self.channel, kind, bytes).make(
+        let result = SlotCall::new(&mut self.region, self.channel, kind, bytes).make(
             #[inline(always)]
             |call| match root.filter(|&root| root != call.me()).map_or(Ok(true), |root| call.agrees_with(root)) {
                 Ok(agrees) => agrees.then(
@@ -228,7 +228,7 @@ impl<'a> Express<'a> {
 }
 
 #[inline(always)]
-fn post(call: &mut Call<'_>, data: RawBytes) -> Result<()> {
+fn post(call: &mut SlotCall<'_>, data: RawBytes) -> Result<()> {
     let room = call.room(0, data.bytes(), None)?;
     // SAFETY: the room is as long as the data.
     unsafe { copy::short(data.start(), room.at, data.bytes()) };
@@ -238,7 +238,7 @@ fn post(call: &mut Call<'_>, data: RawBytes) -> Result<()> {
 
 /// Posts all blocks of `send` but this rank's, which it returns. `send` must have one of `bytes` for each rank.
 #[inline(always)]
-unsafe fn post_to_each(call: &mut Call<'_>, send: *mut u8, bytes: usize) -> Result<RawBytes> {
+unsafe fn post_to_each(call: &mut SlotCall<'_>, send: *mut u8, bytes: usize) -> Result<RawBytes> {
     let (posted, before) = ((call.ranks() - 1) * bytes, call.me() * bytes);
     let room = call.room(0, posted, None)?;
     // SAFETY: the caller's promise, and the room takes all blocks but one.
@@ -253,7 +253,7 @@ unsafe fn post_to_each(call: &mut Call<'_>, send: *mut u8, bytes: usize) -> Resu
 /// Puts `own` and a block like it from each other rank into `recv`. `place` says where a rank's post has the block.
 #[inline(always)]
 unsafe fn collect(
-    call: &mut Call<'_>, own: RawBytes, recv: *mut u8, posted: usize, place: impl Fn(usize) -> usize,
+    call: &mut SlotCall<'_>, own: RawBytes, recv: *mut u8, posted: usize, place: impl Fn(usize) -> usize,
 ) -> Result<()> {
     let block = |rank: usize| recv.wrapping_add(rank * own.bytes());
     // SAFETY: the caller's promise.

@@ -4,7 +4,7 @@
 //! all ranks know alike, so they take this path together or not at all.
 
 mod call;
-mod desk;
+mod control;
 mod express;
 mod fallback;
 mod movement;
@@ -25,7 +25,7 @@ use crate::op::Reduction;
 use crate::os::cpu;
 use crate::pml::{self, Rank};
 use crate::runtime::settings;
-use call::{Call, Pieces};
+use call::{Pieces, SlotCall};
 use movement::{Allgather, Alltoall, Blocks, Exchange};
 use reduction::Combiner;
 use region::{Attached, Region};
@@ -48,7 +48,7 @@ pub struct State {
 /// Runs `algorithm`, unless the call is to go by messages.
 #[inline(always)]
 fn run(
-    team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
+    team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut SlotCall<'_>) -> Option<Result<()>>,
 ) -> Option<Result<()>> {
     match team.direct.region.get() {
         Some(region) => run_in(region, team, kind, bytes, algorithm),
@@ -60,7 +60,7 @@ fn run(
 #[inline(always)]
 fn run_in(
     region: &RefCell<Box<Region>>, team: &Team, kind: Kind, bytes: usize,
-    algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
+    algorithm: impl FnOnce(&mut SlotCall<'_>) -> Option<Result<()>>,
 ) -> Option<Result<()>> {
     if !selection::get().allows_direct(kind) {
         return None;
@@ -72,9 +72,9 @@ fn run_in(
         return Some(Err(error));
     }
     if region.geometry.crowded {
-        region.desks.note_processor(cpu::current());
+        region.controls.note_processor(cpu::current());
     }
-    let result = Call::new(&mut region, team.channel(), kind, bytes).make(algorithm);
+    let result = SlotCall::new(&mut region, team.channel(), kind, bytes).make(algorithm);
     pml::keep_moving_now();
     result
 }
@@ -106,13 +106,13 @@ pub fn root_length(team: &Team, kind: Kind, root: Rank) -> Result<Option<usize>>
     let (Some(region), mut length) = (team.direct.region.get().filter(|_| root != team.channel().rank()), None) else {
         return Ok(None);
     };
-    let look = |call: &mut Call<'_>| call.length_of(root.index()).map(|found| length = found).err().map(Err);
+    let look = |call: &mut SlotCall<'_>| call.length_of(root.index()).map(|found| length = found).err().map(Err);
     run_in(region, team, kind, 0, look).unwrap_or(Ok(())).map(|()| length)
 }
 
 /// For a call that its length sends by messages: fails, in place of hanging, if that sends another rank to the slots.
 fn unless_too_long(
-    team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut Call<'_>) -> Option<Result<()>>,
+    team: &Team, kind: Kind, bytes: usize, algorithm: impl FnOnce(&mut SlotCall<'_>) -> Option<Result<()>>,
 ) -> Option<Result<()>> {
     let mut is_too_long = false;
     let result = run(team, kind, bytes, |call| {

@@ -1,7 +1,7 @@
 //! The collectives that only move data. `n` is the bytes of one rank's block, and `p` the number of ranks.
 
-use super::call::{Call, Pieces, Readers};
-use super::desk::MIN_DEPTH;
+use super::call::{Pieces, Readers, SlotCall};
+use super::control::MIN_DEPTH;
 use super::region::Geometry;
 use super::tree::Tree;
 use crate::datatype::Buffer;
@@ -41,7 +41,7 @@ impl Geometry {
 
 /// One step for few ranks, else a fan-in and a fan-out of log p steps each.
 #[inline(always)]
-pub fn barrier(call: &mut Call<'_>) -> Result<()> {
+pub fn barrier(call: &mut SlotCall<'_>) -> Result<()> {
     match Tree::of(call) {
         Some(tree) => barrier_by_tree(call, tree),
         None => flat_barrier(call),
@@ -49,17 +49,17 @@ pub fn barrier(call: &mut Call<'_>) -> Result<()> {
 }
 
 #[inline(always)]
-pub fn flat_barrier(call: &mut Call<'_>) -> Result<()> {
+pub fn flat_barrier(call: &mut SlotCall<'_>) -> Result<()> {
     meet(call).map(|()| call.finish(0))
 }
 
 /// Succeeds on all ranks if they give the same kind and length, and takes as many steps as a void call does.
-pub fn agree(call: &mut Call<'_>) -> Result<()> {
+pub fn agree(call: &mut SlotCall<'_>) -> Result<()> {
     meet(call).map(|()| call.finish(call.least_last_step()))
 }
 
 #[inline(always)]
-fn meet(call: &mut Call<'_>) -> Result<()> {
+fn meet(call: &mut SlotCall<'_>) -> Result<()> {
     signal(call, 0)?;
     for rank in call.others() {
         call.read(rank, 0, 0)?;
@@ -69,14 +69,14 @@ fn meet(call: &mut Call<'_>) -> Result<()> {
 }
 
 #[inline(always)]
-fn signal(call: &mut Call<'_>, step: u64) -> Result<()> {
+fn signal(call: &mut SlotCall<'_>, step: u64) -> Result<()> {
     let room = call.room(step, 0, None)?;
     call.publish(room);
     Ok(())
 }
 
 #[inline(never)]
-fn barrier_by_tree(call: &mut Call<'_>, tree: Tree) -> Result<()> {
+fn barrier_by_tree(call: &mut SlotCall<'_>, tree: Tree) -> Result<()> {
     tree.children().try_for_each(|child| call.read(child, 0, 0).map(drop))?;
     if let Some(parent) = tree.parent() {
         signal(call, 0)?;
@@ -90,7 +90,7 @@ fn barrier_by_tree(call: &mut Call<'_>, tree: Tree) -> Result<()> {
 
 /// The root writes each piece once, and all read it at the same time: alpha + n * beta.
 #[inline(always)]
-pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
+pub fn bcast(call: &mut SlotCall<'_>, data: &Buffer, root: usize) -> Result<()> {
     let (bytes, agreed) = if call.me() == root { (data.bytes(), Ok(())) } else { call.follow(root)? };
     let pieces = Pieces { bytes, each: call.region.geometry.flowing_piece(bytes) };
     for step in 0..pieces.count() {
@@ -110,12 +110,12 @@ pub fn bcast(call: &mut Call<'_>, data: &Buffer, root: usize) -> Result<()> {
 
 /// A collective in which every rank posts each piece, and then reads the others'.
 pub trait Exchange {
-    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()>;
-    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()>;
+    fn post(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()>;
+    fn collect(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()>;
 
     /// Collects one piece behind the posts, so that a rank seldom waits for one.
     #[inline(always)]
-    fn run(&self, call: &mut Call<'_>, pieces: Pieces) -> Result<()> {
+    fn run(&self, call: &mut SlotCall<'_>, pieces: Pieces) -> Result<()> {
         let last = pieces.count() - 1;
         self.post(call, 0, pieces.range(0))?;
         for step in 0..last {
@@ -171,7 +171,7 @@ pub struct Allgather<'a>(pub Blocks<'a>);
 
 impl Exchange for Allgather<'_> {
     #[inline(always)]
-    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+    fn post(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()> {
         let own = self.0.of(call.me(), &range);
         let (from, part) = self.0.send.map_or((self.0.recv, own.clone()), |send| (send, range.clone()));
         call.post(step, from, part, Readers::All)?;
@@ -180,7 +180,7 @@ impl Exchange for Allgather<'_> {
     }
 
     #[inline(always)]
-    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+    fn collect(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()> {
         for rank in call.others() {
             let piece = call.read(rank, step, range.len())?;
             // SAFETY: the piece is as long as the range.
@@ -201,7 +201,7 @@ pub fn place_of(reader: usize, writer: usize) -> usize {
 
 /// Posts the bytes `range` of each other rank's block of `from`.
 #[inline(always)]
-fn post_to_each(call: &mut Call<'_>, step: u64, from: &Buffer, bytes: usize, range: &Range<usize>) -> Result<()> {
+fn post_to_each(call: &mut SlotCall<'_>, step: u64, from: &Buffer, bytes: usize, range: &Range<usize>) -> Result<()> {
     let room = call.room(step, (call.ranks() - 1) * range.len(), Some(Readers::All))?;
     for rank in call.others() {
         let offset = place_of(rank, call.me()) * range.len();
@@ -213,7 +213,7 @@ fn post_to_each(call: &mut Call<'_>, step: u64, from: &Buffer, bytes: usize, ran
 
 /// Stores our part of such a post of `rank` as the bytes `range` of `to`.
 #[inline(always)]
-fn take_own_part(call: &mut Call<'_>, step: u64, rank: usize, to: &Buffer, range: Range<usize>) -> Result<()> {
+fn take_own_part(call: &mut SlotCall<'_>, step: u64, rank: usize, to: &Buffer, range: Range<usize>) -> Result<()> {
     let post = call.read(rank, step, (call.ranks() - 1) * range.len())?;
     // SAFETY: the post has a piece of this length for each rank but its writer.
     unsafe { call.store(post.skip(place_of(call.me(), rank) * range.len()), to, range) };
@@ -222,7 +222,7 @@ fn take_own_part(call: &mut Call<'_>, step: u64, rank: usize, to: &Buffer, range
 
 impl Exchange for Alltoall<'_> {
     #[inline(always)]
-    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+    fn post(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()> {
         post_to_each(call, step, self.0.send.unwrap_or(self.0.recv), self.0.bytes, &range)?;
         let own = self.0.of(call.me(), &range);
         self.0.keep(own.clone(), own.start);
@@ -230,7 +230,7 @@ impl Exchange for Alltoall<'_> {
     }
 
     #[inline(always)]
-    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+    fn collect(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()> {
         call.others().try_for_each(|rank| take_own_part(call, step, rank, self.0.recv, self.0.of(rank, &range)))
     }
 }
@@ -251,7 +251,7 @@ pub enum Role<'a> {
 
 /// Posts all pieces for `root`. With more than one, it waits until the root has begun.
 #[inline(always)]
-pub fn post_to_root(call: &mut Call<'_>, own: &Buffer, pieces: Pieces, root: usize) -> Result<()> {
+pub fn post_to_root(call: &mut SlotCall<'_>, own: &Buffer, pieces: Pieces, root: usize) -> Result<()> {
     // As late as the slots allow, so that the answer is there already.
     let confirmed_in = pieces.count().min(MIN_DEPTH as u64) - 1;
     for step in 0..pieces.count() {
@@ -267,7 +267,7 @@ pub fn post_to_root(call: &mut Call<'_>, own: &Buffer, pieces: Pieces, root: usi
 }
 
 /// The root's side of an allgather: alpha + p * n * beta.
-pub fn gather(call: &mut Call<'_>, role: Role<'_>, bytes: usize) -> Result<()> {
+pub fn gather(call: &mut SlotCall<'_>, role: Role<'_>, bytes: usize) -> Result<()> {
     let pieces = Pieces { bytes, each: call.region.geometry.flowing_piece(bytes) };
     let blocks = match role {
         Role::Member { own, root } => return post_to_root(call, own, pieces, root),
@@ -283,7 +283,7 @@ pub fn gather(call: &mut Call<'_>, role: Role<'_>, bytes: usize) -> Result<()> {
 }
 
 /// The root's side of an alltoall: alpha + p * n * beta.
-pub fn scatter(call: &mut Call<'_>, role: Role<'_>, pieces: Pieces) -> Result<()> {
+pub fn scatter(call: &mut SlotCall<'_>, role: Role<'_>, pieces: Pieces) -> Result<()> {
     for step in 0..pieces.count() {
         match role {
             Role::Member { own, root } => take_own_part(call, step, root, own, pieces.range(step))?,

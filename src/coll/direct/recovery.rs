@@ -5,8 +5,8 @@
 //! more finishes none of them until it knows that all agree, and its surplus posts are told by their call's number.
 //! Any other failure in mid-call breaks the slots for good.
 
-use super::call::Call;
-use super::desk::MAX_DEPTH;
+use super::call::SlotCall;
+use super::control::MAX_DEPTH;
 use crate::coll::selection::Kind;
 use crate::error;
 use crate::error::{Class, Error, Result};
@@ -21,7 +21,7 @@ pub struct Verdicts {
     is_broken: AtomicU64,
 }
 
-impl Call<'_> {
+impl SlotCall<'_> {
     fn verdict(&self) -> &'static AtomicU64 {
         &self.region.verdicts.void[self.first as usize % MAX_DEPTH]
     }
@@ -40,7 +40,7 @@ impl Call<'_> {
     #[inline(never)]
     pub fn confirm(&mut self, judge: usize) -> Result<()> {
         let first = self.first;
-        self.wait(judge, |region| region.desks.has_finished(judge, first))?;
+        self.wait(judge, |region| region.controls.has_finished(judge, first))?;
         if self.is_void() { Err(void()) } else { Ok(()) }
     }
 
@@ -49,7 +49,7 @@ impl Call<'_> {
         if self.region.verdicts.is_broken.load(Acquire) != 0 {
             return Some(broken());
         }
-        (self.region.desks.has_finished(rank, self.first) && self.is_void()).then(void)
+        (self.region.controls.has_finished(rank, self.first) && self.is_void()).then(void)
     }
 
     /// Ends a call that has failed.

@@ -1,7 +1,7 @@
 //! Reduce and allreduce, straight from the other ranks' slots and always in rank order. `n` is the bytes of the
 //! vector, and `p` the number of ranks.
 
-use super::call::{Call, Piece, Pieces, Readers};
+use super::call::{Piece, Pieces, Readers, SlotCall};
 use super::movement::{Exchange, post_to_root};
 use super::region::Geometry;
 use super::tree::Tree;
@@ -53,7 +53,7 @@ impl InPosts {
     }
 }
 
-impl Call<'_> {
+impl SlotCall<'_> {
     #[inline(always)]
     fn operand(&mut self, rank: usize, own: *const u8, place: InPosts) -> Result<Piece> {
         Ok(if rank == self.me() {
@@ -124,7 +124,7 @@ impl<'a> Combiner<'a> {
 /// Reduces `input` over all ranks into `output`, which is `None` where no result is wanted.
 #[inline(always)]
 pub fn reduce(
-    call: &mut Call<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
+    call: &mut SlotCall<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
 ) -> Result<()> {
     match (input.contiguous(), output.map_or(Some(std::ptr::null_mut()), Buffer::contiguous)) {
         (Some(start), Some(result)) => Vector { input, start, result, output, root, combiner }.reduce(call),
@@ -134,7 +134,7 @@ pub fn reduce(
 
 #[inline(never)]
 fn reduce_packed(
-    call: &mut Call<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
+    call: &mut SlotCall<'_>, combiner: Combiner<'_>, input: &Buffer, output: Option<&Buffer>, root: Option<usize>,
 ) -> Result<()> {
     let packed = input.packed_copy()?;
     let (start, in_place) = (packed.base(), output.map(|_| &packed));
@@ -145,12 +145,12 @@ fn reduce_packed(
 
 impl Exchange for Vector<'_> {
     #[inline(always)]
-    fn post(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+    fn post(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()> {
         call.post(step, self.input, range, Readers::All)
     }
 
     #[inline(always)]
-    fn collect(&self, call: &mut Call<'_>, step: u64, range: Range<usize>) -> Result<()> {
+    fn collect(&self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>) -> Result<()> {
         let out = self.result.wrapping_add(range.start);
         match self.output.filter(|output| range.len() >= LONG_PIECE && copy::outgrows_cache(output.bytes())) {
             Some(output) => self.collect_past_cache(call, step, range, output),
@@ -162,7 +162,9 @@ impl Exchange for Vector<'_> {
 impl Vector<'_> {
     /// A kernel would fetch each line of the output before overwriting it.
     #[inline(never)]
-    fn collect_past_cache(&self, call: &mut Call<'_>, step: u64, range: Range<usize>, output: &Buffer) -> Result<()> {
+    fn collect_past_cache(
+        &self, call: &mut SlotCall<'_>, step: u64, range: Range<usize>, output: &Buffer,
+    ) -> Result<()> {
         let mut staging = std::mem::take(&mut call.region.staging);
         staging.resize(range.len(), 0);
         self.fold(call, 0..call.ranks(), InPosts::whole(step, range.len()), range.clone(), staging.as_mut_ptr())?;
@@ -172,7 +174,7 @@ impl Vector<'_> {
     }
 
     #[inline(always)]
-    fn reduce(&self, call: &mut Call<'_>) -> Result<()> {
+    fn reduce(&self, call: &mut SlotCall<'_>) -> Result<()> {
         let bytes = self.input.bytes();
         match Tree::of(call) {
             Some(tree) if bytes <= LONGEST_BY_TREE => self.by_tree(call, tree),
@@ -183,7 +185,7 @@ impl Vector<'_> {
 
     /// Each rank that wants the result reads all posts: alpha + (p - 1) * n * gamma.
     #[inline(always)]
-    fn whole(&self, call: &mut Call<'_>) -> Result<()> {
+    fn whole(&self, call: &mut SlotCall<'_>) -> Result<()> {
         let (bytes, geometry) = (self.input.bytes(), call.region.geometry);
         let each = self.root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(bytes));
         let pieces = Pieces { bytes, each: self.combiner.whole_items(each) };
@@ -200,7 +202,7 @@ impl Vector<'_> {
 
     /// A fan-in and a fan-out: 2 * log p * (alpha + radix * n * gamma).
     #[inline(never)]
-    fn by_tree(&self, call: &mut Call<'_>, tree: Tree) -> Result<()> {
+    fn by_tree(&self, call: &mut SlotCall<'_>, tree: Tree) -> Result<()> {
         let bytes = self.input.bytes();
         let family: SmallVec<[usize; 64]> = std::iter::once(call.me()).chain(tree.children()).collect();
         let room = call.room(tree.parent().is_none().into(), bytes, None)?;
@@ -225,7 +227,7 @@ impl Vector<'_> {
 
     /// For each piece, every rank reduces one slice, and the results are gathered: 2 * alpha + n * (2 * beta + gamma).
     #[inline(never)]
-    fn by_slices(&self, call: &mut Call<'_>) -> Result<()> {
+    fn by_slices(&self, call: &mut SlotCall<'_>) -> Result<()> {
         let each = self.combiner.whole_items(call.region.geometry.slot_bytes);
         let pieces = Pieces { bytes: self.input.bytes(), each };
         self.post_operands(call, 0, pieces.range(0))?;
@@ -266,7 +268,7 @@ impl Vector<'_> {
     }
 
     /// Posts the other ranks' slices of `piece`. Long ones each take the route that suits their reader's core.
-    fn post_operands(&self, call: &mut Call<'_>, step: u64, piece: Range<usize>) -> Result<()> {
+    fn post_operands(&self, call: &mut SlotCall<'_>, step: u64, piece: Range<usize>) -> Result<()> {
         let (me, ranks, others) = (call.me(), call.ranks(), call.others());
         let routes_differ = call.region.geometry.crowded && piece.len() >= ranks * LONG_PIECE;
         let room = call.room(step, piece.len(), Some(Readers::All))?;
@@ -284,8 +286,8 @@ impl Vector<'_> {
 
     /// Reduces the bytes `own` of all vectors, and posts the result in the next step, for the ranks that want it.
     #[inline(always)]
-    fn post_result(&self, call: &mut Call<'_>, place: InPosts, own: Range<usize>) -> Result<()> {
-        let fold_into = |call: &mut Call<'_>, out| match own.is_empty() {
+    fn post_result(&self, call: &mut SlotCall<'_>, place: InPosts, own: Range<usize>) -> Result<()> {
+        let fold_into = |call: &mut SlotCall<'_>, out| match own.is_empty() {
             true => Ok(()),
             false => self.fold(call, 0..call.ranks(), place, own.clone(), out).map(|()| call.note_all_arrived()),
         };
@@ -308,8 +310,8 @@ impl Vector<'_> {
     /// Combines the bytes `range` of the vectors of `ranks`, at least one, into `out`.
     #[inline(always)]
     fn fold(
-        &self, call: &mut Call<'_>, ranks: impl DoubleEndedIterator<Item = usize>, place: InPosts, range: Range<usize>,
-        out: *mut u8,
+        &self, call: &mut SlotCall<'_>, ranks: impl DoubleEndedIterator<Item = usize>, place: InPosts,
+        range: Range<usize>, out: *mut u8,
     ) -> Result<()> {
         let (me, bytes, mut own) = (call.me(), range.len(), self.start.wrapping_add(range.start));
         if own == out && me + 2 < call.ranks() && bytes > 0 {

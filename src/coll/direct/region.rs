@@ -1,6 +1,6 @@
 //! A team's shared memory: its layout, and how the ranks agree to use it.
 
-use super::desk::{Desk, Desks, MAX_DEPTH, MIN_DEPTH, Post};
+use super::control::{ControlBlock, ControlBlocks, MAX_DEPTH, MIN_DEPTH, Post};
 use super::express;
 use super::recovery::Verdicts;
 use super::tree::Shape;
@@ -57,10 +57,10 @@ impl Geometry {
         Geometry { ranks, crowded, shape, depth, slot_bytes }
     }
 
-    /// The verdicts come first, then the desks, and then the posts.
+    /// The verdicts come first, then the control blocks, and then the posts.
     #[inline(always)]
     fn head_bytes(ranks: usize) -> usize {
-        size_of::<Verdicts>() + ranks * (size_of::<Desk>() + MAX_DEPTH * size_of::<Post>())
+        size_of::<Verdicts>() + ranks * (size_of::<ControlBlock>() + MAX_DEPTH * size_of::<Post>())
     }
 
     #[inline(always)]
@@ -72,7 +72,7 @@ impl Geometry {
 }
 
 pub struct Region {
-    pub desks: Desks<'static>,
+    pub controls: ControlBlocks<'static>,
     pub geometry: Geometry,
     /// The first step of the next call.
     pub next_step: u64,
@@ -106,8 +106,8 @@ impl Region {
         let ticket = created.as_ref().filter(|_| own.is_some()).and_then(|file| Ticket::of(file).ok());
         let ticket = broadcast(team, ticket.unwrap_or_default())?;
         let mapping = if me == 0 { own } else { ticket.open().ok().as_ref().and_then(map) };
-        let desks = 0..Geometry::head_bytes(members.len());
-        let mapping = mapping.filter(|mapping| REGIONS.get() < MOST_REGIONS && mapping.reserve(desks).is_ok());
+        let controls = 0..Geometry::head_bytes(members.len());
+        let mapping = mapping.filter(|mapping| REGIONS.get() < MOST_REGIONS && mapping.reserve(controls).is_ok());
         let sleepers: Option<Vec<_>> = members.iter().map(pml::sleeper_of).collect();
         let had_own_core = *HAD_OWN_CORE.get_or_init(pml::has_own_core);
         let [all_can, all_have_cores, all_had_cores] =
@@ -120,13 +120,13 @@ impl Region {
         // SAFETY: the mapping starts with these three, any bits are valid for them, and it outlives the views.
         let (verdicts, all, posts) = unsafe {
             let verdicts = mapping.base().cast::<Verdicts>();
-            let all: &[Desk] = from_raw_parts(verdicts.add(1).cast(), members.len());
+            let all: &[ControlBlock] = from_raw_parts(verdicts.add(1).cast(), members.len());
             (&*verdicts, all, from_raw_parts(all.as_ptr_range().end.cast(), members.len() * geometry.depth))
         };
         let is_express = shape.is_flat() && selection::get().allows_all_direct();
         REGIONS.update(|regions| regions + 1);
         Ok(Attached::Slots(Box::new(Region {
-            desks: Desks::new(all, posts, me, geometry.crowded),
+            controls: ControlBlocks::new(all, posts, me, geometry.crowded),
             geometry,
             next_step: 0,
             calls: 0,
@@ -144,16 +144,16 @@ impl Region {
 
     #[inline(always)]
     pub fn slot(&self, rank: usize, step: u64) -> *mut u8 {
-        self.mapping.base().wrapping_add(self.geometry.slot_offset(rank, self.desks.slot(step)))
+        self.mapping.base().wrapping_add(self.geometry.slot_offset(rank, self.controls.slot(step)))
     }
 
     /// Our slot for `step`, with its first `bytes` allocated.
     #[inline]
     pub fn own_slot(&mut self, step: u64, bytes: usize) -> Result<*mut u8> {
-        if bytes > self.reserved[self.desks.slot(step)] {
-            self.reserve(self.desks.slot(step), bytes)?;
+        if bytes > self.reserved[self.controls.slot(step)] {
+            self.reserve(self.controls.slot(step), bytes)?;
         }
-        Ok(self.slot(self.desks.me, step))
+        Ok(self.slot(self.controls.me, step))
     }
 
     #[cold]
@@ -163,7 +163,7 @@ impl Region {
         let has_come_before = self.reserved.iter().any(|&reserved| reserved >= bytes);
         let bytes = bytes.next_multiple_of(PAGE);
         for slot in if has_come_before { 0..self.geometry.depth } else { slot..slot + 1 } {
-            let start = self.geometry.slot_offset(self.desks.me, slot);
+            let start = self.geometry.slot_offset(self.controls.me, slot);
             if self.reserved[slot] < bytes {
                 let missing = start + self.reserved[slot]..start + bytes;
                 self.mapping.reserve(missing).map_err(|cause| error!(NoMem, "cannot get shared memory: {cause}"))?;

@@ -1,7 +1,7 @@
 //! The tree for short collectives among many ranks. Every subtree is a run of ranks that starts with its top, so
 //! combining a rank with its children in turn keeps rank order.
 
-use super::call::Call;
+use super::call::SlotCall;
 
 #[derive(Clone, Copy)]
 pub struct Tree {
@@ -30,7 +30,7 @@ impl Shape {
 impl Tree {
     /// `None` if the team is flat.
     #[inline(always)]
-    pub fn of(call: &Call<'_>) -> Option<Tree> {
+    pub fn of(call: &SlotCall<'_>) -> Option<Tree> {
         Tree::at(call.me(), call.region.geometry.shape)
     }
 

@@ -17,7 +17,7 @@ fn blocks(all: &Buffer, even: bool, lengths: impl Iterator<Item = usize>) -> Blo
 }
 
 /// What rank `from` has for rank `to`.
-fn parcel(even: bool, from: usize, to: usize) -> Vec<u64> {
+fn payload(even: bool, from: usize, to: usize) -> Vec<u64> {
     values(from, 2 * to..2 * to + length(even, from, to))
 }
 
@@ -65,16 +65,17 @@ fn bcast(setup: Setup, count: usize) -> Cost {
 
 fn gather(setup: Setup, even: bool) -> Cost {
     let (root, in_place) = (root_among(setup.ranks), setup.ranks.is_multiple_of(2));
-    let (all, recv) = setup.blocks_for(root, even, |from| blank(parcel(even, from, root), in_place && from == root));
+    let (all, recv) = setup.blocks_for(root, even, |from| blank(payload(even, from, root), in_place && from == root));
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
             let sends = setup.peers_of(root).contains(&rank) && !(in_place && rank == root);
-            let (send, recv) = (sends.then(|| buffer(&parcel(even, rank, root))), (rank == root).then(|| recv.clone()));
+            let (send, recv) =
+                (sends.then(|| buffer(&payload(even, rank, root))), (rank == root).then(|| recv.clone()));
             Gather { send, recv, root: setup.root_seen_by(rank, root), even }
         })
         .collect();
     let cost = setup.run(&calls);
-    assert_eq!(numbers(&all), numbers(&setup.blocks_for(root, even, |from| parcel(even, from, root)).0), "{setup:?}");
+    assert_eq!(numbers(&all), numbers(&setup.blocks_for(root, even, |from| payload(even, from, root)).0), "{setup:?}");
     cost
 }
 
@@ -82,7 +83,7 @@ fn scatter(setup: Setup, even: bool) -> Cost {
     let (root, in_place) = (root_among(setup.ranks), setup.ranks.is_multiple_of(2));
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
-            let send = (rank == root).then(|| setup.blocks_for(root, even, |to| parcel(even, root, to)).1);
+            let send = (rank == root).then(|| setup.blocks_for(root, even, |to| payload(even, root, to)).1);
             let receives = setup.peers_of(root).contains(&rank) && !(in_place && rank == root);
             let recv = receives.then(|| zeros(length(even, root, rank)));
             Scatter { send, recv, root: setup.root_seen_by(rank, root), even }
@@ -90,7 +91,7 @@ fn scatter(setup: Setup, even: bool) -> Cost {
         .collect();
     let cost = setup.run(&calls);
     for (rank, recv) in calls.iter().enumerate().filter_map(|(rank, call)| Some((rank, call.recv.as_ref()?))) {
-        assert_eq!(numbers(recv), parcel(even, root, rank), "{setup:?}");
+        assert_eq!(numbers(recv), payload(even, root, rank), "{setup:?}");
     }
     cost
 }
@@ -100,13 +101,13 @@ fn allgather(setup: Setup, even: bool) -> Cost {
     let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
         .map(|rank| {
             let (all, recv) =
-                setup.blocks_for(rank, even, |from| blank(parcel(even, from, 0), in_place && from == rank));
-            (all, Allgather { send: (!in_place).then(|| buffer(&parcel(even, rank, 0))), recv })
+                setup.blocks_for(rank, even, |from| blank(payload(even, from, 0), in_place && from == rank));
+            (all, Allgather { send: (!in_place).then(|| buffer(&payload(even, rank, 0))), recv })
         })
         .unzip();
     let cost = setup.run(&calls);
     for (rank, all) in results.iter().enumerate() {
-        assert!(setup.peers_of(rank).flat_map(|from| parcel(even, from, 0)).eq(numbers(all)), "{setup:?}");
+        assert!(setup.peers_of(rank).flat_map(|from| payload(even, from, 0)).eq(numbers(all)), "{setup:?}");
     }
     cost
 }
@@ -114,14 +115,14 @@ fn allgather(setup: Setup, even: bool) -> Cost {
 fn alltoall(setup: Setup, even: bool, in_place: bool) -> Cost {
     let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
         .map(|rank| {
-            let outgoing = |keep| setup.blocks_for(rank, even, |to| blank(parcel(even, rank, to), keep));
+            let outgoing = |keep| setup.blocks_for(rank, even, |to| blank(payload(even, rank, to), keep));
             let (all, recv) = outgoing(in_place);
             (all, Alltoall { send: (!in_place).then(|| outgoing(true).1), recv })
         })
         .unzip();
     let cost = setup.run(&calls);
     for (rank, all) in results.iter().enumerate() {
-        assert!(setup.peers_of(rank).flat_map(|from| parcel(even, from, rank)).eq(numbers(all)), "{setup:?}");
+        assert!(setup.peers_of(rank).flat_map(|from| payload(even, from, rank)).eq(numbers(all)), "{setup:?}");
     }
     cost
 }

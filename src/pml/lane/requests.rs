@@ -23,7 +23,7 @@ impl Lane {
     #[inline(always)]
     pub fn send(&mut self, channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Started {
         let (peer, header) = (channel.peers().peer(to), Header { kind: Kind::Eager, envelope: channel.envelope(tag) });
-        let is_short = mode == Mode::Standard && buffer.bytes() < self.eager_below;
+        let is_short = mode != Mode::Synchronous && buffer.bytes() < self.eager_below;
         let is_clear = !(channel.is_troubled()
             || self.state.backlog.blocks(peer)
             || self.state.flow_control.is_throttled_by(peer));

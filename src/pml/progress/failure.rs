@@ -14,8 +14,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 type Handler = fn(Peer);
 
-/// In order of discovery, each with why we think so if it was not the launcher that said it.
-static DEAD: Guarded<RefCell<Vec<(Peer, Option<Error>)>>> = Guarded::new(RefCell::new(Vec::new()));
+/// With why we think so, if it was not the launcher that said it.
+type Death = (Peer, Option<Error>);
+
+/// In order of discovery.
+static DEAD: Guarded<RefCell<Vec<Death>>> = Guarded::new(RefCell::new(Vec::new()));
 /// The entries of the board that we have read. Written under the engine lock.
 static READ: AtomicUsize = AtomicUsize::new(0);
 static HANDLERS: Guarded<RefCell<Vec<Handler>>> = Guarded::new(RefCell::new(Vec::new()));

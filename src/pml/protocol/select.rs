@@ -6,7 +6,7 @@ use crate::runtime::settings::{self, Choice, Settings};
 /// Above this, a handshake costs less than is gained by the two sides copying at the same time.
 pub const EAGER_LIMIT: usize = 16 << 10;
 /// With up to this many receives under way, a rank is taken to be swapping messages, so both sides copy anyway. With
-/// more, all that it sent before it received would outgrow the cache.
+/// more, all that it sent before it received would outgrow the cache. With none, so is one that does not wait for its send.
 const FEW_RECEIVES: usize = 8;
 /// Below this, a system call costs more than the copy that it saves.
 const SHORTEST_GET: usize = 16 << 10;
@@ -93,7 +93,8 @@ impl Policy {
     /// The sender's choice: eager, or else a rendezvous.
     pub fn is_eager(self, message: Outgoing) -> bool {
         let Outgoing { bytes, path, .. } = message;
-        let is_swapping = (1..=FEW_RECEIVES).contains(&message.receives_under_way);
+        let fewest = usize::from(message.mode != Mode::Immediate);
+        let is_swapping = (fewest..=FEW_RECEIVES).contains(&message.receives_under_way);
         match path {
             _ if message.mode == Mode::Synchronous || message.is_throttled || bytes > message.max_payload => false,
             _ if bytes < self.always_eager_below() => true,
@@ -152,6 +153,7 @@ mod tests {
         let crowded = Path::Shm { is_crowded: true, swapped_payload: 0 };
         assert_eq!(limit(Forced::Auto, OUT), Some(EAGER_LIMIT));
         assert_eq!(limit(Forced::Auto, Outgoing { receives_under_way: 2, ..OUT }), Some(32 << 10));
+        assert_eq!(limit(Forced::Auto, Outgoing { mode: Mode::Immediate, ..OUT }), Some(32 << 10));
         assert_eq!(limit(Forced::Auto, Outgoing { receives_under_way: 9, ..OUT }), Some(EAGER_LIMIT));
         assert_eq!(limit(Forced::Auto, Outgoing { path: crowded, ..OUT }), Some(64 << 10));
         assert_eq!(limit(Forced::Auto, Outgoing { path: Path::Fabric, max_payload: 1000, ..OUT }), Some(1000));

@@ -11,9 +11,10 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 
 type Work = Box<dyn FnOnce() + Send>;
-
 /// The thread ends when its sender is dropped.
-static WORKER: Guarded<RefCell<Option<(Sender<Work>, JoinHandle<()>)>>> = Guarded::new(RefCell::new(None));
+type Worker = (Sender<Work>, JoinHandle<()>);
+
+static WORKER: Guarded<RefCell<Option<Worker>>> = Guarded::new(RefCell::new(None));
 
 /// Runs `work` on the worker thread, after all earlier work. It must touch none of the library's state.
 pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

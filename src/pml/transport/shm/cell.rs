@@ -35,6 +35,21 @@ pub struct Descriptor {
     pub stores: Stores,
 }
 
+impl Descriptor {
+    /// `None` for a cell that holds its payload.
+    #[inline(always)]
+    pub fn in_cell(first: u64, body: &Body) -> Option<Descriptor> {
+        (usize::from((first >> LENGTH_SHIFT) as u8) == DESCRIBED).then(|| Descriptor::from_body(body))
+    }
+
+    #[inline(always)]
+    fn from_body(body: &Body) -> Descriptor {
+        let [.., offset, bytes, stores, buffer] = body.map(|word| word as usize);
+        let stores = if stores == Stores::NonTemporal as usize { Stores::NonTemporal } else { Stores::Cached };
+        Descriptor { buffer: buffer.checked_sub(1), offset, bytes, stores }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Payload<'a> {
     Inline(&'a [u8]),
@@ -118,10 +133,9 @@ impl Stem {
             let envelope = Envelope { context: self.context, tag, source: self.source };
             return (Header { kind: Kind::Eager, envelope }, Payload::Inline(&bytes[..length]));
         }
-        let [.., offset, bytes, stores, buffer] = body.map(|word| word as usize);
-        let stores = if stores == Stores::NonTemporal as usize { Stores::NonTemporal } else { Stores::Cached };
-        self.follow(full(), bytes);
-        (full(), Payload::Described(Descriptor { buffer: buffer.checked_sub(1), offset, bytes, stores }))
+        let descriptor = Descriptor::from_body(body);
+        self.follow(full(), descriptor.bytes);
+        (full(), Payload::Described(descriptor))
     }
 }
 

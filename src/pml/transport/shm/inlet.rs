@@ -5,14 +5,14 @@
 use super::cell::{Descriptor, Payload, Stem};
 use super::migratory::Migratory;
 use super::outlet::Outlets;
-use super::ring::{Cell, Reader};
+use super::ring::{self, Cell, Reader};
 use super::segment::{BLOCK, Bells, Control, MIGRATORY_ROOM, Place};
 use super::single_copy::SingleCopy;
 use super::stores::{LONG_PIECE, Reading};
 use super::turns::Turns;
 use crate::error::Result;
-use crate::os::clock;
 use crate::os::memory::Mapped;
+use crate::os::{clock, copy};
 use crate::pml::ids::Peer;
 use crate::pml::packet::{Delivery, Kind, Reach, Sink};
 use crate::runtime::Sleeper;
@@ -23,11 +23,15 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 const WATCHED: usize = 8;
 /// A ring takes the place of a watched one after ringing this often.
 const RINGS_TO_BE_WATCHED: u32 = 64;
+/// So much of a payload is fetched while the one before it is copied.
+const PREFETCHED_PAYLOAD: usize = 2 << 10;
 
 pub struct Inlet {
     ring: Reader<Mapped<[Cell]>>,
     control: Mapped<Control>,
     turns: Turns,
+    /// See [`Turns::expected`].
+    expected: usize,
     stem: Stem,
     sleeper: Mapped<Sleeper>,
     pool: *const u8,
@@ -39,6 +43,13 @@ pub struct Inlet {
 }
 
 impl Inlet {
+    /// Whether there is a packet. Those that are expected with it are fetched in the same cache miss.
+    #[inline(always)]
+    fn is_ready(&self) -> bool {
+        self.ring.read_ahead(self.expected);
+        self.ring.is_ready()
+    }
+
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
     ///
     /// Short of [`Reach::Ring`], it stops at a piece that follows a handshake. Otherwise the sender would stand idle
@@ -50,7 +61,7 @@ impl Inlet {
         while let Some((first, body)) = self.ring.peek() {
             let is_ping_pong = self.turns.is_ping_pong(self.ring.read());
             if !is_ping_pong && self.ring.read() > start {
-                self.ring.read_ahead();
+                self.ring.read_ahead(ring::AHEAD);
             }
             let (header, payload) = self.stem.read(first, body);
             if header.kind != Kind::Eager {
@@ -62,6 +73,9 @@ impl Inlet {
             let (payload, descriptor, began) = match payload {
                 Payload::Inline(payload) => (payload, None, None),
                 Payload::Described(descriptor) => {
+                    if self.expected > 1 {
+                        self.prefetch_payloads(descriptor);
+                    }
                     let is_sample = descriptor.bytes >= LONG_PIECE && self.reading.wants_sample(descriptor.stores);
                     (self.open(descriptor), Some(descriptor), is_sample.then(clock::ticks))
                 }
@@ -76,6 +90,7 @@ impl Inlet {
                 migratory.note_read(descriptor.buffer, descriptor.bytes);
             }
             self.ring.consume(&self.control.consumed);
+            self.expected = self.turns.expected(self.ring.read());
             if self.control.starved.load(Relaxed) != 0 {
                 self.control.starved.store(0, Relaxed);
                 self.sleeper.wake();
@@ -87,7 +102,21 @@ impl Inlet {
         self.ring.read() > start
     }
 
-    /// The payload of the ready cell.
+    /// Overlaps the cache misses of two short payloads.
+    #[inline(never)]
+    fn prefetch_payloads(&self, first: Descriptor) {
+        let prefetch = |descriptor: Descriptor| {
+            let payload = Some(descriptor).filter(|it| it.bytes <= PREFETCHED_PAYLOAD).map(|it| self.open(it))?;
+            payload.chunks(copy::LINE).for_each(|line| copy::prepare_to_read(line.as_ptr()));
+            Some(())
+        };
+        prefetch(first).and_then(|()| {
+            let (word, body) = self.ring.peek_second()?;
+            prefetch(Descriptor::in_cell(word, body)?)
+        });
+    }
+
+    /// The payload of a ready cell.
     #[inline(always)]
     fn open(&self, Descriptor { buffer, offset, bytes, .. }: Descriptor) -> &[u8] {
         let (start, room) = buffer
@@ -131,7 +160,7 @@ impl Inlets {
         let mut any = false;
         for &peer in &self.watched {
             let Some(Some(inlet)) = self.by_peer.get_mut(peer.index()) else { continue };
-            if !inlet.ring.is_ready() {
+            if !inlet.is_ready() {
                 continue;
             }
             // On a shared core, lines seldom cross between cores.
@@ -156,8 +185,7 @@ impl Inlets {
     /// Whether a watched ring has a packet, or a bell has rung.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
-        let is_ready =
-            |peer: &Peer| matches!(self.by_peer.get(peer.index()), Some(Some(inlet)) if inlet.ring.is_ready());
+        let is_ready = |peer: &Peer| matches!(self.by_peer.get(peer.index()), Some(Some(inlet)) if inlet.is_ready());
         self.watched.iter().any(is_ready) || self.bells.summary().load(Relaxed) != 0
     }
 
@@ -209,6 +237,7 @@ impl Inlets {
             ring: unsafe { Reader::new(cells) },
             control,
             turns: Turns::default(),
+            expected: 0,
             stem: Stem::default(),
             sleeper: sender.segment.board().sleeper(sender.rank),
             pool: sender.segment.pool(sender.rank),

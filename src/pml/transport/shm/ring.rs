@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 const LAP_MASK: u64 = 0xff;
 
 /// In a run of cells, each side prefetches this far ahead, so that its cache misses overlap.
-const AHEAD: usize = 6;
+pub const AHEAD: usize = 6;
 
 pub type Body = [u64; 7];
 
@@ -133,16 +133,27 @@ impl<C: Deref<Target = [Cell]>> Reader<C> {
     /// The first word and the body of the next cell, if it has been written.
     #[inline(always)]
     pub fn peek(&self) -> Option<(u64, &Body)> {
-        let cell = self.cursor.cell();
+        self.if_written(self.cursor.cell())
+    }
+
+    #[inline(always)]
+    fn if_written<'a>(&'a self, cell: &'a Cell) -> Option<(u64, &'a Body)> {
         let first = cell.first.load(Acquire);
         // SAFETY: the writer leaves a ready cell alone until we consume it, which ends this borrow.
         (first as u8 == self.cursor.lap).then(|| (first & !LAP_MASK, unsafe { &*cell.body.get() }))
     }
 
-    /// For a reader that has fallen behind. One that keeps up would take lines that the writer is about to fill.
+    /// Like [`Self::peek`], for the cell after that one, unless it is in the next lap.
     #[inline(always)]
-    pub fn read_ahead(&self) {
-        (1..AHEAD).for_each(|cells| copy::prepare_to_read(self.cursor.ahead(cells)));
+    pub fn peek_second(&self) -> Option<(u64, &Body)> {
+        self.if_written(self.cursor.cells.get(self.cursor.index + 1)?)
+    }
+
+    /// Starts fetching what follows the next cell, up to so many `cells` in all. A line that is still to be filled costs
+    /// the writer a cache miss.
+    #[inline(always)]
+    pub fn read_ahead(&self, cells: usize) {
+        (1..cells).for_each(|cells| copy::prepare_to_read(self.cursor.ahead(cells)));
     }
 
     /// Hands the ready cell back to the writer.

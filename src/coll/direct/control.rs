@@ -24,7 +24,7 @@ pub struct Post {
 /// A word that has two cache lines to itself, out of reach of the adjacent-line prefetcher.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub struct Lone(pub AtomicU64);
+pub struct Padded(pub AtomicU64);
 
 /// What a rank tells those who write long pieces for it. Written by it, and seldom; relaxed.
 #[derive(Default)]
@@ -39,21 +39,21 @@ pub struct Hints {
 /// One rank's words. All zeros is the state at the start.
 #[derive(Default)]
 #[repr(C)]
-pub struct Desk {
+pub struct ControlBlock {
     /// The rank reads no post of an earlier step than this any more. Released by it.
-    finished: Lone,
+    finished: Padded,
     /// Bit `r % 64` asks the rank to wake rank `r` at its next move. Set by sleepers and swapped out by the rank.
-    pub sleepers: Lone,
+    pub sleepers: Padded,
     pub hints: Hints,
     /// The latest step in which the rank had to wait, plus one, above 16 bits of its processor. A hint; relaxed.
-    waiting: Lone,
+    waiting: Padded,
 }
 
-/// One rank's view of all desks.
-pub struct Desks<'a> {
-    pub all: &'a [Desk],
+/// One rank's view of all control blocks.
+pub struct ControlBlocks<'a> {
+    pub all: &'a [ControlBlock],
     pub me: usize,
-    pub own: &'a Desk,
+    pub own: &'a ControlBlock,
     posts: &'a [Post],
     /// The distances in `posts` from one rank to the next, and from one slot to the next.
     strides: (usize, usize),
@@ -63,10 +63,10 @@ pub struct Desks<'a> {
     all_finished: u64,
 }
 
-impl<'a> Desks<'a> {
+impl<'a> ControlBlocks<'a> {
     /// `by_step` keeps the posts of a step in one page, for ranks that lose their address translations at every turn.
     /// Otherwise a rank's posts lie together, where no prefetch of a neighbouring line disturbs another writer.
-    pub fn new(all: &'a [Desk], posts: &'a [Post], me: usize, by_step: bool) -> Self {
+    pub fn new(all: &'a [ControlBlock], posts: &'a [Post], me: usize, by_step: bool) -> Self {
         let depth = posts.len() / all.len();
         assert!(depth.is_power_of_two() && depth <= MAX_DEPTH);
         let strides = if by_step { (1, all.len()) } else { (depth, 1) };
@@ -91,12 +91,12 @@ impl<'a> Desks<'a> {
 
     #[inline(never)]
     fn find_laggard(&mut self, step: u64) -> Option<usize> {
-        let (finished, rank) = self.all.iter().map(|desk| desk.finished.0.load(Acquire)).zip(0..).min()?;
+        let (finished, rank) = self.all.iter().map(|control| control.finished.0.load(Acquire)).zip(0..).min()?;
         self.all_finished = finished;
         (step >= finished + self.depth).then_some(rank)
     }
 
-    /// Saves looking at the desks, once posts have shown that every rank has reached `step`.
+    /// Saves looking at the control blocks, once posts have shown that every rank has reached `step`.
     #[inline(always)]
     pub fn note_all_reached(&mut self, step: u64) {
         self.all_finished = self.all_finished.max(step);
@@ -129,7 +129,7 @@ impl<'a> Desks<'a> {
         }
         self.all
             .iter()
-            .map(|desk| desk.waiting.0.load(Relaxed))
+            .map(|control| control.waiting.0.load(Relaxed))
             .all(|theirs| theirs as u16 != processor || theirs >= ours)
     }
 
@@ -171,15 +171,15 @@ mod tests {
 
     #[test]
     fn ranks_share_a_processor_only_while_both_have_noted_the_same() {
-        let (all, posts) = ([(); 3].map(|()| Desk::default()), [(); 3].map(|()| Post::blank()));
-        let desks = [0, 1, 2].map(|me| Desks::new(&all, &posts, me, true));
-        let sharers = || [1, 2].map(|rank| desks[0].shares_processor(rank));
+        let (all, posts) = ([(); 3].map(|()| ControlBlock::default()), [(); 3].map(|()| Post::blank()));
+        let controls = [0, 1, 2].map(|me| ControlBlocks::new(&all, &posts, me, true));
+        let sharers = || [1, 2].map(|rank| controls[0].shares_processor(rank));
         assert_eq!(sharers(), [false, false]);
-        desks[0].note_processor(Some(0));
-        desks[1].note_processor(Some(0));
+        controls[0].note_processor(Some(0));
+        controls[1].note_processor(Some(0));
         assert_eq!(sharers(), [true, false]);
-        desks[2].note_processor(Some(7));
-        desks[0].note_processor(Some(7));
+        controls[2].note_processor(Some(7));
+        controls[0].note_processor(Some(7));
         assert_eq!(sharers(), [false, true]);
     }
 }
@@ -192,41 +192,45 @@ mod loom_tests {
 
     const DEPTH: usize = 2;
 
-    /// The desks, each rank's slots, which loom watches for races, and the posts.
-    struct Shared(Vec<Desk>, [[loom::cell::UnsafeCell<u64>; DEPTH]; 2], Vec<Post>);
+    /// The control blocks, each rank's slots, which loom watches for races, and the posts.
+    struct Shared(Vec<ControlBlock>, [[loom::cell::UnsafeCell<u64>; DEPTH]; 2], Vec<Post>);
 
     // SAFETY: loom runs one thread at a time, and the inline bytes are not used.
     unsafe impl Sync for Shared {}
 
     fn shared() -> Shared {
         let post = |_| Post::blank();
-        Shared(vec![Desk::default(), Desk::default()], Default::default(), (0..2 * DEPTH).map(post).collect())
+        Shared(
+            vec![ControlBlock::default(), ControlBlock::default()],
+            Default::default(),
+            (0..2 * DEPTH).map(post).collect(),
+        )
     }
 
     /// In each step the given rank posts, or both do.
     fn take_part(shared: &Shared, me: usize, posters: &[Option<usize>]) {
-        let mut desks = Desks::new(&shared.0, &shared.2, me, false);
+        let mut controls = ControlBlocks::new(&shared.0, &shared.2, me, false);
         for (step, &poster) in (0..).zip(posters) {
             if poster != Some(1 - me) {
-                while desks.laggard(step).is_some() {
+                while controls.laggard(step).is_some() {
                     thread::yield_now();
                 }
                 // SAFETY: loom fails the test if this races.
-                shared.1[me][desks.slot(step)].with_mut(|slot| unsafe { *slot = step + 10 });
-                desks.publish(step, step + 20);
+                shared.1[me][controls.slot(step)].with_mut(|slot| unsafe { *slot = step + 10 });
+                controls.publish(step, step + 20);
             }
             if poster != Some(me) {
-                while desks.posted(1 - me, step).is_none() {
+                while controls.posted(1 - me, step).is_none() {
                     thread::yield_now();
                 }
-                assert_eq!(desks.posted(1 - me, step), Some(step + 20));
+                assert_eq!(controls.posted(1 - me, step), Some(step + 20));
                 // SAFETY: loom fails the test if this races.
-                assert_eq!(shared.1[1 - me][desks.slot(step)].with(|slot| unsafe { *slot }), step + 10);
+                assert_eq!(shared.1[1 - me][controls.slot(step)].with(|slot| unsafe { *slot }), step + 10);
             }
             if poster.is_none() {
-                desks.note_all_reached(step);
+                controls.note_all_reached(step);
             }
-            desks.finish(step);
+            controls.finish(step);
         }
     }
 
