@@ -23,13 +23,25 @@ const SHORT_SCRATCH: usize = 1000;
 const STAGING_BYTES: usize = 8192;
 
 /// Memory to read or write. A clone is another view of the same memory.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Buffer {
     base: *mut u8,
     count: usize,
     bytes: usize,
     datatype: Datatype,
     owner: Option<Rc<Memory>>,
+}
+
+impl Clone for Buffer {
+    /// A word at a time: a wider load of words that were just stored waits for every earlier store, a ring's too.
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        // SAFETY: references can be read.
+        let (base, count, bytes) = unsafe {
+            (ptr::read_volatile(&self.base), ptr::read_volatile(&self.count), ptr::read_volatile(&self.bytes))
+        };
+        Self { base, count, bytes, datatype: self.datatype.clone(), owner: self.owner.clone() }
+    }
 }
 
 /// What keeps a buffer's own memory alive.
@@ -98,12 +110,14 @@ impl Buffer {
         bytes
     }
 
-    /// Drops it, with no call for the commonest kind.
+    /// Drops it field by field, which takes no call and no copy.
     #[inline(always)]
     pub fn discard(self) {
-        if self.owner.is_none() && self.datatype.named().is_some() {
-            std::mem::forget(self);
+        let Self { datatype, owner, .. } = self;
+        if let Some(owner) = owner {
+            drop(owner);
         }
+        datatype.discard();
     }
 
     #[inline]
@@ -133,7 +147,7 @@ impl Buffer {
     }
 
     /// The first byte, if the packed form is the memory itself.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(&self) -> Option<*mut u8> {
         self.datatype.contiguous_from(self.count).map(|start| self.base.wrapping_offset(start))
     }

@@ -91,6 +91,14 @@ pub enum Origin<'a> {
 }
 
 impl Datatype {
+    /// See [`Buffer::discard`].
+    #[inline(always)]
+    fn discard(self) {
+        if let Kind::Derived(derived) = self.0 {
+            drop(derived);
+        }
+    }
+
     #[inline]
     pub const fn predefined(named: Predefined) -> Self {
         Self(Kind::Named(named))

@@ -51,8 +51,9 @@ impl<Count: Int> Half<Count> {
     #[inline(always)]
     unsafe fn outgoing(self, comm: &CommObject) -> Result<Outgoing> {
         let to = if self.rank == MPI_PROC_NULL { None } else { Some(comm.peer_rank(self.rank)?) };
+        let tag = send_tag(self.tag)?;
         // SAFETY: the caller's promise.
-        Ok(Outgoing { buffer: unsafe { self.buffer(comm)? }, to, tag: send_tag(self.tag)? })
+        Ok(Outgoing { buffer: unsafe { self.buffer(comm)? }, to, tag })
     }
 
     /// # Safety

@@ -59,7 +59,9 @@ unsafe fn blocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, 
             let (status, receive) = unsafe { (status::wanted(status)?, receive.incoming(comm)?) };
             receive.inspect(comm, None);
             pml::keep_moving(comm.channel().lane());
-            receive.start(comm).wait_with(
+            let receiving = receive.start(comm);
+            receive.buffer.discard();
+            receiving.wait_with(
                 #[inline(always)]
                 |outcome| status.conclude(outcome),
             )

@@ -67,7 +67,10 @@ unsafe fn send(name: &'static str, how: How, send: Half<impl Int>, comm: MPI_Com
         #[inline(always)]
         |comm| {
             // SAFETY: the caller provides the buffer.
-            let sent = unsafe { send.outgoing(comm)? }.start_as(comm, how)?.wait();
+            let send = unsafe { send.outgoing(comm)? };
+            let sending = send.start_as(comm, how)?;
+            send.buffer.discard();
+            let sent = sending.wait();
             pml::keep_moving(comm.channel().lane());
             sent
         },

@@ -186,7 +186,9 @@ impl Manner {
             call::widen(key);
             *blamed = ticket::blame(culprit);
         }
-        owner.into_iter().for_each(|owner| lanes::release(key, owner));
+        if let Some(owner) = owner {
+            lanes::release(key, owner);
+        }
         Ok(reported)
     }
 
@@ -222,8 +224,12 @@ impl Manner {
         }
         // An owner may end with its last request, and do anything as it does.
         drop(table);
-        owner.into_iter().for_each(|owner| lanes::release(key, owner));
-        blamed_before.into_iter().for_each(|owner| lanes::release(key, owner));
+        if let Some(owner) = owner {
+            lanes::release(key, owner);
+        }
+        if let Some(owner) = blamed_before {
+            lanes::release(key, owner);
+        }
         Ok(Some(result))
     }
 }
@@ -363,21 +369,29 @@ pub unsafe fn all(
         let mut report = unsafe { Report::new(statuses(handles.len(), array_of_statuses)?) };
         let (mut settled, mut epoch, awaited) = (0, 0, [Cell::new(MPI_REQUEST_NULL)]);
         // A wait reports each request as it ends. A test must leave them all as they are, unless none is pending.
-        let settle = || {
-            while let Some(handle) = handles.get(settled) {
-                let is_pending = match manner {
-                    Manner::Wait => !report.add_if_ended(|status| manner.report(key, handle, status, blamed))?,
-                    _ => standing(key, handle.get())? == Standing::Pending,
-                };
-                if is_pending {
-                    awaited[0].set(handle.get());
-                    return Ok((report.is_any_struck || is_any_struck(key, handles, &mut epoch)).then_some(false));
+        let settled_all = manner.look(
+            key,
+            &awaited,
+            #[inline(always)]
+            || {
+                while let Some(handle) = handles.get(settled) {
+                    let is_pending = match manner {
+                        Manner::Wait => !report.add_if_ended(
+                            #[inline(always)]
+                            |status| manner.report(key, handle, status, blamed),
+                        )?,
+                        _ => standing(key, handle.get())? == Standing::Pending,
+                    };
+                    if is_pending {
+                        awaited[0].set(handle.get());
+                        return Ok((report.is_any_struck || is_any_struck(key, handles, &mut epoch)).then_some(false));
+                    }
+                    settled += 1;
                 }
-                settled += 1;
-            }
-            Ok(Some(true))
-        };
-        let Some(are_all_settled) = manner.look(key, &awaited, settle)? else {
+                Ok(Some(true))
+            },
+        );
+        let Some(are_all_settled) = settled_all? else {
             set_flag(false);
             return Ok(());
         };
