@@ -94,12 +94,16 @@ def module_of(file: Path) -> list[str]:
 
 def file_of(module: list[str]) -> Path | None:
     folder = SOURCE.joinpath(*module)
-    return next((file for file in (folder.with_suffix(".rs"), folder / "mod.rs") if file.exists()), None)
+    return next(
+        (file for file in (folder.with_suffix(".rs"), folder / "mod.rs") if file.exists()), None
+    )
 
 
 def engine_imports(file: Path) -> set[Path]:
     """The engine's files that `file` names outside its tests."""
-    code = re.sub(r"//.*", "", re.split(r"#\[cfg\((?:all\()?test[^\n]*\nmod \w+ \{", file.read_text())[0])
+    code = re.sub(
+        r"//.*", "", re.split(r"#\[cfg\((?:all\()?test[^\n]*\nmod \w+ \{", file.read_text())[0]
+    )
     trees = re.findall(r"\buse ([^;]*);", code)
     trees += re.findall(r"(?<![\w:])((?:super|crate)(?:::\w+)+)", re.sub(r"\buse [^;]*;", "", code))
     found = set()
@@ -117,8 +121,14 @@ def engine_imports(file: Path) -> set[Path]:
 
 
 def test_use_trees_are_read():
-    assert list(use_paths("a::{b as x, c::{self, d}}")) == [["a", "b"], ["a", "c", "self"], ["a", "c", "d"]]
-    assert {ENGINE / "channel.rs", ENGINE / "progress/lanes.rs"} <= engine_imports(ENGINE / "transfer.rs")
+    assert list(use_paths("a::{b as x, c::{self, d}}")) == [
+        ["a", "b"],
+        ["a", "c", "self"],
+        ["a", "c", "d"],
+    ]
+    assert {ENGINE / "channel.rs", ENGINE / "progress/lanes.rs"} <= engine_imports(
+        ENGINE / "transfer.rs"
+    )
 
 
 def test_no_files_of_the_engine_import_each_other():
@@ -127,7 +137,9 @@ def test_no_files_of_the_engine_import_each_other():
 
 def test_each_layer_of_the_engine_imports_only_from_above():
     groups = re.findall(r"(?:^mod \w+;\n)+", (ENGINE / "mod.rs").read_text(), re.MULTILINE)
-    layers = {name: number for number, group in enumerate(groups) for name in re.findall(r"(\w+);", group)}
+    layers = {
+        name: number for number, group in enumerate(groups) for name in re.findall(r"(\w+);", group)
+    }
     for file in set(ENGINE.rglob("*.rs")) - {ENGINE / "mod.rs"}:
         for other in engine_imports(file):
             assert layers[module_of(other)[1]] <= layers[module_of(file)[1]], (file, other)

@@ -43,7 +43,7 @@ fn position<H: Handle>(int: u32) -> usize {
 }
 
 impl<H: Handle, T, const STEP: u32, const MOST: u32> Issued<H, T, STEP, MOST> {
-    pub const fn new() -> Self {
+    pub const fn empty() -> Self {
         Self { slots: Vec::new(), vacant: Vec::new() }
     }
 
@@ -137,7 +137,7 @@ impl<H: Handle, T> Slots<H, T> {
 impl<H: Handle, T> Table<H, T> {
     /// `make_predefined` is asked for the value of a predefined handle at its first use.
     pub const fn new(make_predefined: fn(H) -> Option<T>) -> Self {
-        let slots = Slots { issued: Issued::new(), predefined: Vec::new(), shortcuts: [0; 256] };
+        let slots = Slots { issued: Issued::empty(), predefined: Vec::new(), shortcuts: [0; 256] };
         Self { slots: Guarded::new(RefCell::new(slots)), make_predefined }
     }
 

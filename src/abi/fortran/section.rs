@@ -11,7 +11,6 @@ use crate::abi::request;
 use smallvec::SmallVec;
 use std::mem::replace;
 use tutti::datatype::{Buffer, Datatype, Field, Recipe, Unit};
-use tutti::pml::{Request, Status};
 
 /// gfortran's array descriptor, since version 8. It is followed by a `Dimension` for each rank.
 #[repr(C)]

@@ -9,7 +9,7 @@ use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
 use tutti::inspect;
-use tutti::pml::{self};
+use tutti::pml::{self, Mode};
 
 /// The send, then the receive.
 #[derive(Clone, Copy)]
@@ -24,37 +24,56 @@ impl Exchange {
     }
 
     #[inline(always)]
-    unsafe fn check(self, comm: &CommObject) -> Result<(Outgoing, Incoming)> {
+    fn halves(self) -> (Half, Half) {
         let (Exchange::Apart(send, receive) | Exchange::InOneBuffer(send, receive)) = self;
-        // SAFETY: the caller provides the buffers.
-        let (mut send, receive) = unsafe { (send.outgoing(comm)?, receive.incoming(comm)?) };
+        (send, receive)
+    }
+
+    #[inline(always)]
+    fn prepare(self, comm: &CommObject, send: &mut Outgoing, receive: &Incoming) -> Result<()> {
         if matches!(self, Exchange::InOneBuffer(..)) && send.to.is_some() {
             let copy = Buffer::scratch(send.buffer.count(), send.buffer.datatype())?;
             copy.copy_from(&send.buffer)?;
             send.buffer = copy;
         }
         receive.inspect(comm, send.to.map(|_| &send.buffer));
-        Ok((send, receive))
+        Ok(())
     }
 }
 
 unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
-    on_lane(name, comm, |comm| {
-        // SAFETY: the caller provides the status and the buffers.
-        let (status, (send, receive)) = unsafe { (status::wanted(status)?, exchange.check(comm)?) };
-        pml::keep_moving(comm.channel().lane());
-        // A short message should leave at once. A longer one may need no handshake if a receive is under way.
-        let receiving = (send.buffer.bytes() > pml::EAGER_LIMIT).then(|| receive.start(comm));
-        let sending = send.start(comm, inspect::standard_mode());
-        let received = receiving.unwrap_or_else(|| receive.start(comm)).wait_with(|outcome| status.conclude(outcome));
-        received.and(sending.wait())
-    })
+    let (send, receive) = exchange.halves();
+    on_lane(
+        name,
+        comm,
+        #[inline(always)]
+        |comm| {
+            // SAFETY: the caller provides the status and the buffers.
+            let (status, mut send, receive) =
+                unsafe { (status::wanted(status)?, send.outgoing(comm)?, receive.incoming(comm)?) };
+            exchange.prepare(comm, &mut send, &receive)?;
+            // The message should leave at once.
+            let mode = if inspect::standard_mode() == Mode::Standard { Mode::Immediate } else { Mode::Synchronous };
+            let (sending, receiving) = (send.start(comm, mode), receive.start(comm));
+            send.buffer.discard();
+            receive.buffer.discard();
+            pml::keep_moving(comm.channel().lane());
+            receiving
+                .wait_with(
+                    #[inline(always)]
+                    |outcome| status.conclude(outcome),
+                )
+                .and(sending.wait())
+        },
+    )
 }
 
 unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     let start = |comm: &CommObject| {
+        let (send, receive) = exchange.halves();
         // SAFETY: the caller provides the buffers until the request ends.
-        let (send, receive) = unsafe { exchange.check(comm)? };
+        let (mut send, receive) = unsafe { (send.outgoing(comm)?, receive.incoming(comm)?) };
+        exchange.prepare(comm, &mut send, &receive)?;
         let (receiving, sending) = (receive.start(comm), send.start(comm, inspect::standard_mode()));
         receiving.left_running().hand_over();
         sending.left_running().hand_over();

@@ -426,10 +426,10 @@ pub unsafe fn some(
             pml::progress_on(key);
         }
         let found = manner.look(key, handles, || first_reportable(key, handles))?;
-        for position in found.flatten().unwrap_or(handles.len())..handles.len() {
-            if standing(key, handles[position].get())?.is_reportable() {
+        for (position, handle) in handles.iter().enumerate().skip(found.flatten().unwrap_or(handles.len())) {
+            if standing(key, handle.get())?.is_reportable() {
                 indices[report.length] = position as c_int;
-                report.add_if_ended(|status| manner.report(key, &handles[position], status, blamed))?;
+                report.add_if_ended(|status| manner.report(key, handle, status, blamed))?;
             }
         }
         outcount.set(if found == Some(None) { MPI_UNDEFINED } else { report.length as c_int });

@@ -253,7 +253,10 @@ pub unsafe extern "C-unwind" fn PMPI_Request_free(request: *mut MPI_Request) -> 
         match special {
             Some(Special::Generalized(generalized)) => generalized.abandon(handle),
             _ => match redeem(handle)? {
-                Some((transfer, _)) => Ok(transfer.detach()),
+                Some((transfer, _)) => {
+                    transfer.detach();
+                    Ok(())
+                }
                 None => table::remove(handle).map(|mut entry| entry.request.detach()),
             },
         }

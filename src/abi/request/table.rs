@@ -10,7 +10,7 @@ use tutti::per_lane;
 
 type Entries = Issued<MPI_Request, Entry, CHECK, INDICES>;
 
-static TABLES: PerLane<RefCell<Entries>> = per_lane!(RefCell::new(Issued::new()));
+static TABLES: PerLane<RefCell<Entries>> = per_lane!(RefCell::new(Issued::empty()));
 
 /// The table that would have `handle`. It must not stay borrowed across a wait or a user's callback.
 #[inline(always)]
