@@ -222,7 +222,7 @@ def test_nothing_is_left_after_kill_9(
         with ending([*pids, job.process.pid]):
             os.kill(job.process.pid if victim == "launcher" else pids[2], signal.SIGKILL)
         assert job.finish()[0] != 0
-    assert list(tutti.folder.iterdir()) == []
+    assert list(tutti.folder.iterdir()) == [fates]
 
 
 def test_a_program_that_a_rank_starts_is_a_singleton(tutti: Tutti, fates: Path) -> None:

@@ -1,4 +1,4 @@
-"""A module imports only from those above it in src/lib.rs, and the message engine has layers of its own."""
+"""A module imports only from those above it in src/lib.rs, and so do the engine's layers."""
 
 import re
 from collections.abc import Iterator

@@ -45,7 +45,7 @@ def test_the_ranks_believe_in_their_cores(launch: Launch) -> None:
     ("case", "ranks"),
     [
         *[("coll_slots", ranks) for ranks in (3, 7, 14, 33)],
-        ("coll_race", 4),
+        ("coll_long", 4),
         *[("coll_recovery", ranks) for ranks in (4, 14)],
         ("coll_same_bits", 14),
         ("fp_flags", 3),

@@ -1,7 +1,7 @@
 // Where ranks share cores, a send of this length completes before its receive is posted.
 #include "check.h"
 int main(void) {
-    static char data[32 << 10];
+    static char data[48 << 10];
     int done = 0;
     MPI_Request send = MPI_REQUEST_NULL;
     start();

@@ -3,7 +3,12 @@
 //! The C library gives freed memory back to the kernel, so each burst of long early messages would fault its pages in
 //! again. A bounded amount is kept here instead.
 
-pub type Payload = Vec<u8>;
+use smallvec::SmallVec;
+
+/// The shortest take no memory beyond their place in the queue.
+pub type Payload = SmallVec<[u8; INLINE]>;
+
+const INLINE: usize = 24;
 
 const SHORTEST: usize = 32;
 /// Powers of two from [`SHORTEST`] on. Longer payloads are rare, and not kept.
@@ -12,7 +17,7 @@ const MOST_KEPT: usize = 2 << 20;
 
 #[derive(Default)]
 pub struct BounceBuffers {
-    spare: [Vec<Vec<u8>>; SIZES],
+    spare: [Vec<Payload>; SIZES],
     kept: usize,
 }
 
@@ -20,22 +25,27 @@ pub struct BounceBuffers {
 #[inline]
 fn size_for(bytes: usize) -> Option<usize> {
     let size = (bytes.max(SHORTEST).next_power_of_two() / SHORTEST).ilog2() as usize;
-    (bytes > 0 && size < SIZES).then_some(size)
+    (bytes > INLINE && size < SIZES).then_some(size)
 }
 
 impl BounceBuffers {
+    /// `held` is what the lane holds already. Memory that could not be kept afterwards is not rounded up.
     #[inline]
-    pub fn store(&mut self, payload: &[u8]) -> Payload {
-        let Some(size) = size_for(payload.len()) else { return payload.to_vec() };
+    pub fn store(&mut self, payload: &[u8], held: usize) -> Payload {
+        let Some(size) = size_for(payload.len()).filter(|_| held < MOST_KEPT) else {
+            return Payload::from_slice(payload);
+        };
         let spare = self.spare[size].pop().inspect(|spare| self.kept -= spare.capacity());
-        let mut memory = spare.unwrap_or_else(|| Vec::with_capacity(SHORTEST << size));
+        let mut memory = spare.unwrap_or_else(|| Payload::with_capacity(SHORTEST << size));
         memory.extend_from_slice(payload);
         memory
     }
 
     #[inline]
     pub fn give_back(&mut self, mut payload: Payload) {
-        if let Some(size) = size_for(payload.len()).filter(|_| self.kept < MOST_KEPT) {
+        if let Some(size) =
+            size_for(payload.len()).filter(|size| self.kept < MOST_KEPT && payload.capacity() == SHORTEST << size)
+        {
             payload.clear();
             self.kept += payload.capacity();
             self.spare[size].push(payload);
@@ -50,10 +60,20 @@ mod tests {
     #[test]
     fn memory_is_used_again_up_to_a_bound() {
         let mut buffers = BounceBuffers::default();
-        let burst: Vec<_> = (0..1000).map(|_| buffers.store(&[7; 5000])).collect();
+        let burst: Vec<_> = (0..1000).map(|_| buffers.store(&[7; 5000], 0)).collect();
         burst.into_iter().for_each(|payload| buffers.give_back(payload));
         assert_eq!(buffers.kept, MOST_KEPT);
-        assert_eq!(buffers.store(&[1; 8000])[..], [1; 8000]);
+        assert_eq!(buffers.store(&[1; 8000], 0)[..], [1; 8000]);
         assert_eq!(buffers.kept, MOST_KEPT - 8192);
+    }
+
+    #[test]
+    fn a_flood_takes_no_more_than_its_bytes() {
+        let mut buffers = BounceBuffers::default();
+        assert!(!buffers.store(&[7; 8], 0).spilled());
+        let payload = buffers.store(&[7; 4097], MOST_KEPT);
+        assert_eq!(payload.capacity(), 4097);
+        buffers.give_back(payload);
+        assert_eq!(buffers.kept, 0);
     }
 }

@@ -39,6 +39,11 @@ impl FlowControl {
         _ = if is_throttled { self.throttled_by.insert(peer) } else { self.throttled_by.remove(&peer) };
     }
 
+    #[inline(always)]
+    pub fn held(&self) -> usize {
+        self.held
+    }
+
     /// True if `from` is now to be throttled.
     #[inline]
     pub fn hold(&mut self, from: Peer, bytes: usize) -> bool {

@@ -234,7 +234,8 @@ impl State {
         if self.flow_control.hold(peer, OVERHEAD + payload.len()) {
             self.throttle(peer, true);
         }
-        let (body, label) = (Body::Eager(self.bounce_buffers.store(payload)), self.labels.take(peer, envelope));
+        let body = Body::Eager(self.bounce_buffers.store(payload, self.flow_control.held()));
+        let label = self.labels.take(peer, envelope);
         self.keep(envelope, Arrival { peer, body, label });
     }
 
