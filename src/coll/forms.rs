@@ -60,7 +60,7 @@ fn detached<C: Perform + Shortcut>(
     }
 }
 
-/// A nonblocking barrier, which also ends on the word of a rank that has left it. See [`pml::test_for_message`].
+/// A nonblocking barrier, which also ends on the word of a rank that has left it. See [`pml::await_message`].
 async fn releasable_barrier(team: Rc<Team>, tag: Tag) -> Result<Status> {
     team.channel().require_unrevoked()?;
     let (underway, call) = (team.channel().barriers.begin(), Call::new(tag, false));

@@ -106,8 +106,8 @@ impl<T: Keyed, const LISTS: usize> Queue<T, LISTS> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, envelope: Envelope, value: T) {
-        self.fresh.push_back((envelope, value));
+    pub fn push(&mut self, envelope: Envelope, value: T) -> &mut T {
+        &mut self.fresh.push_back_mut((envelope, value)).1
     }
 
     pub fn get(&self, place: Place) -> &(Envelope, T) {

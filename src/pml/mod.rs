@@ -54,7 +54,7 @@ pub use lifecycle::{
 pub use members::Members;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use peers::{adopt, adopted_peers, card, host, is_reachable, peer_of, process_id, shares_memory, sleeper_of, wake};
-pub use probe::{Message, claim, probe, recv_bytes, test_for_message, wait_for_message};
+pub use probe::{Message, await_message, claim, probe, recv_bytes};
 pub use progress::active::{Service, on_message, post};
 pub use progress::failure::{deaths, declare_dead, is_dead, on_death, revoke};
 pub use progress::lanes::{has_own_core, is_started, me};

@@ -33,7 +33,7 @@ impl Message {
 }
 
 /// The message that a receive would get now, if it has arrived. Makes no progress.
-#[inline]
+#[inline(always)]
 pub fn probe(channel: &Channel, from: Option<Rank>, tag: Tag) -> Result<Option<Status>> {
     let found = lanes::with(channel.lane(), |lane| {
         let queue = &mut lane.state.unexpected;
@@ -61,9 +61,15 @@ pub fn claim(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> Result<Opti
     Ok(taken.map(|(envelope, arrival)| Message { channel: channel.clone(), envelope, arrival }))
 }
 
-/// Waits until `look`, which probes for what is `awaited`, gives a value.
-#[inline]
-pub fn wait_for_message<T>(awaited: Awaited<'_>, look: impl FnMut() -> Option<T>) -> T {
+/// [`probe`] that makes progress, until there is a message if it `waits`. No lock is let go once one has been found, so
+/// the caller can still [`claim`] it.
+#[inline(always)]
+pub fn await_message(awaited: Awaited<'_>, waits: bool) -> Result<Option<Status>> {
+    if waits { wait_for_message(awaited).map(Some) } else { test_for_message(awaited).transpose() }
+}
+
+#[inline(always)]
+fn wait_for_message(awaited: Awaited<'_>) -> Result<Status> {
     let Awaited { channel, from, tag } = awaited;
     let enlist = |waker: &Waker| {
         lanes::with(channel.lane(), |lane| {
@@ -73,15 +79,31 @@ pub fn wait_for_message<T>(awaited: Awaited<'_>, look: impl FnMut() -> Option<T>
         });
         true
     };
-    wait::wait_on(channel.lane(), Some(&awaited), &enlist, look)
+    wait::wait_on(
+        channel.lane(),
+        Some(&awaited),
+        &enlist,
+        #[inline(always)]
+        || probe(channel, from, tag).transpose(),
+    )
 }
 
 /// [`wait_for_message`] for a call that does not wait. It passes over a message that has overtaken a barrier.
-#[inline]
-pub fn test_for_message<T>(awaited: Awaited<'_>, mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let channel = awaited.channel;
-    let look = || if channel.barriers.are_unshown() && has_overtaken(awaited) { None } else { look() };
-    let found = wait::test_on(channel.lane(), Some(&awaited), look);
+#[inline(always)]
+fn test_for_message(awaited: Awaited<'_>) -> Option<Result<Status>> {
+    let Awaited { channel, from, tag } = awaited;
+    let found = wait::test_on(
+        channel.lane(),
+        Some(&awaited),
+        #[inline(always)]
+        || {
+            if channel.barriers.are_unshown() && has_overtaken(awaited) {
+                None
+            } else {
+                probe(channel, from, tag).transpose()
+            }
+        },
+    );
     channel.barriers.show();
     found
 }

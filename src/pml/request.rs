@@ -96,15 +96,16 @@ impl Request {
         !matches!(self.activity, Activity::Inactive)
     }
 
+    /// The caller hands over what is then [left running](Request::left_running).
     #[inline(always)]
-    pub fn start(&mut self) -> Result<LeftRunning> {
+    pub fn start(&mut self) -> Result<()> {
         ensure!(self.is_persistent(), Request, "the request is not persistent");
         ensure!(!self.is_active(), Request, "the request is already active");
         if let Some(start) = &mut self.start {
             // An inactive request holds nothing, so there is nothing to drop.
             std::mem::forget(std::mem::replace(&mut self.activity, start.run()?));
         }
-        Ok(self.left_running())
+        Ok(())
     }
 
     /// Shows `read` the outcome of an active request, if it has one yet. If it is to be `taken`, the request is inactive

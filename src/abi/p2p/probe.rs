@@ -10,40 +10,47 @@ use tutti::pml::{self, Awaited, Message, Status, Transfer};
 
 pub static MESSAGES: Table<MPI_Message, (Message, CommObject)> = Table::new(|_| None);
 
-/// A probe waits unless it has a `flag`, and takes the message out of the queue if it has a place for it.
+/// A probe waits unless it has a `flag`, and takes the message out of the queue if it has a place for it. Each call gets a
+/// copy of its own, through the types of these two.
+#[inline(always)]
 unsafe fn probe(
-    name: &'static str, source: c_int, tag: c_int, comm: MPI_Comm, flag: Option<*mut c_int>,
-    message: Option<*mut MPI_Message>, status: *mut MPI_Status,
+    name: &'static str, source: c_int, tag: c_int, comm: MPI_Comm, flag: impl Into<Option<*mut c_int>>,
+    message: impl Into<Option<*mut MPI_Message>>, status: *mut MPI_Status,
 ) -> c_int {
-    on_lane(name, comm, |comm| {
-        if message.is_some() {
-            call::widen(comm.channel().lane());
-        }
-        // SAFETY: the caller provides these places.
-        let (flag, message, status) = unsafe {
-            let message = message.map(|message| out(message, "message")).transpose()?;
-            (flag.map(|flag| out(flag, "flag")).transpose()?, message, status::wanted(status)?)
-        };
-        let (channel, tag) = (comm.channel(), receive_tag(tag)?);
-        let found = match Source::new(comm, source)? {
-            Source::Nobody => Some((channel.with_nobody()?, MPI_MESSAGE_NO_PROC)),
-            Source::Peers(from) => {
-                let look = || match message {
-                    None => Ok(pml::probe(channel, from, tag)?.map(|status| (status, MPI_MESSAGE_NULL))),
-                    Some(_) => pml::claim(channel, from, tag)?.map(|message| keep(message, comm)).transpose(),
-                };
-                let look = || look().transpose();
-                match flag {
-                    Some(_) => pml::test_for_message(Awaited { channel, from, tag }, look).transpose()?,
-                    None => Some(pml::wait_for_message(Awaited { channel, from, tag }, look)?),
-                }
+    on_lane(
+        name,
+        comm,
+        #[inline(always)]
+        |comm| {
+            let (flag, message) = (flag.into(), message.into());
+            if message.is_some() {
+                call::widen(comm.channel().lane());
             }
-        };
-        flag.inspect(|flag| flag.set(found.is_some().into()));
-        message.inspect(|message| message.set(found.map_or(MPI_MESSAGE_NULL, |(_, handle)| handle)));
-        found.inspect(|(found, _)| status.write(*found));
-        Ok(())
-    })
+            // SAFETY: the caller provides these places.
+            let (flag, message, status) = unsafe {
+                let message = message.map(|message| out(message, "message")).transpose()?;
+                (flag.map(|flag| out(flag, "flag")).transpose()?, message, status::wanted(status)?)
+            };
+            let (channel, tag) = (comm.channel(), receive_tag(tag)?);
+            let found = match Source::new(comm, source)? {
+                Source::Nobody => Some((channel.with_nobody()?, MPI_MESSAGE_NO_PROC)),
+                Source::Peers(from) => {
+                    let awaited = Awaited { channel, from, tag };
+                    match (pml::await_message(awaited, flag.is_none())?, message) {
+                        (None, _) => None,
+                        (Some(found), None) => Some((found, MPI_MESSAGE_NULL)),
+                        (Some(_), Some(_)) => {
+                            Some(keep(pml::claim(channel, from, tag)?.expect("it has been found"), comm)?)
+                        }
+                    }
+                }
+            };
+            flag.inspect(|flag| flag.set(found.is_some().into()));
+            message.inspect(|message| message.set(found.map_or(MPI_MESSAGE_NULL, |(_, handle)| handle)));
+            found.inspect(|(found, _)| status.write(*found));
+            Ok(())
+        },
+    )
 }
 
 fn keep(message: Message, comm: &CommObject) -> Result<(Status, MPI_Message)> {
@@ -102,7 +109,7 @@ pub unsafe extern "C-unwind" fn PMPI_Iprobe(
     source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { probe("MPI_Iprobe", source, tag, comm, Some(flag), None, status) }
+    unsafe { probe("MPI_Iprobe", source, tag, comm, flag, None, status) }
 }
 
 #[unsafe(no_mangle)]
@@ -110,7 +117,7 @@ pub unsafe extern "C-unwind" fn PMPI_Mprobe(
     source: c_int, tag: c_int, comm: MPI_Comm, message: *mut MPI_Message, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { probe("MPI_Mprobe", source, tag, comm, None, Some(message), status) }
+    unsafe { probe("MPI_Mprobe", source, tag, comm, None, message, status) }
 }
 
 #[unsafe(no_mangle)]
@@ -118,7 +125,7 @@ pub unsafe extern "C-unwind" fn PMPI_Improbe(
     source: c_int, tag: c_int, comm: MPI_Comm, flag: *mut c_int, message: *mut MPI_Message, status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { probe("MPI_Improbe", source, tag, comm, Some(flag), Some(message), status) }
+    unsafe { probe("MPI_Improbe", source, tag, comm, flag, message, status) }
 }
 
 #[unsafe(no_mangle)]

@@ -14,6 +14,7 @@ use super::communicator::CommObject;
 use super::errhandler::Raise;
 use super::lanes::entry_on_lane;
 use super::prelude::*;
+use super::table::invalid;
 use generalized::Generalized;
 use ticket::{Form, lane_of};
 use tutti::inspect::Loan;
@@ -106,6 +107,15 @@ fn redeem(handle: MPI_Request) -> Result<Option<(Transfer, Blamed)>> {
 }
 
 impl Entry {
+    #[inline(always)]
+    fn note_start(&mut self, lane: LaneKey) -> LeftRunning {
+        self.started = pml::tick(lane);
+        if let Some(Special::Checked(loan)) = &self.special {
+            loan.begin();
+        }
+        self.request.left_running()
+    }
+
     /// For work that may call the user, and so use requests: the table must not be borrowed meanwhile.
     #[inline(always)]
     fn take_request(&mut self) -> Request {
@@ -174,33 +184,29 @@ fn start(key: LaneKey, handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
         special(handle, blamed)?;
         bail!(Request, "the request is not persistent");
     }
-    let started = table::with(
-        key,
-        handle,
-        #[inline(always)]
-        |entry| entry.is_message.then(|| entry.request.start()),
-    )?;
-    let started = started.map_or_else(|| start_other(key, handle), Ok)?;
-    table::with(
-        key,
-        handle,
-        #[inline(always)]
-        |entry| {
-            entry.started = pml::tick(key.other(lane_of(handle)));
-            if let (Some(Special::Checked(loan)), Ok(_)) = (&entry.special, &started) {
-                loan.begin();
-            }
-            started.inspect_err(|_| blamed.clone_from(&entry.owner))
-        },
-    )?
-    .map(LeftRunning::hand_over)
+    let mut table = table::of(key, handle);
+    let entry = table.get_mut(handle).ok_or_else(|| invalid(handle))?;
+    if !entry.is_message {
+        drop(table);
+        return start_other(key, handle, blamed);
+    }
+    entry.request.start().inspect_err(|_| blamed.clone_from(&entry.owner))?;
+    let left_running = entry.note_start(key.other(lane_of(handle)));
+    drop(table);
+    left_running.hand_over();
+    Ok(())
 }
 
+/// Such a start may call the user, so the table is not borrowed meanwhile.
 #[inline(never)]
-fn start_other(key: LaneKey, handle: MPI_Request) -> Result<Result<LeftRunning>> {
+fn start_other(key: LaneKey, handle: MPI_Request, blamed: &mut Blamed) -> Result<()> {
     let mut request = table::with(key, handle, Entry::take_request)?;
     let started = request.start();
-    table::with(key, handle, |entry| entry.request = request).map(|()| started)
+    let left_running = table::with(key, handle, |entry| {
+        entry.request = request;
+        started.inspect_err(|_| blamed.clone_from(&entry.owner)).map(|()| entry.note_start(key.other(lane_of(handle))))
+    });
+    left_running?.map(LeftRunning::hand_over)
 }
 
 #[unsafe(no_mangle)]

@@ -29,19 +29,23 @@ fn size_for(bytes: usize) -> Option<usize> {
 }
 
 impl BounceBuffers {
-    /// `held` is what the lane holds already. Memory that could not be kept afterwards is not rounded up.
-    #[inline]
-    pub fn store(&mut self, payload: &[u8], held: usize) -> Payload {
-        let Some(size) = size_for(payload.len()).filter(|_| held < MOST_KEPT) else {
-            return Payload::from_slice(payload);
-        };
-        let spare = self.spare[size].pop().inspect(|spare| self.kept -= spare.capacity());
-        let mut memory = spare.unwrap_or_else(|| Payload::with_capacity(SHORTEST << size));
-        memory.extend_from_slice(payload);
-        memory
+    /// Fills an empty `place`. `held` is what the lane holds already: memory that could not be kept is not rounded up.
+    #[inline(always)]
+    pub fn store(&mut self, payload: &[u8], place: &mut Payload, held: usize) {
+        match size_for(payload.len()).filter(|_| held < MOST_KEPT) {
+            Some(size) => match self.spare[size].pop() {
+                Some(spare) => {
+                    self.kept -= SHORTEST << size;
+                    *place = spare;
+                }
+                None => place.reserve_exact(SHORTEST << size),
+            },
+            None => place.reserve_exact(payload.len()),
+        }
+        place.insert_from_slice(0, payload);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn give_back(&mut self, mut payload: Payload) {
         if let Some(size) =
             size_for(payload.len()).filter(|size| self.kept < MOST_KEPT && payload.capacity() == SHORTEST << size)
@@ -57,21 +61,27 @@ impl BounceBuffers {
 mod tests {
     use super::*;
 
+    fn stored(buffers: &mut BounceBuffers, payload: &[u8], held: usize) -> Payload {
+        let mut place = Payload::new();
+        buffers.store(payload, &mut place, held);
+        place
+    }
+
     #[test]
     fn memory_is_used_again_up_to_a_bound() {
         let mut buffers = BounceBuffers::default();
-        let burst: Vec<_> = (0..1000).map(|_| buffers.store(&[7; 5000], 0)).collect();
+        let burst: Vec<_> = (0..1000).map(|_| stored(&mut buffers, &[7; 5000], 0)).collect();
         burst.into_iter().for_each(|payload| buffers.give_back(payload));
         assert_eq!(buffers.kept, MOST_KEPT);
-        assert_eq!(buffers.store(&[1; 8000], 0)[..], [1; 8000]);
+        assert_eq!(stored(&mut buffers, &[1; 8000], 0)[..], [1; 8000]);
         assert_eq!(buffers.kept, MOST_KEPT - 8192);
     }
 
     #[test]
     fn a_flood_takes_no_more_than_its_bytes() {
         let mut buffers = BounceBuffers::default();
-        assert!(!buffers.store(&[7; 8], 0).spilled());
-        let payload = buffers.store(&[7; 4097], MOST_KEPT);
+        assert!(!stored(&mut buffers, &[7; 8], 0).spilled());
+        let payload = stored(&mut buffers, &[7; 4097], MOST_KEPT);
         assert_eq!(payload.capacity(), 4097);
         buffers.give_back(payload);
         assert_eq!(buffers.kept, 0);

@@ -185,7 +185,10 @@ impl State {
         let arrival = Arrival { peer, body: Body::Rts(rts), label: self.labels.take(peer, envelope) };
         match self.posted.take(&envelope) {
             Some(receive) => self.match_arrival(receive, envelope, arrival),
-            None => self.keep(envelope, arrival),
+            None => {
+                self.unexpected.push(envelope, arrival);
+                self.wake_probers(envelope);
+            }
         }
     }
 
@@ -234,14 +237,16 @@ impl State {
         if self.flow_control.hold(peer, OVERHEAD + payload.len()) {
             self.throttle(peer, true);
         }
-        let body = Body::Eager(self.bounce_buffers.store(payload, self.flow_control.held()));
         let label = self.labels.take(peer, envelope);
-        self.keep(envelope, Arrival { peer, body, label });
+        let kept = self.unexpected.push(envelope, Arrival { peer, body: Body::Eager(Payload::new()), label });
+        if let Body::Eager(place) = &mut kept.body {
+            self.bounce_buffers.store(payload, place, self.flow_control.held());
+        }
+        self.wake_probers(envelope);
     }
 
     #[inline(always)]
-    fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
-        self.unexpected.push(envelope, arrival);
+    fn wake_probers(&mut self, envelope: Envelope) {
         if !self.probers.is_empty() {
             self.probers.extract_if(.., |(pattern, _)| pattern.matches(&envelope)).for_each(|(_, waker)| waker.wake());
         }
