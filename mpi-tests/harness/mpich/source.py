@@ -61,6 +61,8 @@ REPAIRS = [
     ("threads/pt2pt/mt_probe_impl.c", r"(\*message != )MPI_REQUEST_NULL", r"\1MPI_MESSAGE_NULL"),
     # It reads the MPI_ERROR fields, which a successful MPI_Waitall leaves alone.
     ("part/multipart.c", r"MPI_Status stats\[3\];", "MPI_Status stats[3] = {0};"),
+    # It gathers `size` ints from each rank into room for one, and so overwrites the heap.
+    ("ft/gather.c", r"malloc\(size \*", "malloc(size * size *"),
 ]
 
 
