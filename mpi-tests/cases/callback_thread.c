@@ -2,7 +2,7 @@
 // launch: -genv TUTTI_SINGLE_COPY off
 // A reduction's function runs on the program's own thread, although a window has started the progress thread.
 #include "check.h"
-#include <dirent.h>
+#include "thread_count.h"
 #include <pthread.h>
 
 static pthread_t own;
@@ -12,14 +12,6 @@ static void add(void *in, void *inout, int *count, MPI_Datatype *type) {
     (void)type;
     elsewhere += !pthread_equal(pthread_self(), own);
     for (int i = 0; i < *count; i++) ((int *)inout)[i] += ((int *)in)[i];
-}
-
-static int threads(void) {
-    int entries = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    while (readdir(tasks)) entries++;
-    closedir(tasks);
-    return entries - 2;
 }
 
 int main(void) {

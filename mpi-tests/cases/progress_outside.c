@@ -3,19 +3,11 @@
 // Long messages and nonblocking collectives end while no rank is inside MPI. Short messages start no thread, and a
 // reduction in the background rounds as its caller would.
 #include "check.h"
-#include <dirent.h>
+#include "thread_count.h"
 #include <fenv.h>
 
 enum { ITEMS = 300000 };
 static double sent[2 * ITEMS], received[ITEMS];
-
-static int threads(void) {
-    int entries = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    while (readdir(tasks)) entries++;
-    closedir(tasks);
-    return entries - 2;
-}
 
 /* The standard forbids a look at a buffer in use, but nothing else shows progress without making it. */
 static void stay_outside_until(double expected, const char *what) {
