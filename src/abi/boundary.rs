@@ -21,14 +21,29 @@ pub type Blamed = Option<Rc<dyn Raise>>;
 /// Runs the body of a call on an object, whose error handler gets any error.
 #[inline(always)]
 pub fn on<H: Kind>(name: &'static str, handle: H, body: impl FnOnce(&Rc<Object<H>>) -> Result<()>) -> c_int {
+    on_uncontained(
+        name,
+        handle,
+        #[inline(always)]
+        |object| {
+            contained(
+                #[inline(always)]
+                || body(object),
+            )
+        },
+    )
+}
+
+/// [`on`] for a body that has itself [`contained`] whatever can panic.
+#[inline(always)]
+pub fn on_uncontained<H: Kind>(
+    name: &'static str, handle: H, body: impl FnOnce(&Rc<Object<H>>) -> Result<()>,
+) -> c_int {
     locked(
         name,
         #[inline(always)]
         || match handle.object() {
-            Ok(object) => match contained(
-                #[inline(always)]
-                || body(&object),
-            ) {
+            Ok(object) => match body(&object) {
                 Ok(()) => MPI_SUCCESS,
                 Err(error) => errhandler::report(name, error, Some(object)),
             },

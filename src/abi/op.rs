@@ -4,7 +4,7 @@ use super::datatype::buffer;
 use super::prelude::*;
 use tutti::datatype::{Datatype, Predefined};
 use tutti::inspect::forgive_under;
-use tutti::op::{Builtin, Kernel, Reduction};
+use tutti::op::{Builtin, Reduction};
 use tutti::os::lock;
 use tutti::runtime::vendor::Vendor;
 
@@ -44,12 +44,12 @@ fn on_bytes(op: Builtin, datatype: &Datatype, error: Error) -> Result<Reduction>
     }
 }
 
-/// The kernel of a predefined operation that has been used before, if collectives can apply it to `element`.
+/// A predefined operation that has been used before, if collectives can apply it to `element`.
 #[inline(always)]
-pub fn kernel(op: MPI_Op, element: Predefined) -> Option<Kernel> {
+pub fn plain(op: MPI_Op, element: Predefined) -> Option<Reduction> {
     // SAFETY: the table does not change within this match.
     match *unsafe { OPS.peek(op) }? {
-        Op::Builtin(op) if !op.is_selection() => op.kernel(element),
+        Op::Builtin(op) if !op.is_selection() => Reduction::on_named(op, element),
         _ => None,
     }
 }

@@ -3,11 +3,11 @@
 //! Each nonblocking form takes its sequence number when it is called, and begins when it is first polled. On a team
 //! of two groups, all but the broadcasts work, and return what the remote group gave.
 
-use super::algorithms::Perform;
-use super::blocks::{split, staging};
-use super::step::{Call, Network, Step};
-use super::*;
-use crate::datatype::RawBytes;
+use super::blocks::{Blocks, split, staging};
+use super::calls::*;
+use super::forms::Collective;
+use super::step::{Call, Form, Network, Perform, Step};
+use super::team::Team;
 use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
 use crate::op::Reduction;
@@ -38,13 +38,6 @@ impl Team {
     pub fn allgather_bytes(&self, mine: &[u8]) -> Result<Vec<u8>> {
         let mut all = mine.repeat(self.channel().peers().len());
         // SAFETY: both outlive the call, which blocks, and only reads `mine`.
-        let quick = |team: Express<'_>| unsafe {
-            team.allgather(RawBytes::new(mine.as_ptr().cast_mut(), mine.len()), all.as_mut_ptr())
-        };
-        if let Some(result) = Express::open(self).and_then(quick) {
-            return result.map(|()| all);
-        }
-        // SAFETY: as above.
         let view = |first, bytes| unsafe { Buffer::from_raw(first, bytes, Datatype::byte()) };
         let recv = Blocks::Even { all: view(all.as_mut_ptr(), all.len()), each: mine.len() };
         Allgather { send: Some(view(mine.as_ptr().cast_mut(), mine.len())), recv }.run(self).map(|()| all)
@@ -66,12 +59,12 @@ impl Team {
         let root = Root::At(root);
         self.launch(async move |step| {
             let length = Buffer::from_bytes(bytes.as_ref().map_or(0, Vec::len).to_le_bytes().to_vec());
-            Bcast { data: length.clone(), root }.perform(step).await?;
+            Bcast { data: length.clone(), root }.by_messages(step).await?;
             let data = match bytes {
                 Some(bytes) => Buffer::from_bytes(bytes),
                 None => staging(lengths(&length.to_bytes()).sum())?,
             };
-            Bcast { data: data.clone(), root }.perform(step).await.map(|()| data.to_bytes())
+            Bcast { data: data.clone(), root }.by_messages(step).await.map(|()| data.to_bytes())
         })
     }
 
@@ -84,7 +77,7 @@ impl Team {
         let mine = Buffer::from_bytes(mine.to_vec());
         self.launch(async move |step| {
             let blocks = room_for(&allgather_on(step, &mine.bytes().to_le_bytes()).await?)?;
-            Allgather { send: Some(mine), recv: Blocks::Varied(blocks.clone()) }.perform(step).await?;
+            Allgather { send: Some(mine), recv: Blocks::Varied(blocks.clone()) }.by_messages(step).await?;
             Ok(blocks.iter().map(Buffer::to_bytes).collect())
         })
     }
@@ -102,10 +95,10 @@ impl Team {
                 Buffer::from_bytes(payloads.iter().flat_map(|payload| payload.len().to_le_bytes()).collect());
             let incoming = staging(outgoing.bytes())?;
             let even = |all| Blocks::Even { all, each: LENGTH };
-            Alltoall { send: Some(even(outgoing)), recv: even(incoming.clone()) }.perform(step).await?;
+            Alltoall { send: Some(even(outgoing)), recv: even(incoming.clone()) }.by_messages(step).await?;
             let blocks = room_for(&incoming.to_bytes())?;
             let send = Blocks::Varied(payloads.into_iter().map(Buffer::from_bytes).collect());
-            Alltoall { send: Some(send), recv: Blocks::Varied(blocks.clone()) }.perform(step).await?;
+            Alltoall { send: Some(send), recv: Blocks::Varied(blocks.clone()) }.by_messages(step).await?;
             Ok(blocks.iter().map(Buffer::to_bytes).collect())
         })
     }
@@ -118,7 +111,7 @@ impl Team {
     }
 
     fn begin<C: Perform>(self: &Rc<Self>, collective: C) -> impl Future<Output = Result<()>> + use<C> {
-        self.launch(async move |step| collective.perform(step).await)
+        self.launch(async move |step| collective.by_messages(step).await)
     }
 
     /// Makes `work` one collective call.
@@ -126,7 +119,7 @@ impl Team {
     where
         W: AsyncFnOnce(Step<'_, Team>) -> Result<T>,
     {
-        let (team, call) = (self.clone(), Call::new(self.next_tag(false), false));
+        let (team, call) = (self.clone(), Call::new(self.next_tag(false), Form::Messages));
         async move {
             let value = work(call.on(&*team)).await?;
             call.outcome().map(|()| value)
@@ -141,7 +134,7 @@ fn allreduce(send: Option<&Buffer>, recv: &Buffer, op: &Reduction) -> Allreduce 
 async fn allgather_on<N: Network>(step: Step<'_, N>, mine: &[u8]) -> Result<Vec<u8>> {
     let all = staging(step.peers() * mine.len())?;
     let recv = Blocks::Even { all: all.clone(), each: mine.len() };
-    Allgather { send: Some(Buffer::from_bytes(mine.to_vec())), recv }.perform(step).await.map(|()| all.to_bytes())
+    Allgather { send: Some(Buffer::from_bytes(mine.to_vec())), recv }.by_messages(step).await.map(|()| all.to_bytes())
 }
 
 fn lengths(encoded: &[u8]) -> impl Iterator<Item = usize> {

@@ -1,9 +1,12 @@
 //! The arguments of each collective. A buffer that is `None` is in place, or means nothing on this rank.
 
-use super::Blocks;
+use super::blocks::{Blocks, Starts};
+use super::edges::Edges;
 use crate::datatype::Buffer;
 use crate::op::Reduction;
 use crate::pml::Rank;
+use std::ops::Range;
+use std::rc::Rc;
 
 /// The root of a collective, as this process names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,13 @@ pub enum Root {
 impl Root {
     pub(super) fn at(rank: usize) -> Self {
         Self::At(Rank(rank as u32))
+    }
+
+    /// The rank, in a team of one group.
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        let Self::At(rank) = self else { unreachable!("only a team of two groups has other roots") };
+        rank.index()
     }
 }
 
@@ -89,12 +99,24 @@ pub struct ReduceScatter {
     pub recv: Buffer,
     pub op: Reduction,
     /// Rank `r` gets the elements `starts[r]..starts[r + 1]`.
-    pub starts: Vec<usize>,
+    pub starts: Starts,
 }
 
-/// An allgather or alltoall along the edges of a topology. A neighbour that is `None` is skipped.
+impl ReduceScatter {
+    #[inline(always)]
+    pub(super) fn block(&self, rank: usize) -> Range<usize> {
+        self.starts[rank]..self.starts[rank + 1]
+    }
+
+    #[inline(always)]
+    pub(super) fn is_in_place(&self) -> bool {
+        self.send.base() == self.recv.base()
+    }
+}
+
+/// An allgather or alltoall along the edges of a topology.
 pub struct NeighbourExchange {
-    pub sends: Vec<(Option<Rank>, Buffer)>,
-    pub receives: Vec<(Option<Rank>, Buffer)>,
-    pub cartesian: bool,
+    pub send: Blocks,
+    pub recv: Blocks,
+    pub edges: Rc<Edges>,
 }

@@ -1,12 +1,14 @@
 //! The blocking, nonblocking and persistent forms of every collective.
 
-use super::algorithms::Perform;
-use super::shortcuts::Shortcut;
-use super::step::Call;
-use super::*;
+use super::calls::*;
+use super::demand::Demand;
+use super::selection::Kind;
+use super::slots::OnSlots;
+use super::step::{Call, Form, Perform};
+use super::stream::Stream;
+use super::team::Team;
 use crate::error::Result;
 use crate::pml::{self, Request, Status, Tag};
-use std::borrow::Borrow;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
@@ -19,93 +21,79 @@ pub trait Collective {
     fn persistent(self, team: &Rc<Team>) -> Request;
 }
 
-fn call_for<C: Shortcut>(tag: Tag, blocking: bool) -> Call {
-    let mut call = Call::new(tag, blocking);
-    call.forgives_spare_room = C::FROM_ROOT.is_some_and(selection::Kind::forgives_spare_room);
+#[inline(always)]
+fn call_for<C: Demand>(tag: Tag, form: Form<'_>) -> Call<'_> {
+    let mut call = Call::new(tag, form);
+    call.forgives_spare_room = C::KIND.forgives_spare_room();
     call
 }
 
-fn block_on_messages<C: Perform + Shortcut>(collective: &C, team: &Team) -> Result<()> {
-    let call = call_for::<C>(team.next_tag(true), true);
+#[inline(never)]
+fn block_on<C: Perform>(collective: &C, team: &Team) -> Result<()> {
+    let call = call_for::<C>(team.next_tag(true), Form::Blocking);
     // A lone rank sends no message that would show it.
     team.channel().require_unrevoked()?;
-    // SAFETY: the call ends before we return.
-    match unsafe { collective.compact(team) } {
-        Some(compact) => pml::block_on(compact.perform(call.on(team)))?,
-        None => pml::block_on(collective.perform(call.on(team)))?,
-    }
+    pml::block_on(collective.perform(call.on(team)))?;
     call.outcome()
 }
 
-/// Starts a nonblocking call. The two futures are spawned apart, as the general one is many times larger.
-#[inline(always)]
-fn start<C: Perform + Shortcut + 'static>(collective: impl Borrow<C> + 'static, team: Rc<Team>, tag: Tag) -> Request {
-    // SAFETY: the call holds the collective.
-    match unsafe { collective.borrow().compact(&team) } {
-        Some(compact) => compact.start_holding(collective, team, tag),
-        None => pml::spawn_in_background(collective.borrow().calls_user(), detached::<C>(collective, team, tag)).into(),
-    }
-}
-
-/// A future that owns all it needs. An `async fn` would hold its arguments twice.
-#[expect(clippy::manual_async_fn)]
-fn detached<C: Perform + Shortcut>(
-    collective: impl Borrow<C>, team: Rc<Team>, tag: Tag,
-) -> impl Future<Output = Result<Status>> {
-    async move {
-        team.channel().require_unrevoked()?;
-        let call = call_for::<C>(tag, false);
-        collective.borrow().perform(call.on(&*team)).await?;
-        call.outcome().map(|()| Status::EMPTY)
-    }
-}
-
-/// A nonblocking barrier, which also ends on the word of a rank that has left it. See [`pml::await_message`].
-async fn releasable_barrier(team: Rc<Team>, tag: Tag) -> Result<Status> {
+/// The part over messages is boxed, as it is many times larger than that on the slots.
+async fn detached<C: Perform>(collective: &C, team: &Team, tag: Tag, form: Form<'_>) -> Result<Status> {
     team.channel().require_unrevoked()?;
-    let (underway, call) = (team.channel().barriers.begin(), Call::new(tag, false));
-    let mut barrier = pin!(Barrier.perform(call.on(&*team)));
-    poll_fn(|context| {
-        call.is_released.set(underway.is_proven(context.waker()));
-        barrier.as_mut().poll(context)
-    })
-    .await?;
-    underway.succeed();
-    Ok(Status::EMPTY)
+    let call = call_for::<C>(tag, form);
+    if C::KIND == Kind::Barrier && matches!(form, Form::Nonblocking) {
+        // It also ends on the word of a rank that has left it. See [`pml::await_message`].
+        let (underway, mut barrier) = (team.channel().barriers.begin(), pin!(collective.perform_boxed(call.on(team))));
+        poll_fn(|context| {
+            call.is_released.set(underway.is_proven(context.waker()));
+            barrier.as_mut().poll(context)
+        })
+        .await?;
+        underway.succeed();
+    } else {
+        collective.perform_boxed(call.on(team)).await?;
+    }
+    call.outcome().map(|()| Status::EMPTY)
 }
 
-/// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation. Its successive
-/// runs stay apart because messages between two ranks keep their order.
-fn persistent<C: Perform + Shortcut + 'static>(collective: C, team: &Rc<Team>) -> Request {
-    let (collective, team, tag) = (Rc::new(collective), team.clone(), team.next_tag(false));
-    Request::persistent(move || Ok(start::<C>(collective.clone(), team.clone(), tag)))
+/// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation, and has slots of
+/// its own. Its successive runs stay apart because messages between two ranks keep their order.
+struct Persistent<C> {
+    collective: C,
+    team: Rc<Team>,
+    tag: Tag,
+    stream: Stream,
+}
+
+impl<C: Perform + 'static> Persistent<C> {
+    fn start(self: Rc<Self>) -> Request {
+        let calls_user = self.collective.calls_user();
+        let work =
+            || async move { detached(&self.collective, &self.team, self.tag, Form::Persistent(&self.stream)).await };
+        pml::spawn_in_background(calls_user, work).into()
+    }
 }
 
 // A blanket implementation would be generic, and so be compiled again for each ABI.
 macro_rules! collectives {
     ($($name:ident),*) => {$(
-        impl $name {
-            #[inline(never)]
-            fn run_over_messages(&self, team: &Team) -> Result<()> {
-                block_on_messages(self, team)
-            }
-        }
-
         impl Collective for $name {
-            #[inline]
+            #[inline(never)]
             fn run(&self, team: &Team) -> Result<()> {
-                self.follow_root(team).or_else(|| self.shortcut(team)).unwrap_or_else(|| self.run_over_messages(team))
+                let on_slots = if self.leaves_messages() { None } else { team.run_on_slots(self) };
+                on_slots.unwrap_or_else(|| block_on(self, team))
             }
 
             fn start(self, team: &Rc<Team>) -> Request {
-                if Self::IS_BARRIER {
-                    return pml::spawn_in_background(false, releasable_barrier(team.clone(), team.next_tag(false))).into();
-                }
-                start::<Self>(self, team.clone(), team.next_tag(false))
+                let (calls_user, tag, team) = (self.calls_user(), team.next_tag(false), team.clone());
+                let work = || async move { detached(&self, &team, tag, Form::Nonblocking).await };
+                pml::spawn_in_background(calls_user, work).into()
             }
 
             fn persistent(self, team: &Rc<Team>) -> Request {
-                persistent(self, team)
+                let (tag, team) = (team.next_tag(false), team.clone());
+                let persistent = Rc::new(Persistent { collective: self, team, tag, stream: Stream::default() });
+                Request::persistent(move || Ok(persistent.clone().start()))
             }
         }
     )*};

@@ -1,6 +1,5 @@
 //! The one table that chooses among algorithms, and the `TUTTI_COLL` setting that overrides it.
 
-use super::step::{Network, Step};
 use crate::error::Result;
 use crate::runtime::settings;
 use crate::runtime::vendor::{self, Vendor};
@@ -8,7 +7,6 @@ use crate::{bail, error};
 use Algorithm::*;
 use std::sync::LazyLock;
 
-/// The collectives that have more than one algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Barrier,
@@ -20,6 +18,8 @@ pub enum Kind {
     Reduce,
     Allreduce,
     ReduceScatter,
+    Scan,
+    Neighbours,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,10 +30,14 @@ pub enum Algorithm {
     Doubling,
     Halving,
     Hierarchical,
+    Leaders,
     Linear,
     Pairwise,
+    Pipelined,
     Ring,
     ScatterAllgather,
+    Slices,
+    Slots,
 }
 
 impl Algorithm {
@@ -45,88 +49,160 @@ impl Algorithm {
             Doubling => "doubling",
             Halving => "halving",
             Hierarchical => "hierarchical",
+            Leaders => "leaders",
             Linear => "linear",
             Pairwise => "pairwise",
+            Pipelined => "pipelined",
             Ring => "ring",
             ScatterAllgather => "scatter_allgather",
+            Slices => "slices",
+            Slots => "slots",
         }
+    }
+
+    #[inline(always)]
+    fn is_on_slots(self) -> bool {
+        matches!(self, Slices | Slots)
     }
 }
 
 /// What the choice depends on. It is the same on every rank of a correct program.
-struct Shape {
-    ranks: usize,
+#[derive(Clone, Copy, Default)]
+pub struct Shape {
+    pub ranks: usize,
     /// Of the vector, or of one block where there is a block for each rank.
-    bytes: usize,
-    clustered: bool,
+    pub bytes: usize,
     /// Whether the call meets the precondition that some of its algorithms have: for a reduction, that operands may
-    /// be reordered; otherwise, that the blocks are even.
-    regular: bool,
+    /// be reordered; for a broadcast, that all know the root's length; otherwise, that the blocks are even.
+    pub regular: bool,
+    /// The number of hosts, if there are several and some host has several ranks. Otherwise 0.
+    pub hosts: usize,
+    /// Whether all ranks share memory. Messages must then bracket a reduction as the slots do.
+    pub one_host: bool,
+    /// Whether a reduction is to follow the sockets, NUMA nodes and caches of that host.
+    pub follows_machine: bool,
+    /// On the slots: the bytes of a reduction's item, those of a slot, and whether ranks share cores.
+    pub item: usize,
+    pub slot_bytes: usize,
+    pub crowded: bool,
 }
 
-struct Rule {
-    algorithm: Algorithm,
-    needs_regular: bool,
-    suits: fn(&Shape) -> bool,
+impl Shape {
+    #[inline(always)]
+    fn is_clustered(&self) -> bool {
+        self.hosts > 0
+    }
+
+    /// Reading all vectors whole costs (p - 1) n. Reading a slice of each, and then the results, costs at most
+    /// 2 n (p - 1) / p and a step more, which is worth some kibibytes. Many ranks read whole vectors only up a tree.
+    #[inline(always)]
+    fn favours_slices(&self) -> bool {
+        let (step, flat) = if self.crowded { (16 * KIB, 63) } else { (4 * KIB, 15) };
+        match self.ranks {
+            ..=2 => false,
+            ranks if ranks > flat => self.bytes > 4 * KIB,
+            ranks => self.bytes.saturating_mul((ranks - 1) * (ranks - 2)) > ranks * step,
+        }
+    }
 }
 
-const fn any(algorithm: Algorithm, suits: fn(&Shape) -> bool) -> Rule {
-    Rule { algorithm, needs_regular: false, suits }
-}
+type Test = fn(&Shape) -> bool;
 
-const fn regular(algorithm: Algorithm, suits: fn(&Shape) -> bool) -> Rule {
-    Rule { algorithm, needs_regular: true, suits }
-}
+/// An algorithm, the calls that it is right for, and those of them that it is the best for.
+struct Rule(Algorithm, Test, Test);
 
 const KIB: usize = 1024;
+/// A longer block does not travel through the hosts' leaders, in an alltoall and in a gather or scatter.
+pub const LONGEST_EXCHANGED: usize = 256;
+pub const LONGEST_GATHERED: usize = 2 * KIB;
 
-/// For each [`Kind`], in order: its name, and its rules. The first rule that suits a call is taken, or else the last.
-const TABLE: [(&str, &[Rule]); 9] = [
-    ("barrier", &[any(Hierarchical, |s| s.clustered), any(Dissemination, |_| true)]),
+const ANY: Test = |_| true;
+const REGULAR: Test = |s| s.regular;
+const CLUSTERED: Test = |s| s.is_clustered();
+const REGULAR_CLUSTERED: Test = |s| s.regular && s.is_clustered();
+const REDUCES_BY_LEVELS: Test = |s| s.regular && (s.is_clustered() || s.follows_machine);
+const REDUCES_WHOLE: Test = |s| (s.regular || !s.follows_machine) && s.item <= s.slot_bytes;
+const REDUCES_SLICES: Test = |s| (s.regular || !s.follows_machine) && s.item.saturating_mul(s.ranks) <= s.slot_bytes;
+
+const ROOTED: &[Rule] = &[
+    Rule(Slots, ANY, ANY),
+    Rule(Leaders, CLUSTERED, |s| s.ranks >= 8 && (!s.regular || s.bytes <= LONGEST_GATHERED)),
+    Rule(Binomial, REGULAR, |s| s.ranks > 8 && s.bytes <= 2 * KIB),
+    Rule(Linear, ANY, ANY),
+];
+
+/// For each [`Kind`], in order: its name, and its rules. The first rule that suits a call is taken, of those for the
+/// slots if the team has any, and otherwise of those for messages. No length decides between slots and messages, so
+/// ranks that disagree on one still meet.
+const TABLE: [(&str, &[Rule]); 11] = [
+    ("barrier", &[Rule(Slots, ANY, ANY), Rule(Hierarchical, CLUSTERED, ANY), Rule(Dissemination, ANY, ANY)]),
     (
         "bcast",
         &[
-            any(Hierarchical, |s| s.clustered),
-            any(ScatterAllgather, |s| s.ranks > 4 && s.bytes >= s.ranks * 32 * KIB),
-            any(Binomial, |_| true),
+            Rule(Slots, ANY, ANY),
+            Rule(Pipelined, REGULAR_CLUSTERED, |s| s.bytes >= 1024 * KIB),
+            Rule(Hierarchical, CLUSTERED, ANY),
+            Rule(ScatterAllgather, ANY, |s| s.ranks > 4 && s.bytes >= s.ranks * 32 * KIB),
+            Rule(Binomial, ANY, ANY),
         ],
     ),
-    ("gather", &[regular(Binomial, |s| s.ranks > 8 && s.bytes <= 2 * KIB), any(Linear, |_| true)]),
-    ("scatter", &[regular(Binomial, |s| s.ranks > 8 && s.bytes <= 2 * KIB), any(Linear, |_| true)]),
+    ("gather", ROOTED),
+    ("scatter", ROOTED),
     (
         "allgather",
         &[
-            any(Hierarchical, |s| s.clustered && s.bytes <= 64 * KIB),
-            any(Bruck, |s| s.ranks > 3 && s.bytes <= 4 * KIB),
-            any(Ring, |_| true),
+            Rule(Slots, ANY, ANY),
+            Rule(Hierarchical, CLUSTERED, |s| s.bytes <= 64 * KIB),
+            Rule(Bruck, ANY, |s| s.ranks > 3 && s.bytes <= 4 * KIB),
+            Rule(Ring, ANY, ANY),
         ],
     ),
     (
         "alltoall",
         &[
-            regular(Bruck, |s| s.ranks > 12 && s.bytes <= 256),
-            regular(Pairwise, |s| s.bytes >= 256 * KIB),
-            any(Linear, |_| true),
+            Rule(Slots, ANY, ANY),
+            Rule(Leaders, CLUSTERED, |s| {
+                s.ranks >= 8 && (!s.regular || s.bytes <= LONGEST_EXCHANGED && s.hosts * s.hosts <= 16 * s.ranks)
+            }),
+            Rule(Bruck, REGULAR, |s| s.ranks > 12 && s.bytes <= 256),
+            Rule(Pairwise, REGULAR, |s| s.bytes >= 256 * KIB),
+            Rule(Linear, ANY, ANY),
         ],
     ),
     (
         "reduce",
         &[
-            regular(Hierarchical, |s| s.clustered),
-            any(Halving, |s| s.ranks > 3 && s.bytes >= 64 * KIB),
-            any(Binomial, |_| true),
+            Rule(Slices, REDUCES_SLICES, Shape::favours_slices),
+            Rule(Slots, REDUCES_WHOLE, ANY),
+            Rule(Pipelined, REGULAR_CLUSTERED, |s| s.bytes >= 1024 * KIB),
+            Rule(Hierarchical, REDUCES_BY_LEVELS, ANY),
+            Rule(Halving, ANY, |s| s.ranks > 3 && s.bytes >= 64 * KIB),
+            Rule(Binomial, ANY, ANY),
         ],
     ),
     (
         "allreduce",
         &[
-            regular(Hierarchical, |s| s.clustered),
-            regular(Ring, |s| !s.ranks.is_power_of_two() && s.bytes >= s.ranks * 32 * KIB),
-            any(Halving, |s| s.bytes >= if s.ranks < 4 { 512 * KIB } else { 8 * KIB }),
-            any(Doubling, |_| true),
+            Rule(Slices, REDUCES_SLICES, Shape::favours_slices),
+            Rule(Slots, REDUCES_WHOLE, ANY),
+            Rule(Pipelined, REGULAR_CLUSTERED, |s| s.bytes >= 1024 * KIB),
+            Rule(Hierarchical, REDUCES_BY_LEVELS, ANY),
+            Rule(Ring, REGULAR, |s| !s.one_host && !s.ranks.is_power_of_two() && s.bytes >= s.ranks * 32 * KIB),
+            Rule(Halving, ANY, |s| s.bytes >= if s.ranks < 4 { 512 * KIB } else { 8 * KIB }),
+            Rule(Doubling, ANY, ANY),
         ],
     ),
-    ("reduce_scatter", &[regular(Pairwise, |s| s.ranks <= 3 || s.bytes >= s.ranks * 8 * KIB), any(Halving, |_| true)]),
+    (
+        "reduce_scatter",
+        &[
+            Rule(Slots, REDUCES_SLICES, ANY),
+            Rule(Hierarchical, REDUCES_BY_LEVELS, |s| s.follows_machine || s.ranks >= 8 && s.bytes <= 64 * KIB),
+            Rule(Pairwise, REGULAR, |s| s.ranks <= 2 || !s.one_host && (s.ranks == 3 || s.bytes >= s.ranks * 8 * KIB)),
+            Rule(Halving, ANY, ANY),
+        ],
+    ),
+    ("scan", &[Rule(Slots, |s| s.item <= s.slot_bytes, ANY), Rule(Doubling, ANY, ANY)]),
+    ("neighbor", &[Rule(Slots, ANY, ANY), Rule(Linear, ANY, ANY)]),
 ];
 
 /// What the settings say about the choice.
@@ -147,31 +223,43 @@ impl Selection {
             let kind = position("collective", collective, TABLE.iter().map(|row| row.0))?;
             let rules = TABLE[kind].1;
             let what = format!("{collective} algorithm");
-            let rule = position(&what, algorithm, rules.iter().map(|rule| rule.algorithm.name()))?;
-            selection.forced[kind] = Some(rules[rule].algorithm);
+            let rule = position(&what, algorithm, rules.iter().map(|rule| rule.0.name()))?;
+            selection.forced[kind] = Some(rules[rule].0);
         }
         Ok(selection)
     }
 
-    /// Whether the settings leave this collective free to go through shared memory.
-    #[inline]
-    pub fn allows_direct(&self, kind: Kind) -> bool {
-        let reduces = matches!(kind, Kind::Reduce | Kind::Allreduce | Kind::ReduceScatter);
-        self.forced[kind as usize].is_none() && !(reduces && self.reproducible)
+    /// Whether the settings force this collective onto the slots, or off them.
+    #[inline(always)]
+    pub fn forces_slots(&self, kind: Kind) -> Option<bool> {
+        self.forced[kind as usize].map(Algorithm::is_on_slots)
     }
 
-    pub fn allows_all_direct(&self) -> bool {
-        self.forced.iter().all(Option::is_none) && !self.reproducible
+    #[inline(always)]
+    pub fn on_slots(&self, kind: Kind, shape: &Shape) -> Option<Algorithm> {
+        if self.forces_slots(kind) == Some(false) { None } else { self.choose(kind, shape, true) }
+    }
+
+    #[inline(always)]
+    pub fn over_messages(&self, kind: Kind, shape: &Shape) -> Algorithm {
+        self.choose(kind, shape, false).expect("the last rule takes any call")
     }
 
     /// A forced algorithm gives way to the table in calls for which it would be wrong.
-    #[inline]
-    fn choose(&self, kind: Kind, shape: &Shape, flat: bool) -> Algorithm {
-        let rules = TABLE[kind as usize].1;
-        let valid = |rule: &&Rule| (shape.regular || !rule.needs_regular) && !(flat && rule.algorithm == Hierarchical);
-        let forced = self.forced[kind as usize].and_then(|it| rules.iter().filter(valid).find(|r| r.algorithm == it));
-        let chosen = forced.or_else(|| rules.iter().filter(valid).find(|rule| (rule.suits)(shape)));
-        chosen.unwrap_or(&rules[rules.len() - 1]).algorithm
+    #[inline(always)]
+    fn choose(&self, kind: Kind, shape: &Shape, on_slots: bool) -> Option<Algorithm> {
+        let (forced, mut best) = (self.forced[kind as usize], None);
+        for &Rule(algorithm, is_right, is_best) in TABLE[kind as usize].1 {
+            if algorithm.is_on_slots() == on_slots && is_right(shape) {
+                if forced == Some(algorithm) {
+                    return forced;
+                }
+                if best.is_none() && is_best(shape) {
+                    best = Some(algorithm);
+                }
+            }
+        }
+        best
     }
 }
 
@@ -191,6 +279,7 @@ fn from_settings() -> Result<Selection> {
 
 impl Kind {
     /// Whether the root may send less than its receivers have room for.
+    #[inline(always)]
     pub fn forgives_spare_room(self) -> bool {
         match self {
             Kind::Bcast => vendor::is_among(&[Vendor::OpenMpi]),
@@ -211,31 +300,6 @@ pub fn get() -> &'static Selection {
     &SELECTION
 }
 
-/// The algorithm for a call that moves data. `even` says that all blocks are known to be of one size.
-#[inline]
-fn choose(network: &impl Network, kind: Kind, bytes: usize, even: bool) -> Algorithm {
-    let flat = network.is_level();
-    let shape = Shape { ranks: network.size(), bytes, clustered: !flat && network.is_clustered(), regular: even };
-    network.selection().choose(kind, &shape, flat)
-}
-
-#[inline]
-pub fn choose_reduction(network: &impl Network, kind: Kind, bytes: usize, commutes: bool) -> Algorithm {
-    choose(network, kind, bytes, commutes && !network.selection().reproducible)
-}
-
-impl<N: Network> Step<'_, N> {
-    #[inline]
-    pub fn choose(self, kind: Kind, bytes: usize, even: bool) -> Algorithm {
-        choose(self.network, kind, bytes, even)
-    }
-
-    #[inline]
-    pub fn choose_reduction(self, kind: Kind, bytes: usize, op: &crate::op::Reduction) -> Algorithm {
-        choose_reduction(self.network, kind, bytes, op.is_commutative())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -243,17 +307,16 @@ mod tests {
     #[test]
     fn a_forced_algorithm_is_taken_only_where_it_is_right() {
         let selection = Selection::parse("bcast=binomial, allreduce=ring", false).unwrap();
-        let choose = |regular| {
-            selection.choose(Kind::Allreduce, &Shape { ranks: 4, bytes: 8, clustered: false, regular }, false)
-        };
+        let shape = Shape { ranks: 4, bytes: 8, ..Shape::default() };
+        let choose = |regular| selection.over_messages(Kind::Allreduce, &Shape { regular, ..shape });
         assert_eq!((choose(true), choose(false)), (Ring, Doubling));
-        assert!(!selection.allows_direct(Kind::Bcast) && selection.allows_direct(Kind::Barrier));
+        assert_eq!([Kind::Bcast, Kind::Barrier].map(|kind| selection.on_slots(kind, &shape)), [None, Some(Slots)]);
     }
 
     #[test]
     fn a_mistyped_name_lists_the_choices() {
         let message = |list| Selection::parse(list, false).err().unwrap().to_string();
-        assert_eq!(message("gather=ring"), "there is no gather algorithm 'ring': choose from binomial, linear");
+        assert_eq!(message("scan=ring"), "there is no scan algorithm 'ring': choose from slots, doubling");
         assert!(message("alreduce=ring").contains("reduce, allreduce"));
         assert!(message("ring").contains("collective=algorithm"));
     }

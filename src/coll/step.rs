@@ -1,12 +1,13 @@
 //! What an algorithm sees: a network of ranks, and the transfers of one collective call on it.
 
-use super::Team;
-use super::hosts::Hosts;
-use super::selection::Selection;
+use super::hierarchy::{Hierarchy, Level};
+use super::selection::{Algorithm, Selection, Shape};
+use super::slots::OnSlots;
+use super::stream::Stream;
 use crate::datatype::Buffer;
-use crate::ensure;
 use crate::error::{Class, Error, Result};
 use crate::pml::{Status, Tag};
+use crate::{ensure, error};
 use smallvec::SmallVec;
 use std::cell::{Cell, OnceCell};
 use std::pin::Pin;
@@ -29,20 +30,106 @@ pub trait Network: Sized {
     fn detach(_transfer: &mut Self::Transfer) {}
     /// The ranks of this process's own group, in a network of two groups.
     fn own_group(&self) -> &Self;
-    /// Whether there are several hosts, and some host has several ranks.
-    fn is_clustered(&self) -> bool;
-    fn hosts(&self) -> &Hosts<Self>;
-    /// Whether this is one of the levels of another network's [`Network::hosts`].
-    fn is_level(&self) -> bool;
+    fn spread(&self) -> Spread;
+    /// The hierarchy of a network on one host, once all of its ranks have said where they run.
+    async fn locate(&self) -> Result<&Hierarchy>;
+    /// For a network that is clustered, or located and not flat.
+    fn levels(&self) -> &Levels<Self>;
     fn selection(&self) -> &Selection;
-    /// The team whose shared memory a blocking call may use in place of messages.
-    fn team(&self) -> Option<&Team>;
+    /// Makes the call on the slots, or returns `None`, on all ranks alike, to have it made over messages.
+    async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>>;
+}
+
+/// Where the ranks of a network are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spread {
+    /// All share memory.
+    OneHost,
+    /// On so many hosts, of which some have several.
+    Clustered(usize),
+    Apart,
+}
+
+/// The outermost level of a network's hierarchy, as one rank sees it.
+pub struct Levels<N> {
+    pub level: Level,
+    /// The ranks of this rank's domain, which may be divided again.
+    pub domain: N,
+    /// The leader of every domain, if this rank is one.
+    pub leaders: Option<N>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Part {
+    Domain,
+    Leaders,
+}
+
+impl<N> Levels<N> {
+    /// `make` makes a network of some of the ranks. It gets their hierarchy, unless they are a host, which has its own.
+    pub fn new(
+        hierarchy: &Hierarchy, me: usize, spread: Spread, make: impl Fn(Part, &[usize], Option<Hierarchy>) -> N,
+    ) -> Self {
+        let level = hierarchy.outermost().expect("the network is not flat").clone();
+        let here = level.around(me);
+        let domain = make(Part::Domain, here, (spread == Spread::OneHost).then(|| hierarchy.among(here)));
+        let leaders = (here[0] == me).then(|| make(Part::Leaders, &level.leaders(), Some(Hierarchy::default())));
+        Self { level, domain, leaders }
+    }
+}
+
+/// A collective that has algorithms over messages.
+pub trait Perform: OnSlots + Sized {
+    /// With [`Algorithm::Slots`], it does just what the slots have left.
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()>;
+
+    /// Chooses an algorithm, and runs it.
+    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+        match N::on_slots(step, self).await {
+            Some(result) => after_slots(self, step, result).await,
+            None => self.by_messages(step).await,
+        }
+    }
+
+    /// [`Perform::perform`] in a small future.
+    async fn perform_boxed<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+        match N::on_slots(step, self).await {
+            Some(result) => after_slots(self, step, result).await,
+            None => Box::pin(self.by_messages(step)).await,
+        }
+    }
+
+    async fn by_messages<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+        let (network, ranks, selection) = (step.network, step.size(), step.network.selection());
+        let spread = if ranks > 2 && !step.is_inter() { network.spread() } else { Spread::Apart };
+        let (one_host, regular) = (spread == Spread::OneHost, self.is_regular_under(selection));
+        let follows_machine = one_host && regular && self.may_round() && network.locate().await?.outermost().is_some();
+        let hosts = if let Spread::Clustered(hosts) = spread { hosts } else { 0 };
+        let bytes = self.bytes(step.peers());
+        let shape = Shape { ranks, bytes, regular, hosts, one_host, follows_machine, ..Shape::default() };
+        self.over_messages(step, selection.over_messages(Self::KIND, &shape)).await
+    }
+}
+
+/// A length error is held back, so that the later stages go on and no other host waits.
+async fn after_slots<N: Network>(collective: &impl Perform, step: Step<'_, N>, result: Result<()>) -> Result<()> {
+    step.call.defer(result)?;
+    if collective.leaves_messages() { Box::pin(collective.over_messages(step, Algorithm::Slots)).await } else { Ok(()) }
+}
+
+#[derive(Clone, Copy)]
+pub enum Form<'a> {
+    Blocking,
+    Nonblocking,
+    Persistent(&'a Stream),
+    /// One that keeps to messages, as it may begin at any time.
+    Messages,
 }
 
 /// The state of one collective call on one rank.
-pub struct Call {
-    tag: Tag,
-    blocking: bool,
+pub struct Call<'a> {
+    pub tag: Tag,
+    pub form: Form<'a>,
     /// Set when ranks turn out to disagree on a length. The call goes on so that nobody hangs, but sends only empty
     /// messages, which pass the error on to every rank that would have had bad data from this one.
     mismatch: OnceCell<Error>,
@@ -54,11 +141,12 @@ pub struct Call {
     shortened: Cell<Option<usize>>,
 }
 
-impl Call {
-    pub fn new(tag: Tag, blocking: bool) -> Self {
+impl<'f> Call<'f> {
+    #[inline(always)]
+    pub fn new(tag: Tag, form: Form<'f>) -> Self {
         Self {
             tag,
-            blocking,
+            form,
             mismatch: OnceCell::new(),
             is_released: Cell::new(false),
             forgives_spare_room: false,
@@ -89,7 +177,7 @@ impl Call {
 /// One call, on the whole of a network or on a part of it.
 pub struct Step<'a, N> {
     pub network: &'a N,
-    call: &'a Call,
+    pub call: &'a Call<'a>,
 }
 
 impl<N> Clone for Step<'_, N> {
@@ -137,17 +225,17 @@ impl<'a, N: Network> Step<'a, N> {
         self.among(self.network.own_group())
     }
 
-    /// The team for a path through shared memory, which only a blocking call can take.
-    pub fn blocking_team(self) -> Option<&'a Team> {
-        self.network.team().filter(|_| self.call.blocking)
-    }
-
     pub fn send(self, to: usize, data: &Buffer) -> Pending<'a, N> {
         let transfer = match self.call.mismatch.get() {
             None => self.network.send(to, self.call.tag, data),
             Some(_) => self.network.send(to, self.call.tag, &Buffer::empty()),
         };
         Pending { transfer, least: 0, call: self.call }
+    }
+
+    /// Sends the algorithm's own data, which no mismatch spoils.
+    pub fn send_intact(self, to: usize, data: &Buffer) -> Pending<'a, N> {
+        Pending { transfer: self.network.send(to, self.call.tag, data), least: 0, call: self.call }
     }
 
     /// Receives exactly what `data` holds.
@@ -192,17 +280,18 @@ impl<'a, N: Network> Step<'a, N> {
 
     /// Makes one transfer with every rank that is not this process, a few at a time.
     pub async fn with_each_other_rank(self, transfer: impl Fn(usize) -> Pending<'a, N>) -> Result<()> {
+        self.with_each((0..self.peers()).filter(|&rank| self.is_inter() || rank != self.rank()), transfer).await
+    }
+
+    pub async fn with_each(
+        self, ranks: impl Iterator<Item = usize>, transfer: impl Fn(usize) -> Pending<'a, N>,
+    ) -> Result<()> {
         let mut in_flight = InFlight::new();
-        for rank in (0..self.peers()).filter(|&rank| self.is_inter() || rank != self.rank()) {
+        for rank in ranks {
             in_flight.drain_to(WINDOW - 1).await?;
             in_flight.push(transfer(rank));
         }
         in_flight.finish().await
-    }
-
-    /// Holds back the length error of a stage on the slots, so that the other hosts hear of it and do not wait.
-    pub fn defer(self, result: Result<()>) -> Result<()> {
-        self.call.defer(result)
     }
 
     pub fn has_mismatch(self) -> bool {
@@ -212,6 +301,15 @@ impl<'a, N: Network> Step<'a, N> {
     /// A message to oneself.
     pub fn copy(self, from: &Buffer, to: &Buffer) -> Result<()> {
         self.copy_block(from, to, false)
+    }
+
+    /// [`Self::recv_block`] of data that has come another way.
+    pub fn store_block(self, data: &[u8], to: &Buffer, exact: bool) -> Result<()> {
+        to.unpack(0, &data[..data.len().min(to.bytes())]);
+        self.call.defer(match (data.len(), to.bytes()) {
+            (sent, room) if sent > room => Err(error!(Truncate, "{sent} bytes arrived, but the buffer holds {room}")),
+            (sent, room) => check_length(sent, if exact { room } else { 0 }),
+        })
     }
 
     /// [`Self::recv_block`] from oneself.
@@ -226,7 +324,7 @@ impl<'a, N: Network> Step<'a, N> {
 pub struct Pending<'a, N: Network> {
     transfer: N::Transfer,
     least: usize,
-    call: &'a Call,
+    call: &'a Call<'a>,
 }
 
 impl<N: Network> Future for Pending<'_, N> {

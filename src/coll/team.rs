@@ -1,24 +1,37 @@
 //! The processes of a communicator, as collectives see them.
 
-use super::hosts::{Hosts, Placement};
-use super::selection::{self, Selection};
-use super::step::Network;
+use super::attach::attach;
+use super::hierarchy::{Hierarchy, MOST_FLAT_RANKS};
+use super::selection::{self, Kind, Selection};
+use super::slots::{self, MOST_RANKS, OnSlots, Region, SlotCall};
+use super::step::{Call, Form, Levels, Network, Part, Spread, Step};
+use super::stream::{Stage, Stream, Turn};
+use super::waiting::{Blocking, Polled};
 use crate::datatype::Buffer;
+use crate::error;
+use crate::error::Result;
+use crate::os::cpu;
 use crate::pml::{self, Channel, Members, Mode, Peer, Rank, Tag, Transfer};
+use crate::runtime::settings;
 use std::cell::{Cell, OnceCell};
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
 
 /// A channel, and the count of the collectives that were started on it.
 pub struct Team {
     channel: Rc<Channel>,
     /// Of nonblocking calls, and of blocking ones.
     sequences: [Cell<u64>; 2],
-    pub(super) direct: super::direct::State,
+    streams: [Stream; 2],
     /// How many teams this one lies within. It keeps a part's own calls apart from those that its parent makes on it.
     depth: u8,
-    is_level: bool,
-    clustered: OnceCell<bool>,
-    hosts: OnceCell<Box<Hosts<Team>>>,
+    /// Teams within one host's leave the slots to that.
+    may_attach: bool,
+    spread: OnceCell<Spread>,
+    hierarchy: OnceCell<Hierarchy>,
+    levels: OnceCell<Box<Levels<Team>>>,
     local_group: OnceCell<Rc<Team>>,
 }
 
@@ -27,17 +40,11 @@ impl Team {
         Rc::new(Self::at_depth(channel, 0))
     }
 
+    #[inline(always)]
     fn at_depth(channel: Rc<Channel>, depth: u8) -> Self {
-        Self {
-            channel,
-            sequences: Default::default(),
-            direct: Default::default(),
-            depth,
-            is_level: false,
-            clustered: OnceCell::new(),
-            hosts: OnceCell::new(),
-            local_group: OnceCell::new(),
-        }
+        let may_attach = channel.remote().is_none() && (2..=MOST_RANKS).contains(&channel.local().len());
+        let (sequences, streams, spread, hierarchy, levels, local_group) = Default::default();
+        Self { channel, sequences, streams, depth, may_attach, spread, hierarchy, levels, local_group }
     }
 
     #[inline]
@@ -55,6 +62,12 @@ impl Team {
         self.local_group.get_or_init(|| Rc::new(self.part("local group", self.channel.local().clone())))
     }
 
+    /// For each rank, a number that is equal for those of one host.
+    pub fn hosts(&self) -> Vec<usize> {
+        let level = super::hierarchy::Level::new(self.channel.local().iter().map(host_label));
+        (0..self.size()).map(|rank| level.domain_of(rank)).collect()
+    }
+
     /// Takes the next sequence number. Blocking calls never match other forms, so they count apart, and programs that
     /// order the two kinds differently on different ranks still run.
     pub(super) fn next_tag(&self, blocking: bool) -> Tag {
@@ -66,13 +79,71 @@ impl Team {
         Self::at_depth(Channel::within(&self.channel, label, members), self.depth + 1)
     }
 
-    fn level(&self, label: &str, ranks: &[usize]) -> Self {
-        let peers = ranks.iter().map(|&rank| self.channel.local().peer(Rank(rank as u32)));
-        Self { is_level: true, ..self.part(label, Rc::new(Members::new(peers))) }
+    /// Makes a blocking call on the slots, if the team has them and they are free.
+    #[inline(always)]
+    pub(super) fn run_on_slots(&self, collective: &impl OnSlots) -> Option<Result<()>> {
+        let mut turn = self.streams[1].free_turn()?;
+        let result = self.block_on_slots(collective, &mut turn.slots.as_mut()?.region, &mut 0);
+        drop(turn);
+        pml::keep_moving_now();
+        result
     }
 
-    fn placement(&self) -> Placement {
-        Placement::new(self.channel.local().iter().map(host_label))
+    /// `None` if the table sends the call by messages. `length` gets the one that the call turned out to have.
+    #[inline(never)]
+    fn block_on_slots<C: OnSlots>(
+        &self, collective: &C, region: &mut Region, length: &mut usize,
+    ) -> Option<Result<()>> {
+        let algorithm = slots::choose(selection::get(), collective, region)?;
+        if self.channel.is_troubled() {
+            return Some(self.channel.check_members());
+        }
+        if region.geometry.crowded {
+            region.own.note_processor(cpu::current());
+        }
+        let waiting = Blocking { channel: &self.channel, bytes: collective.bytes(region.geometry.ranks) };
+        let mut call = SlotCall::begin(region, &waiting, C::KIND);
+        let result = ready_at_once(collective.on_slots(&mut call, algorithm));
+        *length = call.length;
+        Some(call.end(result))
+    }
+
+    /// The stream that the call belongs to here, if it may use slots. The stages of nonblocking calls begin in no fixed
+    /// order, and making them take turns would keep their messages between hosts from overlapping.
+    #[inline(always)]
+    fn stream_for<'a>(&'a self, call: &'a Call<'_>) -> Option<&'a Stream> {
+        match call.form {
+            _ if !self.may_attach => None,
+            Form::Blocking => Some(&self.streams[1]),
+            Form::Nonblocking if self.depth == 0 => Some(&self.streams[0]),
+            Form::Persistent(stream) if self.spread() == Spread::OneHost => Some(stream),
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    async fn attach(&self, step: Step<'_, Self>, stream: &Stream, turn: &mut Turn<'_>) -> Result<()> {
+        stream.stage.set(Stage::Without);
+        if self.spread() == Spread::OneHost {
+            // Later calls are to queue up behind this one.
+            stream.stage.set(Stage::Attached);
+            let (call, blocks) = (Call::new(step.call.tag, Form::Messages), matches!(step.call.form, Form::Blocking));
+            turn.slots = attach(call.on(self), self.channel.local(), self.locate().await?, blocks).await?;
+            stream.stage.set(if turn.slots.is_some() { Stage::Attached } else { Stage::Without });
+        }
+        Ok(())
+    }
+}
+
+/// The result of a call that waits where it stands. A finished future has nothing to drop, and a call of its destructor
+/// would keep it in memory.
+#[inline(always)]
+fn ready_at_once<T>(work: impl Future<Output = T>) -> T {
+    let mut work = ManuallyDrop::new(work);
+    // SAFETY: the future is not moved again, and nothing refers to it once it has finished.
+    match unsafe { Pin::new_unchecked(&mut *work) }.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => unreachable!("a blocking call is never pending"),
     }
 }
 
@@ -84,10 +155,12 @@ fn host_label(peer: Peer) -> (u32, u32) {
 impl Network for Team {
     type Transfer = Transfer;
 
+    #[inline]
     fn rank(&self) -> usize {
         self.channel.rank().index()
     }
 
+    #[inline]
     fn size(&self) -> usize {
         self.channel.local().len()
     }
@@ -112,33 +185,83 @@ impl Network for Team {
         self.local_group()
     }
 
-    fn is_clustered(&self) -> bool {
-        self.size() > 2
-            && *self.clustered.get_or_init(|| {
-                let here = host_label(pml::me());
-                self.channel.local().iter().any(|peer| host_label(peer) != here) && self.placement().is_clustered()
-            })
-    }
-
-    fn hosts(&self) -> &Hosts<Self> {
-        self.hosts.get_or_init(|| {
-            let placement = Rc::new(self.placement());
-            let here = placement.around(self.rank());
-            let local = self.level("host", here);
-            let leaders = (here[0] == self.rank()).then(|| self.level("leaders", &placement.leaders()));
-            Box::new(Hosts { placement, local, leaders })
+    fn spread(&self) -> Spread {
+        *self.spread.get_or_init(|| {
+            let members = self.channel.local();
+            if members.iter().all(pml::shares_memory) {
+                return Spread::OneHost;
+            }
+            let hosts = || Hierarchy::new(self.size(), [|rank| host_label(members.peer(Rank(rank as u32)))]);
+            self.hierarchy
+                .get_or_init(hosts)
+                .outermost()
+                .map_or(Spread::Apart, |hosts| Spread::Clustered(hosts.count()))
         })
     }
 
-    fn is_level(&self) -> bool {
-        self.is_level
+    async fn locate(&self) -> Result<&Hierarchy> {
+        if self.hierarchy.get().is_none() && self.size() > MOST_FLAT_RANKS {
+            let places = || self.channel.local().iter().map(pml::place_of).collect::<Option<Vec<_>>>();
+            let located = || places().map(Ok).or_else(|| self.channel.check_members().err().map(Err));
+            let places = pml::poll_until(located).await?;
+            return Ok(self.hierarchy.get_or_init(|| Hierarchy::of_machine(&places)));
+        }
+        Ok(self.hierarchy.get_or_init(Hierarchy::default))
     }
 
+    fn levels(&self) -> &Levels<Self> {
+        self.levels.get_or_init(|| {
+            let hierarchy = self.hierarchy.get().expect("the team has been located");
+            Box::new(Levels::new(hierarchy, self.rank(), self.spread(), |part, ranks, inner| {
+                let peers = ranks.iter().map(|&rank| self.channel.local().peer(Rank(rank as u32)));
+                let label = if part == Part::Leaders { "leaders" } else { "domain" };
+                let mut team = self.part(label, Rc::new(Members::new(peers)));
+                team.may_attach &= inner.is_none();
+                team.hierarchy = inner.map_or_else(OnceCell::new, OnceCell::from);
+                team
+            }))
+        })
+    }
+
+    #[inline(always)]
     fn selection(&self) -> &Selection {
         selection::get()
     }
 
-    fn team(&self) -> Option<&Team> {
-        Some(self)
+    async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>> {
+        let (team, call, forced) = (step.network, step.call, selection::get().forces_slots(C::KIND));
+        let stream = team.stream_for(call).filter(|_| forced != Some(false))?;
+        let enough = || if forced.is_some() { 0 } else { settings::get().slots_after };
+        if !stream.admits(team.size().next_power_of_two().ilog2(), enough) {
+            return None;
+        }
+        let blocks = matches!(call.form, Form::Blocking);
+        let Some(mut turn) = (if blocks { stream.free_turn() } else { Some(stream.turn().await) }) else {
+            return Some(Err(error!(Other, "another collective call on this communicator has not returned yet")));
+        };
+        if stream.stage.get() == Stage::Due
+            && let Err(error) = Box::pin(team.attach(step, stream, &mut turn)).await
+        {
+            return Some(Err(error));
+        }
+        let (region, mut length) = (&mut turn.slots.as_mut()?.region, 0);
+        let algorithm = slots::choose(selection::get(), collective, region)?;
+        let result = if step.has_mismatch() {
+            slots::skip(region)
+        } else if blocks {
+            team.block_on_slots(collective, region, &mut length)?
+        } else if let Err(error) = team.channel.check_members() {
+            Err(error)
+        } else {
+            let waiting = Polled::new(&team.channel, &call.is_released);
+            let mut call = SlotCall::begin(region, &waiting, C::KIND);
+            let result = collective.on_slots(&mut call, algorithm).await;
+            length = call.length;
+            call.end(result)
+        };
+        if C::KIND == Kind::Bcast {
+            step.note_length(length);
+        }
+        Some(result)
     }
 }

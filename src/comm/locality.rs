@@ -3,7 +3,7 @@
 use super::split::NONE;
 use super::{Comm, Creation, Info, session};
 use crate::error::Result;
-use crate::os::cpu::{self, CpuSet, Level};
+use crate::os::cpu::{self, Level};
 use crate::pml::{self, Peer};
 use std::rc::Rc;
 
@@ -47,10 +47,7 @@ impl Resource {
 
     /// The first processor of the one instance that this thread may run on, if it is confined to one.
     fn instance(self) -> Option<u32> {
-        let Some(level) = self.level else { return Some(0) };
-        let allowed = CpuSet::allowed();
-        let sharing = cpu::sharing(allowed.iter().next()?, level)?;
-        allowed.iter().all(|cpu| sharing.contains(&cpu)).then(|| sharing[0] as u32)
+        self.level.map_or(Some(0), cpu::instance)
     }
 }
 

@@ -29,10 +29,10 @@ impl Default for Parts {
 }
 
 impl Parts {
-    fn of(blocks: &Blocks) -> Self {
+    fn of(blocks: &Blocks, channel: &Channel) -> Self {
         match blocks {
             Blocks::Even { all, each } => Self::Even(all.slice(0, *each)),
-            Blocks::Varied(blocks) => Self::Listed((0..).map(Rank).zip(blocks.iter().cloned()).collect()),
+            _ => Self::Listed((0..channel.peers().len()).map(|rank| (Rank(rank as u32), blocks.block(rank))).collect()),
         }
     }
 
@@ -44,8 +44,8 @@ impl Parts {
         }
     }
 
-    fn along(edges: &[(Option<Rank>, Buffer)]) -> Self {
-        Self::Listed(edges.iter().filter_map(|(rank, buffer)| Some(((*rank)?, buffer.clone()))).collect())
+    fn along(edges: &[Edge], blocks: &Blocks) -> Self {
+        Self::Listed(edges.iter().map(|edge| (Rank(edge.rank as u32), blocks.block(edge.block))).collect())
     }
 
     /// The size of all the buffers, when the other side has `ranks` ranks.
@@ -88,39 +88,40 @@ impl Outlined for Bcast {
 }
 
 impl Outlined for Gather {
-    fn outline(&self, _: &Channel) -> Outline {
-        let receives = self.recv.as_ref().map(Parts::of).unwrap_or_default();
+    fn outline(&self, channel: &Channel) -> Outline {
+        let receives = self.recv.as_ref().map(|blocks| Parts::of(blocks, channel)).unwrap_or_default();
         Outline { root: Some(self.root), op: None, sends: Parts::with_root(self.root, self.send.as_ref()), receives }
     }
 }
 
 impl Outlined for Scatter {
-    fn outline(&self, _: &Channel) -> Outline {
-        let sends = self.send.as_ref().map(Parts::of).unwrap_or_default();
+    fn outline(&self, channel: &Channel) -> Outline {
+        let sends = self.send.as_ref().map(|blocks| Parts::of(blocks, channel)).unwrap_or_default();
         Outline { root: Some(self.root), op: None, sends, receives: Parts::with_root(self.root, self.recv.as_ref()) }
     }
 }
 
 impl Outlined for Allgather {
     fn outline(&self, channel: &Channel) -> Outline {
-        let own = self.send.clone().unwrap_or_else(|| match &self.recv {
-            Blocks::Even { all, each } => all.slice(0, *each),
-            Blocks::Varied(blocks) => blocks[channel.rank().index()].clone(),
-        });
-        Outline { sends: Parts::Shared(own), receives: Parts::of(&self.recv), ..Outline::default() }
+        let own = self.send.clone().unwrap_or_else(|| self.recv.block(channel.rank().index()));
+        Outline { sends: Parts::Shared(own), receives: Parts::of(&self.recv, channel), ..Outline::default() }
     }
 }
 
 impl Outlined for Alltoall {
-    fn outline(&self, _: &Channel) -> Outline {
-        let sends = Parts::of(self.send.as_ref().unwrap_or(&self.recv));
-        Outline { sends, receives: Parts::of(&self.recv), ..Outline::default() }
+    fn outline(&self, channel: &Channel) -> Outline {
+        let sends = Parts::of(self.send.as_ref().unwrap_or(&self.recv), channel);
+        Outline { sends, receives: Parts::of(&self.recv, channel), ..Outline::default() }
     }
 }
 
 impl Outlined for NeighbourExchange {
     fn outline(&self, _: &Channel) -> Outline {
-        Outline { sends: Parts::along(&self.sends), receives: Parts::along(&self.receives), ..Outline::default() }
+        Outline {
+            sends: Parts::along(&self.edges.sends, &self.send),
+            receives: Parts::along(&self.edges.receives, &self.recv),
+            ..Outline::default()
+        }
     }
 }
 

@@ -91,7 +91,7 @@ pub struct Reduction(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    Builtin { kernel: Kernel, op: Builtin, element: Predefined, kernel_in_place: Option<Kernel> },
+    Builtin { kernel: Kernel, op: Builtin, element: Predefined },
     User { function: UserFunction, commutative: bool },
 }
 
@@ -99,18 +99,17 @@ impl Reduction {
     /// Takes a named type, or a derived type whose data all has one named type.
     #[inline]
     pub fn builtin(op: Builtin, datatype: &Datatype) -> Result<Self> {
-        if let Some(element) = datatype.named()
-            && let Some(kernel) = kernels::find(op, element)
-        {
-            return Ok(Self(Kind::Builtin {
-                kernel,
-                op,
-                element,
-                kernel_in_place: element.is_gapless().then_some(kernel),
-            }));
+        if let Some(reduction) = datatype.named().and_then(|element| Self::on_named(op, element)) {
+            return Ok(reduction);
         }
         let (kernel, element) = kernel_for_elements(op, datatype)?;
-        Ok(Self(Kind::Builtin { kernel, op, element, kernel_in_place: None }))
+        Ok(Self(Kind::Builtin { kernel, op, element }))
+    }
+
+    /// `None` if the operation is not defined for the type.
+    #[inline(always)]
+    pub fn on_named(op: Builtin, element: Predefined) -> Option<Self> {
+        Some(Self(Kind::Builtin { kernel: kernels::find(op, element)?, op, element }))
     }
 
     pub fn user(commutative: bool, function: UserFunction) -> Self {
@@ -134,15 +133,6 @@ impl Reduction {
         }
     }
 
-    /// The kernel that takes the buffers' own addresses and count: for predefined operations on gapless named types.
-    #[inline]
-    pub fn kernel(&self) -> Option<Kernel> {
-        match self.0 {
-            Kind::Builtin { kernel_in_place, .. } => kernel_in_place,
-            Kind::User { .. } => None,
-        }
-    }
-
     /// For any predefined operation, the kernel that takes the packed form, and the size of the elements it counts.
     #[inline]
     pub fn packed_kernel(&self) -> Option<(Kernel, usize)> {
@@ -150,6 +140,12 @@ impl Reduction {
             Kind::Builtin { kernel, element, .. } => Some((kernel, element.size())),
             Kind::User { .. } => None,
         }
+    }
+
+    /// The bytes that must stay together when the packed form of `items` is cut up.
+    #[inline]
+    pub fn item_bytes(&self, items: &Buffer) -> usize {
+        self.packed_kernel().map_or_else(|| items.datatype().size().max(1), |(_, element)| element)
     }
 
     /// `right_and_result = left op right_and_result`, for as many items as `left` has.

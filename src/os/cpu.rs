@@ -78,6 +78,23 @@ pub fn sharing(cpu: usize, level: Level) -> Option<Vec<usize>> {
     parse_list(&fs::read_to_string(format!("{directory}/{file}")).ok()?)
 }
 
+/// The first processor of the one instance of `level` that the calling thread may run on, if it is confined to one.
+pub fn instance(level: Level) -> Option<u32> {
+    let allowed = CpuSet::allowed();
+    let sharing = sharing(allowed.iter().next()?, level)?;
+    allowed.iter().all(|cpu| sharing.contains(&cpu)).then(|| sharing[0] as u32)
+}
+
+/// A thread's [`instance`] of a socket, a NUMA node and a third-level cache.
+pub type Place = [Option<u32>; 3];
+
+/// So few ranks can all read each other at little cost, wherever they run.
+pub const MOST_UNPLACED_RANKS: usize = 12;
+
+pub fn place() -> Place {
+    [Level::Package, Level::Numa, Level::Cache(3)].map(instance)
+}
+
 /// Splits `cpus` into the groups that share `level`. Where the kernel does not say, each stands alone.
 pub fn groups(cpus: &[usize], level: Level) -> Vec<Vec<usize>> {
     let mut left = cpus.to_vec();

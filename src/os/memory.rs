@@ -46,8 +46,17 @@ pub struct Ticket {
 impl Ticket {
     /// The owner must go on to wait in the library until the others have opened the file.
     pub fn of(file: &File) -> io::Result<Self> {
-        let (fd, inode) = (file.as_raw_fd(), file.metadata()?.ino() as u32);
-        Ok(Self { pid: std::process::id(), fd: fd as u32, inode, token: handover::offer(fd, inode) })
+        Self::without_handover(file).map(|it| Self { token: handover::offer(file.as_raw_fd(), it.inode), ..it })
+    }
+
+    /// One that opens the file only through `/proc`, and so never waits for the owner.
+    pub fn without_handover(file: &File) -> io::Result<Self> {
+        Ok(Self {
+            pid: std::process::id(),
+            fd: file.as_raw_fd() as u32,
+            inode: file.metadata()?.ino() as u32,
+            token: 0,
+        })
     }
 
     pub fn open(self) -> io::Result<File> {

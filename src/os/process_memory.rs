@@ -11,6 +11,7 @@ const LONGEST: usize = 1 << 30;
 
 /// Bytes at some distance from a base address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Extent {
     pub start: u64,
     pub length: u64,

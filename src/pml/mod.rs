@@ -53,13 +53,15 @@ pub use lifecycle::{
 };
 pub use members::Members;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
-pub use peers::{adopt, adopted_peers, card, host, is_reachable, peer_of, process_id, shares_memory, sleeper_of, wake};
+pub use peers::{
+    adopt, adopted_peers, card, host, is_reachable, peer_of, place_of, process_id, shares_memory, sleeper_of, wake,
+};
 pub use probe::{Message, await_message, claim, probe, recv_bytes};
 pub use progress::active::{Service, on_message, post};
 pub use progress::failure::{deaths, declare_dead, is_dead, on_death, revoke};
 pub use progress::lanes::{has_own_core, is_started, me};
 pub use progress::snapshot::{Awaited, unmatched_messages};
-pub use progress::task::{Signal, Task, poll_until, spawn, spawn_in_background};
+pub use progress::task::{Signal, Task, poll_again, poll_until, spawn, spawn_in_background};
 pub use progress::{keep_moving, keep_moving_now, progress, progress_on};
 pub use protocol::select::{EAGER_LIMIT, Protocol};
 pub use request::Request;
@@ -70,5 +72,5 @@ pub use transport::shm::{LONG_PIECE, Reading, Stores, Writing, unpack_long};
 pub use wait::background::{LeftRunning, has_progress_thread, serve_others};
 pub use wait::worker::offload;
 pub use wait::{
-    block_on, linger_until, progress_once, spin_until, test_on, wait_for, wait_on, wait_outside, wait_until,
+    Attention, block_on, linger_until, progress_once, spin_until, test_on, wait_for, wait_on, wait_outside, wait_until,
 };

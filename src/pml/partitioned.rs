@@ -124,7 +124,7 @@ impl PartitionedReceive {
     pub fn request(self: &Rc<Self>) -> Request {
         let this = self.clone();
         let start = move || match this.end.buffer.bytes() > super::protocol::select::EAGER_LIMIT {
-            true => spawn_in_background(false, this.clone().run()),
+            true => spawn_in_background(false, || this.clone().run()),
             false => spawn(this.clone().run()),
         };
         Request::persistent(move || Ok(start().into()))

@@ -5,6 +5,7 @@ use super::progress::{failure, lanes};
 use super::transport::directory::Card;
 use crate::error;
 use crate::error::Result;
+use crate::os::cpu::Place;
 use crate::os::lock::LaneKey;
 use crate::os::memory::Mapped;
 use crate::runtime::{ProcessId, Sleeper};
@@ -59,6 +60,11 @@ pub fn shares_memory(peer: Peer) -> bool {
 /// `None` for a peer on another host.
 pub fn sleeper_of(peer: Peer) -> Option<Mapped<Sleeper>> {
     lanes::first(|lane| lane.transports.shm.sleeper(peer))
+}
+
+/// Where a process of this host runs, once it has joined its job.
+pub fn place_of(peer: Peer) -> Option<Place> {
+    lanes::first(|lane| lane.transports.shm.processors_of(peer))
 }
 
 /// Makes those waits of a process on this host, or of this one, that are not for a request look at their conditions again.

@@ -46,11 +46,22 @@ pub struct Control {
     /// Where a dynamic window's log of changes is in its owner, and how far it goes. Written by the owner, under the mutex.
     pub log: AtomicU64,
     pub log_version: AtomicU64,
+    /// How many offers of batches the owner has found taken back. Written by the owner; relaxed.
+    pub offers_seen: AtomicU64,
 }
 
 impl Control {
     pub fn enqueue(&self, kind: LockKind) -> Turn {
         Turn { kind, earlier: self.requests.fetch_add(kind.increment(), SeqCst) }
+    }
+
+    /// Takes a shared lock, if no writer holds it or waits for it.
+    pub fn try_share(&self) -> bool {
+        let take = |earlier| {
+            self.has_come(Turn { kind: LockKind::Shared, earlier })
+                .then(|| earlier.wrapping_add(LockKind::Shared.increment()))
+        };
+        self.requests.try_update(SeqCst, SeqCst, take).is_ok()
     }
 
     pub fn has_come(&self, turn: Turn) -> bool {
@@ -112,13 +123,13 @@ mod tests {
             let control = Control { requests: start.into(), releases: start.into(), ..Control::default() };
             let turns = [Shared, Shared, Exclusive, Shared].map(|kind| control.enqueue(kind));
             let holders = || turns.map(|turn| control.has_come(turn));
-            assert_eq!(holders(), [true, true, false, false]);
+            assert_eq!((holders(), control.try_share()), ([true, true, false, false], false));
             control.release(Shared);
             assert!(!holders()[2]);
             control.release(Shared);
             assert_eq!(holders()[2..], [true, false]);
             control.release(Exclusive);
-            assert!(holders()[3]);
+            assert!(holders()[3] && control.try_share());
         }
     }
 

@@ -3,6 +3,7 @@
 use super::control::Control;
 use super::hints::{Hints, alignment_hint};
 use super::memory::Memory;
+use super::outbox::{OUTBOX_BYTES, Outbox};
 use super::window::{self, Access, Flavour, Path, Segment, Target, Window};
 use super::{messages, regions};
 use crate::coll::Team;
@@ -53,6 +54,9 @@ pub struct Offer {
     #[serde(with = "fixint::le")]
     alignment: u64,
     scattered: bool,
+    leads_host: bool,
+    /// Whether its limits leave room to map the host's batches.
+    has_room: bool,
 }
 
 /// And afterwards.
@@ -145,7 +149,7 @@ impl Plan<'_> {
     fn attempt(&self, neighbours: &[usize]) -> Result<Option<Rc<Window>>> {
         let (rank, hints) = (self.comm.rank().index(), Hints::new(self.info));
         let file = (neighbours[0] == rank).then(memory::create_file).and_then(io::Result::ok);
-        let offers = exchange(self.comm, &self.offer(file.as_ref(), &hints))?;
+        let offers = exchange(self.comm, &self.offer(file.as_ref(), &hints, neighbours))?;
         let (starts, bytes) = self.lay_out(&offers, neighbours);
         let shared = map_host_file(file.as_ref(), to_ticket(offers[neighbours[0]].file), neighbours.len(), bytes);
         let Ok(shared) = shared else {
@@ -175,7 +179,7 @@ impl Plan<'_> {
         Ok(Some(window))
     }
 
-    fn offer(&self, file: Option<&File>, hints: &Hints) -> Offer {
+    fn offer(&self, file: Option<&File>, hints: &Hints, neighbours: &[usize]) -> Offer {
         Offer {
             id: next_id(),
             size: self.size as u64,
@@ -185,7 +189,13 @@ impl Plan<'_> {
             file: to_bytes(file.and_then(|file| Ticket::of(file).ok()).unwrap_or_default()),
             alignment: alignment_hint(self.info) as u64,
             scattered: self.flavour() != Flavour::Shared || hints.allows_gaps(),
+            leads_host: neighbours[0] == self.comm.rank().index(),
+            has_room: !self.allocates() && memory::is_within_limits(PAGE + neighbours.len() * (PAGE + OUTBOX_BYTES)),
         }
+    }
+
+    fn has_batches(offers: &[Offer], neighbours: &[usize]) -> bool {
+        neighbours.len() > 1 && neighbours.iter().all(|&rank| offers[rank].has_room)
     }
 
     /// Shared memory has no gaps between ranks unless all of them allow it, so only its first byte can be aligned.
@@ -196,7 +206,8 @@ impl Plan<'_> {
 
     /// Where each neighbour's room starts in the host's file, and the file's size.
     fn lay_out(&self, offers: &[Offer], neighbours: &[usize]) -> (Vec<usize>, usize) {
-        let mut end = (neighbours.len() * size_of::<Control>()).next_multiple_of(PAGE);
+        let batches = if Self::has_batches(offers, neighbours) { neighbours.len() * OUTBOX_BYTES } else { 0 };
+        let mut end = control_bytes(neighbours) + batches;
         let mut place = |rank: usize| {
             let (size, alignment) = (offers[rank].size as usize, self.alignment(offers, rank));
             // A rank aligns its memory beyond a page by itself, because its mapping's address is its own.
@@ -226,6 +237,8 @@ impl Plan<'_> {
                 unit: offer.unit as usize,
                 path: Cell::new(path),
                 control,
+                leads_host: offer.leads_host,
+                absence: Default::default(),
                 access: Cell::new(Access::None),
                 posts: Cell::new(0),
                 link: messages::Link::default(),
@@ -242,6 +255,7 @@ impl Plan<'_> {
             team: Team::new(Channel::within(channel, &label, channel.local().clone())),
             targets: offers.iter().enumerate().map(target).collect(),
             shared,
+            outbox: Self::has_batches(offers, neighbours).then(|| Outbox::at(control_bytes(neighbours))),
             epochs: Default::default(),
             server: Default::default(),
             hints,
@@ -249,6 +263,10 @@ impl Plan<'_> {
             changed: Default::default(),
         }
     }
+}
+
+fn control_bytes(neighbours: &[usize]) -> usize {
+    (neighbours.len() * size_of::<Control>()).next_multiple_of(PAGE)
 }
 
 fn map_host_file(own: Option<&File>, ticket: Ticket, ranks: usize, bytes: usize) -> io::Result<Mapping> {

@@ -177,11 +177,15 @@ impl Window {
         self.epochs.require(|current| current == Epoch::Start)?;
         let finish = |outcome: Result<()>, &rank: &Rank| {
             let target = self.target(rank);
-            let done = self.take_post(target).and_then(|()| self.await_answers(target));
+            let done = self
+                .take_post(target)
+                .and_then(|()| self.complete_batches(target))
+                .and_then(|()| self.await_answers(target));
             target.access.set(Access::None);
             target.send(Message::Complete, &[]);
             outcome.and(done)
         };
+        self.batched_targets().for_each(|target| self.offer_batches(target));
         let outcome = self.epochs.started.take().iter().fold(Ok(()), finish);
         self.epochs.access.set(Epoch::None);
         outcome
@@ -236,66 +240,38 @@ impl Window {
         });
     }
 
-    /// Locks are fair, so all ranks take them in one order, or two such calls could wait for each other.
     pub fn lock_all(&self, kind: Option<LockKind>) -> Result<()> {
         self.epochs.open(Epoch::LockAll)?;
-        self.targets.iter().try_for_each(|target| self.acquire(target, kind)).inspect_err(|_| {
-            self.unlock_all().ok();
+        let trust = || self.targets.iter().try_for_each(|target| self.acquire(target, None));
+        kind.map_or_else(trust, |_| self.acquire_all()).inspect_err(|_| {
+            self.finish_passive(&self.targets).ok();
+            self.epochs.access.set(Epoch::None);
         })
     }
 
     pub fn unlock_all(&self) -> Result<()> {
         self.epochs.require(|current| current == Epoch::LockAll)?;
-        let outcome = self.finish_passive(&self.targets);
+        // After a death, a host's first rank may not be there to let go for the others.
+        let outcome = self.complete_at(&self.targets);
+        match self.me().access.get() != Access::Trusted && self.first_death.get().is_none() {
+            true => self.release_all(),
+            false => self.release_each(&self.targets),
+        }
         self.epochs.access.set(Epoch::None);
         outcome
     }
 
-    /// Waiting ends in an error once any rank has died, because it may hold the lock or be ahead in its queue.
-    fn acquire(&self, target: &Target, kind: Option<LockKind>) -> Result<()> {
-        self.check_alive(Some(target))?;
-        target.access.set(kind.map_or(Access::Trusted, Access::Locked));
-        let Some(kind) = kind else { return Ok(()) };
-        let outcome = if let Some(control) = self.control(target) {
-            let turn = control.enqueue(kind);
-            if control.has_come(turn) {
-                return Ok(());
-            }
-            control.sleepers.fetch_add(1, SeqCst);
-            let outcome = self.wait(None, || control.has_come(turn));
-            control.sleepers.fetch_sub(1, SeqCst);
-            outcome
-        } else {
-            target.send(Message::Lock { exclusive: kind == LockKind::Exclusive }, &[]);
-            let outcome = self.wait(None, || target.link.granted.get());
-            target.link.granted.set(false);
-            outcome
-        };
-        outcome.inspect_err(|_| target.access.set(Access::None))
-    }
-
     fn finish_passive(&self, targets: &[Target]) -> Result<()> {
         let outcome = self.complete_at(targets);
+        self.release_each(targets);
+        outcome
+    }
+
+    fn release_each(&self, targets: &[Target]) {
         for target in targets {
             if let Access::Locked(kind) = target.access.replace(Access::None) {
                 self.release(target, kind);
             }
-        }
-        outcome
-    }
-
-    pub(super) fn release(&self, target: &Target, kind: LockKind) {
-        let Some(control) = self.control(target) else {
-            return target.send(Message::Unlock { exclusive: kind == LockKind::Exclusive }, &[]);
-        };
-        control.release(kind);
-        if control.sleepers.load(SeqCst) > 0 {
-            self.targets.iter().filter(|other| other.control.is_some()).for_each(|other| pml::wake(other.peer));
-        }
-        match control.proxied.load(SeqCst) {
-            0 => {}
-            _ if target.rank == self.me().rank => self.grant_turns(),
-            _ => target.send(Message::Released, &[]),
         }
     }
 
@@ -326,22 +302,40 @@ impl Window {
         self.complete_at(self.flushed(rank)?)
     }
 
-    /// Completes them here. Operands are copied when an operation is issued, so only fetches can be left.
+    /// Completes them here. Operands are copied when an operation is issued, so of messages only fetches are awaited.
+    /// Batches are all carried out, as nothing else would move them.
     pub fn flush_local(&self, rank: Option<Rank>) -> Result<()> {
-        self.settle(self.flushed(rank)?)
+        let targets = self.flushed(rank)?;
+        self.complete_all_batches(targets).and(self.settle(targets))
     }
 
     /// Orders this process's own loads and stores in the window.
-    pub fn sync(&self) {
+    pub fn sync(&self) -> Result<()> {
+        let batched = self.complete_all_batches(&self.targets);
         fence(SeqCst);
         self.share_the_core();
+        batched
     }
 
     #[inline]
     fn complete_at(&self, targets: &[Target]) -> Result<()> {
+        let batched = self.complete_all_batches(targets);
         fence(SeqCst);
         targets.iter().for_each(Target::request_confirmation);
-        self.settle(targets)
+        batched.and(self.settle(targets))
+    }
+
+    /// `targets` is one rank, or all.
+    #[inline]
+    fn complete_all_batches(&self, targets: &[Target]) -> Result<()> {
+        match targets {
+            _ if self.outbox.is_none() => Ok(()),
+            [only] => self.complete_batches(only),
+            _ => {
+                self.batched_targets().for_each(|target| self.offer_batches(target));
+                self.batched_targets().fold(Ok(()), |outcome, target| outcome.and(self.complete_batches(target)))
+            }
+        }
     }
 
     /// Waits for all answers, and reports the death of any target that is in this epoch.

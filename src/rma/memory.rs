@@ -32,6 +32,19 @@ impl Action {
         Self::Accumulate { op: op as u8, element: element as u8 }
     }
 
+    pub fn to_bytes(self) -> [u8; 3] {
+        match self {
+            Self::Read => [0; 3],
+            Self::Write => [1, 0, 0],
+            Self::Accumulate { op, element } => [2, op, element],
+            Self::CompareAndSwap => [3, 0, 0],
+        }
+    }
+
+    pub fn from_bytes([kind, op, element]: [u8; 3]) -> Self {
+        [Self::Read, Self::Write, Self::Accumulate { op, element }, Self::CompareAndSwap][usize::from(kind) % 4]
+    }
+
     /// Whether an operand of this many bytes fits a target of `bytes`, and the action names things that exist.
     pub fn accepts(self, operand: usize, bytes: usize) -> bool {
         match self {
@@ -78,15 +91,35 @@ impl Memory {
     pub fn act(
         self, (control, pid): (&Control, Pid), action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8],
     ) -> io::Result<()> {
-        match action {
-            Action::Read => self.read(extents, fetched),
-            Action::Write => self.write(extents, operand),
-            _ => control.atomically(pid, || {
+        let mut apply = || self.apply(action, extents, operand, fetched);
+        if matches!(action, Action::Read | Action::Write) { apply() } else { control.atomically(pid, apply) }
+    }
+
+    /// [`Memory::act`] for a caller that sees to the mutex.
+    pub fn apply(self, action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8]) -> io::Result<()> {
+        self.change(action, extents, operand, fetched).map(drop)
+    }
+
+    /// [`Memory::apply`], which tells whether it has written.
+    pub fn change(self, action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8]) -> io::Result<bool> {
+        let mut update = |current: &mut [u8]| {
+            fetched.copy_from_slice(&current[..fetched.len()]);
+            action.modify(operand, current)
+        };
+        match (action, self, extents) {
+            (Action::Read, ..) => self.read(extents, fetched).map(|()| false),
+            (Action::Write, ..) => self.write(extents, operand).map(|()| true),
+            (_, Self::Mapped(base), &[Extent { start, length }]) => {
+                // SAFETY: the extent lies in the window.
+                Ok(update(unsafe {
+                    std::slice::from_raw_parts_mut(base.wrapping_add(start as usize), length as usize)
+                }))
+            }
+            _ => {
                 let mut current = smallvec::SmallVec::<[u8; 64]>::from_elem(0, total_length(extents));
                 self.read(extents, &mut current)?;
-                fetched.copy_from_slice(&current[..fetched.len()]);
-                if action.modify(operand, &mut current) { self.write(extents, &current) } else { Ok(()) }
-            }),
+                if update(&mut current) { self.write(extents, &current).map(|()| true) } else { Ok(false) }
+            }
         }
     }
 
@@ -102,7 +135,7 @@ impl Memory {
         Ok(())
     }
 
-    fn write(self, extents: &[Extent], data: &[u8]) -> io::Result<()> {
+    pub fn write(self, extents: &[Extent], data: &[u8]) -> io::Result<()> {
         match self {
             Self::Process { pid, base } => return process_memory::write(pid, base, extents, data),
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
@@ -126,21 +159,6 @@ fn each_run(base: *mut u8, extents: &[Extent], mut visit: impl FnMut(*mut u8, Ra
         let end = done + extent.length as usize;
         visit(base.wrapping_add(extent.start as usize), done..end);
         done = end;
-    }
-}
-
-/// Lends `range` of a buffer's packed form, copied only if the buffer has gaps.
-pub fn with_packed<T>(buffer: &Buffer, range: Range<usize>, work: impl FnOnce(&[u8]) -> T) -> T {
-    assert!(range.end <= buffer.bytes());
-    match buffer.contiguous() {
-        _ if range.is_empty() => work(&[]),
-        // SAFETY: the range lies in the buffer, which the user leaves alone during the call.
-        Some(first) => work(unsafe { std::slice::from_raw_parts(first.add(range.start), range.len()) }),
-        None => {
-            let mut packed = vec![0; range.len()];
-            buffer.pack(range.start, &mut packed);
-            work(&packed)
-        }
     }
 }
 

@@ -32,6 +32,11 @@ pub enum Message {
     Lock { exclusive: bool },
     Grant,
     Unlock { exclusive: bool },
+    // To a host's first rank, for the shared locks of its ranks within a range.
+    TryLocks { from: u32 },
+    Tried { refused: u32 },
+    Unlocks { from: u32, to: u32 },
+    Batch { index: u8, number: u64 },
     // A process of the target's host has let go of the lock.
     Released,
     Post,
@@ -51,6 +56,8 @@ pub struct Link {
     backlog: Cell<usize>,
     refused: Cell<Option<Extent>>,
     pub granted: Cell<bool>,
+    /// The first rank whose lock a host could not take, once it has said so.
+    pub tried: Cell<Option<usize>>,
 }
 
 impl Link {
@@ -86,6 +93,19 @@ impl Target {
         pml::post(self.peer, Service::Window, &[&wire::encode_in(&mut [0; 64], &(self.id, message)), data]);
     }
 
+    /// Sends one piece of an operation. What it fetches will go to `landing`, at an offset in its packed form.
+    pub fn send_operation(
+        &self, action: Action, extents: Vec<Extent>, operand: &[u8], landing: Option<(&Buffer, usize)>,
+    ) {
+        let link = &self.link;
+        link.backlog.set(link.backlog.get() + total_length(&extents) + size_of_val(&*extents) + MESSAGE_BYTES);
+        match landing {
+            Some((buffer, offset)) => link.expect(buffer.clone(), offset),
+            None => link.unconfirmed.set(true),
+        }
+        self.send(Message::Operation { action, extents, fetch: landing.is_some() }, operand);
+    }
+
     /// Asks the target to confirm all operations so far, unless an answer on its way will.
     pub fn request_confirmation(&self) {
         if self.link.unconfirmed.get() {
@@ -101,18 +121,9 @@ impl Target {
 }
 
 impl Window {
-    /// Sends one piece of an operation. What it fetches will go to `landing`, at an offset in its packed form.
-    pub(super) fn send_operation(
-        &self, target: &Target, action: Action, extents: Vec<Extent>, operand: &[u8], landing: Option<(&Buffer, usize)>,
-    ) -> Result<()> {
-        let link = &target.link;
-        link.backlog.set(link.backlog.get() + total_length(&extents) + size_of_val(&*extents) + MESSAGE_BYTES);
-        match landing {
-            Some((buffer, offset)) => link.expect(buffer.clone(), offset),
-            None => link.unconfirmed.set(true),
-        }
-        target.send(Message::Operation { action, extents, fetch: landing.is_some() }, operand);
-        if link.backlog.get() < BACKLOG_BYTES {
+    /// Waits for a target that has fallen far behind.
+    pub(super) fn limit_backlog(&self, target: &Target) -> Result<()> {
+        if target.link.backlog.get() < BACKLOG_BYTES {
             return Ok(());
         }
         target.request_confirmation();
@@ -139,6 +150,12 @@ impl Window {
             Message::Flush => return from.send(Message::Answer, &[]),
             Message::Lock { exclusive } => return self.enqueue(from.rank, kind(exclusive)),
             Message::Unlock { exclusive } => return self.release(self.me(), kind(exclusive)),
+            Message::TryLocks { from: first } => {
+                return from.send(Message::Tried { refused: self.try_locks(first as usize) as u32 }, &[]);
+            }
+            Message::Unlocks { from, to } => return self.release_locks(from as usize..to as usize),
+            Message::Batch { index, number } => return self.serve_batch(from, index.into(), number),
+            Message::Tried { refused } => from.link.tried.set(Some(self.targets.len().min(refused as usize))),
             Message::Released => return self.grant_turns(),
             Message::Serve => return pml::serve_others(),
             Message::Answer => {

@@ -1,16 +1,20 @@
 //! One-sided communication.
 //!
-//! An origin reaches each target by the fastest of three paths: loads and stores in a mapping, the kernel's copy
-//! between processes, or messages that the target's progress thread serves. Locks, and the mutex that makes
+//! An origin reaches each target by the fastest of three paths: loads and stores in a mapping; batches that the target
+//! carries out if it polls, and otherwise the kernel's copy between processes; or messages that the target's progress
+//! thread serves. Locks, and the mutex that makes
 //! accumulates atomic, live in a [`control`] block that all three paths share.
 
+mod batch;
 mod control;
 mod create;
 mod epochs;
 mod hints;
+mod locks;
 mod memory;
 mod messages;
 mod operations;
+mod outbox;
 mod plain;
 mod regions;
 mod window;

@@ -3,7 +3,8 @@
 //! In mapped memory each is one copy or one reduction. On the other paths it is cut into pieces of the packed form,
 //! each with the list of the target's extents that it touches.
 
-use super::memory::{Action, Memory, with_packed, with_room};
+use super::batch;
+use super::memory::{Action, Memory, with_room};
 use super::messages::outside;
 use super::window::{Flavour, Path, Target, Window, failed};
 use crate::datatype::{Buffer, Datatype, Format, Predefined};
@@ -17,9 +18,8 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// Of a piece that is staged or sent, and of one that the kernel copies straight between contiguous memories.
+/// Of a piece that is sent, or that the kernel copies.
 const PIECE_BYTES: usize = 128 << 10;
-const UNSTAGED_PIECE_BYTES: usize = 1 << 30;
 /// Of the widest type that can be compared and swapped.
 const WORD_BYTES: usize = 16;
 
@@ -31,14 +31,19 @@ pub struct Place {
     pub datatype: Datatype,
 }
 
-/// Says when an operation's buffers are the user's again: at once, or when a target has answered what it was asked.
-pub struct Receipt(Option<Rank>);
+/// Says when an operation's buffers are the user's again: at once, or when its target has carried it out. That may
+/// need an answer, if it fetches.
+pub struct Receipt(Option<(Rank, bool)>);
 
 impl Receipt {
     pub const DONE: Self = Self(None);
 
     pub fn into_request(self, window: &Rc<Window>) -> Request {
-        let Some(rank) = self.0 else { return Request::done(Ok(Status::EMPTY)) };
+        let Some((rank, fetches)) = self.0 else { return Request::done(Ok(Status::EMPTY)) };
+        let batched = window.complete_batches(window.target(rank));
+        if batched.is_err() || !fetches || !matches!(window.target(rank).path.get(), Path::Messages) {
+            return Request::done(batched.map(|()| Status::EMPTY));
+        }
         let (window, asked) = (window.clone(), window.target(rank).link.asked());
         let answered = async move {
             let target = window.target(rank);
@@ -186,38 +191,55 @@ impl Window {
             place.datatype.layout_of(place.count).shifted(place.displacement.wrapping_mul(target.unit as isize));
         let mut done = 0;
         while done < operation.bytes {
-            let piece = done..operation.bytes.min(done + operation.piece_bytes(target, layout.is_run()));
+            let is_batched = self.is_batched(target, operation.bytes - done, layout.is_run());
+            let piece = done..operation.bytes.min(done + operation.piece_bytes(is_batched, layout.is_run()));
             let runs = layout.runs(piece.clone());
             let extents: SmallVec<[_; 2]> =
                 runs.map(|run| Extent { start: run.displacement as u64, length: run.length as u64 }).collect();
-            if operation
-                .with_operand(piece.clone(), |data| self.issue_piece(&operation, &extents, data, piece.clone()))?
-            {
+            if operation.with_operand(piece.clone(), |data| {
+                self.issue_piece(&operation, &extents, data, piece.clone(), is_batched)
+            })? {
                 done = piece.end;
             }
         }
-        let is_pending = operation.result.is_some() && matches!(target.path.get(), Path::Messages);
-        Ok(Receipt(is_pending.then_some(place.rank)))
+        Ok(Receipt(Some((place.rank, operation.result.is_some()))))
     }
 
     /// Returns false if the piece must be tried again, on the path that the target now has.
-    fn issue_piece(&self, operation: &Operation, extents: &[Extent], data: &[u8], piece: Range<usize>) -> Result<bool> {
-        let target = self.target(operation.place.rank);
+    fn issue_piece(
+        &self, operation: &Operation, extents: &[Extent], data: &[u8], piece: Range<usize>, is_batched: bool,
+    ) -> Result<bool> {
+        let (target, landing) =
+            (self.target(operation.place.rank), operation.result.map(|result| (result, piece.start)));
         let memory = match target.path.get() {
             Path::Direct(memory) => memory,
             Path::Dead => return Err(failed(target.rank)),
             Path::Messages => {
-                let landing = operation.result.map(|result| (result, piece.start));
-                return self.send_operation(target, operation.action, extents.to_vec(), data, landing).map(|()| true);
+                target.send_operation(operation.action, extents.to_vec(), data, landing);
+                return self.limit_backlog(target).map(|()| true);
             }
         };
         if self.flavour == Flavour::Dynamic {
             if let Err(error) = self.refresh_regions(target, memory) {
-                return self.leave_direct_path(target, error).map(|()| false);
+                return self
+                    .complete_batches(target)
+                    .and_then(|()| self.leave_direct_path(target, error))
+                    .map(|()| false);
             }
             if let Some(extent) = self.first_outside(target, extents) {
                 return Err(outside(target.rank, extent));
             }
+        }
+        if is_batched && self.add_to_batch(target, operation.action, extents, data, landing)? {
+            return Ok(true);
+        }
+        self.complete_batches(target)?;
+        if self.outbox.is_some() {
+            // Others' offers must not lie for as long as a long copy takes.
+            pml::progress();
+        }
+        if !matches!(target.path.get(), Path::Direct(_)) {
+            return Ok(false);
         }
         let mutex = (self.near_control(target), self.pid);
         let act = |fetched: &mut [u8]| memory.act(mutex, operation.action, extents, data, fetched);
@@ -229,7 +251,7 @@ impl Window {
 
     /// Turns to messages if the kernel has stopped letting this process in.
     #[cold]
-    fn leave_direct_path(&self, target: &Target, error: io::Error) -> Result<()> {
+    pub(super) fn leave_direct_path(&self, target: &Target, error: io::Error) -> Result<()> {
         match error.raw_os_error() {
             Some(libc::EFAULT) => {
                 bail!(RmaRange, "the origin's buffer or the memory of rank {} is not mapped", target.rank)
@@ -246,23 +268,20 @@ impl Window {
 
 impl Operation<'_> {
     /// A piece holds whole elements, so that each is updated atomically.
-    fn piece_bytes(&self, target: &Target, is_run: bool) -> usize {
-        let is_copy = matches!(self.action, Action::Read | Action::Write);
-        let is_contiguous = self.operand.or(self.result).is_some_and(|buffer| buffer.contiguous().is_some());
-        if is_copy && is_run && is_contiguous && matches!(target.path.get(), Path::Direct(_)) {
-            return UNSTAGED_PIECE_BYTES;
-        }
-        let element = self.place.datatype.element().map_or(1, Predefined::size);
-        PIECE_BYTES / element * element
+    fn piece_bytes(&self, is_batched: bool, is_run: bool) -> usize {
+        let is_swap = self.action == Action::CompareAndSwap;
+        let copies = usize::from(self.operand.is_some()) + usize::from(self.result.is_some()) + usize::from(is_swap);
+        let most = if is_batched { batch::longest_piece(is_run, copies) } else { PIECE_BYTES };
+        if self.bytes <= most { most } else { most - most % self.place.datatype.element().map_or(1, Predefined::size) }
     }
 
     /// Lends the part of the operand that belongs to `piece`.
     fn with_operand<T>(&self, piece: Range<usize>, work: impl FnOnce(&[u8]) -> T) -> T {
         match self.operand {
             None => work(&[]),
-            Some(both) if self.action == Action::CompareAndSwap => with_packed(both, 0..both.bytes(), work),
+            Some(both) if self.action == Action::CompareAndSwap => both.with_packed(0..both.bytes(), work),
             Some(operand) => {
-                with_packed(operand, piece.start.min(operand.bytes())..piece.end.min(operand.bytes()), work)
+                operand.with_packed(piece.start.min(operand.bytes())..piece.end.min(operand.bytes()), work)
             }
         }
     }

@@ -5,6 +5,7 @@ use super::epochs::Epochs;
 use super::hints::Hints;
 use super::memory::Memory;
 use super::messages::{Link, Server};
+use super::outbox::{Absence, Outbox};
 use super::regions::Regions;
 use crate::coll::Team;
 use crate::comm::Group;
@@ -65,6 +66,9 @@ pub(super) struct Target {
     pub path: Cell<Path>,
     /// Its place among the control blocks of this host.
     pub control: Option<usize>,
+    /// Whether it is the first of the ranks that share control blocks with it.
+    pub leads_host: bool,
+    pub absence: Absence,
     pub access: Cell<Access>,
     /// Its posts that no start has taken yet.
     pub posts: Cell<usize>,
@@ -81,8 +85,9 @@ pub struct Window {
     pub(super) group: Group,
     pub(super) team: Rc<Team>,
     pub(super) targets: Box<[Target]>,
-    /// The control blocks of this host's ranks, then the memory that was allocated for them.
+    /// The control blocks of this host's ranks, then the memory that was allocated for them, or else their batches.
     pub(super) shared: Mapping,
+    pub(super) outbox: Option<Outbox>,
     pub(super) epochs: Epochs,
     pub(super) server: Server,
     pub(super) hints: Hints,

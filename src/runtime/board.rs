@@ -1,7 +1,7 @@
 //! The start of a job's shared segment on one host: who has joined, who sleeps, and who has died.
 
 use super::ProcessId;
-use crate::os::cpu::{CPU_SET_WORDS, CpuSet};
+use crate::os::cpu::{self, CPU_SET_WORDS, CpuSet, Place};
 use crate::os::memory::{Mapped, Mapping, PAGE};
 use crate::os::pid::Pid;
 use crate::os::{doorbell, futex};
@@ -41,6 +41,8 @@ struct Seat {
     pid: AtomicU64,
     /// Written by the seat's rank, with Release.
     phase: AtomicU32,
+    /// A [`Place`], each instance plus one. Written like `pid`, so that it stays the same if the rank moves.
+    place: [AtomicU32; 3],
 }
 
 /// How far a process has come.
@@ -148,10 +150,20 @@ impl Board {
         Pid::from_bits(self.seats[local_index].pid.load(Relaxed))
     }
 
+    /// Where the rank ran when it joined, once it has.
+    pub fn place(&self, local_index: usize) -> Option<Place> {
+        let place = || self.seats[local_index].place.each_ref().map(|instance| instance.load(Relaxed).checked_sub(1));
+        (self.phase(local_index) != Phase::Started).then(place)
+    }
+
     /// Seats the calling process. Returns false if another process has had the seat.
     pub fn take_seat(&self, local_index: usize) -> bool {
         if self.seats[local_index].pid.compare_exchange(0, Pid::own().to_bits(), AcqRel, Acquire).is_err() {
             return false;
+        }
+        let is_placed = self.seats.len() > cpu::MOST_UNPLACED_RANKS;
+        for (shared, own) in self.seats[local_index].place.iter().zip(is_placed.then(cpu::place).unwrap_or_default()) {
+            shared.store(own.map_or(0, |instance| instance + 1), Relaxed);
         }
         self.set_phase(local_index, Phase::Joined);
         for (shared, own) in self.header.cpus.iter().zip(CpuSet::allowed().0).filter(|(_, own)| *own != 0) {

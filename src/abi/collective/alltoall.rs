@@ -5,17 +5,18 @@ use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{One, peers};
 use super::habits;
-use super::{CollectiveCall, express};
+use super::{CollectiveCall, plain};
 use crate::abi::prelude::*;
 use tutti::coll::Alltoall;
 
+#[inline(always)]
 unsafe fn alltoall(call: CollectiveCall, send: Many, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make_unless(
+        call.make_from(
             #[inline(always)]
-            |team| express::alltoall(team, send, recv),
-            |comm| {
+            move |comm| plain::alltoall(comm, send, recv),
+            move |comm| {
                 let (send, recv) = habits::exchanged(send.optional(comm)?, recv.blocks(peers(comm))?, comm)?;
                 Ok(Alltoall { send, recv })
             },

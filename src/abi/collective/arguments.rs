@@ -2,7 +2,7 @@
 
 use crate::abi::datatype;
 use crate::abi::prelude::*;
-use tutti::coll::{Blocks, Root};
+use tutti::coll::{Blocks, Placed, Places, Root};
 use tutti::comm::Comm;
 use tutti::datatype::Buffer;
 use tutti::inspect::forgive_under;
@@ -56,23 +56,30 @@ pub enum Numbers {
 }
 
 impl Numbers {
-    unsafe fn read(self, length: usize, name: &str) -> Result<Vec<i64>> {
-        fn widen(numbers: &[impl Int]) -> Vec<i64> {
-            numbers.iter().map(|number| number.wide()).collect()
-        }
+    /// Fails unless there can be `length` numbers.
+    #[inline(always)]
+    unsafe fn read(self, length: usize, name: &str) -> Result<impl Iterator<Item = i64>> {
         // SAFETY: passed on from the caller.
-        unsafe {
+        let (ints, addresses, counts): (&[c_int], &[MPI_Aint], &[MPI_Count]) = unsafe {
             match self {
-                Self::Ints(first) => convert::array(first, length, name).map(widen),
-                Self::Addresses(first) => convert::array(first, length, name).map(widen),
-                Self::Counts(first) => convert::array(first, length, name).map(widen),
+                Self::Ints(first) => (convert::array(first, length, name)?, &[], &[]),
+                Self::Addresses(first) => (&[], convert::array(first, length, name)?, &[]),
+                Self::Counts(first) => (&[], &[], convert::array(first, length, name)?),
             }
-        }
+        };
+        Ok((0..length).map(move |index| match self {
+            Self::Ints(_) => ints[index].wide(),
+            Self::Addresses(_) => addresses[index].wide(),
+            Self::Counts(_) => counts[index].wide(),
+        }))
     }
 
-    pub unsafe fn counts(self, length: usize) -> Result<Vec<usize>> {
+    #[inline(always)]
+    pub unsafe fn counts(self, length: usize) -> Result<impl Iterator<Item = usize>> {
         // SAFETY: passed on from the caller.
-        unsafe { self.read(length, "the array of counts")? }.into_iter().map(convert::count).collect()
+        let read = || unsafe { self.read(length, "the array of counts") };
+        read()?.try_for_each(|count| convert::count(count).map(drop))?;
+        Ok(read()?.map(|count| count as usize))
     }
 }
 
@@ -112,27 +119,29 @@ impl Many {
     }
 }
 
-/// Each block's count and displacement.
-unsafe fn placed(counts: Numbers, displacements: Numbers, ranks: usize) -> Result<Vec<(usize, isize)>> {
+/// Each block's displacement and count.
+#[inline(always)]
+unsafe fn placed(counts: Numbers, displacements: Numbers, ranks: usize) -> Result<Places> {
     // SAFETY: passed on from the caller.
-    let (counts, places) = unsafe { (counts.counts(ranks)?, displacements.read(ranks, "the array of displacements")?) };
-    Ok(counts.into_iter().zip(places.into_iter().map(|place| place as isize)).collect())
+    let (counts, starts) = unsafe { (counts.counts(ranks)?, displacements.read(ranks, "the array of displacements")?) };
+    let mut places = Places::with_capacity(ranks);
+    starts.zip(counts).for_each(|(start, count)| places.push((start as isize, count)));
+    Ok(places)
 }
 
-unsafe fn varied(base: *const c_void, blocks: Vec<(usize, isize)>, datatype: MPI_Datatype) -> Result<Blocks> {
-    let longest = blocks.iter().map(|&(count, _)| count).max().unwrap_or(0);
-    // SAFETY: this buffer is only checked. Its slices are the caller's blocks.
-    let origin = unsafe { One(base, longest as i64, datatype).buffer()? };
-    // SAFETY: the caller provides each block.
-    Ok(Blocks::Varied(blocks.into_iter().map(|(count, place)| unsafe { origin.displaced(place, count) }).collect()))
+#[inline(always)]
+unsafe fn varied(base: *const c_void, places: Places, datatype: MPI_Datatype) -> Result<Blocks> {
+    let longest = places.iter().map(|&(_, count)| count).max().unwrap_or(0);
+    // SAFETY: this buffer is only checked, and the caller provides each block.
+    unsafe { Ok(Blocks::Placed(Placed::new(One(base, longest as i64, datatype).buffer()?, places))) }
 }
 
 /// The type of an empty block is not looked at, because programs leave it unset.
-unsafe fn typed(base: *const c_void, blocks: Vec<(usize, isize)>, datatypes: *const MPI_Datatype) -> Result<Blocks> {
+unsafe fn typed(base: *const c_void, blocks: Places, datatypes: *const MPI_Datatype) -> Result<Blocks> {
     ensure!(!convert::is_in_place(base), Buffer, "MPI_IN_PLACE is not allowed for this buffer");
     // SAFETY: passed on from the caller.
     let datatypes = unsafe { convert::array(datatypes, blocks.len(), "the array of datatypes")? };
-    let block = |((count, place), &datatype): ((usize, isize), _)| match count {
+    let block = |((place, count), &datatype): ((isize, usize), _)| match count {
         0 => Ok(Buffer::empty()),
         // SAFETY: passed on from the caller.
         _ => unsafe { One(base.wrapping_byte_offset(place), count as i64, datatype).buffer() },

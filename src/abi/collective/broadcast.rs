@@ -2,28 +2,24 @@
 
 use super::Form::*;
 use super::arguments::{self, One, Role};
-use super::{CollectiveCall, express};
+use super::{CollectiveCall, plain};
 use crate::abi::prelude::*;
 use tutti::coll::{Barrier, Bcast};
 use tutti::datatype::Buffer;
 
+#[inline(always)]
 unsafe fn barrier(call: CollectiveCall) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe {
-        call.make_unless(
-            #[inline(always)]
-            |team| team.barrier(),
-            |_| Ok(Barrier),
-        )
-    }
+    unsafe { call.make_from(|_| Some(Barrier), |_| Ok(Barrier)) }
 }
 
+#[inline(always)]
 unsafe fn bcast(call: CollectiveCall, data: One, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make_unless(
+        call.make_from(
             #[inline(always)]
-            |team| express::bcast(team, data, root),
+            move |comm| plain::bcast(comm, data, root),
             move |comm| {
                 let (root, role) = arguments::root(root, comm)?;
                 Ok(Bcast { data: if role == Role::Idle { Buffer::empty() } else { data.buffer()? }, root })

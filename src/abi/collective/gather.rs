@@ -5,7 +5,7 @@ use super::arguments::Many::{self, *};
 use super::arguments::Numbers::*;
 use super::arguments::{self, One, Role, peers};
 use super::habits;
-use super::{CollectiveCall, express};
+use super::{CollectiveCall, plain};
 use crate::abi::prelude::*;
 use tutti::coll::{Blocks, Gather, Scatter};
 use tutti::comm::Comm;
@@ -29,13 +29,14 @@ unsafe fn sides(
     }
 }
 
+#[inline(always)]
 unsafe fn gather(call: CollectiveCall, send: One, recv: Many, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make_unless(
+        call.make_from(
             #[inline(always)]
-            |team| express::gather(team, send, recv, root),
-            |comm| {
+            move |comm| plain::gather(comm, send, recv, root),
+            move |comm| {
                 let ((root, role), even) = (arguments::root(root, comm)?, recv.is_even());
                 let at_root = |own, all| habits::gathered(own, all, comm);
                 sides(send, recv, role, comm, at_root).map(|(send, recv)| Gather { send, recv, root, even })
@@ -44,13 +45,14 @@ unsafe fn gather(call: CollectiveCall, send: One, recv: Many, root: c_int) -> c_
     }
 }
 
+#[inline(always)]
 unsafe fn scatter(call: CollectiveCall, send: Many, recv: One, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make_unless(
+        call.make_from(
             #[inline(always)]
-            |team| express::scatter(team, send, recv, root),
-            |comm| {
+            move |comm| plain::scatter(comm, send, recv, root),
+            move |comm| {
                 let ((root, role), even) = (arguments::root(root, comm)?, send.is_even());
                 let at_root = |own, all| Ok((habits::own_buffer(own, &all, comm)?, all));
                 sides(recv, send, role, comm, at_root).map(|(recv, send)| Scatter { send, recv, root, even })

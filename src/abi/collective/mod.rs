@@ -8,20 +8,20 @@ pub mod allgather;
 pub mod alltoall;
 mod arguments;
 pub mod broadcast;
-mod express;
 pub mod gather;
 pub mod habits;
 mod neighbourhood;
+mod plain;
 pub mod reduce_scatter;
 pub mod reduction;
 
+use super::boundary::{contained, on_uncontained};
 use super::communicator::CommObject;
 use super::prelude::*;
 use super::{info, request};
-use tutti::coll::{Collective, Express, Team};
+use tutti::coll::Collective;
 use tutti::comm::Comm;
 use tutti::inspect::{self, Outlined};
-use tutti::pml::Request;
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -38,73 +38,72 @@ impl CollectiveCall {
     /// Makes the collective that `describe` converts from the arguments.
     #[inline(always)]
     unsafe fn make<C: Collective + Outlined>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
-        let Self(name, comm, form) = self;
         // SAFETY: passed on from the caller.
-        on(name, comm, |comm| unsafe { form.make(comm, describe) })
+        unsafe { self.make_from(|_| None, describe) }
     }
 
-    /// [`CollectiveCall::make`], unless the call blocks and `express` makes it.
+    /// [`CollectiveCall::make`], unless the arguments are [`plain`]. Finding that out cannot panic.
     #[inline(always)]
-    unsafe fn make_unless<C: Collective + Outlined>(
-        self, express: impl FnOnce(Express<'_>) -> Option<Result<()>>, describe: impl FnOnce(&Comm) -> Result<C>,
+    unsafe fn make_from<C: Collective + Outlined>(
+        self, plain: impl FnOnce(&Comm) -> Option<C>, describe: impl FnOnce(&Comm) -> Result<C>,
     ) -> c_int {
         let Self(name, comm, form) = self;
-        on(
+        on_uncontained(
             name,
             comm,
             #[inline(always)]
-            |comm| {
-                if matches!(form, Form::Blocking)
-                    && inspect::is_off()
-                    && let Some(team) = Express::open(comm.team())
-                    && let Some(result) = express(team)
-                {
-                    return result;
-                }
+            move |comm| {
                 // SAFETY: passed on from the caller.
-                unsafe { form.make(comm, describe) }
+                unsafe {
+                    match if inspect::is_off() && !comm.is_inter() { plain(comm) } else { None } {
+                        Some(collective) => form.make(comm, collective),
+                        None => contained(move || form.describe(comm, describe)),
+                    }
+                }
             },
         )
     }
+}
 
-    /// [`CollectiveCall::make`] for a nonblocking call, unless `express` starts it.
-    #[inline(always)]
-    unsafe fn start_unless<C: Collective + Outlined>(
-        self, express: impl FnOnce(&Rc<Team>) -> Option<Request>, describe: impl FnOnce(&Comm) -> Result<C>,
-    ) -> c_int {
-        let Self(name, comm, form) = self;
-        on(name, comm, |comm| {
-            // SAFETY: passed on from the caller.
-            unsafe {
-                if let Form::Nonblocking(place) = form
-                    && inspect::is_off()
-                    && let Ok(place) = out(place, "request")
-                    && let Some(started) = express(comm.team())
-                {
-                    return request::create(started, comm.clone()).map(|handle| place.set(handle));
-                }
-                form.make(comm, describe)
-            }
-        })
-    }
+/// Apart from its many callers, so that the one that stops panics is inlined.
+#[inline(never)]
+fn run(comm: &Comm, collective: &impl Collective) -> Result<()> {
+    contained(|| collective.run(comm.team()))
 }
 
 impl Form {
     #[inline(never)]
-    unsafe fn make<C: Collective + Outlined>(
+    unsafe fn describe<C: Collective + Outlined>(
         self, comm: &CommObject, describe: impl FnOnce(&Comm) -> Result<C>,
     ) -> Result<()> {
         let collective = describe(comm)?;
         inspect::collective(comm.channel(), &collective, matches!(self, Form::Blocking));
+        // SAFETY: passed on from the caller.
+        unsafe { self.make(comm, collective) }
+    }
+
+    #[inline(always)]
+    unsafe fn make(self, comm: &CommObject, collective: impl Collective) -> Result<()> {
         let (place, info) = match self {
-            Form::Blocking => return collective.run(comm.team()),
+            Form::Blocking => return run(comm, &collective),
             Form::Nonblocking(place) => (place, None),
-            Form::Persistent(info, place) => (place, Some(info::hints(info)?)),
+            Form::Persistent(info, place) => (place, Some(info)),
         };
-        // SAFETY: the caller provides a place for the request.
-        let place = unsafe { out(place, "request")? };
-        let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
-        place.set(request::create(made, comm.clone())?);
-        Ok(())
+        // SAFETY: passed on from the caller.
+        unsafe { Self::request(comm, collective, info, place) }
+    }
+
+    #[inline(never)]
+    unsafe fn request(
+        comm: &CommObject, collective: impl Collective, info: Option<MPI_Info>, place: *mut MPI_Request,
+    ) -> Result<()> {
+        contained(|| {
+            let info = info.map(info::hints).transpose()?;
+            // SAFETY: the caller provides a place for the request.
+            let place = unsafe { out(place, "request")? };
+            let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
+            place.set(request::create(made, comm.clone())?);
+            Ok(())
+        })
     }
 }

@@ -7,30 +7,29 @@ use super::arguments::Numbers::*;
 use super::arguments::One;
 use crate::abi::prelude::*;
 use tutti::coll::{Blocks, NeighbourExchange};
-use tutti::pml::Rank;
 
 /// `send` gives the blocks for a number of destinations.
 unsafe fn exchange(call: CollectiveCall, send: impl FnOnce(usize) -> Result<Blocks>, recv: Many) -> c_int {
-    let edges = |ranks: &[Option<Rank>], blocks: Blocks| {
-        ranks.iter().enumerate().map(|(index, &rank)| (rank, blocks.block(index))).collect()
-    };
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            let topology = comm.topology().ok_or_else(|| error!(Topology, "the communicator has no topology"))?;
-            let (sources, destinations) = topology.neighbours();
-            Ok(NeighbourExchange {
-                sends: edges(destinations, send(destinations.len())?),
-                receives: edges(sources, recv.blocks(sources.len())?),
-                cartesian: topology.is_cartesian(),
-            })
-        })
+        call.make(
+            #[inline(always)]
+            |comm| {
+                let topology = comm.topology().ok_or_else(|| error!(Topology, "the communicator has no topology"))?;
+                let (sources, destinations) = topology.neighbours();
+                Ok(NeighbourExchange {
+                    send: send(destinations.len())?,
+                    recv: recv.blocks(sources.len())?,
+                    edges: topology.edges().clone(),
+                })
+            },
+        )
     }
 }
 
 unsafe fn neighbor_allgather(call: CollectiveCall, send: One, recv: Many) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { exchange(call, |ranks| Ok(Blocks::Varied(vec![send.buffer()?; ranks])), recv) }
+    unsafe { exchange(call, |_| send.buffer().map(Blocks::Same), recv) }
 }
 
 unsafe fn neighbor_alltoall(call: CollectiveCall, send: Many, recv: Many) -> c_int {

@@ -1,41 +1,43 @@
 //! Reduce-scatter, into even or varied blocks.
 
-use super::CollectiveCall;
 use super::Form::*;
 use super::arguments::Numbers::{self, *};
 use super::habits;
 use super::reduction::Vectors;
+use super::{CollectiveCall, plain};
 use crate::abi::prelude::*;
 use tutti::coll::ReduceScatter;
 use tutti::comm::Comm;
 
-unsafe fn scatter_blocks(vectors: Vectors, counts: &[usize], comm: &Comm) -> Result<ReduceScatter> {
-    let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
-    let total = total.ok_or_else(|| error!(Count, "the sum of the counts overflows"))?;
+unsafe fn scatter_blocks(vectors: Vectors, counts: impl Iterator<Item = usize>, comm: &Comm) -> Result<ReduceScatter> {
+    let (starts, me) = (tutti::coll::starts(counts), comm.rank().index());
+    let total = i64::try_from(starts[comm.size()]).map_err(|_| error!(Count, "the sum of the counts overflows"))?;
     // SAFETY: passed on from the caller.
     unsafe {
-        let recv = vectors.recv(counts[comm.rank().index()] as i64).buffer()?;
+        let recv = vectors.recv((starts[me + 1] - starts[me]) as i64).buffer()?;
         let send = match vectors.send(total).optional(comm)? {
             Some(send) => habits::is_in_place(&send, &recv, || !comm.is_inter()).map(|_| send)?,
             None => vectors.recv(total).buffer()?,
         };
-        Ok(ReduceScatter {
-            op: vectors.reduction(&send)?,
-            send,
-            recv,
-            starts: tutti::coll::starts(counts.iter().copied()),
-        })
+        Ok(ReduceScatter { op: vectors.reduction(&send)?, send, recv, starts })
     }
 }
 
 unsafe fn reduce_scatter(call: CollectiveCall, vectors: Vectors, counts: Numbers) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| scatter_blocks(vectors, &counts.counts(comm.size())?, comm)) }
+    unsafe { call.make(|comm| scatter_blocks(vectors, counts.counts(comm.size())?, comm)) }
 }
 
+#[inline(always)]
 unsafe fn reduce_scatter_block(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| scatter_blocks(vectors, &vec![convert::count(count)?; comm.size()], comm)) }
+    unsafe {
+        call.make_from(
+            #[inline(always)]
+            move |comm| plain::reduce_scatter_block(comm, vectors.send(count), vectors.recv(count), vectors.3),
+            move |comm| scatter_blocks(vectors, std::iter::repeat_n(convert::count(count)?, comm.size()), comm),
+        )
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -3,7 +3,7 @@
 use super::Form::*;
 use super::arguments::{self, One, Role};
 use super::habits;
-use super::{CollectiveCall, express};
+use super::{CollectiveCall, plain};
 use crate::abi::op;
 use crate::abi::prelude::*;
 use tutti::coll::{Allreduce, Exscan, Operands, Reduce, Scan};
@@ -45,13 +45,14 @@ impl Vectors {
     }
 }
 
+#[inline(always)]
 unsafe fn reduce(call: CollectiveCall, vectors: Vectors, count: i64, root: c_int) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make_unless(
+        call.make_from(
             #[inline(always)]
-            |team| express::reduce(team, vectors.send(count), vectors.recv(count), vectors.3, Some(root)),
-            |comm| {
+            move |comm| plain::reduce(comm, vectors.send(count), vectors.recv(count), vectors.3, root),
+            move |comm| {
                 let (root, role) = arguments::root(root, comm)?;
                 let (send, recv) = match role {
                     Role::Member => (vectors.send(count).buffer()?, None),
@@ -73,38 +74,49 @@ unsafe fn reduce(call: CollectiveCall, vectors: Vectors, count: i64, root: c_int
     }
 }
 
+#[inline(always)]
 unsafe fn allreduce(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        let (send, recv) = (vectors.send(count), vectors.recv(count));
-        let describe = |comm: &Comm| vectors.operands(count, 1, comm).map(Allreduce);
-        if let Nonblocking(_) = call.2 {
-            return call.start_unless(|team| express::start_allreduce(team, send, recv, vectors.3), describe);
-        }
-        call.make_unless(
+        call.make_from(
             #[inline(always)]
-            |team| express::reduce(team, send, recv, vectors.3, None),
-            describe,
+            move |_| plain::operands(vectors.send(count), vectors.recv(count), vectors.3).map(Allreduce),
+            move |comm| vectors.operands(count, 1, comm).map(Allreduce),
         )
     }
 }
 
+#[inline(always)]
 unsafe fn scan(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { call.make(|comm| comm.require_intra().and_then(|()| vectors.operands(count, i64::MAX, comm)).map(Scan)) }
+    unsafe {
+        call.make_from(
+            #[inline(always)]
+            move |_| plain::operands(vectors.send(count), vectors.recv(count), vectors.3).map(Scan),
+            move |comm| comm.require_intra().and_then(|()| vectors.operands(count, i64::MAX, comm)).map(Scan),
+        )
+    }
 }
 
+#[inline(always)]
 unsafe fn exscan(call: CollectiveCall, vectors: Vectors, count: i64) -> c_int {
     // SAFETY: passed on from the caller.
     unsafe {
-        call.make(|comm| {
-            comm.require_intra()?;
-            // Rank 0 gets no result, and so needs no buffer for one.
-            let gets_nothing = comm.rank().index() == 0 && vectors.1.is_null() && !convert::is_in_place(vectors.0);
-            let vectors =
-                if gets_nothing { Vectors(MPI_IN_PLACE, vectors.0.cast_mut(), vectors.2, vectors.3) } else { vectors };
-            vectors.operands(count, i64::MAX, comm).map(Exscan)
-        })
+        call.make_from(
+            #[inline(always)]
+            move |_| plain::operands(vectors.send(count), vectors.recv(count), vectors.3).map(Exscan),
+            move |comm| {
+                comm.require_intra()?;
+                // Rank 0 gets no result, and so needs no buffer for one.
+                let gets_nothing = comm.rank().index() == 0 && vectors.1.is_null() && !convert::is_in_place(vectors.0);
+                let vectors = if gets_nothing {
+                    Vectors(MPI_IN_PLACE, vectors.0.cast_mut(), vectors.2, vectors.3)
+                } else {
+                    vectors
+                };
+                vectors.operands(count, i64::MAX, comm).map(Exscan)
+            },
+        )
     }
 }
 

@@ -8,7 +8,6 @@ pub mod query;
 use super::prelude::*;
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
-use tutti::datatype::RawBytes;
 use tutti::datatype::{Buffer, Datatype, FortranKind, Origin, Predefined, Recipe};
 use tutti::os::call;
 use tutti::os::lock::{Guarded, LaneKey};
@@ -185,23 +184,30 @@ fn checked_type(key: LaneKey, address: *const c_void, count: i64, handle: MPI_Da
     check_memory(address, count, &datatype).map(|()| datatype)
 }
 
-/// The type that a handle stands for, if it is a named one without gaps that has been used before.
-#[inline(always)]
-pub fn gapless(handle: MPI_Datatype) -> Option<Predefined> {
-    // SAFETY: the table does not change within this line.
-    unsafe { MPI_Datatype::table().peek(handle) }?.named().filter(|named| named.is_gapless())
+/// Valid arguments that describe contiguous items of one named type. Unlike a [`Buffer`], they stay in registers.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    pub first: *mut u8,
+    pub bytes: usize,
+    pub element: Predefined,
+    pub elements: usize,
 }
 
-/// [`buffer`] for the paths that take only valid arguments and contiguous data.
-///
-/// # Safety
-/// As for [`buffer`].
-#[inline(always)]
-pub unsafe fn plain(address: *const c_void, count: i64, datatype: MPI_Datatype) -> Option<RawBytes> {
-    // An empty buffer may have any address.
-    let array = array(if count == 0 { std::ptr::dangling::<u64>().cast() } else { address }, count, datatype)?;
-    // SAFETY: the caller's promise.
-    Some(unsafe { RawBytes::new(address.cast_mut().cast(), count as usize * array.bytes as usize) })
+impl Plain {
+    /// # Safety
+    /// As for [`buffer`].
+    #[inline(always)]
+    pub unsafe fn new(address: *const c_void, count: i64, handle: MPI_Datatype) -> Option<Self> {
+        let Array { element, elements, bytes } = array(address, count, handle)?;
+        let [bytes, elements] = [count as usize * bytes as usize, count as usize * elements as usize];
+        Some(Self { first: address.cast_mut().cast(), bytes, element, elements })
+    }
+
+    #[inline(always)]
+    pub fn buffer(self) -> Buffer {
+        // SAFETY: the maker's promise.
+        unsafe { Buffer::of_size(self.first, self.elements, self.element.into(), self.bytes) }
+    }
 }
 
 /// A null pointer is `MPI_BOTTOM`, which needs a type with absolute addresses.

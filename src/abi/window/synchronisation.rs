@@ -111,8 +111,5 @@ pub unsafe extern "C-unwind" fn PMPI_Win_flush_local_all(win: MPI_Win) -> c_int 
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Win_sync(win: MPI_Win) -> c_int {
-    on("MPI_Win_sync", win, |window| {
-        window.sync();
-        Ok(())
-    })
+    on("MPI_Win_sync", win, |window| window.sync())
 }

@@ -1,9 +1,10 @@
 //! Allgather, of even or varied blocks.
 
 use super::prelude::*;
+use super::{hierarchical, inter};
 
 impl Perform for Allgather {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         if let (Some(send), true) = (&self.send, step.is_inter()) {
             return Box::pin(inter::allgather(step, send, &self.recv)).await;
         }
@@ -15,7 +16,7 @@ impl Perform for Allgather {
         // The copy's lines are dirty, and so cost another core more to read than the original's.
         let original = self.send.as_ref().filter(|send| send.bytes() == own.bytes()).unwrap_or(&own);
         let block = |rank| if rank == step.rank() { original.clone() } else { recv.block(rank) };
-        match step.choose(Kind::Allgather, recv.total_bytes() / step.size(), true) {
+        match algorithm {
             Algorithm::Hierarchical => Box::pin(hierarchical::allgather(step, recv)).await,
             Algorithm::Bruck => Box::pin(bruck(step, recv)).await,
             _ => ring(step, block, |rank| recv.block(rank)).await,

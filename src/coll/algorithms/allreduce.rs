@@ -3,18 +3,20 @@
 //! On a [`Cube`], q is the number of corners. If p is not q, there are 2 (p - q) more messages, and 2 (α + nβ) + nγ
 //! more time.
 
-use super::allgather;
 use super::partial::{Partial, halves};
 use super::prelude::*;
+use super::{allgather, hierarchical, inter};
 
 impl Perform for Allreduce {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         let operands = &self.0;
         if step.is_inter() {
             return Box::pin(inter::allreduce(step, operands)).await;
         }
-        match step.choose_reduction(Kind::Allreduce, operands.recv.bytes(), &operands.op) {
-            Algorithm::Hierarchical => Box::pin(hierarchical::allreduce(step, operands)).await,
+        match algorithm {
+            Algorithm::Hierarchical | Algorithm::Pipelined => {
+                Box::pin(hierarchical::allreduce(step, operands, algorithm)).await
+            }
             Algorithm::Ring => Box::pin(ring(step, operands)).await,
             Algorithm::Halving => Box::pin(halving(step, operands)).await,
             _ => doubling(step, operands).await,

@@ -1,13 +1,14 @@
 //! Barrier.
 
 use super::prelude::*;
+use super::{hierarchical, inter};
 
 impl Perform for Barrier {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         if step.is_inter() {
             return Box::pin(inter::barrier(step)).await;
         }
-        match step.choose(Kind::Barrier, 0, true) {
+        match algorithm {
             Algorithm::Hierarchical => Box::pin(hierarchical::barrier(step)).await,
             _ => dissemination(step).await,
         }

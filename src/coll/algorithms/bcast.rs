@@ -1,16 +1,18 @@
 //! Broadcast.
 
 use super::prelude::*;
-use super::{allgather, scatter};
+use super::{allgather, hierarchical, inter, scatter};
 
 impl Perform for Bcast {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         let root = match self.root {
             Root::At(root) if !step.is_inter() => root.index(),
             _ => return Box::pin(inter::bcast(step, self)).await,
         };
-        match step.choose(Kind::Bcast, self.data.bytes(), true) {
-            Algorithm::Hierarchical => Box::pin(hierarchical::bcast(step, &self.data, root)).await,
+        match algorithm {
+            Algorithm::Hierarchical | Algorithm::Pipelined => {
+                Box::pin(hierarchical::bcast(step, &self.data, root, algorithm)).await
+            }
             Algorithm::ScatterAllgather => Box::pin(scatter_allgather(step, &self.data, root)).await,
             _ => binomial(step, &self.data, root).await,
         }

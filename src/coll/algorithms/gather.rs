@@ -1,11 +1,12 @@
 //! Gather.
 
+use super::leaders;
 use super::prelude::*;
 use super::scatter::Subtree;
 use crate::pml::EAGER_LIMIT;
 
 impl Perform for Gather {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         let (Root::At(root), false) = (self.root, step.is_inter()) else {
             return linear(step, self).await;
         };
@@ -15,12 +16,15 @@ impl Perform for Gather {
             (Some(send), Some(recv)) => step.copy_block(send, &recv.block(step.rank()), self.even),
             _ => Ok(()),
         };
+        if algorithm == Algorithm::Leaders {
+            return Box::pin(leaders::gather(step, self, root.index())).await.and_then(|()| keep_own());
+        }
         // The others are writing their blocks meanwhile. With longer ones they would be waiting for us.
         let keeps_first = own <= EAGER_LIMIT;
         if keeps_first {
             keep_own()?;
         }
-        match step.choose(Kind::Gather, each, self.even) {
+        match algorithm {
             Algorithm::Binomial => Box::pin(binomial(step, self, root.index(), each)).await?,
             _ => linear(step, self).await?,
         }

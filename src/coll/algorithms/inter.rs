@@ -78,7 +78,9 @@ pub async fn reduce_scatter<N: Network>(step: Step<'_, N>, call: &ReduceScatter)
 /// Varied blocks go straight to every remote rank, because only the remote group knows their lengths.
 pub async fn allgather<N: Network>(step: Step<'_, N>, send: &Buffer, recv: &Blocks) -> Result<()> {
     let Some(theirs) = recv.whole() else {
-        return alltoall::shifted(step, |_| send.clone(), recv, WINDOW).await;
+        let filled = |block: Buffer| Some(block).filter(|block| block.bytes() > 0);
+        let (outgoing, incoming) = (|_| filled(send.clone()), |rank| filled(recv.block(rank)));
+        return alltoall::shifted(step, outgoing, incoming, false, WINDOW).await?.finish().await;
     };
     let ours = if step.rank() == LEADER { Some(staging(step.size() * send.bytes())?) } else { None };
     let blocks = ours.clone().map(|all| Blocks::Even { all, each: send.bytes() });

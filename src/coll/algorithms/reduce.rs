@@ -4,16 +4,16 @@
 
 use super::partial::{Partial, halves};
 use super::prelude::*;
+use super::{hierarchical, inter};
 
 impl Perform for Reduce {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         let root = match self.root {
             Root::At(root) if !step.is_inter() => root.index(),
             _ => return Box::pin(inter::reduce(step, self)).await,
         };
-        let algorithm = step.choose_reduction(Kind::Reduce, self.send.bytes(), &self.op);
-        if algorithm == Algorithm::Hierarchical {
-            return Box::pin(hierarchical::reduce(step, self, root)).await;
+        if matches!(algorithm, Algorithm::Hierarchical | Algorithm::Pipelined) {
+            return Box::pin(hierarchical::reduce(step, self, root, algorithm)).await;
         }
         let cube = Cube::new(step.size(), root);
         let mut partial = Partial::new(&self.send, self.recv.as_ref(), &self.op);

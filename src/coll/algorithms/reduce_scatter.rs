@@ -2,13 +2,15 @@
 
 use super::partial::Partial;
 use super::prelude::*;
+use super::{hierarchical, inter};
 
 impl Perform for ReduceScatter {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         if step.is_inter() {
             return Box::pin(inter::reduce_scatter(step, self)).await;
         }
-        match step.choose_reduction(Kind::ReduceScatter, self.send.bytes(), &self.op) {
+        match algorithm {
+            Algorithm::Hierarchical => Box::pin(hierarchical::reduce_scatter(step, self)).await,
             Algorithm::Pairwise => pairwise(step, self).await,
             _ => halving(step, self).await,
         }
@@ -16,14 +18,6 @@ impl Perform for ReduceScatter {
 }
 
 impl ReduceScatter {
-    pub(super) fn block(&self, rank: usize) -> Range<usize> {
-        self.starts[rank]..self.starts[rank + 1]
-    }
-
-    fn is_in_place(&self) -> bool {
-        self.send.base() == self.recv.base()
-    }
-
     /// Stores this rank's result, which in place may overlap where it goes.
     fn deliver(&self, result: &Buffer) -> Result<()> {
         if result.base() == self.recv.base() { Ok(()) } else { self.recv.copy_from(result) }

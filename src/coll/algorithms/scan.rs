@@ -4,14 +4,14 @@ use super::partial::Partial;
 use super::prelude::*;
 
 impl Perform for Scan {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, _: Algorithm) -> Result<()> {
         doubling(step, 0, Partial::of(&self.0)).await
     }
 }
 
 impl Perform for Exscan {
     /// Shifts the inputs up by one rank, then scans them: α + nβ and p - 1 messages more than a scan of p - 1 ranks.
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, _: Algorithm) -> Result<()> {
         let (operands, rank) = (&self.0, step.rank());
         let sending = (rank + 1 < step.size()).then(|| step.send(rank + 1, operands.input()));
         let mut in_flight = InFlight::from_iter(sending);

@@ -1,16 +1,18 @@
 //! Scatter.
 
+use super::leaders;
 use super::prelude::*;
 
 impl Perform for Scatter {
-    async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+    async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
         let own = self.recv.as_ref().map_or(0, Buffer::bytes);
         let (Root::At(root), false) = (self.root, step.is_inter()) else {
             return linear(step, self).await;
         };
         let exact = self.even && !step.forgives_spare_room();
         let each = self.send.as_ref().map_or(own, |send| send.block_bytes(0));
-        match step.choose(Kind::Scatter, each, self.even) {
+        match algorithm {
+            Algorithm::Leaders => Box::pin(leaders::scatter(step, self, root.index(), exact)).await?,
             Algorithm::Binomial => Box::pin(binomial(step, self, root.index(), each)).await?,
             _ => linear(step, self).await?,
         }

@@ -3,12 +3,15 @@
 //! Every size from 1 to 70 ranks runs, then 1,000 and 4,097. Algorithms whose work is quadratic take minutes at those
 //! two sizes unless optimised, so they go there only under `cargo test --release`.
 
+mod boundaries;
+mod machine;
 mod movement;
 mod network;
 mod reductions;
 
 use crate::coll::patterns::distances;
 use crate::datatype::{Buffer, Datatype, Predefined};
+use machine::Machine;
 use network::{Cost, Setup};
 
 fn sizes() -> impl Iterator<Item = usize> {
@@ -17,6 +20,19 @@ fn sizes() -> impl Iterator<Item = usize> {
 
 fn quadratic_sizes() -> impl Iterator<Item = usize> {
     sizes().filter(|&ranks| ranks <= 70 || !cfg!(debug_assertions))
+}
+
+/// Teams on slots: flat and not, crowded and not, and on machines whose domains they fill unevenly.
+fn slot_setups(forced: &'static str) -> impl Iterator<Item = Setup> {
+    let machines = [([0; 3], 0), ([24, 12, 4], 0), ([40, 20, 5], 2), ([17, 17, 17], 0)];
+    (2..=8).chain([12, 13, 14, 16, 17, 23, 33, 38, 70]).flat_map(move |ranks| {
+        let on = move |(cores, dealt)| Setup {
+            machine: Machine { cores, dealt },
+            crowded: ranks % 4 == 2,
+            ..Setup::on_slots(ranks, forced)
+        };
+        machines.into_iter().take(if ranks > 12 { machines.len() } else { 1 }).map(on)
+    })
 }
 
 fn lg(ranks: usize) -> usize {

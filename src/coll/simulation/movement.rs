@@ -7,21 +7,18 @@ use crate::coll::*;
 use crate::error::Class;
 use crate::pml::Rank;
 
-/// The lengths of blocks: all 2, or from 0 to 2.
-fn length(even: bool, from: usize, to: usize) -> usize {
-    if even { 2 } else { (from + to) % 3 }
-}
-
-fn blocks(all: &Buffer, even: bool, lengths: impl Iterator<Item = usize>) -> Blocks {
-    if even { Blocks::Even { all: all.clone(), each: 2 } } else { Blocks::Varied(split(all, lengths)) }
-}
-
-/// What rank `from` has for rank `to`.
-fn payload(even: bool, from: usize, to: usize) -> Vec<u64> {
-    values(from, 2 * to..2 * to + length(even, from, to))
-}
-
 impl Setup {
+    /// The lengths of blocks: all 2 units, or from 0 to 2.
+    fn length(self, even: bool, from: usize, to: usize) -> usize {
+        self.unit.max(1) * if even { 2 } else { (from + to) % 3 }
+    }
+
+    /// What rank `from` has for rank `to`.
+    fn payload(self, even: bool, from: usize, to: usize) -> Vec<u64> {
+        let first = to * self.length(true, from, to);
+        values(from, first..first + self.length(even, from, to))
+    }
+
     /// The processes whose data `process` receives.
     fn peers_of(self, process: usize) -> std::ops::Range<usize> {
         if self.split > 0 && process >= self.split { 0..self.split } else { self.split..self.ranks }
@@ -39,7 +36,8 @@ impl Setup {
     fn blocks_for(self, process: usize, even: bool, content: impl Fn(usize) -> Vec<u64>) -> (Buffer, Blocks) {
         let parts: Vec<_> = self.peers_of(process).map(content).collect();
         let all = buffer(&parts.concat());
-        (all.clone(), blocks(&all, even, parts.iter().map(Vec::len)))
+        let varied = || Blocks::Varied(split(&all, parts.iter().map(Vec::len)));
+        (all.clone(), if even { Blocks::Even { all: all.clone(), each: self.length(true, 0, 0) } } else { varied() })
     }
 }
 
@@ -65,17 +63,22 @@ fn bcast(setup: Setup, count: usize) -> Cost {
 
 fn gather(setup: Setup, even: bool) -> Cost {
     let (root, in_place) = (root_among(setup.ranks), setup.ranks.is_multiple_of(2));
-    let (all, recv) = setup.blocks_for(root, even, |from| blank(payload(even, from, root), in_place && from == root));
+    let (all, recv) =
+        setup.blocks_for(root, even, |from| blank(setup.payload(even, from, root), in_place && from == root));
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
             let sends = setup.peers_of(root).contains(&rank) && !(in_place && rank == root);
             let (send, recv) =
-                (sends.then(|| buffer(&payload(even, rank, root))), (rank == root).then(|| recv.clone()));
+                (sends.then(|| buffer(&setup.payload(even, rank, root))), (rank == root).then(|| recv.clone()));
             Gather { send, recv, root: setup.root_seen_by(rank, root), even }
         })
         .collect();
     let cost = setup.run(&calls);
-    assert_eq!(numbers(&all), numbers(&setup.blocks_for(root, even, |from| payload(even, from, root)).0), "{setup:?}");
+    assert_eq!(
+        numbers(&all),
+        numbers(&setup.blocks_for(root, even, |from| setup.payload(even, from, root)).0),
+        "{setup:?}"
+    );
     cost
 }
 
@@ -83,15 +86,15 @@ fn scatter(setup: Setup, even: bool) -> Cost {
     let (root, in_place) = (root_among(setup.ranks), setup.ranks.is_multiple_of(2));
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
-            let send = (rank == root).then(|| setup.blocks_for(root, even, |to| payload(even, root, to)).1);
+            let send = (rank == root).then(|| setup.blocks_for(root, even, |to| setup.payload(even, root, to)).1);
             let receives = setup.peers_of(root).contains(&rank) && !(in_place && rank == root);
-            let recv = receives.then(|| zeros(length(even, root, rank)));
+            let recv = receives.then(|| zeros(setup.length(even, root, rank)));
             Scatter { send, recv, root: setup.root_seen_by(rank, root), even }
         })
         .collect();
     let cost = setup.run(&calls);
     for (rank, recv) in calls.iter().enumerate().filter_map(|(rank, call)| Some((rank, call.recv.as_ref()?))) {
-        assert_eq!(numbers(recv), payload(even, root, rank), "{setup:?}");
+        assert_eq!(numbers(recv), setup.payload(even, root, rank), "{setup:?}");
     }
     cost
 }
@@ -101,13 +104,13 @@ fn allgather(setup: Setup, even: bool) -> Cost {
     let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
         .map(|rank| {
             let (all, recv) =
-                setup.blocks_for(rank, even, |from| blank(payload(even, from, 0), in_place && from == rank));
-            (all, Allgather { send: (!in_place).then(|| buffer(&payload(even, rank, 0))), recv })
+                setup.blocks_for(rank, even, |from| blank(setup.payload(even, from, 0), in_place && from == rank));
+            (all, Allgather { send: (!in_place).then(|| buffer(&setup.payload(even, rank, 0))), recv })
         })
         .unzip();
     let cost = setup.run(&calls);
     for (rank, all) in results.iter().enumerate() {
-        assert!(setup.peers_of(rank).flat_map(|from| payload(even, from, 0)).eq(numbers(all)), "{setup:?}");
+        assert!(setup.peers_of(rank).flat_map(|from| setup.payload(even, from, 0)).eq(numbers(all)), "{setup:?}");
     }
     cost
 }
@@ -115,14 +118,14 @@ fn allgather(setup: Setup, even: bool) -> Cost {
 fn alltoall(setup: Setup, even: bool, in_place: bool) -> Cost {
     let (results, calls): (Vec<_>, Vec<_>) = (0..setup.ranks)
         .map(|rank| {
-            let outgoing = |keep| setup.blocks_for(rank, even, |to| blank(payload(even, rank, to), keep));
+            let outgoing = |keep| setup.blocks_for(rank, even, |to| blank(setup.payload(even, rank, to), keep));
             let (all, recv) = outgoing(in_place);
             (all, Alltoall { send: (!in_place).then(|| outgoing(true).1), recv })
         })
         .unzip();
     let cost = setup.run(&calls);
     for (rank, all) in results.iter().enumerate() {
-        assert!(setup.peers_of(rank).flat_map(|from| payload(even, from, rank)).eq(numbers(all)), "{setup:?}");
+        assert!(setup.peers_of(rank).flat_map(|from| setup.payload(even, from, rank)).eq(numbers(all)), "{setup:?}");
     }
     cost
 }
@@ -186,7 +189,9 @@ fn alltoalls() {
 #[test]
 fn a_varied_alltoall_sends_no_empty_block() {
     for p in 1..=30 {
-        let edges = (0..p * p).filter(|pair| pair / p != pair % p && length(false, pair / p, pair % p) > 0).count();
+        let edges = (0..p * p)
+            .filter(|pair| pair / p != pair % p && Setup::default().length(false, pair / p, pair % p) > 0)
+            .count();
         assert_eq!(alltoall(Setup::new(p, ""), false, p % 2 == 0).messages, edges);
     }
 }
@@ -220,23 +225,99 @@ fn two_groups() {
 
 #[test]
 fn a_cartesian_rank_that_is_both_neighbours_gets_each_block_in_its_place() {
-    for p in 1..=4 {
-        let neighbours = |rank: usize| [(rank + p - 1) % p, (rank + 1) % p];
-        let edges = |rank, data: Buffer| {
-            neighbours(rank).map(|peer| Some(Rank(peer as u32))).into_iter().zip(split(&data, [1, 1])).collect()
-        };
-        let results: Vec<_> = (0..p).map(|_| zeros(2)).collect();
-        let calls: Vec<_> = (0..p)
-            .map(|rank| NeighbourExchange {
-                sends: edges(rank, buffer(&values(rank, 0..2))),
-                receives: edges(rank, results[rank].clone()),
-                cartesian: true,
-            })
-            .collect();
-        Setup::new(p, "").run(&calls).expect(2 * p, 1);
-        for (rank, result) in results.iter().enumerate() {
-            let [below, above] = neighbours(rank);
-            assert_eq!(numbers(result), [value(below, 1), value(above, 0)]);
+    for (p, axes, each) in (1..=4).flat_map(|p| [(p, 1, 1), (p, 6, 1), (p, 3, 9000)]) {
+        for setup in [Setup::new(p, ""), Setup::on_slots(p, "")] {
+            let neighbours = |rank: usize| [(rank + p - 1) % p, (rank + 1) % p].repeat(axes);
+            let call = |rank| {
+                let ranks = Vec::from_iter(neighbours(rank).into_iter().map(|peer| Some(Rank(peer as u32))));
+                let [send, recv] = [buffer(&values(rank, 0..2 * axes * each)), zeros(2 * axes * each)];
+                let (send, recv) = (Blocks::Even { all: send, each }, Blocks::Even { all: recv, each });
+                NeighbourExchange { send, recv, edges: Edges::new(&ranks, &ranks, true).into() }
+            };
+            let calls = Vec::from_iter((0..p).map(call));
+            assert!(setup.run(&calls).messages == 2 * axes * p || setup.slots);
+            for (rank, call) in calls.iter().enumerate() {
+                for (block, from) in neighbours(rank).into_iter().enumerate() {
+                    let first = (block ^ 1) * each;
+                    assert_eq!(numbers(&call.recv.block(block)), values(from, first..first + each), "{setup:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn on_the_slots_no_message_is_sent() {
+    for setup in slot_setups("") {
+        // One piece, and enough to go round all slots.
+        for unit in [1, 70_000 / setup.ranks.pow(2) + 1].into_iter().chain((setup.ranks == 3).then_some(200_000)) {
+            let (setup, even) = (Setup { unit, ..setup }, setup.ranks % 3 != 1);
+            let costs = [
+                barrier(setup),
+                bcast(setup, setup.ranks * unit),
+                gather(setup, even),
+                scatter(setup, !even),
+                allgather(setup, even),
+                alltoall(setup, even, false),
+                alltoall(setup, !even, true),
+            ];
+            assert!(costs.iter().all(|cost| cost.messages == 0), "{setup:?}");
+        }
+    }
+}
+
+#[test]
+fn short_blocks_cross_between_hosts_through_the_leaders() {
+    for (ranks, hosts) in [(8, 2), (11, 5), (23, 11), (64, 8), (70, 3)] {
+        for (even, slots) in [(true, false), (false, true)] {
+            let setup = Setup { hosts, slots, ..Setup::new(ranks, "") };
+            for cost in [gather(setup, even), scatter(setup, even)] {
+                assert!(cost.between_hosts == hosts - 1 && cost.connections <= lg(hosts), "{setup:?}: {cost:?}");
+            }
+            let cost = alltoall(setup, even, even);
+            let fewest_ranks = (ranks / hosts / 2 * 2).max(2) - 1;
+            assert!(cost.between_hosts <= 2 * hosts * (hosts - 1), "{setup:?}: {cost:?}");
+            assert!(cost.connections <= hosts.div_ceil(fewest_ranks), "{setup:?}: {cost:?}");
+        }
+    }
+}
+
+#[test]
+fn long_blocks_among_short_ones_go_straight() {
+    for unit in [20, 200] {
+        let setup = Setup { hosts: 3, unit, ..Setup::new(14, "alltoall=leaders,gather=leaders,scatter=leaders") };
+        for even in [true, false] {
+            gather(setup, even);
+            scatter(setup, even);
+            alltoall(setup, even, false);
+            alltoall(setup, even, true);
+        }
+    }
+}
+
+#[test]
+fn a_pipelined_broadcast() {
+    for (ranks, slots) in (5..=12).map(|ranks| (ranks, ranks % 2 == 0)) {
+        bcast(Setup { hosts: 3, slots, ..Setup::new(ranks, "bcast=pipelined") }, 1001);
+    }
+}
+
+/// One rank gives other lengths than the rest, some of them none.
+#[test]
+fn a_wrong_varied_length_fails_its_receiver_and_hangs_none() {
+    let across_hosts = [false, true].map(|slots| Setup { hosts: 3, slots, ..Setup::new(14, "") });
+    for setup in slot_setups("").filter(|setup| setup.ranks % 5 == 3).chain(across_hosts) {
+        for (sent, room) in [(2, 1), (1, 0), (3000, 0), (3000, 2999), (3000, 1)] {
+            let blocks = |odd: bool, count| {
+                Blocks::Varied((0..setup.ranks).map(|rank| zeros(if odd && rank == 2 { count } else { 1 })).collect())
+            };
+            let call = |rank| Alltoall { send: Some(blocks(rank == 1, sent)), recv: blocks(false, room) };
+            let mut calls = Vec::from_iter((0..setup.ranks).map(call));
+            calls[2].recv =
+                Blocks::Varied((0..setup.ranks).map(|rank| zeros(if rank == 1 { room } else { 1 })).collect());
+            let failures =
+                setup.attempt(&calls).1.into_iter().map(|result| result.map_err(|error| error.class()).err());
+            assert!(failures.eq((0..setup.ranks).map(|rank| (rank == 2).then_some(Class::Truncate))), "{setup:?}");
         }
     }
 }

@@ -1,17 +1,20 @@
 //! An in-memory network. A send completes only when it is received, and is read only then, so an algorithm that
 //! relies on buffering deadlocks and one that reuses a buffer too early gives wrong results. Ranks run in a seeded
-//! random order.
+//! random order. Slots are real shared memory, and what is read there is counted.
 
-use crate::coll::Team;
-use crate::coll::algorithms::Perform;
-use crate::coll::hosts::{Hosts, Placement};
+use super::machine::{BOUNDARIES, Machine};
+use crate::coll::calls::Barrier;
+use crate::coll::hierarchy::Hierarchy;
 use crate::coll::selection::Selection;
-use crate::coll::step::{Call, Network};
+use crate::coll::slots::{self, Geometry, Need, OnSlots, Position, Region, SlotCall, Waiting};
+use crate::coll::step::{Call, Form, Levels, Network, Part, Perform, Spread, Step};
 use crate::datatype::Buffer;
 use crate::error::Result;
+use crate::os::copy::LINE;
 use crate::os::lock;
+use crate::os::memory::{self, Mapping};
 use crate::pml::{Status, Tag};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -26,22 +29,26 @@ pub struct Cost {
     pub between_hosts: usize,
     /// The most transfers that any rank had under way at once.
     pub in_flight: usize,
+    /// The most ranks of other hosts that any rank exchanged messages with.
+    pub connections: usize,
+    /// The cache lines that were read from slots across each kind of boundary, as if no two readers shared a cache.
+    pub lines: [usize; BOUNDARIES],
 }
 
-/// Which of a process's networks a message travels on.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Lane {
-    Whole,
-    Group,
-    Host,
-    Leaders,
-}
+/// Which of a process's networks a message travels on: the way there from the whole, a digit for each part.
+type Lane = u32;
 
 #[derive(Default)]
 struct Process {
     round: Cell<usize>,
     in_flight: Cell<usize>,
     runnable: Cell<bool>,
+    connected: RefCell<FxHashSet<usize>>,
+    has_advanced: Cell<bool>,
+    /// The processes that wait for it on the slots.
+    waiters: RefCell<Vec<usize>>,
+    /// A line that has not changed is read from this process's own cache.
+    seen: RefCell<FxHashSet<(usize, u64, u32, bool)>>,
 }
 
 /// A transfer's result, and the round in which its data was sent.
@@ -60,8 +67,9 @@ struct Wire {
     runnable: RefCell<Vec<usize>>,
     cost: Cell<Cost>,
     selection: Selection,
-    placement: Rc<Placement>,
-    leaders: Rc<[usize]>,
+    setup: Setup,
+    /// By the first process of the network that has them.
+    mappings: RefCell<FxHashMap<usize, Rc<Mapping>>>,
 }
 
 impl Wire {
@@ -94,8 +102,15 @@ impl Wire {
         self.count(|cost| {
             cost.messages += 1;
             cost.rounds = cost.rounds.max(send.round + 1);
-            cost.between_hosts += usize::from(self.placement.host_of(from) != self.placement.host_of(to));
         });
+        if self.setup.host_of(from) != self.setup.host_of(to) {
+            self.count(|cost| cost.between_hosts += 1);
+            for (one, other) in [(from, to), (to, from)] {
+                let mut connected = self.processes[one].connected.borrow_mut();
+                connected.insert(other);
+                self.count(|cost| cost.connections = cost.connections.max(connected.len()));
+            }
+        }
         self.wake(from);
         self.wake(to);
     }
@@ -126,13 +141,54 @@ struct Node {
     local: Rc<[usize]>,
     remote: Option<Rc<[usize]>>,
     group: OnceCell<Box<Node>>,
-    hosts: OnceCell<Box<Hosts<Node>>>,
+    may_attach: bool,
+    is_counted: Cell<bool>,
+    hierarchy: OnceCell<Hierarchy>,
+    levels: OnceCell<Box<Levels<Node>>>,
+    region: Cell<Option<Box<Region>>>,
 }
 
 impl Node {
     fn new(wire: &Rc<Wire>, lane: Lane, process: usize, local: Rc<[usize]>) -> Self {
         let rank = local.partition_point(|&other| other < process);
-        Self { wire: wire.clone(), lane, rank, local, remote: None, group: OnceCell::new(), hosts: OnceCell::new() }
+        let (remote, group, hierarchy, levels, region) = Default::default();
+        let may_attach = wire.setup.slots && local.len() > 1;
+        Self {
+            wire: wire.clone(),
+            lane,
+            rank,
+            local,
+            remote,
+            group,
+            may_attach,
+            is_counted: true.into(),
+            hierarchy,
+            levels,
+            region,
+        }
+    }
+
+    fn hierarchy(&self) -> &Hierarchy {
+        let setup = self.wire.setup;
+        self.hierarchy.get_or_init(|| match self.spread() {
+            Spread::OneHost => {
+                Hierarchy::of_machine(&Vec::from_iter(self.local.iter().map(|&it| setup.machine.place(it))))
+            }
+            _ => Hierarchy::new(self.size(), [|rank| setup.host_of(self.local[rank])]),
+        })
+    }
+
+    fn attach(&self) -> Box<Region> {
+        let map = || Rc::new(Mapping::new(&memory::create_file().unwrap(), Geometry::bytes_for(self.size())).unwrap());
+        let mapping = self.wire.mappings.borrow_mut().entry(self.local[0]).or_insert_with(map).clone();
+        Box::new(Region::new(mapping, self.rank, Geometry::new(self.size(), self.wire.setup.crowded), self.hierarchy()))
+    }
+
+    fn count_lines(&self, writer: usize, lines: usize) {
+        let places = [self.process(), self.local[writer]].map(|process| self.wire.setup.machine.place(process));
+        let crossed = (0..BOUNDARIES).skip_while(|&level| places[0][level] == places[1][level]);
+        self.wire
+            .count(|cost| crossed.for_each(|level| cost.lines[level] += if self.is_counted.get() { lines } else { 0 }));
     }
 
     fn process(&self) -> usize {
@@ -147,6 +203,28 @@ impl Node {
         let posted = Posted { is_send, data: data.clone(), round: process.round.get(), completion: completion.clone() };
         self.wire.post(if is_send { (self.lane, me, peer) } else { (self.lane, peer, me) }, posted);
         Transfer { wire: self.wire.clone(), process: me, completion }
+    }
+}
+
+impl Waiting for Node {
+    fn poll(&self, region: &mut Region, need: Need, _: &mut Context<'_>) -> Poll<Result<()>> {
+        let blocker = need.blocker(region, self).expect("nothing has run meanwhile");
+        self.wire.processes[self.local[blocker]].waiters.borrow_mut().push(self.process());
+        need.hopeless(region).map_or(Poll::Pending, |error| Poll::Ready(Err(error)))
+    }
+
+    fn note_progress(&self) {
+        self.wire.processes[self.process()].has_advanced.set(true);
+    }
+
+    fn note_read(&self, rank: usize, bytes: usize) {
+        self.count_lines(rank, bytes.div_ceil(LINE));
+    }
+
+    fn note_position(&self, rank: usize, Position { call, step }: Position, is_post: bool) {
+        if self.wire.processes[self.process()].seen.borrow_mut().insert((rank, call, step, is_post)) {
+            self.count_lines(rank, 1);
+        }
     }
 }
 
@@ -174,32 +252,60 @@ impl Network for Node {
     }
 
     fn own_group(&self) -> &Self {
-        self.group.get_or_init(|| Box::new(Self::new(&self.wire, Lane::Group, self.process(), self.local.clone())))
+        self.group.get_or_init(|| Box::new(Self::new(&self.wire, 3, self.process(), self.local.clone())))
     }
 
-    fn is_clustered(&self) -> bool {
-        self.wire.placement.is_clustered()
+    fn spread(&self) -> Spread {
+        let setup = self.wire.setup;
+        if setup.hosts == 0 {
+            return Spread::Apart;
+        }
+        match FxHashSet::from_iter(self.local.iter().map(|&process| setup.host_of(process))).len() {
+            1 => Spread::OneHost,
+            hosts if (2..self.size()).contains(&hosts) => Spread::Clustered(hosts),
+            _ => Spread::Apart,
+        }
     }
 
-    fn hosts(&self) -> &Hosts<Self> {
-        self.hosts.get_or_init(|| {
-            let (wire, me) = (&self.wire, self.process());
-            let local = Self::new(wire, Lane::Host, me, wire.placement.around(me).into());
-            let leaders = (local.rank == 0).then(|| Self::new(wire, Lane::Leaders, me, wire.leaders.clone()));
-            Box::new(Hosts { placement: wire.placement.clone(), local, leaders })
+    async fn locate(&self) -> Result<&Hierarchy> {
+        Ok(self.hierarchy())
+    }
+
+    fn levels(&self) -> &Levels<Self> {
+        self.levels.get_or_init(|| {
+            Box::new(Levels::new(self.hierarchy(), self.rank, self.spread(), |part, ranks, inner| {
+                let lane = 4 * self.lane + if part == Part::Leaders { 1 } else { 2 };
+                let mut node =
+                    Self::new(&self.wire, lane, self.process(), ranks.iter().map(|&it| self.local[it]).collect());
+                node.may_attach &= inner.is_none();
+                node.hierarchy = inner.map_or_else(OnceCell::new, OnceCell::from);
+                node
+            }))
         })
-    }
-
-    fn is_level(&self) -> bool {
-        matches!(self.lane, Lane::Host | Lane::Leaders)
     }
 
     fn selection(&self) -> &Selection {
         &self.wire.selection
     }
 
-    fn team(&self) -> Option<&Team> {
-        None
+    async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>> {
+        let node = step.network;
+        if !node.may_attach || step.is_inter() || node.spread() != Spread::OneHost {
+            return None;
+        }
+        let mut region = node.region.take().unwrap_or_else(|| node.attach());
+        let result = match slots::choose(node.selection(), collective, &region) {
+            None => None,
+            Some(_) if step.has_mismatch() => Some(slots::skip(&mut region)),
+            Some(algorithm) => {
+                let mut call = SlotCall::begin(&mut region, node, C::KIND);
+                let result = collective.on_slots(&mut call, algorithm).await;
+                Some(call.end(result))
+            }
+        };
+        node.note_progress();
+        node.region.set(Some(region));
+        result
     }
 }
 
@@ -210,8 +316,17 @@ pub struct Setup {
     /// As `TUTTI_COLL`.
     pub forced: &'static str,
     pub reproducible: bool,
-    /// Ranks are dealt in pairs to this many hosts, so that hosts are uneven and not ranges. 0 stands for 1.
+    /// Ranks are dealt in pairs to this many hosts, so that hosts are uneven and not ranges. With none, they share no
+    /// memory.
     pub hosts: usize,
+    /// Whether the ranks of a host have slots from the start, and whether they share cores.
+    pub slots: bool,
+    pub crowded: bool,
+    pub machine: Machine,
+    /// The items of a short block or vector are multiplied by this, if it is not 0.
+    pub unit: usize,
+    /// How often the call is made again, with no pause between.
+    pub repeats: usize,
     /// If not 0, the ranks below this and the rest are the two groups of an intercommunicator.
     pub split: usize,
 }
@@ -219,6 +334,14 @@ pub struct Setup {
 impl Setup {
     pub fn new(ranks: usize, forced: &'static str) -> Self {
         Self { ranks, forced, ..Self::default() }
+    }
+
+    pub fn on_slots(ranks: usize, forced: &'static str) -> Self {
+        Self { hosts: 1, slots: true, ..Self::new(ranks, forced) }
+    }
+
+    fn host_of(self, process: usize) -> usize {
+        process.div_ceil(2) % self.hosts.max(1)
     }
 
     /// Makes one call on every rank, all of which must succeed.
@@ -235,8 +358,17 @@ impl Setup {
         let mut tasks: Vec<_> = (self.nodes(&wire).into_iter().zip(calls))
             .map(|(node, collective)| {
                 Box::pin(async move {
-                    let call = Call::new(Tag::default(), false);
-                    collective.perform(call.on(&node)).await.and_then(|()| call.outcome())
+                    let mut result = Ok(());
+                    for _ in 0..=self.repeats {
+                        let call = Call::new(Tag::default(), Form::Messages);
+                        result = result.and(collective.perform(call.on(&node)).await.and_then(|()| call.outcome()));
+                    }
+                    // Whatever came of it, the slots still work.
+                    if self.slots && self.split == 0 && self.hosts == 1 {
+                        node.is_counted.set(false);
+                        Barrier.perform(Call::new(Tag::default(), Form::Messages).on(&node)).await.unwrap();
+                    }
+                    result
                 })
             })
             .collect();
@@ -250,21 +382,24 @@ impl Setup {
             {
                 results[process] = Some(result);
             }
+            if wire.processes[process].has_advanced.take() {
+                wire.processes[process].waiters.take().into_iter().for_each(|waiter| wire.wake(waiter));
+            }
         }
         assert!(wire.unmatched.borrow().is_empty(), "{self:?}: a deadlock or a stray message");
+        assert!(results.iter().all(Option::is_some), "{self:?}: a deadlock");
         (wire.cost.get(), results.into_iter().map(Option::unwrap).collect())
     }
 
     fn wire(self) -> Rc<Wire> {
-        let placement = Placement::new((0..self.ranks).map(|rank| rank.div_ceil(2) % self.hosts.max(1)));
         Rc::new(Wire {
             processes: (0..self.ranks).map(|_| Process::default()).collect(),
             unmatched: RefCell::default(),
             runnable: RefCell::default(),
             cost: Cell::default(),
             selection: Selection::parse(self.forced, self.reproducible).unwrap(),
-            leaders: placement.leaders().into(),
-            placement: Rc::new(placement),
+            setup: self,
+            mappings: RefCell::default(),
         })
     }
 
@@ -273,7 +408,7 @@ impl Setup {
         let node = |process| {
             let side = usize::from(process >= self.split);
             let remote = (self.split > 0).then(|| groups[1 - side].clone());
-            Node { remote, ..Node::new(wire, Lane::Whole, process, groups[side].clone()) }
+            Node { remote, ..Node::new(wire, 0, process, groups[side].clone()) }
         };
         (0..self.ranks).map(node).collect()
     }

@@ -1,7 +1,6 @@
 //! The collectives that reduce.
 
 use super::*;
-use crate::coll::blocks::starts;
 use crate::coll::*;
 use crate::op::{Builtin, Reduction};
 use std::ops::Range;
@@ -44,12 +43,16 @@ impl Op {
     }
 }
 
-/// Not a multiple of most rank counts, and fewer than some.
-const COUNT: usize = 37;
+impl Setup {
+    /// Not a multiple of most rank counts, and fewer than some.
+    fn count(self) -> usize {
+        37 * self.unit.max(1)
+    }
+}
 
-fn operands(rank: usize, op: Op, in_place: bool) -> Operands {
-    let input = buffer(&values(rank, 0..COUNT));
-    let (send, recv) = if in_place { (None, input) } else { (Some(input), zeros(COUNT)) };
+fn operands(setup: Setup, rank: usize, op: Op, in_place: bool) -> Operands {
+    let input = buffer(&values(rank, 0..setup.count()));
+    let (send, recv) = if in_place { (None, input) } else { (Some(input), zeros(setup.count())) };
     Operands { send, recv, op: op.reduction() }
 }
 
@@ -63,12 +66,15 @@ fn sources(setup: Setup) -> [Range<usize>; 2] {
 }
 
 fn allreduce(setup: Setup, op: Op) -> Cost {
-    let calls: Vec<_> = (0..setup.ranks).map(|rank| Allreduce(operands(rank, op, is_in_place(setup)))).collect();
+    let calls: Vec<_> = (0..setup.ranks).map(|rank| Allreduce(operands(setup, rank, op, is_in_place(setup)))).collect();
     let cost = setup.run(&calls);
-    let expected = sources(setup).map(|ranks| op.serial(ranks, 0..COUNT));
+    let expected = sources(setup).map(|ranks| op.serial(ranks, 0..setup.count()));
     for (rank, Allreduce(call)) in calls.iter().enumerate() {
         assert_eq!(numbers(&call.recv), expected[usize::from(rank >= setup.split)], "{setup:?}");
-        assert!(call.send.iter().all(|send| numbers(send) == values(rank, 0..COUNT)), "{setup:?}: input changed");
+        assert!(
+            call.send.iter().all(|send| numbers(send) == values(rank, 0..setup.count())),
+            "{setup:?}: input changed"
+        );
     }
     cost
 }
@@ -77,28 +83,28 @@ fn reduce(setup: Setup, op: Op) -> Cost {
     let root = root_among(setup.ranks);
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
-            let call = operands(rank, op, is_in_place(setup));
+            let call = operands(setup, rank, op, is_in_place(setup));
             let (send, recv) = (call.input().clone(), (rank == root).then_some(call.recv));
             Reduce { send, recv, op: call.op, root: setup.root_seen_by(rank, root) }
         })
         .collect();
     let cost = setup.run(&calls);
     let ranks = sources(setup)[usize::from(root >= setup.split)].clone();
-    assert_eq!(calls[root].recv.as_ref().map(numbers), Some(op.serial(ranks, 0..COUNT)), "{setup:?}");
+    assert_eq!(calls[root].recv.as_ref().map(numbers), Some(op.serial(ranks, 0..setup.count())), "{setup:?}");
     cost
 }
 
 fn reduce_scatter(setup: Setup, op: Op) -> Cost {
     let groups = [0..setup.split, setup.split..setup.ranks];
-    // Uneven blocks, some empty, that add up to COUNT in a group of any size.
+    // Uneven blocks, some empty, that add up to the vector in a group of any size.
     let starts_in = |size: usize| {
-        let end = |rank: usize| COUNT * rank * rank / (size * size);
+        let end = |rank: usize| setup.count() * rank * rank / (size * size);
         starts((0..size).map(|rank| end(rank + 1) - end(rank)))
     };
     let place = |rank| (usize::from(rank >= setup.split), rank - groups[usize::from(rank >= setup.split)].start);
     let calls: Vec<_> = (0..setup.ranks)
         .map(|rank| {
-            let (call, (group, index)) = (operands(rank, op, is_in_place(setup)), place(rank));
+            let (call, (group, index)) = (operands(setup, rank, op, is_in_place(setup)), place(rank));
             let starts = starts_in(groups[group].len());
             let (send, recv) = (call.input().clone(), call.recv.slice(0, starts[index + 1] - starts[index]));
             ReduceScatter { send, recv, op: call.op, starts }
@@ -153,24 +159,87 @@ fn reduce_scatters() {
     }
 }
 
+/// The costs of a scan and of an exclusive one.
+fn scans(setup: Setup) -> [Cost; 2] {
+    let (p, all) = (setup.ranks, 0..setup.count());
+    let operands = |rank| operands(setup, rank, Op::Compose, p % 2 == 0);
+    let (scans, exscans): (Vec<_>, Vec<_>) = (0..p).map(|r| (Scan(operands(r)), Exscan(operands(r)))).unzip();
+    let (costs, mut prefix) = ([setup.run(&scans), setup.run(&exscans)], values(0, all.clone()));
+    assert_eq!(numbers(&scans[0].0.recv), prefix);
+    for rank in 1..p {
+        assert_eq!(numbers(&exscans[rank].0.recv), prefix, "{setup:?}");
+        prefix
+            .iter_mut()
+            .zip(values(rank, all.clone()))
+            .for_each(|(left, right)| *left = Op::Compose.apply(*left, right));
+        assert_eq!(numbers(&scans[rank].0.recv), prefix, "{setup:?}");
+    }
+    costs
+}
+
 #[test]
-fn scans() {
+fn scans_by_doubling() {
     let messages = |p: usize| distances(p).map(|distance| p - distance).sum::<usize>();
     for p in sizes() {
-        let operands = |rank| operands(rank, Op::Compose, p % 2 == 0);
-        let (scans, exscans): (Vec<_>, Vec<_>) = (0..p).map(|r| (Scan(operands(r)), Exscan(operands(r)))).unzip();
-        Setup::new(p, "").run(&scans).expect(messages(p), lg(p));
-        Setup::new(p, "").run(&exscans).expect(messages(p - 1) + p - 1, lg(p - 1) + 1);
-        let mut prefix = values(0, 0..COUNT);
-        assert_eq!(numbers(&scans[0].0.recv), prefix);
-        for rank in 1..p {
-            assert_eq!(numbers(&exscans[rank].0.recv), prefix, "{p} ranks");
-            prefix
-                .iter_mut()
-                .zip(values(rank, 0..COUNT))
-                .for_each(|(left, right)| *left = Op::Compose.apply(*left, right));
-            assert_eq!(numbers(&scans[rank].0.recv), prefix, "{p} ranks");
+        let [inclusive, exclusive] = scans(Setup::new(p, ""));
+        inclusive.expect(messages(p), lg(p));
+        exclusive.expect(messages(p - 1) + p - 1, lg(p - 1) + 1);
+    }
+}
+
+#[test]
+fn on_the_slots() {
+    for forced in ["reduce=slots,allreduce=slots", "reduce=slices,allreduce=slices"] {
+        for setup in slot_setups(forced) {
+            let is_long = [3, 13].contains(&setup.ranks) && setup.machine.dealt == 0;
+            for unit in [1].into_iter().chain(is_long.then_some(3000 / setup.ranks)) {
+                let setup = Setup { unit, ..setup };
+                for collective in [allreduce, reduce, reduce_scatter] {
+                    assert_eq!(collective(setup, Op::Sum).messages, 0, "{setup:?}");
+                    collective(Setup { unit: unit.min(30), ..setup }, Op::Compose);
+                }
+                assert_eq!(scans(Setup { unit: unit.min(30), ..setup }).map(|cost| cost.messages), [0, 0]);
+            }
         }
+    }
+}
+
+#[test]
+fn pipelined_between_hosts_and_their_slots() {
+    for (ranks, slots) in (5..=12).map(|ranks| (ranks, ranks % 2 == 0)) {
+        let forced = "reduce=pipelined,allreduce=pipelined,reduce_scatter=hierarchical";
+        for collective in [allreduce, reduce, reduce_scatter] {
+            collective(Setup { hosts: 3, slots, ..Setup::new(ranks, forced) }, Op::Sum);
+        }
+    }
+}
+
+/// Lengths on both sides of the choice between whole vectors and slices.
+#[test]
+fn a_wrong_length_on_the_slots_fails_every_rank_and_hangs_none() {
+    for setup in slot_setups("") {
+        for (odd, usual) in [(0, 1), (2, 1), (5000, 1), (1, 5000), (5000, 5001)] {
+            let call = |rank| {
+                let recv = zeros(if rank == root_among(setup.ranks) { odd } else { usual });
+                Allreduce(Operands { send: None, recv, op: Op::Sum.reduction() })
+            };
+            let (_, results) = setup.attempt(&Vec::from_iter((0..setup.ranks).map(call)));
+            assert!(results.iter().all(Result::is_err), "{setup:?}");
+        }
+    }
+}
+
+#[test]
+fn slots_and_messages_round_alike() {
+    for setup in slot_setups("") {
+        let variants = [
+            Setup { slots: false, ..setup },
+            Setup { crowded: !setup.crowded, ..setup },
+            Setup { forced: "reduce=slices,allreduce=slices", ..setup },
+        ];
+        let sums = floating_sums(setup);
+        assert!(sums.iter().all(|&sum| sum == sums[0]), "{setup:?}");
+        assert!(variants.into_iter().all(|other| floating_sums(other) == sums), "{setup:?}");
     }
 }
 
@@ -219,11 +288,11 @@ fn reproducible_sums_have_one_value_whatever_the_call_algorithm_or_placement() {
     let distinct = |p, reproducible| {
         let choices = ["", "allreduce=halving,reduce=halving", "allreduce=ring,reduce_scatter=pairwise"];
         let setups = choices.into_iter().zip(1..).map(|(forced, hosts)| Setup {
-            ranks: p,
-            forced,
             reproducible,
             hosts,
-            split: 0,
+            slots: p % 2 == 0,
+            machine: Machine { cores: [8, 8, 3], dealt: 0 },
+            ..Setup::new(p, forced)
         });
         setups.flat_map(floating_sums).collect::<std::collections::HashSet<_>>().len()
     };

@@ -9,6 +9,7 @@ pub use dims::fill_dims;
 pub use graph::{DistributedGraph, Edge, Graph, Neighbour};
 
 use super::{Comm, Creation};
+use crate::coll::Edges;
 use crate::error::Result;
 use crate::pml::{Members, Rank};
 use crate::{bail, ensure};
@@ -19,6 +20,7 @@ pub struct Topology {
     shape: Shape,
     sources: Vec<Option<Rank>>,
     destinations: Vec<Option<Rank>>,
+    edges: Rc<Edges>,
 }
 
 pub enum Shape {
@@ -39,15 +41,16 @@ impl Topology {
             Shape::Graph(graph) => both(graph.neighbours(rank).iter().copied().map(Some).collect()),
             Shape::Distributed(graph) => (ranks(&graph.sources), ranks(&graph.destinations)),
         };
-        Self { shape, sources, destinations }
+        let edges = Rc::new(Edges::new(&sources, &destinations, matches!(shape, Shape::Cartesian(_))));
+        Self { shape, sources, destinations, edges }
     }
 
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
 
-    pub fn is_cartesian(&self) -> bool {
-        matches!(self.shape, Shape::Cartesian(_))
+    pub fn edges(&self) -> &Rc<Edges> {
+        &self.edges
     }
 
     pub fn neighbours(&self) -> Neighbours<'_> {

@@ -21,6 +21,7 @@ static WOKEN: Mutex<SmallVec<[usize; 8]>> = Mutex::new(SmallVec::new_const());
 static IS_ANY_WOKEN: AtomicBool = AtomicBool::new(false);
 /// Tasks that wait for something that wakes nobody, or for one of the program's threads.
 static POLLING: Guarded<RefCell<Vec<usize>>> = Guarded::new(RefCell::new(Vec::new()));
+static HAS_ADVANCED: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
 /// How many unfinished tasks the progress thread may run.
 static IN_BACKGROUND: AtomicUsize = AtomicUsize::new(0);
 static PROGRESS_THREAD: AtomicUsize = AtomicUsize::new(0);
@@ -48,8 +49,14 @@ pub fn spawn(work: impl Future<Output = Result<Status>> + 'static) -> Task {
 }
 
 /// [`spawn`] for work that the progress thread may run too, unless it `calls_user`.
-pub fn spawn_in_background(calls_user: bool, work: impl Future<Output = Result<Status>> + 'static) -> Task {
-    start(Box::pin(work), !calls_user)
+/// The future is made in its box, as most of it is room that a copy need not move.
+#[inline(always)]
+pub fn spawn_in_background<F>(calls_user: bool, make: impl FnOnce() -> F) -> Task
+where
+    F: Future<Output = Result<Status>> + 'static,
+{
+    let work: Pin<Box<F>> = Box::into_pin(Box::write(Box::new_uninit(), make()));
+    start(work, !calls_user)
 }
 
 fn start(work: Work, may_run_in_background: bool) -> Task {
@@ -151,7 +158,7 @@ fn poll_later(index: usize, shared: &Shared) {
 /// Polls the tasks that are due. True if that achieved anything.
 #[inline]
 pub fn run_due() -> bool {
-    (IS_ANY_WOKEN.load(Relaxed) || !POLLING.borrow().is_empty()) && run_some()
+    ((IS_ANY_WOKEN.load(Relaxed) || !POLLING.borrow().is_empty()) && run_some()) | HAS_ADVANCED.take()
 }
 
 #[inline(never)]
@@ -182,12 +189,23 @@ fn index_of(context: &Context<'_>) -> Option<usize> {
     std::ptr::eq(context.waker().vtable(), &WAKER).then(|| context.waker().data().addr())
 }
 
+/// Has a pending future polled at the next progress. If it `has_advanced`, waits take that as something having happened.
+#[inline]
+pub fn poll_again(context: &Context<'_>, has_advanced: bool) {
+    HAS_ADVANCED.update(|has| has || has_advanced);
+    match index_of(context) {
+        Some(index) => poll_later(index, &TASKS.borrow()[index]),
+        None if has_advanced => wake::request_service(),
+        None => {}
+    }
+}
+
 /// Tries `ready` at every progress. Whoever makes it true from outside must wake this process.
 pub async fn poll_until<T>(mut ready: impl FnMut() -> Option<T>) -> T {
     poll_fn(|context| {
         let value = ready();
-        if let (None, Some(index)) = (&value, index_of(context)) {
-            poll_later(index, &TASKS.borrow()[index]);
+        if value.is_none() {
+            poll_again(context, false);
         }
         value.map_or(Poll::Pending, Poll::Ready)
     })

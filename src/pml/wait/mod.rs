@@ -12,7 +12,7 @@ use super::lane::Lane;
 use super::packet::Reach;
 use super::progress::snapshot::{self, Awaited};
 use super::progress::{self, lanes};
-use crate::os::lock::{self, LaneKey, PerLane};
+use crate::os::lock::{self, Guarded, LaneKey, PerLane};
 use crate::os::{call, clock};
 use crate::per_lane;
 use long::{LongWait, Outside};
@@ -41,6 +41,7 @@ const YIELD_FOR: Duration = Duration::from_millis(2);
 /// Test calls in a row that found nothing.
 static IDLE_TESTS: PerLane<Cell<u32>> = per_lane!(Cell::new(0));
 static YIELDS: PerLane<Cell<Yields>> = per_lane!(Cell::new(Yields::NONE));
+static ATTENTION: Guarded<Cell<usize>> = Guarded::new(Cell::new(0));
 /// The launcher's last question that a test has seen.
 static POLLED_AT: AtomicU32 = AtomicU32::new(0);
 /// When a test on a lane alone last took the engine lock.
@@ -214,7 +215,24 @@ fn time_yield(key: LaneKey, yield_core: impl FnOnce()) {
     YIELDS.get(key).update(|yields| if was_slow { yields.after_slow(clock::worked()) } else { yields.after_quick() });
 }
 
-/// Watches `ready` alone, for a few microseconds or a few turns on a shared core. Makes no progress.
+/// While one exists, other ranks may have requests that cost them dearly if they lie for a few microseconds.
+pub struct Attention(());
+
+impl Attention {
+    #[expect(clippy::new_without_default, reason = "it has an effect")]
+    pub fn new() -> Self {
+        ATTENTION.update(|count| count + 1);
+        Self(())
+    }
+}
+
+impl Drop for Attention {
+    fn drop(&mut self) {
+        ATTENTION.update(|count| count - 1);
+    }
+}
+
+/// Watches `ready` for a few microseconds, or a few turns on a shared core. It makes progress only for [`Attention`].
 #[inline(always)]
 pub fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
     if lanes::has_own_core() { spin(QUICK_SPINS, ready) } else { take_turns_until(&mut ready) }
@@ -249,7 +267,7 @@ fn spin(spins: u32, mut ready: impl FnMut() -> bool) -> bool {
         if ready() {
             return true;
         }
-        std::hint::spin_loop();
+        if ATTENTION.get() == 0 { std::hint::spin_loop() } else { _ = progress::progress() }
     }
     ready()
 }

@@ -209,6 +209,10 @@ impl Shm {
         self.place_of(peer).map(|Place { segment, rank }| segment.board().sleeper(rank))
     }
 
+    pub fn processors_of(&self, peer: Peer) -> Option<crate::os::cpu::Place> {
+        self.place_of(peer).and_then(|Place { segment, rank }| segment.board().place(rank))
+    }
+
     pub fn address(&self) -> Result<Address> {
         let segment = Ticket::of(self.job.segment()).map_err(|cause| error!(Other, "cannot share memory: {cause}"))?;
         Ok(Address { segment, ranks: self.home.segment.ranks() as u32, rank: self.home.rank as u32 })
