@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import TESTS
-from harness.installed import HELLO, PROGRAMS, Tutti, on_testbed
+from harness.installed import CASES, HELLO, PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian, peer
 from harness.process import Outcome
 
@@ -54,6 +54,40 @@ def test_some_of_mpichs_suite(tutti: Tutti) -> None:
 def test_cases_on_three_hosts(tutti: Tutti) -> None:
     cases = ["--abi", "mpich", "--ranks", "6", *SHORT_CASES]
     run_on_testbed(tutti, *suite(tutti, "cases", THREE_HOSTS, *cases)).check()
+
+
+@pytest.mark.parametrize(
+    "forced",
+    [
+        ",",
+        "bcast=pipelined,reduce=pipelined,allreduce=pipelined,reduce_scatter=hierarchical",
+        "gather=leaders,scatter=leaders,alltoall=leaders,allgather=hierarchical",
+    ],
+)
+def test_every_collective_on_uneven_hosts(tutti: Tutti, forced: str) -> None:
+    flags = [
+        "-hosts",
+        "h1:4,h2:1,h3:3",
+        "-genv",
+        "TUTTI_SLOTS_AFTER",
+        20,
+        "-genv",
+        "TUTTI_COLL",
+        forced,
+    ]
+    program = tutti.compile(CASES / "coll_forms.c")
+    assert "PASS" in mpiexec_on_testbed(tutti, "", *flags, "-n", 8, program).check().stdout
+
+
+def test_locking_all_ranks_of_three_hosts(tutti: Tutti) -> None:
+    program = tutti.compile(CASES / "rma_lock_all.c")
+    assert "PASS" in mpiexec_on_testbed(tutti, "", *THREE_HOSTS, "-n", 8, program).check().stdout
+
+
+def test_reordering_cuts_fewer_edges_and_a_lock_of_all_asks_each_host_once(tutti: Tutti) -> None:
+    job = ["-hosts", "h1:8,h2:4,h3:4", "-n", 16, tutti.compile(PROGRAMS / "reordered.c")]
+    lines = mpiexec_on_testbed(tutti, "", *job).check().stdout.splitlines()
+    assert lines == [*["edges 8 6"] * 4, "packets 2", "PASS reordered"]
 
 
 def test_lammps_on_three_hosts_gives_the_energy_of_one(tutti: Tutti) -> None:

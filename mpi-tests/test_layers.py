@@ -1,4 +1,4 @@
-"""A module imports only from those above it in src/lib.rs, and so do the engine's layers."""
+"""A module imports only from those above it in src/lib.rs, and so do the layers of pml and coll."""
 
 import re
 from collections.abc import Iterator
@@ -99,8 +99,9 @@ def file_of(module: list[str]) -> Path | None:
     )
 
 
-def engine_imports(file: Path) -> set[Path]:
-    """The engine's files that `file` names outside its tests."""
+def inner_imports(file: Path) -> set[Path]:
+    """The files of its own module that `file` names outside its tests."""
+    home = SOURCE / module_of(file)[0]
     code = re.sub(
         r"//.*", "", re.split(r"#\[cfg\((?:all\()?test[^\n]*\nmod \w+ \{", file.read_text())[0]
     )
@@ -117,7 +118,7 @@ def engine_imports(file: Path) -> set[Path]:
                 break
             module = step
         found.add(file_of(module) if module else None)
-    return {other for other in found if other and other != file and other.is_relative_to(ENGINE)}
+    return {other for other in found if other and other != file and other.is_relative_to(home)}
 
 
 def test_use_trees_are_read():
@@ -126,20 +127,29 @@ def test_use_trees_are_read():
         ["a", "c", "self"],
         ["a", "c", "d"],
     ]
-    assert {ENGINE / "channel.rs", ENGINE / "progress/lanes.rs"} <= engine_imports(
+    assert {ENGINE / "channel.rs", ENGINE / "progress/lanes.rs"} <= inner_imports(
         ENGINE / "transfer.rs"
     )
 
 
-def test_no_files_of_the_engine_import_each_other():
-    TopologicalSorter({file: engine_imports(file) for file in ENGINE.rglob("*.rs")}).prepare()
+def files_of(module: str) -> list[Path]:
+    """The simulator of collectives is a test, and uses all the rest."""
+    files = (SOURCE / module).rglob("*.rs")
+    return [file for file in files if not file.is_relative_to(SOURCE / "coll/simulation")]
 
 
-def test_each_layer_of_the_engine_imports_only_from_above():
-    groups = re.findall(r"(?:^mod \w+;\n)+", (ENGINE / "mod.rs").read_text(), re.MULTILINE)
+@pytest.mark.parametrize("module", ["pml", "coll"])
+def test_no_files_import_each_other(module):
+    TopologicalSorter({file: inner_imports(file) for file in files_of(module)}).prepare()
+
+
+@pytest.mark.parametrize("module", ["pml", "coll"])
+def test_each_inner_layer_imports_only_from_above(module):
+    top = SOURCE / module / "mod.rs"
+    groups = re.findall(r"(?:^mod \w+;\n)+", top.read_text(), re.MULTILINE)
     layers = {
         name: number for number, group in enumerate(groups) for name in re.findall(r"(\w+);", group)
     }
-    for file in set(ENGINE.rglob("*.rs")) - {ENGINE / "mod.rs"}:
-        for other in engine_imports(file):
+    for file in set(files_of(module)) - {top}:
+        for other in inner_imports(file):
             assert layers[module_of(other)[1]] <= layers[module_of(file)[1]], (file, other)

@@ -6,7 +6,7 @@ RUN := mpi-tests/run
 JOBS := -j $(shell nproc)
 
 STAGES := lint check-generated test-unit test-loom all test-cases test-end-to-end test-apps test-mpich test-mpi4py
-.PHONY: demo test suites bench $(STAGES)
+.PHONY: demo test suites bench bench-kit $(STAGES)
 
 demo: all
 	dist/bin/mpicc examples/demo.c -o target/demo
@@ -77,8 +77,8 @@ OVER_TCP := -genv TUTTI_TRANSPORT fabric -genv FI_PROVIDER tcp
 FABRIC_LINES := --without pt2pt/scancel_unmatch pt2pt coll comm
 suite-fabric: all
 	$(RUN) install libfabric1
-	$(RUN) mpich --launch="$(OVER_TCP)" $(FABRIC_LINES)
-	$(RUN) mpich --launch="$(OVER_TCP) -genv TUTTI_LIBFABRIC $$($(RUN) install mpich5)/lib/libfabric.so.1" $(FABRIC_LINES)
+	$(RUN) mpich $(JOBS) --launch="$(OVER_TCP)" $(FABRIC_LINES)
+	$(RUN) mpich $(JOBS) --launch="$(OVER_TCP) -genv TUTTI_LIBFABRIC $$($(RUN) install mpich5)/lib/libfabric.so.1" $(FABRIC_LINES)
 
 suite-mpi4py: all
 	$(RUN) mpi4py
@@ -86,3 +86,6 @@ suite-mpi4py: all
 # `make bench GROUPS="p2p coll"` runs some of the groups.
 bench: all
 	$(RUN) bench $(GROUPS)
+
+bench-kit: all
+	$(RUN) kit --to target/tutti-bench-kit.tar.gz

@@ -1,4 +1,4 @@
-/* Times what applications do: patterns halo|busy|threads|progress */
+/* Times what applications do: patterns halo|busy|threads|progress|irregular|window */
 #include "timing.h"
 #include <pthread.h>
 #include <time.h>
@@ -229,12 +229,138 @@ static void progress(void) {
     }
 }
 
+/* The collectives that the classic benchmarks leave out. */
+
+enum { MOST_RANKS = 512, LONGEST_BLOCK = 400000 };
+static int counts[MOST_RANKS], starts[MOST_RANKS];
+
+static void lay_out(void) {
+    for (int r = 0; r < size; r++) counts[r] = count(), starts[r] = r * (count() + 1);
+}
+static void alltoallv(void) {
+    lay_out();
+    for (int r = 0; r < size; r++) mark(in + starts[r], count(), stamp + rank);
+    MPI_Alltoallv(in, counts, starts, MPI_DOUBLE, out, counts, starts, MPI_DOUBLE, WORLD);
+    for (int r = 0; r < size; r++) require(marked(out + starts[r], count(), stamp + r), "alltoallv");
+}
+static void allgatherv(void) {
+    lay_out();
+    mark(in, count(), stamp + rank);
+    MPI_Allgatherv(in, count(), MPI_DOUBLE, out, counts, starts, MPI_DOUBLE, WORLD);
+    for (int r = 0; r < size; r++) require(marked(out + starts[r], count(), stamp + r), "allgatherv");
+}
+static void reduce_scatter(void) {
+    for (long r = 0; r < size; r++) mark(in + r * count(), count(), stamp + rank);
+    MPI_Reduce_scatter_block(in, out, count(), MPI_DOUBLE, MPI_SUM, WORLD);
+    require(marked(out, count(), sum_of_stamps()), "reduce_scatter");
+}
+static void scan(void) {
+    mark(in, count(), stamp);
+    MPI_Scan(in, out, count(), MPI_DOUBLE, MPI_SUM, WORLD);
+    require(marked(out, count(), stamp * (rank + 1)), "scan");
+    MPI_Barrier(WORLD);
+}
+static void ibcast(void) {
+    int root = (long)stamp % size;
+    if (rank == root) mark(out, count(), stamp);
+    MPI_Ibcast(out, count(), MPI_DOUBLE, root, WORLD, requests);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+    require(marked(out, count(), stamp), "ibcast");
+}
+static void iallreduce(void) {
+    mark(in, count(), stamp + rank);
+    MPI_Iallreduce(in, out, count(), MPI_DOUBLE, MPI_SUM, WORLD, requests);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+    require(marked(out, count(), sum_of_stamps()), "iallreduce");
+}
+/* A sparse exchange whose receivers do not know their senders (Hoefler et al., PPoPP 2010). */
+static void sparse(void) {
+    int tag = (long)stamp & 1, sent = 0, done = 0, got = 0;
+    mark(in, count(), stamp);
+    MPI_Issend(in, count(), MPI_DOUBLE, next, tag, WORLD, &requests[0]);
+    while (!done) {
+        int found;
+        MPI_Iprobe(MPI_ANY_SOURCE, tag, WORLD, &found, statuses);
+        if (found) MPI_Recv(out, count(), MPI_DOUBLE, statuses->MPI_SOURCE, tag, WORLD, MPI_STATUS_IGNORE), got++;
+        if (sent) MPI_Test(&requests[1], &done, MPI_STATUS_IGNORE);
+        else if (MPI_Test(&requests[0], &sent, MPI_STATUS_IGNORE), sent) MPI_Ibarrier(WORLD, &requests[1]);
+    }
+    require(got == 1 && marked(out, count(), stamp), "sparse");
+}
+
+static void irregular(void) {
+    static const long LENGTHS[] = {24, 3000, LONGEST_BLOCK, 0};
+    require(size <= MOST_RANKS, "the number of ranks");
+    sweep("alltoallv", LENGTHS, alltoallv, 1);
+    sweep("allgatherv", LENGTHS, allgatherv, 1);
+    sweep("reduce_scatter", LENGTHS, reduce_scatter, 1);
+    sweep("scan", LENGTHS, scan, 1);
+    sweep("ibcast", LENGTHS, ibcast, 1);
+    sweep("iallreduce", LENGTHS, iallreduce, 1);
+    measure("sparse", 240, sparse, 1);
+}
+
+/* Windows over the program's own memory, as Global Arrays and coarrays make them. */
+
+static MPI_Win window;
+static void put(void) {
+    MPI_Put(in, count(), MPI_DOUBLE, next, 1, count(), MPI_DOUBLE, window);
+    MPI_Win_flush(next, window);
+}
+static void put_many(void) {
+    for (int i = 0; i < WINDOW; i++) MPI_Put(in + i, 1, MPI_DOUBLE, next, 1 + 16 * i, 1, MPI_DOUBLE, window);
+    MPI_Win_flush(next, window);
+}
+static void put_and_get(void) {
+    double *back = in + count();
+    mark(in, count(), stamp);
+    put();
+    MPI_Get(back, count(), MPI_DOUBLE, next, 1, count(), MPI_DOUBLE, window);
+    MPI_Win_flush(next, window);
+    require(marked(back, count(), stamp), "put_and_get");
+}
+static void accumulate(void) {
+    MPI_Accumulate(in, count(), MPI_DOUBLE, next, 1, count(), MPI_DOUBLE, MPI_SUM, window);
+    MPI_Win_flush(next, window);
+}
+static void counter(void) {
+    static long expected;
+    long one = 1, old;
+    MPI_Fetch_and_op(&one, &old, MPI_LONG, next, 0, MPI_SUM, window);
+    MPI_Win_flush(next, window);
+    require(old == expected++, "counter");
+}
+static void fenced(void) {
+    mark(in, count(), stamp);
+    MPI_Put(in, count(), MPI_DOUBLE, next, 1, count(), MPI_DOUBLE, window);
+    MPI_Win_fence(0, window);
+    require(marked(out + 1, count(), stamp), "fenced");
+    MPI_Win_fence(0, window);
+}
+
+static void windows(void) {
+    static const long LENGTHS[] = {8, 4000, 400000, 0};
+    out[0] = 0;
+    MPI_Win_create(out, 1 << 20, sizeof *out, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    sweep("put_and_get", LENGTHS, put_and_get, 1);
+    sweep("accumulate", LENGTHS, accumulate, 1);
+    measure("put_many", 8, put_many, WINDOW);
+    measure("counter", 8, counter, 1);
+    MPI_Win_unlock_all(window);
+    MPI_Win_fence(0, window);
+    sweep("fenced", LENGTHS, fenced, 1);
+    MPI_Win_free(&window);
+}
+
 int main(int argc, char **argv) {
     static const Group groups[] = {
         {"halo", halo, LARGEST, .fewest_ranks = 2},
         {"busy", busy, LARGEST, .fewest_ranks = 2, .is_threaded = 1},
         {"threads", threads, LARGEST, .fewest_ranks = 1, .is_threaded = 1, .has_no_hop = 1},
         {"progress", progress, LARGEST, .fewest_ranks = 2, .has_no_hop = 1},
+        {"irregular", irregular, .buffer_bytes_per_rank = LONGEST_BLOCK + sizeof(double), .fewest_ranks = 2},
+        {"window", windows, LARGEST, .fewest_ranks = 2},
         {0},
     };
     return run_group(argc, argv, groups);

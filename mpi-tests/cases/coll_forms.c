@@ -2,8 +2,8 @@
 // launch: -genv TUTTI_COLL , | -genv TUTTI_REPRODUCIBLE on
 // launch: -genv TUTTI_COLL barrier=dissemination,bcast=binomial,gather=binomial,scatter=binomial,allgather=bruck,alltoall=bruck,reduce=binomial,allreduce=doubling,reduce_scatter=halving
 // launch: -genv TUTTI_COLL bcast=scatter_allgather,gather=linear,scatter=linear,allgather=ring,alltoall=pairwise,reduce=halving,allreduce=halving,reduce_scatter=pairwise
-// launch: -genv TUTTI_COLL alltoall=linear,allreduce=ring
-// launch: -genv TUTTI_COLL barrier=hierarchical,bcast=hierarchical,allgather=hierarchical,reduce=hierarchical,allreduce=hierarchical
+// launch: -genv TUTTI_COLL alltoall=linear,allreduce=ring | -genv TUTTI_SLOTS_AFTER 0
+// launch: -genv TUTTI_COLL reduce=slices,allreduce=slices,alltoall=slots,scan=doubling,neighbor=linear
 // Every collective gives the serial answer, in each form and with each algorithm, in place or not, within a group and
 // between two.
 #include "check.h"

@@ -1,6 +1,6 @@
 // ranks: 4
 // runs: 1 0 | 1 1 | 50000 0 | 50000 1
-// launch: --ft
+// launch: --ft | --ft -genv TUTTI_SLOTS_AFTER 20
 // Ranks wait in a collective for one that dies, or that revokes the communicator. All that need it get an
 // error. Each call is tried on a fresh communicator and on a well-used one. Args: count, revoke.
 #include "ft.h"
@@ -8,7 +8,7 @@
 enum { RANKS = 4, ABSENT = 2, WARM_UP = 40 };
 enum {
     BARRIER, BCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE_SCATTER, SCAN,
-    IALLREDUCE, SPLIT, SPLIT_TYPE, DUP, CALLS
+    IALLREDUCE, IALLTOALL, IBARRIER, SPLIT, SPLIT_TYPE, DUP, CALLS
 };
 static int n, *in, *out;
 
@@ -35,6 +35,8 @@ static int collective(int call, MPI_Comm c) {
     case REDUCE_SCATTER: return MPI_Reduce_scatter_block(in, out, n, MPI_INT, MPI_SUM, c);
     case SCAN: return MPI_Scan(in, out, n, MPI_INT, MPI_SUM, c);
     case IALLREDUCE: return MPI_Iallreduce(in, out, n, MPI_INT, MPI_SUM, c, &request) ?: MPI_Wait(&request, MPI_STATUS_IGNORE);
+    case IALLTOALL: return MPI_Ialltoall(in, n, MPI_INT, out, n, MPI_INT, c, &request) ?: MPI_Wait(&request, MPI_STATUS_IGNORE);
+    case IBARRIER: return MPI_Ibarrier(c, &request) ?: MPI_Wait(&request, MPI_STATUS_IGNORE);
     case SPLIT: return MPI_Comm_split(c, 0, 0, &made);
     case SPLIT_TYPE: return first_use(MPI_Comm_split_type(c, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &made), &made);
     default: return first_use(MPI_Comm_dup(c, &made), &made);
@@ -53,7 +55,7 @@ int main(int argc, char **argv) {
     MPI_Comm comms[2 * CALLS];
     for (int i = 0; i < 2 * CALLS; i++) {
         OK(MPI_Comm_dup(WORLD, &comms[i]));
-        for (int j = 0; i % 2 == 0 && j < WARM_UP; j++) OK(MPI_Barrier(comms[i]));
+        for (int j = 0; i % 2 == 0 && j < WARM_UP; j++) OK(collective(BARRIER, comms[i]) ?: collective(IBARRIER, comms[i]));
     }
     meet(WORLD);
     if (rank == ABSENT && !revoke) usleep(20000), raise(SIGKILL);

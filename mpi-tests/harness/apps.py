@@ -152,12 +152,15 @@ def nwchem(job: Job) -> None:
     report.expect(r"Total SCF energy = +(\S+)", -75.983827544, 1e-6)
 
 
-def petsc(job: Job) -> None:
-    """C under Python, Open MPI with its C++ library."""
+def petsc_environment() -> dict[str, Path]:
     need_debian(["python3-petsc4py-real"])
     home = next(Path("/usr/lib/petscdir").glob("petsc3.*/x86_64-linux-gnu-real"))
-    env = {"PETSC_DIR": home, "PYTHONPATH": home / "lib/python3/dist-packages"}
-    report = job.run(DEBIAN_PYTHON, INPUTS / "petsc_laplacian.py", env=env)
+    return {"PETSC_DIR": home, "PYTHONPATH": home / "lib/python3/dist-packages"}
+
+
+def petsc(job: Job) -> None:
+    """C under Python, Open MPI with its C++ library."""
+    report = job.run(DEBIAN_PYTHON, INPUTS / "petsc_laplacian.py", env=petsc_environment())
     report.expect(r"^RESULT (\S+)", 2 * 40 * 41 * 42 / 12, 1e-5)
 
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from . import apps, cases, mpi4py, packages, storms
-from .bench import compare, overheads, plot
+from .bench import compare, kit, overheads, plot
 from .mpich import suite as mpich
 from .process import CommandFailed
 
@@ -15,6 +15,7 @@ COMMANDS = {
     "apps": apps,
     "storms": storms,
     "bench": compare,
+    "kit": kit,
     "overheads": overheads,
     "plot": plot,
     "install": packages,

@@ -58,12 +58,14 @@ unsafe fn grid(ndims: c_int, dims: *const c_int, periods: *const c_int) -> Resul
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Cart_create(
-    comm_old: MPI_Comm, ndims: c_int, dims: *const c_int, periods: *const c_int, _reorder: c_int,
+    comm_old: MPI_Comm, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int,
     comm_cart: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller provides `ndims` items in each array, and a place for the result.
     unsafe {
-        construct("MPI_Cart_create", comm_old, comm_cart, |creation| creation.cartesian(grid(ndims, dims, periods)?))
+        construct("MPI_Cart_create", comm_old, comm_cart, |creation| {
+            creation.topology(Shape::Cartesian(grid(ndims, dims, periods)?), reorder != 0)
+        })
     }
 }
 
@@ -74,7 +76,7 @@ pub unsafe extern "C-unwind" fn PMPI_Cart_map(
     // SAFETY: the caller provides `ndims` items in each array, and a place for the result.
     unsafe {
         answer_on("MPI_Cart_map", comm, newrank, |comm| {
-            Ok(rank_or(comm.place_among(grid(ndims, dims, periods)?.size())?, MPI_UNDEFINED))
+            Ok(rank_or(comm.place_in(&Shape::Cartesian(grid(ndims, dims, periods)?))?, MPI_UNDEFINED))
         })
     }
 }
@@ -169,12 +171,14 @@ unsafe fn graph(nnodes: c_int, index: *const c_int, edges: *const c_int) -> Resu
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Graph_create(
-    comm_old: MPI_Comm, nnodes: c_int, index: *const c_int, edges: *const c_int, _reorder: c_int,
+    comm_old: MPI_Comm, nnodes: c_int, index: *const c_int, edges: *const c_int, reorder: c_int,
     comm_graph: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller provides a whole graph, and a place for the result.
     unsafe {
-        construct("MPI_Graph_create", comm_old, comm_graph, |creation| creation.graph(graph(nnodes, index, edges)?))
+        construct("MPI_Graph_create", comm_old, comm_graph, |creation| {
+            creation.topology(Shape::Graph(graph(nnodes, index, edges)?), reorder != 0)
+        })
     }
 }
 
@@ -185,7 +189,7 @@ pub unsafe extern "C-unwind" fn PMPI_Graph_map(
     // SAFETY: the caller provides a whole graph, and a place for the result.
     unsafe {
         answer_on("MPI_Graph_map", comm, newrank, |comm| {
-            Ok(rank_or(comm.place_among(graph(nnodes, index, edges)?.nodes())?, MPI_UNDEFINED))
+            Ok(rank_or(comm.place_in(&Shape::Graph(graph(nnodes, index, edges)?))?, MPI_UNDEFINED))
         })
     }
 }
@@ -269,17 +273,20 @@ unsafe fn construct_graph(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Dist_graph_create_adjacent(
     comm_old: MPI_Comm, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int,
-    destinations: *const c_int, destweights: *const c_int, info: MPI_Info, _reorder: c_int,
+    destinations: *const c_int, destweights: *const c_int, info: MPI_Info, reorder: c_int,
     comm_dist_graph: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller provides arrays as long as the degrees, and a place for the result.
     unsafe {
         construct_graph("MPI_Dist_graph_create_adjacent", comm_old, info, comm_dist_graph, |comm, creation| {
-            creation.adjacent_graph(DistributedGraph {
-                sources: neighbours(comm, length(indegree, "indegree")?, sources, sourceweights)?,
-                destinations: neighbours(comm, length(outdegree, "outdegree")?, destinations, destweights)?,
-                is_weighted: is_weighted(sourceweights) && is_weighted(destweights),
-            })
+            creation.adjacent_graph(
+                DistributedGraph {
+                    sources: neighbours(comm, length(indegree, "indegree")?, sources, sourceweights)?,
+                    destinations: neighbours(comm, length(outdegree, "outdegree")?, destinations, destweights)?,
+                    is_weighted: is_weighted(sourceweights) && is_weighted(destweights),
+                },
+                reorder != 0,
+            )
         })
     }
 }
@@ -287,7 +294,7 @@ pub unsafe extern "C-unwind" fn PMPI_Dist_graph_create_adjacent(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Dist_graph_create(
     comm_old: MPI_Comm, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int,
-    weights: *const c_int, info: MPI_Info, _reorder: c_int, comm_dist_graph: *mut MPI_Comm,
+    weights: *const c_int, info: MPI_Info, reorder: c_int, comm_dist_graph: *mut MPI_Comm,
 ) -> c_int {
     // SAFETY: the caller provides `n` sources and degrees, as many edges as those add up to, and a place for the result.
     unsafe {
@@ -298,7 +305,7 @@ pub unsafe extern "C-unwind" fn PMPI_Dist_graph_create(
             }
             let heads = neighbours(comm, tails.len(), destinations, weights)?;
             let edges: Vec<Edge> = tails.into_iter().zip(heads).map(|(from, to)| Edge { from, to }).collect();
-            creation.distributed_graph(&edges, is_weighted(weights))
+            creation.distributed_graph(&edges, is_weighted(weights), reorder != 0)
         })
     }
 }

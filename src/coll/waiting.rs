@@ -15,9 +15,11 @@ const LONGEST_TO_LINGER: usize = 64;
 const POLLS_BETWEEN_DOUBTS: u8 = 32;
 
 /// The error that ends a wait for `need`, if any. With no `doubt`, it leaves the other rank's lines alone.
+#[inline(always)]
 fn give_up(channel: &Channel, region: &Region, need: Need, blocker: usize, doubt: bool) -> Result<()> {
     let hopeless = if region.ask_to_be_woken(blocker) || doubt { need.hopeless(region) } else { None };
-    channel.check_members().and(hopeless.map_or(Ok(()), Err))
+    channel.check_members()?;
+    hopeless.map_or(Ok(()), Err)
 }
 
 pub struct Blocking<'a> {

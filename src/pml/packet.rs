@@ -10,7 +10,8 @@ use std::num::NonZero;
 pub enum Kind {
     /// A whole message.
     Eager,
-    /// Ready to send: a message that stays with its sender until it is matched. Words: the fields of [`Rts`].
+    /// Ready to send: a message that stays with its sender until it is matched. Words: the fields of [`Rts`]. A short
+    /// payload may follow them.
     Rts,
     /// Clear to send. Words: the fields of [`Cts`].
     Cts,

@@ -113,7 +113,7 @@ fn has_overtaken(Awaited { channel, from, tag }: Awaited<'_>) -> bool {
     let proven = lanes::with(channel.lane(), |lane| {
         let queue = &mut lane.state.unexpected;
         match queue.find(&channel.pattern(from, tag)).map(|place| &queue.get(place).1.body) {
-            Some(Body::Rts(rts)) => Some(rts.barriers),
+            Some(Body::Rts(rts, _)) => Some(rts.barriers),
             _ => None,
         }
     });

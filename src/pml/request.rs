@@ -37,7 +37,7 @@ impl From<Transfer> for Request {
 impl From<Task> for Request {
     #[inline]
     fn from(task: Task) -> Request {
-        Request { activity: Activity::Task(task), start: None }
+        task.take_result().map_or_else(|| Request { activity: Activity::Task(task), start: None }, Request::done)
     }
 }
 
@@ -124,7 +124,10 @@ impl Request {
     #[inline(never)]
     fn if_other_ended<T>(&mut self, taken: bool, read: impl FnOnce(&Outcome) -> T) -> Option<T> {
         if let Activity::Task(task) = &self.activity {
-            self.activity = Request::done(task.take_result()?).activity;
+            let outcome = Outcome::from(task.take_result()?);
+            let value = read(&outcome);
+            self.activity = if taken { Activity::Inactive } else { Activity::Ended(Box::new(outcome)) };
+            return Some(value);
         }
         let value = match &mut self.activity {
             Activity::Ended(outcome) => read(outcome),

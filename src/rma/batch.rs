@@ -1,7 +1,7 @@
 //! Operations on one target's unmapped memory, written where both ends can read them. Whichever end claims a batch carries
 //! it out: the target by loads and stores, or the origin in two system calls.
 
-use super::memory::{Action, Memory, total_length};
+use super::memory::{Action, Memory, copy_bytes, total_length};
 use crate::os::atomic::AtomicU64;
 use crate::os::process_memory::Extent;
 use std::cell::UnsafeCell;
@@ -110,7 +110,7 @@ impl Batch {
         for (place, extent) in words[1..].as_chunks_mut().0.iter_mut().zip(extents) {
             *place = [extent.start, extent.length];
         }
-        bytemuck::cast_slice_mut(&mut words[1 + 2 * count..])[..operand.len()].copy_from_slice(operand);
+        copy_bytes(operand, &mut bytemuck::cast_slice_mut(&mut words[1 + 2 * count..])[..operand.len()]);
         let start = (end - fetched.div_ceil(WORD)) * WORD;
         start..start + fetched
     }

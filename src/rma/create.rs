@@ -238,7 +238,7 @@ impl Plan<'_> {
                 path: Cell::new(path),
                 control,
                 leads_host: offer.leads_host,
-                absence: Default::default(),
+                queue: Default::default(),
                 access: Cell::new(Access::None),
                 posts: Cell::new(0),
                 link: messages::Link::default(),

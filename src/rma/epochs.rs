@@ -333,7 +333,8 @@ impl Window {
             [only] => self.complete_batches(only),
             _ => {
                 self.batched_targets().for_each(|target| self.offer_batches(target));
-                self.batched_targets().fold(Ok(()), |outcome, target| outcome.and(self.complete_batches(target)))
+                let failures = self.batched_targets().filter_map(|target| self.complete_batches(target).err());
+                failures.reduce(|first, _| first).map_or(Ok(()), Err)
             }
         }
     }

@@ -3,6 +3,7 @@
 use super::control::Control;
 use crate::datatype::{Buffer, Predefined};
 use crate::op::{Builtin, Reduction};
+use crate::os::copy;
 use crate::os::pid::Pid;
 use crate::os::process_memory::{self, Extent};
 use crate::runtime::settings::{self, Choice};
@@ -74,9 +75,11 @@ impl Action {
     }
 }
 
+#[inline(always)]
 fn reduction(op: u8, element: u8) -> Option<Reduction> {
     let element = *Predefined::ALL.get(usize::from(element))?;
-    Reduction::builtin(*Builtin::ALL.get(usize::from(op))?, &element.into()).ok()
+    let op = *Builtin::ALL.get(usize::from(op))?;
+    Reduction::on_named(op, element).or_else(|| Reduction::builtin(op, &element.into()).ok())
 }
 
 impl Memory {
@@ -103,7 +106,7 @@ impl Memory {
     /// [`Memory::apply`], which tells whether it has written.
     pub fn change(self, action: Action, extents: &[Extent], operand: &[u8], fetched: &mut [u8]) -> io::Result<bool> {
         let mut update = |current: &mut [u8]| {
-            fetched.copy_from_slice(&current[..fetched.len()]);
+            copy_bytes(&current[..fetched.len()], fetched);
             action.modify(operand, current)
         };
         match (action, self, extents) {
@@ -129,7 +132,7 @@ impl Memory {
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
                 let out = &mut out[packed];
                 // SAFETY: the extent lies in the window.
-                unsafe { std::ptr::copy(address, out.as_mut_ptr(), out.len()) }
+                unsafe { copy::short(address, out.as_mut_ptr(), out.len()) }
             }),
         }
         Ok(())
@@ -141,11 +144,19 @@ impl Memory {
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
                 let data = &data[packed];
                 // SAFETY: the extent lies in the window.
-                unsafe { std::ptr::copy(data.as_ptr(), address, data.len()) }
+                unsafe { copy::short(data.as_ptr(), address, data.len()) }
             }),
         }
         Ok(())
     }
+}
+
+/// Some processors' string moves are slow at the distances that a batch's data tends to have from the user's.
+#[inline]
+pub fn copy_bytes(from: &[u8], to: &mut [u8]) {
+    assert!(from.len() == to.len());
+    // SAFETY: both are that long.
+    unsafe { copy::short(from.as_ptr(), to.as_mut_ptr(), to.len()) }
 }
 
 pub fn total_length(extents: &[Extent]) -> usize {

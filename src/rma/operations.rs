@@ -13,7 +13,6 @@ use crate::op::{Builtin, Reduction};
 use crate::os::process_memory::Extent;
 use crate::pml::{self, Rank, Request, Status};
 use crate::{bail, ensure, error};
-use smallvec::SmallVec;
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
@@ -75,7 +74,7 @@ impl Window {
         match self.resolve(place)? {
             Some(mapped) => mapped.copy_range(0, origin, 0, bytes),
             None => {
-                return self.issue(Operation {
+                return self.issue(&Operation {
                     action: Action::Write,
                     operand: Some(origin),
                     result: None,
@@ -94,7 +93,7 @@ impl Window {
         match self.resolve(place)? {
             Some(mapped) => origin.copy_range(0, &mapped, 0, bytes),
             None => {
-                return self.issue(Operation {
+                return self.issue(&Operation {
                     action: Action::Read,
                     operand: None,
                     result: Some(origin),
@@ -124,7 +123,7 @@ impl Window {
         }
         let Some(mapped) = self.resolve(place)? else {
             let element = place.datatype.element().unwrap_or(Predefined::Byte);
-            return self.issue(Operation {
+            return self.issue(&Operation {
                 action: Action::accumulate(op, element),
                 operand: origin,
                 result,
@@ -157,7 +156,7 @@ impl Window {
         expected.pack(0, &mut operand[bytes..]);
         let Some(mapped) = self.resolve(place)? else {
             let operand = Some(&Buffer::from_bytes(operand.to_vec()));
-            return self.issue(Operation { action, operand, result: Some(result), place, bytes });
+            return self.issue(&Operation { action, operand, result: Some(result), place, bytes });
         };
         let current = &mut [0; WORD_BYTES][..bytes];
         self.near_control(self.target(place.rank)).atomically(self.pid, || {
@@ -185,19 +184,26 @@ impl Window {
     }
 
     #[inline(never)]
-    fn issue(&self, operation: Operation) -> Result<Receipt> {
+    fn issue(&self, operation: &Operation) -> Result<Receipt> {
         let (place, target) = (operation.place, self.target(operation.place.rank));
-        let layout =
-            place.datatype.layout_of(place.count).shifted(place.displacement.wrapping_mul(target.unit as isize));
-        let mut done = 0;
+        let (start, first) =
+            (place.displacement.wrapping_mul(target.unit as isize), place.datatype.contiguous_from(place.count));
+        let layout = first.is_none().then(|| place.datatype.layout_of(place.count).shifted(start));
+        let (mut done, mut scattered) = (0, Vec::new());
         while done < operation.bytes {
-            let is_batched = self.is_batched(target, operation.bytes - done, layout.is_run());
-            let piece = done..operation.bytes.min(done + operation.piece_bytes(is_batched, layout.is_run()));
-            let runs = layout.runs(piece.clone());
-            let extents: SmallVec<[_; 2]> =
-                runs.map(|run| Extent { start: run.displacement as u64, length: run.length as u64 }).collect();
+            let is_batched = self.is_batched(target, operation.bytes - done, layout.is_none());
+            let piece = done..operation.bytes.min(done + operation.piece_bytes(is_batched, layout.is_none()));
+            let extent = |start: isize, length: usize| Extent { start: start as u64, length: length as u64 };
+            let extents = match &layout {
+                None => &[extent(start.wrapping_add(first.unwrap_or(0)).wrapping_add_unsigned(done), piece.len())][..],
+                Some(layout) => {
+                    scattered.clear();
+                    scattered.extend(layout.runs(piece.clone()).map(|run| extent(run.displacement, run.length)));
+                    &scattered
+                }
+            };
             if operation.with_operand(piece.clone(), |data| {
-                self.issue_piece(&operation, &extents, data, piece.clone(), is_batched)
+                self.issue_piece(operation, extents, data, piece.clone(), is_batched)
             })? {
                 done = piece.end;
             }

@@ -57,6 +57,14 @@ struct Account {
     allocated: usize,
 }
 
+impl Account {
+    /// It is the oldest of `queue`.
+    fn free(&mut self, queue: &Queue) {
+        (self.target, self.words, self.is_open, self.is_offered) = (None, 0, false, false);
+        queue.pop();
+    }
+}
+
 pub struct Outbox {
     /// Where the batches of the host's first rank are in the window's mapping.
     start: usize,
@@ -69,21 +77,6 @@ impl Outbox {
     pub fn at(start: usize) -> Self {
         Self { start, accounts: RefCell::default(), begun: Cell::new(0), _attention: pml::Attention::new() }
     }
-
-    /// The batches for `target`, oldest first.
-    fn pending(&self, target: Rank) -> SmallVec<[usize; BATCHES]> {
-        let accounts = self.accounts.borrow();
-        let mut pending =
-            SmallVec::<[_; BATCHES]>::from_iter((0..BATCHES).filter(|&it| accounts[it].target == Some(target)));
-        pending.sort_unstable_by_key(|&index| accounts[index].number);
-        pending
-    }
-
-    fn find(&self, target: Rank, newest: bool) -> Option<usize> {
-        let accounts = self.accounts.borrow();
-        let ours = (0..BATCHES).filter(|&index| accounts[index].target == Some(target));
-        ours.min_by_key(|&index| if newest { !accounts[index].number } else { accounts[index].number })
-    }
 }
 
 impl Drop for Outbox {
@@ -93,9 +86,37 @@ impl Drop for Outbox {
     }
 }
 
-/// An origin's view of whether a target polls.
+/// An origin's batches for one target.
 #[derive(Default)]
-pub struct Absence(Cell<Option<u64>>);
+pub struct Queue {
+    /// Their indices plus one, four bits each, the newest lowest.
+    batches: Cell<u32>,
+    /// The target's count of offers that it found taken back, as it was when we last took one back.
+    absence: Cell<Option<u64>>,
+}
+
+impl Queue {
+    /// Newest first.
+    #[inline]
+    fn iter(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
+        let batches = self.batches.get();
+        (0..(u32::BITS - batches.leading_zeros()).div_ceil(4))
+            .map(move |place| (batches >> (4 * place) & 15) as usize - 1)
+    }
+
+    #[inline]
+    fn oldest(&self) -> Option<usize> {
+        self.iter().next_back()
+    }
+
+    fn push(&self, index: usize) {
+        self.batches.update(|batches| batches << 4 | (index as u32 + 1));
+    }
+
+    fn pop(&self) {
+        self.batches.update(|batches| batches & ((1 << (batches.ilog2() / 4 * 4)) - 1));
+    }
+}
 
 impl Window {
     fn batch_offset(&self, outbox: &Outbox, owner: &Target, index: usize) -> usize {
@@ -110,10 +131,10 @@ impl Window {
     /// Whether `target` has looked at an offer since it last let one lie.
     fn is_attentive(&self, target: &Target) -> bool {
         target
+            .queue
             .absence
-            .0
             .update(|seen| seen.filter(|&seen| seen == self.near_control(target).offers_seen.load(Relaxed)));
-        target.absence.0.get().is_none()
+        target.queue.absence.get().is_none()
     }
 
     /// Whether so many `bytes` of an operation on unmapped memory are to go into batches.
@@ -145,7 +166,7 @@ impl Window {
     /// An open batch for `target`, with so many more `words` allocated.
     fn batch_with_room(&self, outbox: &Outbox, target: &Target, words: usize) -> Result<Option<usize>> {
         while matches!(target.path.get(), Path::Direct(_)) {
-            let open = outbox.find(target.rank, true).filter(|&index| outbox.accounts.borrow()[index].is_open);
+            let open = target.queue.iter().next().filter(|&index| outbox.accounts.borrow()[index].is_open);
             let free = || outbox.accounts.borrow().iter().position(|account| account.target.is_none());
             let Some(index) = open.or_else(free) else {
                 let oldest = outbox.accounts.borrow().iter().map(|account| (account.number, account.target)).min();
@@ -170,6 +191,7 @@ impl Window {
                 outbox.begun.update(|begun| begun + 1);
                 (account.target, account.number, account.cost) = (Some(target.rank), outbox.begun.get(), CALL_COST);
                 account.is_open = true;
+                target.queue.push(index);
             }
             return Ok(Some(index));
         }
@@ -190,13 +212,12 @@ impl Window {
 
     /// Closes the open batch for `target`, and offers it unless it would overtake one that we have kept.
     pub(super) fn offer_batches(&self, target: &Target) {
-        let Some((outbox, index)) = self.outbox.as_ref().and_then(|it| Some((it, it.find(target.rank, true)?))) else {
+        let Some((outbox, index)) = self.outbox.as_ref().zip(target.queue.iter().next()) else {
             return;
         };
         let mut accounts = outbox.accounts.borrow_mut();
-        let is_kept =
-            |account: &Account| account.target == Some(target.rank) && !account.is_open && !account.is_offered;
-        let may_offer = !accounts.iter().any(is_kept) && self.is_attentive(target);
+        let may_offer =
+            target.queue.iter().skip(1).all(|older| accounts[older].is_offered) && self.is_attentive(target);
         let account = &mut accounts[index];
         if std::mem::take(&mut account.is_open)
             && may_offer
@@ -227,29 +248,28 @@ impl Window {
     /// Takes back the offers that `target` has not claimed. It claims the oldest first, so we start with the newest.
     fn withdraw(&self, outbox: &Outbox, target: &Target) {
         let seen = self.near_control(target).offers_seen.load(Relaxed);
-        for index in outbox.pending(target.rank).into_iter().rev() {
+        for index in target.queue.iter() {
             let account = &mut outbox.accounts.borrow_mut()[index];
             if account.is_offered {
                 if !self.batch(outbox, self.me(), index).claim.take(account.number, Stage::Kept) {
                     return;
                 }
                 account.is_offered = false;
-                target.absence.0.set(Some(seen));
+                target.queue.absence.set(Some(seen));
             }
         }
     }
 
     /// Whether the oldest batch for `target` is done or ours. Past the `deadline`, it makes it ours if it can.
     fn is_settled(&self, outbox: &Outbox, target: &Target, deadline: Option<&mut Option<Instant>>) -> bool {
-        let Some(index) = outbox.find(target.rank, false) else { return true };
+        let Some(index) = target.queue.oldest() else { return true };
         let stage = || self.batch(outbox, self.me(), index).claim.stage();
         let is_offered = outbox.accounts.borrow()[index].is_offered;
         if !is_offered || stage() == Stage::Done || matches!(target.path.get(), Path::Dead) {
             return true;
         }
         if let Some(deadline) = deadline.filter(|_| stage() == Stage::Offered) {
-            let cost =
-                || outbox.pending(target.rank).iter().map(|&index| outbox.accounts.borrow()[index].cost).sum::<u64>();
+            let cost = || target.queue.iter().map(|index| outbox.accounts.borrow()[index].cost).sum::<u64>();
             let now = Instant::now();
             if now > *deadline.get_or_insert_with(|| now + Duration::from_nanos(2 * cost())) {
                 self.withdraw(outbox, target);
@@ -274,7 +294,7 @@ impl Window {
             outbox.accounts.borrow_mut().iter_mut().for_each(|account| account.landings.clear());
             return Err(error);
         }
-        let Some(index) = outbox.find(target.rank, false) else { return Ok(()) };
+        let Some(index) = target.queue.oldest() else { return Ok(()) };
         let (batch, mut accounts) = (self.batch(outbox, self.me(), index), outbox.accounts.borrow_mut());
         let account = &mut accounts[index];
         let (is_done, failure) = match target.path.get() {
@@ -296,7 +316,7 @@ impl Window {
             // SAFETY: the batch is ours again.
             buffer.unpack(offset, unsafe { batch.fetched(place) });
         }
-        (account.target, account.words, account.is_open, account.is_offered) = (None, 0, false, false);
+        account.free(&target.queue);
         Ok(())
     }
 
@@ -306,20 +326,19 @@ impl Window {
     fn give_up(&self, outbox: &Outbox, target: &Target, failure: Option<std::io::Error>) -> Result<()> {
         let is_refusal = |error: &std::io::Error| !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH));
         let is_refused = failure.as_ref().is_some_and(is_refusal) || matches!(target.path.get(), Path::Messages);
-        for index in outbox.pending(target.rank) {
+        for index in target.queue.iter().rev() {
             let account = &mut outbox.accounts.borrow_mut()[index];
             let mut landings = account.landings.drain(..);
             // SAFETY: no batch after one that we have kept is offered.
-            for operation in
-                is_refused.then(|| unsafe { self.batch(outbox, self.me(), index).operations() }).into_iter().flatten()
-            {
+            let operations = is_refused.then(|| unsafe { self.batch(outbox, self.me(), index).operations() });
+            for operation in operations.into_iter().flatten() {
                 let landing = if operation.fetched.is_empty() { None } else { Some(landings.next()) };
                 let landing = landing.map(|it| it.map_or((Buffer::empty(), 0), |(_, buffer, offset)| (buffer, offset)));
                 let landing = landing.as_ref().map(|(buffer, offset)| (buffer, *offset));
                 target.send_operation(operation.action, operation.extents.to_vec(), operation.operand, landing);
             }
             drop(landings);
-            (account.target, account.words, account.is_open, account.is_offered) = (None, 0, false, false);
+            account.free(&target.queue);
         }
         failure.map_or(Ok(()), |error| self.leave_direct_path(target, error))
     }
@@ -328,7 +347,7 @@ impl Window {
     #[inline]
     pub(super) fn complete_batches(&self, target: &Target) -> Result<()> {
         let Some(outbox) = &self.outbox else { return Ok(()) };
-        let (begun, oldest) = (outbox.begun.get(), || outbox.find(target.rank, false));
+        let (begun, oldest) = (outbox.begun.get(), || target.queue.oldest());
         while oldest().is_some_and(|index| outbox.accounts.borrow()[index].number <= begun) {
             self.retire(outbox, target)?;
         }

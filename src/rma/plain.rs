@@ -7,7 +7,7 @@ use super::memory::Memory;
 use super::window::{Path, Target, Window};
 use crate::datatype::Predefined;
 use crate::op::{Builtin, Reduction};
-use std::ptr;
+use crate::os::copy;
 
 /// The target side of such an operation, not yet checked.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl Window {
     pub unsafe fn put_plain(&self, origin: *const u8, place: Plain) -> Option<usize> {
         let (_, there, bytes) = self.locate(place)?;
         // SAFETY: the caller vouches for one side, and `locate` for the other.
-        unsafe { ptr::copy(origin, there, bytes) };
+        unsafe { copy::short(origin, there, bytes) };
         Some(bytes)
     }
 
@@ -37,7 +37,7 @@ impl Window {
     pub unsafe fn get_plain(&self, origin: *mut u8, place: Plain) -> Option<usize> {
         let (_, there, bytes) = self.locate(place)?;
         // SAFETY: the caller vouches for one side, and `locate` for the other.
-        unsafe { ptr::copy(there, origin, bytes) };
+        unsafe { copy::short(there, origin, bytes) };
         Some(bytes)
     }
 
@@ -53,7 +53,7 @@ impl Window {
         // SAFETY: the caller vouches for the origin's side, and `locate` for the target's.
         self.near_control(target).atomically(self.pid, || unsafe {
             if let Some(result) = result {
-                ptr::copy(there, result, bytes);
+                copy::short(there, result, bytes);
             }
             kernel(origin, there, there, count);
         });

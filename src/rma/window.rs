@@ -5,7 +5,7 @@ use super::epochs::Epochs;
 use super::hints::Hints;
 use super::memory::Memory;
 use super::messages::{Link, Server};
-use super::outbox::{Absence, Outbox};
+use super::outbox::{Outbox, Queue};
 use super::regions::Regions;
 use crate::coll::Team;
 use crate::comm::Group;
@@ -68,7 +68,7 @@ pub(super) struct Target {
     pub control: Option<usize>,
     /// Whether it is the first of the ranks that share control blocks with it.
     pub leads_host: bool,
-    pub absence: Absence,
+    pub queue: Queue,
     pub access: Cell<Access>,
     /// Its posts that no start has taken yet.
     pub posts: Cell<usize>,

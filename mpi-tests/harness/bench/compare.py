@@ -6,7 +6,7 @@ geometric mean of its ratios.
 A virtual machine's cores move: one cache line's hop between them takes 0.045 us one minute and
 0.2 us the next. So a case uses only samples with a like hop, and rounds are added until every
 library has one. A case still without is marked "~" and uses them all. The groups threads,
-progress, crowd, start and apps do not time the hop, and take the median of their rounds.
+progress, crowd, start, solver and apps do not time the hop, and take the median of their rounds.
 
 A cliff is a step to twice the length that more than triples the time, in most rounds.
 """
@@ -21,7 +21,7 @@ from ..process import CommandFailed
 from ..runner import add_prefix_option, scratch_folder
 from .libraries import CORES, Library, contenders
 from .table import Row, Table, print_cliffs, print_rows, score
-from .workloads import Hpcc, Imb, Lammps, Osu, Pattern, Probe, Workload
+from .workloads import Hpcc, Imb, Lammps, Osu, Pattern, Petsc, Probe, Workload
 
 
 class Group(NamedTuple):
@@ -30,14 +30,18 @@ class Group(NamedTuple):
     workloads: Sequence[Workload]
 
 
-def osu(folder: str, names: str, ranks: int) -> list[Workload]:
-    return [Osu(f"{folder}/osu_{name}", ranks) for name in names.split()]
+def osu(folder: str, names: str, ranks: int, flags: str = "") -> list[Workload]:
+    return [Osu(f"{folder}/osu_{name}", ranks, flags) for name in names.split()]
 
 
 IMB = """PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_local Reduce_scatter
     Reduce_scatter_block Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv
     Bcast Barrier"""
 """What IMB-MPI1 runs by default."""
+
+NONBLOCKING = """ibarrier ibcast ireduce iallreduce iallgather iallgatherv ialltoall ialltoallv
+    igather iscatter"""
+ONE_SIDED = "put_latency get_latency acc_latency fop_latency"
 
 PATTERN_PEERS = "openmpi5 openmpi5-ucx intel mpich5-ofi"
 
@@ -48,6 +52,8 @@ GROUPS = {
     "threads": Group(f"{PATTERN_PEERS} mpich5-vci", [Pattern("threads", 1), Pattern("threads", 2)]),
     "progress": Group(f"{PATTERN_PEERS} mpich5-async", [Pattern("progress", 2)]),
     "coll": Group("openmpi5 openmpi5-ucx intel", [Probe("coll", CORES)]),
+    "irregular": Group(PATTERN_PEERS, [Pattern("irregular", CORES)]),
+    "window": Group(PATTERN_PEERS, [Pattern("window", CORES)]),
     "comm": Group("openmpi5 openmpi5-ucx mpich4", [Probe("comm", CORES)]),
     "io": Group("openmpi5 mpich5", [Probe("io", CORES)]),
     "crowd": Group("openmpi5 intel", [Probe("crowd", 2 * CORES + 1), Probe("crowd", 8 * CORES)]),
@@ -55,6 +61,7 @@ GROUPS = {
     "fabric": Group(
         "openmpi5 intel mpich5", [Probe(name, 2, over_tcp=True) for name in ("p2p", "comm")]
     ),
+    "fabric-coll": Group("openmpi5 intel mpich5", [Pattern("irregular", 2, over_tcp=True)]),
     "imb": Group("intel", [Imb(name, CORES) for name in IMB.split()]),
     "osu": Group(
         "intel",
@@ -62,9 +69,16 @@ GROUPS = {
         + osu("collective", "barrier bcast reduce allreduce allgather alltoall", CORES)
         + osu("collective", "gather scatter reduce_scatter", CORES),
     ),
-    "rma": Group(
-        "intel mpich5", osu("one-sided", "put_latency get_latency acc_latency fop_latency", 2)
+    "osu-v": Group(
+        "intel", osu("collective", "allgatherv alltoallv alltoallw gatherv scatterv", CORES)
     ),
+    "osu-nonblocking": Group("intel", osu("collective", NONBLOCKING, CORES, "-i 200")),
+    "rma": Group(
+        "intel mpich5",
+        osu("one-sided", ONE_SIDED, 2, "-i 1000")
+        + osu("one-sided", ONE_SIDED, 2, "-i 1000 -w create"),
+    ),
+    "solver": Group("openmpi4", [Petsc(CORES)]),
     "apps": Group(
         "openmpi4",
         [

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from .. import TESTS
-from ..apps import INPUTS, Report, check_hpcc_output, osu_program, write_hpcc_input
+from ..apps import (
+    DEBIAN_PYTHON,
+    INPUTS,
+    Report,
+    check_hpcc_output,
+    osu_program,
+    petsc_environment,
+    write_hpcc_input,
+)
 from ..packages import need_debian, peer
 from ..process import Command, prepare
 from .libraries import TUTTI, Library
@@ -100,15 +108,37 @@ class Osu:
 
     program: str
     ranks: int
+    flags: str = ""
 
     def time(self, library: Library, folder: Path) -> Timings:
-        output, hop = run_binary(library, self.ranks, [osu_program(self.program)], folder)
+        command: Command = [osu_program(self.program), *self.flags.split()]
+        output, hop = run_binary(library, self.ranks, command, folder)
         name = self.program.partition("osu_")[2]
-        for size, figure in re.findall(r"^(\d*) +([\d.]+) *$", output, re.M):
+        # A nonblocking call's third figure is its time with no computing beside it.
+        nonblocking, plain = r"^(\d*)(?: +[\d.]+){2} +([\d.]+) +[\d.]+ *$", r"^(\d*) +([\d.]+) *$"
+        row = nonblocking if "Pure Comm" in output else plain
+        for size, figure in re.findall(row, output, re.M):
             value = max(float(figure), RESOLUTION)
             # Bytes over megabytes per second is microseconds per message.
             micros = int(size) / value if name.endswith("bw") else value
-            yield f"{name} {size}", Sample(micros, hop)
+            kind = " created" if "create" in self.flags else ""
+            yield f"{name}{kind} {size}", Sample(micros, hop)
+
+
+@dataclass(frozen=True)
+class Petsc:
+    """Debian's build, on conjugate gradients. The time is the solves' alone."""
+
+    ranks: int
+
+    def time(self, library: Library, folder: Path) -> Timings:
+        settings = [f"{name}={value}" for name, value in petsc_environment().items()]
+        command: Command = ["env", *settings, DEBIAN_PYTHON, INPUTS / "petsc_small_grid.py"]
+        if outcome := library.run(self.ranks, command, folder, LONG_PATIENCE_SECONDS):
+            report = Report(outcome.stdout)
+            report.expect(r"^RANKS (\d+)", self.ranks)
+            report.expect(r"^RESIDUAL (\S+)", 0, 1e-7)
+            yield f"petsc cg n={self.ranks}", Sample(report.number(r"^SECONDS (\S+)") * 1e6)
 
 
 @dataclass(frozen=True)

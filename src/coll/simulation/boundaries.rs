@@ -51,7 +51,7 @@ fn broadcast() {
 #[test]
 fn barrier_and_allreduce() {
     check("barrier", 6.0, |domains, _| 2 * (domains - 1), |setup| on_each(setup, |_| Barrier));
-    for (name, count, factor) in [("short allreduce", SHORT, 6.0), ("long allreduce", LONG, 1.3)] {
+    for (name, count, factor) in [("short allreduce", SHORT, 6.0), ("long allreduce", LONG, 1.2)] {
         let call = |_| Allreduce(Operands { send: None, recv: zeros(count), op: sum() });
         check(name, factor, |domains, _| 2 * (domains - 1) * lines(count), |setup| on_each(setup, call));
     }
@@ -63,12 +63,12 @@ fn reduce_and_reduce_scatter() {
     let least = |domains, _| (domains - 1) * lines(LONG);
     let reduce =
         |rank| Reduce { send: zeros(LONG), recv: (rank == 37).then(|| zeros(LONG)), op: sum(), root: Root::at(37) };
-    check("long reduce", 2.1, least, |setup| on_each(setup, reduce));
+    check("long reduce", 1.7, least, |setup| on_each(setup, reduce));
     let call = |ranks| {
         let each = LONG.div_ceil(ranks);
         ReduceScatter { send: zeros(each * ranks), recv: zeros(each), op: sum(), starts: starts(vec![each; ranks]) }
     };
-    check("long reduce-scatter", 1.3, least, |setup| on_each(setup, |_| call(setup.ranks)));
+    check("long reduce-scatter", 1.2, least, |setup| on_each(setup, |_| call(setup.ranks)));
 }
 
 /// Each block must get to every other domain.

@@ -319,6 +319,7 @@ impl Region {
     }
 
     /// If this process is about to sleep, has `rank` wake it at its next move. Says whether it is.
+    #[inline]
     pub fn ask_to_be_woken(&self, rank: usize) -> bool {
         let is_asleep = self.sleepers.get(self.me).is_some_and(|own| own.is_asleep());
         if is_asleep {

@@ -73,6 +73,25 @@ pub struct DistributedGraph {
 }
 
 impl DistributedGraph {
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let edges = self.sources.iter().chain(&self.destinations).flat_map(|it| [it.rank.0 as i32, it.weight]);
+        wire::from_ints([self.sources.len() as i32, self.is_weighted.into()].into_iter().chain(edges))
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
+        let ints: Vec<i32> = wire::ints(bytes).collect();
+        let edges = ints[2..].as_chunks().0.iter().map(|&[rank, weight]| Neighbour { rank: Rank(rank as u32), weight });
+        let (sources, destinations) = (edges.clone().take(ints[0] as usize), edges.skip(ints[0] as usize));
+        Self { sources: sources.collect(), destinations: destinations.collect(), is_weighted: ints[1] != 0 }
+    }
+
+    /// The edges that leave this process, as those of `node`, with their weights.
+    pub(super) fn edges_from(self, node: usize) -> impl Iterator<Item = (usize, usize, u64)> {
+        self.destinations
+            .into_iter()
+            .map(move |to| (node, to.rank.index(), if self.is_weighted { to.weight as u64 } else { 1 }))
+    }
+
     /// Sends each edge to both of its ends. They list parallel edges in the same order, as collectives need.
     pub(super) fn exchange(comm: &Comm, edges: &[Edge], is_weighted: bool) -> Result<Self> {
         let mut outgoing = vec![Vec::new(); comm.size()];

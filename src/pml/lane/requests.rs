@@ -13,6 +13,7 @@ use crate::pml::packet::{Envelope, Header, Kind, Rts};
 use crate::pml::protocol::receiver::{self, Receiver};
 use crate::pml::protocol::select::Outgoing;
 use crate::pml::protocol::sender::{self, Counterpart, Sender};
+use smallvec::SmallVec;
 use std::num::NonZero;
 use std::rc::Rc;
 
@@ -45,14 +46,15 @@ impl Lane {
         if let Some(label) = labels::label_for(peer, tag, buffer) {
             self.send_bytes(peer, Header { kind: Kind::Label, envelope }, &label);
         }
-        let is_eager = self.policy.is_eager(Outgoing {
+        let message = Outgoing {
             bytes,
             mode,
             path: self.path_to(peer),
             max_payload: self.transports.max_payload(peer),
             is_throttled: self.state.flow_control.is_throttled_by(peer),
             receives_under_way: self.state.records.unfinished.receives,
-        });
+        };
+        let is_eager = self.policy.is_eager(message);
         if is_eager && self.try_send(peer, Header { kind: Kind::Eager, envelope }, buffer) {
             self.obey();
             return None;
@@ -66,7 +68,11 @@ impl Lane {
         let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
         let (epoch, barriers) = (self.transports.shm.validity().epoch(), channel.barriers.proven());
         let rts = Rts { bytes, send, address, epoch, barriers };
-        self.send_words(peer, Header { kind: Kind::Rts, envelope }, &rts.to_words());
+        let mut packet = SmallVec::<[u8; 512]>::from_slice(rts.to_words().map(u64::to_le_bytes).as_flattened());
+        buffer.with_packed(0..if self.policy.rides_on_rts(message) { bytes } else { 0 }, |data| {
+            packet.extend_from_slice(data)
+        });
+        self.send_bytes(peer, Header { kind: Kind::Rts, envelope }, &packet);
         self.obey();
         Some(send)
     }

@@ -33,14 +33,24 @@ pub struct Arrival {
 
 pub enum Body {
     Eager(Payload),
-    Rts(Rts),
+    /// With the payload, if that came too.
+    Rts(Rts, Option<Box<[u8]>>),
 }
 
 impl Arrival {
     pub fn bytes(&self) -> usize {
         match &self.body {
             Body::Eager(bytes) => bytes.len(),
-            Body::Rts(rts) => rts.bytes,
+            Body::Rts(rts, _) => rts.bytes,
+        }
+    }
+
+    /// What it counts for in flow control.
+    #[inline(always)]
+    fn held(&self) -> usize {
+        match &self.body {
+            Body::Eager(payload) => OVERHEAD + payload.len(),
+            Body::Rts(_, payload) => payload.as_ref().map_or(0, |payload| payload.len()),
         }
     }
 }
@@ -51,7 +61,7 @@ fn key_of_rts(from: Peer, send: RequestId) -> u128 {
 
 impl Keyed for Arrival {
     fn key(&self) -> Option<u128> {
-        if let Body::Rts(rts) = &self.body { Some(key_of_rts(self.peer, rts.send)) } else { None }
+        if let Body::Rts(rts, _) = &self.body { Some(key_of_rts(self.peer, rts.send)) } else { None }
     }
 }
 
@@ -156,7 +166,12 @@ impl State {
             Kind::Cts => read_words(payload).map(Cts::from_words).map(|cts| (cts.send, sender::Event::Cts(cts)))?,
             Kind::Fin => (named()?, sender::Event::Fin),
             Kind::Cancelled => (named()?, sender::Event::Cancelled),
-            Kind::Rts => return read_words(payload).map(|words| self.on_rts(peer, envelope, Rts::from_words(words))),
+            Kind::Rts => {
+                let (words, carried) = payload.split_at_checked(size_of::<[u64; 4]>())?;
+                let rts = Rts::from_words(read_words(words)?);
+                self.on_rts(peer, envelope, rts, (carried.len() == rts.bytes && rts.bytes > 0).then(|| carried.into()));
+                return None;
+            }
             Kind::Data => {
                 let receive = RequestId(envelope.tag.0 as u64);
                 let is_ours = self.records.get(receive)?.peer == Some(peer);
@@ -164,10 +179,10 @@ impl State {
             }
             Kind::Cancel => {
                 let send = named()?;
-                return self
-                    .unexpected
-                    .remove_keyed(key_of_rts(peer, send))
-                    .map(|_| self.tell(peer, Kind::Cancelled, send));
+                let forgotten = self.unexpected.remove_keyed(key_of_rts(peer, send))?;
+                self.release(forgotten.held());
+                self.tell(peer, Kind::Cancelled, send);
+                return None;
             }
             Kind::Active | Kind::Label | Kind::Throttle | Kind::Eager => {
                 match kind {
@@ -181,11 +196,14 @@ impl State {
         (self.records.get(send)?.peer == Some(peer)).then(|| self.on_send(send, event))
     }
 
-    fn on_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts) {
-        let arrival = Arrival { peer, body: Body::Rts(rts), label: self.labels.take(peer, envelope) };
+    fn on_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts, payload: Option<Box<[u8]>>) {
+        let arrival = Arrival { peer, body: Body::Rts(rts, payload), label: self.labels.take(peer, envelope) };
         match self.posted.take(&envelope) {
             Some(receive) => self.match_arrival(receive, envelope, arrival),
             None => {
+                if arrival.held() > 0 && self.flow_control.hold(peer, arrival.held()) {
+                    self.throttle(peer, true);
+                }
                 self.unexpected.push(envelope, arrival);
                 self.wake_probers(envelope);
             }
@@ -201,11 +219,14 @@ impl State {
                 self.match_eager(receive, envelope, &payload);
                 self.bounce_buffers.give_back(payload);
             }
-            Body::Rts(rts) => {
+            Body::Rts(rts, payload) => {
                 let record = &mut self.records[receive];
-                note_message(record, envelope, rts.bytes);
+                let fitting = note_message(record, envelope, rts.bytes);
                 (record.peer, record.envelope) = (Some(peer), envelope);
-                self.on_rendezvous(receive, receiver::Event::Rts(rts), &[]);
+                let Some(payload) = payload else { return self.on_rendezvous(receive, receiver::Event::Rts(rts), &[]) };
+                record.buffer.unpack(0, &payload[..fitting]);
+                self.messages[Protocol::Eager as usize] += 1;
+                self.on_rendezvous(receive, receiver::Event::Carried(rts), &[]);
             }
         }
     }
@@ -255,9 +276,7 @@ impl State {
     #[inline(always)]
     pub fn take_unexpected(&mut self, place: Place) -> (Envelope, Arrival) {
         let taken = self.unexpected.remove(place);
-        if let Body::Eager(payload) = &taken.1.body {
-            self.release(OVERHEAD + payload.len());
-        }
+        self.release(taken.1.held());
         taken
     }
 

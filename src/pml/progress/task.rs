@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use slab::Slab;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -20,7 +21,7 @@ static TASKS: Guarded<RefCell<Slab<Rc<Shared>>>> = Guarded::new(RefCell::new(Sla
 static WOKEN: Mutex<SmallVec<[usize; 8]>> = Mutex::new(SmallVec::new_const());
 static IS_ANY_WOKEN: AtomicBool = AtomicBool::new(false);
 /// Tasks that wait for something that wakes nobody, or for one of the program's threads.
-static POLLING: Guarded<RefCell<Vec<usize>>> = Guarded::new(RefCell::new(Vec::new()));
+static POLLING: Guarded<RefCell<VecDeque<usize>>> = Guarded::new(RefCell::new(VecDeque::new()));
 static HAS_ADVANCED: Guarded<Cell<bool>> = Guarded::new(Cell::new(false));
 /// How many unfinished tasks the progress thread may run.
 static IN_BACKGROUND: AtomicUsize = AtomicUsize::new(0);
@@ -150,7 +151,7 @@ static WAKER: RawWakerVTable = {
 
 fn poll_later(index: usize, shared: &Shared) {
     if !shared.is_polling.replace(true) {
-        POLLING.borrow_mut().push(index);
+        POLLING.borrow_mut().push_back(index);
     }
     wake::request_service();
 }
@@ -163,25 +164,28 @@ pub fn run_due() -> bool {
 
 #[inline(never)]
 fn run_some() -> bool {
-    let mut indices = SmallVec::new();
-    if IS_ANY_WOKEN.load(Relaxed) {
-        IS_ANY_WOKEN.store(false, Relaxed);
-        indices = std::mem::take(&mut *WOKEN.lock());
-    }
-    let (mut achieved, woken) = (!indices.is_empty(), indices.len());
-    indices.extend(POLLING.borrow_mut().drain(..));
-    let mut due = SmallVec::<[(usize, Rc<Shared>); 8]>::new();
-    for (position, index) in indices.into_iter().enumerate() {
-        if let Some(shared) = TASKS.borrow().get(index) {
-            shared.is_woken.set(true);
-            shared.is_polling.update(|is_polling| is_polling && position < woken);
-            due.push((index, shared.clone()));
-        }
-    }
-    for (index, shared) in due {
-        achieved |= shared.is_woken.get() && run(index, &shared);
+    // Tasks that ask again go to the back, and wait for the next step.
+    let (mut achieved, polling) = (IS_ANY_WOKEN.load(Relaxed) && run_woken(), POLLING.borrow().len());
+    for _ in 0..polling {
+        let Some(index) = POLLING.borrow_mut().pop_front() else { break };
+        let Some(shared) = TASKS.borrow().get(index).cloned() else { continue };
+        shared.is_polling.set(false);
+        shared.is_woken.set(true);
+        achieved |= run(index, &shared);
     }
     achieved || IS_ANY_WOKEN.load(Relaxed)
+}
+
+fn run_woken() -> bool {
+    IS_ANY_WOKEN.store(false, Relaxed);
+    let indices = std::mem::take(&mut *WOKEN.lock());
+    let with_task = |&index: &usize| Some((index, TASKS.borrow().get(index)?.clone()));
+    let due =
+        SmallVec::<[_; 8]>::from_iter(indices.iter().filter_map(with_task).inspect(|(_, it)| it.is_woken.set(true)));
+    for (index, shared) in due {
+        _ = shared.is_woken.get() && run(index, &shared);
+    }
+    !indices.is_empty()
 }
 
 /// The index of the task that is being polled. A wait that is no task's polls again anyway.

@@ -22,6 +22,8 @@ pub enum Receiver {
 pub enum Event {
     Eager,
     Rts(Rts),
+    /// An RTS whose payload came with it, and has been stored.
+    Carried(Rts),
     Chosen(Protocol),
     /// A get has ended, and all that the sender had sent by then has been delivered.
     Got {
@@ -74,6 +76,7 @@ impl Receiver {
         let (next, action) = match (*self, event) {
             (Posted, Event::Eager) | (Direct, Event::DirectDone) => (Done, Action::Complete),
             (Posted, Event::Rts(rts)) if wanted == 0 => (Done, Action::CompleteWithFin(rts)),
+            (Posted, Event::Carried(rts)) => (Done, Action::CompleteWithFin(rts)),
             (Posted, Event::Rts(rts)) => (Matched(rts), Action::Choose(rts)),
             (Posted, Event::Cancel | Event::Abandon) => (Done, Action::Withdraw { is_cancelled: true }),
             (Posted, Event::Doom { .. }) => (Done, Action::Withdraw { is_cancelled: false }),

@@ -8,6 +8,8 @@ pub const EAGER_LIMIT: usize = 16 << 10;
 /// With up to this many receives under way, a rank is taken to be swapping messages, so both sides copy anyway. With
 /// more, all that it sent before it received would outgrow the cache. With none, so is one that does not wait for its send.
 const FEW_RECEIVES: usize = 8;
+/// A longer synchronous message waits with its sender.
+const LONGEST_CARRIED: usize = 1 << 10;
 /// Below this, a system call costs more than the copy that it saves.
 const SHORTEST_GET: usize = 16 << 10;
 
@@ -102,6 +104,12 @@ impl Policy {
             Path::Own | Path::Fabric | Path::Shm { is_crowded: true, .. } => true,
             Path::Shm { swapped_payload, .. } => is_swapping && bytes <= swapped_payload,
         }
+    }
+
+    /// Whether the RTS of a rendezvous carries the payload, so that the FIN is all that is left to send.
+    pub fn rides_on_rts(self, message: Outgoing) -> bool {
+        let is_short = (1..=LONGEST_CARRIED).contains(&message.bytes) && message.path != Path::Own;
+        is_short && self.is_eager(Outgoing { mode: Mode::Standard, ..message })
     }
 
     /// The receiver's choice, for a rendezvous.

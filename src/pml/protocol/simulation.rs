@@ -13,7 +13,8 @@ const RTS: Rts = Rts { bytes: 0, send: RequestId(1), address: None, epoch: 0, ba
 #[derive(Debug)]
 enum Packet {
     Eager(Vec<u8>),
-    Rts,
+    /// With the payload, if it carries that.
+    Rts(Option<Vec<u8>>),
     Data(Vec<u8>),
     Cancel,
 }
@@ -73,7 +74,10 @@ impl World {
             sending: Side { buffer: (1..=bytes).collect(), ..Side::default() },
             receiving: Side { buffer: vec![0; room], ..Side::default() },
             wanted: room.min(bytes.into()),
-            forth: (!is_eager).then_some(Packet::Rts).into_iter().collect(),
+            forth: (!is_eager)
+                .then(|| Packet::Rts((random.u8(..4) == 0).then(|| (1..=bytes).collect())))
+                .into_iter()
+                .collect(),
             back: VecDeque::new(),
             unexpected: None,
             was_matched: false,
@@ -129,13 +133,20 @@ impl World {
 
     fn deliver(&mut self, packet: Packet) {
         match packet {
-            Packet::Eager(_) | Packet::Rts if self.receiver != Some(Receiver::Posted) => self.unexpected = Some(packet),
+            Packet::Eager(_) | Packet::Rts(_) if self.receiver != Some(Receiver::Posted) => {
+                self.unexpected = Some(packet)
+            }
             Packet::Eager(data) => {
                 (self.was_matched, self.used) = (true, Some(Protocol::Eager));
                 self.receiving.buffer[..self.wanted].copy_from_slice(&data[..self.wanted]);
                 self.on_receiver(receiver::Event::Eager, &[]);
             }
-            Packet::Rts => {
+            Packet::Rts(Some(data)) => {
+                self.was_matched = true;
+                self.receiving.buffer[..self.wanted].copy_from_slice(&data[..self.wanted]);
+                self.on_receiver(receiver::Event::Carried(RTS), &[]);
+            }
+            Packet::Rts(None) => {
                 self.was_matched = true;
                 self.on_receiver(receiver::Event::Rts(RTS), &[]);
             }

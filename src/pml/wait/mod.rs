@@ -134,7 +134,8 @@ impl<'a> Waiter<'a> {
         if happened {
             self.start_over();
         } else if self.is_spinning() && self.polls < spins(self.key) {
-            self.polls += if lock::is_threaded() || !lanes::is_first_the_only() { 1 } else { LOOKS };
+            let has_looked = !lock::is_threaded() && lanes::is_first_the_only() && !super::wake::wants_service();
+            self.polls += if has_looked { LOOKS } else { 1 };
             self.key.released(std::hint::spin_loop);
         } else {
             self.rest();
