@@ -37,13 +37,13 @@ fn block_on<C: Perform>(collective: &C, team: &Team) -> Result<()> {
     call.outcome()
 }
 
-/// The part over messages is boxed, as it is many times larger than that on the slots.
 async fn detached<C: Perform>(collective: &C, team: &Team, tag: Tag, form: Form<'_>) -> Result<Status> {
     team.channel().require_unrevoked()?;
     let call = call_for::<C>(tag, form);
     if C::KIND == Kind::Barrier && matches!(form, Form::Nonblocking) {
         // It also ends on the word of a rank that has left it. See [`pml::await_message`].
-        let (underway, mut barrier) = (team.channel().barriers.begin(), pin!(collective.perform_boxed(call.on(team))));
+        let (underway, mut barrier) =
+            (team.channel().barriers.begin(), pin!(collective.perform_as_task(call.on(team))));
         poll_fn(|context| {
             call.is_released.set(underway.is_proven(context.waker()));
             barrier.as_mut().poll(context)
@@ -51,7 +51,7 @@ async fn detached<C: Perform>(collective: &C, team: &Team, tag: Tag, form: Form<
         .await?;
         underway.succeed();
     } else {
-        collective.perform_boxed(call.on(team)).await?;
+        collective.perform_as_task(call.on(team)).await?;
     }
     call.outcome().map(|()| Status::EMPTY)
 }

@@ -9,6 +9,7 @@
 // Values, and who talks to whom.
 mod blocks;
 mod calls;
+mod combiner;
 mod edges;
 mod hierarchy;
 mod patterns;

@@ -1,7 +1,7 @@
 //! What an algorithm sees: a network of ranks, and the transfers of one collective call on it.
 
 use super::hierarchy::{Hierarchy, Level};
-use super::selection::{Algorithm, Selection, Shape};
+use super::selection::{Algorithm, Kind, Selection, Shape};
 use super::slots::OnSlots;
 use super::stream::Stream;
 use crate::datatype::Buffer;
@@ -36,7 +36,9 @@ pub trait Network: Sized {
     /// For a network that is clustered, or located and not flat.
     fn levels(&self) -> &Levels<Self>;
     fn selection(&self) -> &Selection;
-    /// Makes the call on the slots, or returns `None`, on all ranks alike, to have it made over messages.
+    /// Counts a call, and tells whether it is to try the slots.
+    fn admits(&self, call: &Call<'_>, kind: Kind) -> bool;
+    /// Makes an admitted call on the slots, or returns `None`, on all ranks alike, to have it made over messages.
     async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>>;
 }
 
@@ -83,20 +85,24 @@ pub trait Perform: OnSlots + Sized {
     /// With [`Algorithm::Slots`], it does just what the slots have left.
     async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()>;
 
-    /// Chooses an algorithm, and runs it.
+    /// Chooses an algorithm, and runs it. The part on the slots is boxed, as a blocking call seldom comes to it this way.
     async fn perform<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
-        match N::on_slots(step, self).await {
-            Some(result) => after_slots(self, step, result).await,
-            None => self.by_messages(step).await,
+        if step.network.admits(step.call, Self::KIND)
+            && let Some(result) = Box::pin(N::on_slots(step, self)).await
+        {
+            return after_slots(self, step, result).await;
         }
+        self.by_messages(step).await
     }
 
-    /// [`Perform::perform`] in a small future.
-    async fn perform_boxed<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
-        match N::on_slots(step, self).await {
-            Some(result) => after_slots(self, step, result).await,
-            None => Box::pin(self.by_messages(step)).await,
+    /// [`Perform::perform`] with the part over messages boxed instead, which is many times larger.
+    async fn perform_as_task<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
+        if step.network.admits(step.call, Self::KIND)
+            && let Some(result) = N::on_slots(step, self).await
+        {
+            return after_slots(self, step, result).await;
         }
+        Box::pin(self.by_messages(step)).await
     }
 
     async fn by_messages<N: Network>(&self, step: Step<'_, N>) -> Result<()> {
@@ -163,6 +169,7 @@ impl<'f> Call<'f> {
     }
 
     /// Holds a length error back until the call ends.
+    #[inline(always)]
     fn defer(&self, result: Result<()>) -> Result<()> {
         match result {
             Err(error) if matches!(error.class(), Class::Truncate | Class::Count) => {
@@ -225,6 +232,7 @@ impl<'a, N: Network> Step<'a, N> {
         self.among(self.network.own_group())
     }
 
+    #[inline(always)]
     pub fn send(self, to: usize, data: &Buffer) -> Pending<'a, N> {
         let transfer = match self.call.mismatch.get() {
             None => self.network.send(to, self.call.tag, data),
@@ -239,11 +247,13 @@ impl<'a, N: Network> Step<'a, N> {
     }
 
     /// Receives exactly what `data` holds.
+    #[inline(always)]
     pub fn recv(self, from: usize, data: &Buffer) -> Pending<'a, N> {
         self.recv_block(from, data, true)
     }
 
     /// Unless `exact`, also accepts a shorter message, as programs expect of the calls that take arrays of counts.
+    #[inline(always)]
     pub fn recv_block(self, from: usize, data: &Buffer, exact: bool) -> Pending<'a, N> {
         let transfer = self.network.recv(from, self.call.tag, data);
         Pending { transfer, least: if exact { data.bytes() } else { 0 }, call: self.call }
@@ -275,7 +285,7 @@ impl<'a, N: Network> Step<'a, N> {
 
     /// Sends and receives at once. The result is to be awaited next.
     pub fn exchange(self, to: usize, send: &Buffer, from: usize, recv: &Buffer) -> Exchange<'a, N> {
-        Exchange { send: Some(self.send(to, send)), recv: Some(self.recv_block(from, recv, true)) }
+        Exchange::of(Some(self.send(to, send)), self.recv(from, recv))
     }
 
     /// Makes one transfer with every rank that is not this process, a few at a time.
@@ -330,6 +340,7 @@ pub struct Pending<'a, N: Network> {
 impl<N: Network> Future for Pending<'_, N> {
     type Output = Result<()>;
 
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         if self.call.is_released.get() {
             N::detach(&mut self.transfer);
@@ -351,6 +362,13 @@ fn check_length(bytes: usize, least: usize) -> Result<()> {
 pub struct Exchange<'a, N: Network> {
     send: Option<Pending<'a, N>>,
     recv: Option<Pending<'a, N>>,
+}
+
+impl<'a, N: Network> Exchange<'a, N> {
+    #[inline(always)]
+    pub fn of(send: Option<Pending<'a, N>>, recv: Pending<'a, N>) -> Self {
+        Self { send, recv: Some(recv) }
+    }
 }
 
 impl<N: Network> Future for Exchange<'_, N> {

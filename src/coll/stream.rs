@@ -6,7 +6,7 @@
 
 use super::slots::Region;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
@@ -51,7 +51,7 @@ pub struct Stream {
     slots: Cell<Option<Box<Attached>>>,
     issued: Cell<u64>,
     served: Cell<u64>,
-    queue: RefCell<BTreeMap<u64, Waker>>,
+    queue: RefCell<VecDeque<Waker>>,
 }
 
 impl Stream {
@@ -84,7 +84,10 @@ impl Stream {
         let ticket = self.issued.replace(self.issued.get() + 1);
         poll_fn(move |context| {
             if ticket != self.served.get() {
-                self.queue.borrow_mut().insert(ticket, context.waker().clone());
+                // A call is polled as it is made, so its waker joins the queue in its turn.
+                if ticket - self.served.get() > self.queue.borrow().len() as u64 {
+                    self.queue.borrow_mut().push_back(context.waker().clone());
+                }
                 return Poll::Pending;
             }
             Poll::Ready(Turn { stream: self, slots: self.slots.take() })
@@ -102,7 +105,7 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         #[inline(never)]
         fn wake_next(stream: &Stream) {
-            stream.queue.borrow_mut().remove(&stream.served.get()).inspect(Waker::wake_by_ref);
+            stream.queue.borrow_mut().pop_front().inspect(Waker::wake_by_ref);
         }
         // There is nothing to drop, as the turn had the slots.
         std::mem::forget(self.stream.slots.replace(self.slots.take()));

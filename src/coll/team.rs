@@ -228,13 +228,17 @@ impl Network for Team {
         selection::get()
     }
 
-    async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>> {
-        let (team, call, forced) = (step.network, step.call, selection::get().forces_slots(C::KIND));
-        let stream = team.stream_for(call).filter(|_| forced != Some(false))?;
+    #[inline(always)]
+    fn admits(&self, call: &Call<'_>, kind: Kind) -> bool {
+        let forced = selection::get().forces_slots(kind);
         let enough = || if forced.is_some() { 0 } else { settings::get().slots_after };
-        if !stream.admits(team.size().next_power_of_two().ilog2(), enough) {
-            return None;
-        }
+        let stream = self.stream_for(call).filter(|_| forced != Some(false));
+        stream.is_some_and(|stream| stream.admits(self.size().next_power_of_two().ilog2(), enough))
+    }
+
+    async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>> {
+        let (team, call) = (step.network, step.call);
+        let stream = team.stream_for(call)?;
         let blocks = matches!(call.form, Form::Blocking);
         let Some(mut turn) = (if blocks { stream.free_turn() } else { Some(stream.turn().await) }) else {
             return Some(Err(error!(Other, "another collective call on this communicator has not returned yet")));

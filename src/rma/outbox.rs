@@ -144,6 +144,13 @@ impl Window {
             && (bytes <= LONGEST_SHARED || (pml::has_own_core() || !is_run) && self.is_attentive(target))
     }
 
+    /// Whether a short operation can be added with no batch to wait for, and so with no error.
+    #[inline]
+    pub(super) fn can_batch_at_once(&self, target: &Target, bytes: usize) -> bool {
+        let has_free = |outbox: &Outbox| outbox.accounts.borrow().iter().any(|account| account.target.is_none());
+        bytes <= LONGEST_SHARED && self.is_batched(target, bytes, true) && self.outbox.as_ref().is_some_and(has_free)
+    }
+
     /// Adds a piece to a batch. What it fetches will go to `landing`. False if there is no memory for it, or the target's
     /// path has changed meanwhile.
     pub(super) fn add_to_batch(
@@ -157,7 +164,9 @@ impl Window {
         // SAFETY: an open batch is ours.
         let place =
             unsafe { self.batch(outbox, self.me(), index).push(account.words, action, extents, operand, fetched) };
-        account.landings.extend(landing.map(|(buffer, offset)| (place, buffer.clone(), offset)));
+        if let Some((buffer, offset)) = landing {
+            account.landings.push((place, buffer.clone(), offset));
+        }
         account.words += words;
         account.cost += EXTENT_COST * extents.len() as u64 + KIB_COST * bytes as u64 / 1024;
         Ok(true)
@@ -261,6 +270,7 @@ impl Window {
     }
 
     /// Whether the oldest batch for `target` is done or ours. Past the `deadline`, it makes it ours if it can.
+    #[inline(always)]
     fn is_settled(&self, outbox: &Outbox, target: &Target, deadline: Option<&mut Option<Instant>>) -> bool {
         let Some(index) = target.queue.oldest() else { return true };
         let stage = || self.batch(outbox, self.me(), index).claim.stage();

@@ -6,6 +6,10 @@
 use super::partial::{Partial, halves};
 use super::prelude::*;
 use super::{allgather, hierarchical, inter};
+use crate::coll::combiner::Combiner;
+use crate::coll::step::Exchange;
+use crate::datatype::RawBytes;
+use std::mem::MaybeUninit;
 
 impl Perform for Allreduce {
     async fn over_messages<N: Network>(&self, step: Step<'_, N>, algorithm: Algorithm) -> Result<()> {
@@ -24,16 +28,58 @@ impl Perform for Allreduce {
     }
 }
 
+/// A vector of up to so many bytes needs no allocation.
+const SHORT: usize = 128;
+
 /// Recursive doubling, in rank order: lg q (α + nβ + nγ), in q lg q messages.
-async fn doubling<N: Network>(step: Step<'_, N>, operands: &Operands) -> Result<()> {
-    let (cube, mut partial) = (Cube::new(step.size(), 0), Partial::of(operands));
-    if partial.fold(step, cube).await? {
-        for distance in distances(cube.corners) {
-            partial.trade(step, cube.partner(step.rank(), distance), partial.all(), partial.all()).await?;
+///
+/// It is what a new communicator does most, so it works on the packed form, and builds next to nothing.
+#[inline(always)]
+#[expect(clippy::manual_async_fn, reason = "only a block can be marked for inlining")]
+fn doubling<N: Network>(step: Step<'_, N>, operands: &Operands) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (me, cube, bytes) = (step.rank(), Cube::new(step.size(), 0), operands.recv.bytes());
+        let combiner = Combiner::new(&operands.op, &operands.recv);
+        let (mut packed, mut short, mut long) = (None, MaybeUninit::<[u8; SHORT]>::uninit(), None);
+        let (mut own, result) = match operands.input().contiguous().zip(operands.recv.contiguous()) {
+            Some(both) => both,
+            None => {
+                let copy = packed.insert(Box::new(operands.input().packed_copy()?));
+                (copy.base(), copy.base())
+            }
+        };
+        let spare =
+            if bytes <= SHORT { short.as_mut_ptr().cast() } else { long.insert(Box::new(staging(bytes)?)).base() };
+        // SAFETY: each of the three places has so many bytes, and outlives the transfers.
+        let at = move |place| Buffer::from(unsafe { RawBytes::new(place, bytes) });
+        let twin = cube.twin(me);
+        if let Some(twin) = twin.filter(|_| !cube.stands(me)) {
+            let sending = step.send(twin, &at(own));
+            sending.await?;
+            let receiving = step.recv(twin, &at(result));
+            receiving.await?;
+        } else {
+            for round in usize::from(twin.is_none())..=cube.corners.ilog2() as usize {
+                let partner = if round == 0 { me ^ 1 } else { cube.partner(me, 1 << (round - 1)) };
+                let sending = (round > 0).then(|| step.send(partner, &at(own)));
+                let exchange = Exchange::of(sending, step.recv(partner, &at(spare)));
+                exchange.await?;
+                let (left, right) = if partner < me { (spare, own) } else { (own, spare) };
+                // SAFETY: the result is our own operand, or overlaps neither.
+                unsafe { combiner.combine(left, right, result, bytes)? };
+                own = result;
+            }
+            if own != result {
+                at(result).copy_from(&at(own))?;
+            }
+            if let Some(twin) = twin {
+                let sending = step.send(twin, &at(result));
+                sending.await?;
+            }
         }
-        partial.settle()?;
+        packed.map_or(Ok(()), |packed| operands.recv.copy_from(&packed))
     }
-    unfold(step, cube, &operands.recv).await
 }
 
 /// Reduce-scatter by halving, then allgather by doubling (Rabenseifner), in rank order: 2 lg q α + 2nβ + nγ, in

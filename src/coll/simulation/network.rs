@@ -5,7 +5,7 @@
 use super::machine::{BOUNDARIES, Machine};
 use crate::coll::calls::Barrier;
 use crate::coll::hierarchy::Hierarchy;
-use crate::coll::selection::Selection;
+use crate::coll::selection::{Kind, Selection};
 use crate::coll::slots::{self, Geometry, Need, OnSlots, Position, Region, SlotCall, Waiting};
 use crate::coll::step::{Call, Form, Levels, Network, Part, Perform, Spread, Step};
 use crate::datatype::Buffer;
@@ -180,8 +180,10 @@ impl Node {
 
     fn attach(&self) -> Box<Region> {
         let map = || Rc::new(Mapping::new(&memory::create_file().unwrap(), Geometry::bytes_for(self.size())).unwrap());
+        let mut geometry = Geometry::new(self.size(), self.wire.setup.crowded);
+        geometry.migrates = self.size() == 2;
         let mapping = self.wire.mappings.borrow_mut().entry(self.local[0]).or_insert_with(map).clone();
-        Box::new(Region::new(mapping, self.rank, Geometry::new(self.size(), self.wire.setup.crowded), self.hierarchy()))
+        Box::new(Region::new(mapping, self.rank, geometry, self.hierarchy()))
     }
 
     fn count_lines(&self, writer: usize, lines: usize) {
@@ -288,11 +290,12 @@ impl Network for Node {
         &self.wire.selection
     }
 
+    fn admits(&self, _: &Call<'_>, _: Kind) -> bool {
+        self.may_attach && self.remote.is_none() && self.spread() == Spread::OneHost
+    }
+
     async fn on_slots<C: OnSlots>(step: Step<'_, Self>, collective: &C) -> Option<Result<()>> {
         let node = step.network;
-        if !node.may_attach || step.is_inter() || node.spread() != Spread::OneHost {
-            return None;
-        }
         let mut region = node.region.take().unwrap_or_else(|| node.attach());
         let result = match slots::choose(node.selection(), collective, &region) {
             None => None,

@@ -1,7 +1,7 @@
 //! One collective call on the slots: posting and reading.
 
 use super::control::Position;
-use super::region::{Audience, Geometry, Region};
+use super::region::{Audience, Geometry, Region, is_migratory};
 use super::routes::Routes;
 use crate::coll::demand::Demand;
 use crate::coll::selection::{Algorithm, Kind, Selection, Shape};
@@ -132,7 +132,8 @@ pub struct Piece {
     /// Who wrote it, and how.
     from: usize,
     stores: Stores,
-    is_inline: bool,
+    /// [`SLOT`] if it lies in the post itself.
+    slot: u32,
 }
 
 impl Piece {
@@ -251,6 +252,9 @@ impl<'a, W: Waiting> SlotCall<'a, W> {
         unsafe {
             match from.if_short() {
                 Some(first) => copy::short(first, room.at.add(offset), from.bytes()),
+                None if room.slot.is_some_and(is_migratory) => {
+                    Span::at(room.at.add(offset), from.bytes()).copy_from(from)
+                }
                 None => room.stores = fill_any(self.region, room.stores, from, room.at.add(offset), reader),
             }
         }
@@ -263,7 +267,7 @@ impl<'a, W: Waiting> SlotCall<'a, W> {
         let label = self.label | bypassed | room.slot.map_or(SLOT, |slot| slot as u32);
         region.post(region.me, at).publish(at, label, self.length);
         region.wake_sleepers();
-        if let Some(slot) = room.slot.filter(|_| !region.geometry.crowded) {
+        if let Some(slot) = room.slot.filter(|&slot| !region.geometry.crowded && !is_migratory(slot)) {
             copy::prepare_to_fill(region.slot(region.me, region.slot_after(slot, 2)), room.bytes);
         }
     }
@@ -299,6 +303,12 @@ impl<'a, W: Waiting> SlotCall<'a, W> {
                 if post.label() & !(SLOT | BYPASSED) != self.label && !self.waiting.is_released() {
                     return Poll::Ready(Err(disagreement(rank, post.label() ^ self.label)));
                 }
+                if let slot @ 0..SLOT = post.label() & SLOT
+                    && is_migratory(slot as usize)
+                    && !self.waiting.is_released()
+                {
+                    self.region.adopt(slot as usize);
+                }
                 Poll::Ready(Ok(post.length()))
             },
         )
@@ -322,20 +332,17 @@ impl<'a, W: Waiting> SlotCall<'a, W> {
         let post = self.region.post(rank, self.region.at(step));
         let (label, slot) = (post.label(), post.label() & SLOT);
         let at = if slot == SLOT { post.inline() } else { self.region.slot(rank, slot as usize) };
-        Piece {
-            at,
-            from: rank,
-            stores: if label & BYPASSED == 0 { Stores::Cached } else { Stores::NonTemporal },
-            is_inline: slot == SLOT,
-        }
+        Piece { at, from: rank, stores: if label & BYPASSED == 0 { Stores::Cached } else { Stores::NonTemporal }, slot }
     }
 
     /// Before reading `bytes` of `piece`. Some long reads are timed, to tell writers which way to take. Data from a rank
-    /// that takes turns with us is in this core's cache, and says nothing.
+    /// that takes turns with us, or in a migratory slot, says nothing about that.
     #[inline(always)]
     pub fn begin_reading(&mut self, piece: Piece, bytes: usize) -> Option<u64> {
         let region = &mut *self.region;
-        let is_telling = bytes >= LONG_PIECE && !region.own.shares_processor(&region.controls[piece.from]);
+        let is_telling = bytes >= LONG_PIECE
+            && !is_migratory(piece.slot as usize)
+            && !region.own.shares_processor(&region.controls[piece.from]);
         (is_telling && region.reading.wants_sample(piece.stores)).then(clock::ticks)
     }
 
@@ -350,7 +357,7 @@ impl<'a, W: Waiting> SlotCall<'a, W> {
     /// Tells the simulator that `bytes` of `piece` are read.
     #[inline(always)]
     pub fn note_read(&self, piece: Piece, bytes: usize) {
-        if !piece.is_inline && piece.from != self.me() {
+        if piece.slot != SLOT && piece.from != self.me() {
             self.waiting.note_read(piece.from, bytes);
         }
     }

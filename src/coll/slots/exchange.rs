@@ -102,7 +102,9 @@ fn post<'a, W: Waiting>(
         for index in 0..count {
             let (reader, block) = blocks.send(index);
             bytes = place(bytes, block.part(range.clone()).bytes()) + block.part(range.clone()).bytes();
-            if count == 1 && reader != call.me() {
+            if reader == call.me() {
+                audience = Audience::AllAndSelf;
+            } else if count == 1 {
                 audience = Audience::one(reader);
             }
         }

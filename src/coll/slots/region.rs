@@ -11,6 +11,7 @@ use crate::os::memory::{Mapped, Mapping, PAGE};
 use crate::os::{processor, skew};
 use crate::pml::{LONG_PIECE, Reading, Writing};
 use crate::runtime::Sleeper;
+use smallvec::SmallVec;
 use std::io;
 use std::rc::Rc;
 use std::slice::from_raw_parts;
@@ -22,13 +23,18 @@ pub const MOST_RANKS: usize = 512;
 /// What all slots of a team may take together, if they are used in full.
 const BUDGET: usize = 128 << 20;
 const MOST_SLOTS: usize = 32;
+/// Two ranks have so many *migratory* slots between them, numbered after their own. Such a slot passes to its reader, who
+/// has its lines then, and writes its next post there. Where data flows both ways, a line so crosses once and not twice.
+const MIGRATORY_SLOTS: usize = 8;
 
-/// The same on all ranks of a team.
+/// The layout is the same on all ranks of a team.
 #[derive(Clone, Copy)]
 pub struct Geometry {
     pub ranks: usize,
     /// Whether some rank has to share its core.
     pub crowded: bool,
+    /// Whether this rank uses migratory slots. The other need not.
+    pub migrates: bool,
     /// Each rank has so many slots, for the data that its posts cannot hold.
     slots: usize,
     pub slot_bytes: usize,
@@ -45,7 +51,8 @@ impl Geometry {
         let slot_bytes = (BUDGET / ranks.next_power_of_two() / slots).min(largest);
         let stride = (slot_bytes + ranks * MOST_PARALLEL_EDGES * (8 + LINE)).next_multiple_of(PAGE);
         let first_slot = Self::first_post(ranks) + ranks * PAGE + skew::SAFE_START;
-        Geometry { ranks, crowded, slots, slot_bytes, stride, first_slot }
+        let migrates = ranks == 2 && !crowded && processor::tuning().reader_owns_lines;
+        Geometry { ranks, crowded, migrates, slots, slot_bytes, stride, first_slot }
     }
 
     /// The control blocks come first, then the posts, and then the slots.
@@ -55,12 +62,18 @@ impl Geometry {
 
     #[inline(always)]
     fn slot_offset(&self, rank: usize, slot: usize) -> usize {
-        self.first_slot + (rank * self.slots + slot) * self.stride
+        let index =
+            if is_migratory(slot) { self.ranks * self.slots + slot - MOST_SLOTS } else { rank * self.slots + slot };
+        self.first_slot + index * self.stride
+    }
+
+    fn bytes(&self) -> usize {
+        self.slot_offset(0, MOST_SLOTS + MIGRATORY_SLOTS)
     }
 
     /// Of a mapping that serves whether or not the ranks turn out to be crowded.
     pub fn bytes_for(ranks: usize) -> usize {
-        [false, true].map(|crowded| Self::new(ranks, crowded).slot_offset(ranks, 0)).into_iter().fold(0, usize::max)
+        [false, true].map(|crowded| Self::new(ranks, crowded).bytes()).into_iter().fold(0, usize::max)
     }
 
     /// Allocates the control blocks and a page of posts. Each rank does, so that its own page is in its NUMA node.
@@ -92,11 +105,18 @@ impl Geometry {
     }
 }
 
+#[inline(always)]
+pub fn is_migratory(slot: usize) -> bool {
+    slot >= MOST_SLOTS
+}
+
 /// The ranks that may read a post. Only they are asked before it is overwritten.
 #[derive(Clone, Copy, Default)]
 pub enum Audience {
     #[default]
     All,
+    /// The writer reads it too.
+    AllAndSelf,
     /// Those on the way through the domains' leaders.
     Leaders,
     /// Those with whom slices are traded on a tier.
@@ -132,6 +152,9 @@ pub struct Region {
     /// Every rank is known to have reached this.
     all_reached: Position,
     next_slot: usize,
+    /// The migratory slots that are ours, the latest last, and a bit for each that we are still reading.
+    in_hand: SmallVec<[u8; MIGRATORY_SLOTS]>,
+    incoming: u8,
     routes: Rc<Routes>,
     /// Whether the routes follow sockets, NUMA nodes or caches, and so may leave the order of the ranks.
     pub follows_machine: bool,
@@ -150,14 +173,14 @@ pub struct Region {
     in_posts: [Held; POSTS],
     in_slots: [Held; MOST_SLOTS],
     /// How much of each of our slots is allocated.
-    reserved: [usize; MOST_SLOTS],
+    reserved: [usize; MOST_SLOTS + MIGRATORY_SLOTS],
 }
 
 impl Region {
     /// The mapping is as long as [`Geometry::bytes_for`] says, and was all zeros when the ranks got it.
     pub fn new(mapping: Rc<Mapping>, me: usize, geometry: Geometry, hierarchy: &Hierarchy) -> Self {
         let Geometry { ranks, crowded, .. } = geometry;
-        assert!(mapping.bytes() >= geometry.slot_offset(ranks, 0));
+        assert!(mapping.bytes() >= geometry.bytes());
         // SAFETY: the mapping has room for both, any bits are valid for them, and it outlives the views.
         let (controls, posts): (&[ControlBlock], _) = unsafe {
             let posts = mapping.base().add(Geometry::first_post(ranks));
@@ -183,6 +206,8 @@ impl Region {
             strides: if crowded { (1, ranks) } else { (POSTS, 1) },
             all_reached: Position { call: 1, step: 0 },
             next_slot: 0,
+            in_hand: (MOST_SLOTS + me..MOST_SLOTS + MIGRATORY_SLOTS).step_by(2).map(|slot| slot as u8).collect(),
+            incoming: 0,
             audiences,
             reached: vec![Position::default(); ranks],
             routes: Rc::new(routes),
@@ -195,7 +220,7 @@ impl Region {
             mapping,
             in_posts: [Held::default(); POSTS],
             in_slots: [Held::default(); MOST_SLOTS],
-            reserved: [0; MOST_SLOTS],
+            reserved: [0; MOST_SLOTS + MIGRATORY_SLOTS],
         }
     }
 
@@ -237,7 +262,7 @@ impl Region {
         let position = Position { call, step };
         let ranks = match audience {
             _ if position < self.all_reached => return None,
-            Audience::All => &self.audiences[0][..],
+            Audience::All | Audience::AllAndSelf => &self.audiences[0][..],
             Audience::Leaders => &self.audiences[1],
             Audience::Partners(tier) => &self.audiences[2 + usize::from(tier)],
             Audience::One(rank) => &[rank.into()],
@@ -275,12 +300,22 @@ impl Region {
         if bytes <= INLINE {
             return Ok(None);
         }
+        let may_migrate = self.geometry.migrates && !matches!(audience, Audience::AllAndSelf);
+        let slot = if may_migrate { self.in_hand.pop().map_or(slot, usize::from) } else { slot };
         if bytes > self.reserved[slot] {
             self.reserve(slot, bytes)?;
         }
-        self.in_slots[slot] = held;
-        self.next_slot = self.slot_after(slot, 1);
+        if !is_migratory(slot) {
+            self.in_slots[slot] = held;
+            self.next_slot = self.slot_after(slot, 1);
+        }
         Ok(Some(slot))
+    }
+
+    /// A migratory slot has come, which is ours from our next step on. One that is never read, after an error, is lost.
+    #[inline(always)]
+    pub fn adopt(&mut self, slot: usize) {
+        self.incoming |= 1 << (slot % MIGRATORY_SLOTS);
     }
 
     #[inline(always)]
@@ -292,7 +327,7 @@ impl Region {
     fn reserve(&mut self, slot: usize, bytes: usize) -> Result<()> {
         assert!(bytes <= self.geometry.stride);
         // A length that has come twice is likely to come to every slot, and one pause is better than many.
-        let has_come_before = self.reserved.iter().any(|&reserved| reserved >= bytes);
+        let has_come_before = !is_migratory(slot) && self.reserved[..MOST_SLOTS].iter().any(|&it| it >= bytes);
         let bytes = bytes.next_multiple_of(PAGE);
         for slot in if has_come_before { 0..self.geometry.slots } else { slot..slot + 1 } {
             let start = self.geometry.slot_offset(self.me, slot);
@@ -313,7 +348,11 @@ impl Region {
     }
 
     #[inline(always)]
-    pub fn reach(&self, position: Position) {
+    pub fn reach(&mut self, position: Position) {
+        while self.incoming != 0 {
+            self.in_hand.push(MOST_SLOTS as u8 + self.incoming.trailing_zeros() as u8);
+            self.incoming &= self.incoming - 1;
+        }
         self.own.reach(position);
         self.wake_sleepers();
     }
