@@ -22,7 +22,7 @@ OPEN_MPI_FILES = ["share/openmpi", "share/pmix", "share/prte"]
 def add_libraries(programs: list[Path], folder: Path) -> None:
     """Copies all that the loader maps for them, itself included."""
     for program in programs:
-        for path in map(Path, re.findall(r"(/\S+) \(0x", prepare(["ldd", program]).stdout)):
+        for path in map(Path, re.findall(r"(/\S+) \(0x", prepare(["ldd", program]))):
             # Open MPI comes first, and its libraries are the newer ones.
             if not (folder / path.name).exists():
                 shutil.copy(path, folder)
