@@ -1,4 +1,5 @@
 // ranks: 2 5
+// launch: | -genv TUTTI_COLL bcast=binomial
 // Collectives survive freed objects, callbacks that call MPI, persistent starts in different orders and a rank that
 // is both of its neighbours. Wrong lengths and aliased buffers are errors, and hang nobody.
 #include "check.h"
@@ -70,6 +71,22 @@ static void neighbours(void) {
     MPI_Comm_free(&grid);
 }
 
+/* Only two ranks have more edges between them than the slots take. The rest must stay in step with them. */
+static void many_parallel_edges(void) {
+    enum { EDGES = 7 };
+    MPI_Comm graph;
+    int degree = rank < 2 ? EDGES : 0, ends[EDGES], weights[EDGES] = {0}, in[EDGES], out[EDGES];
+    for (int i = 0; i < EDGES; i++) ends[i] = !rank;
+    OK(MPI_Dist_graph_create_adjacent(WORLD, degree, ends, weights, degree, ends, weights, MPI_INFO_NULL, 0, &graph));
+    for (int round = 0; round < 300; round++) {
+        for (int i = 0; i < EDGES; i++) in[i] = round + 1000 * i + rank;
+        OK(MPI_Neighbor_alltoall(in, 1, MPI_INT, out, 1, MPI_INT, graph));
+        for (int i = 0; i < degree; i++) CHECK(out[i] == in[i] - rank + !rank, "edge %d gave %d", i, out[i]);
+    }
+    OK(MPI_Bcast(in, 1, MPI_INT, 0, graph));
+    MPI_Comm_free(&graph);
+}
+
 static void wrong_lengths(void) {
     int data[4] = {0};
     MPI_Request request;
@@ -103,6 +120,7 @@ int main(void) {
     freed_while_in_use();
     started_in_different_orders();
     neighbours();
+    many_parallel_edges();
     wrong_lengths();
     bad_arguments();
     return finish(WORLD, "coll_traps");

@@ -29,8 +29,8 @@ fn call_for<C: Demand>(tag: Tag, form: Form<'_>) -> Call<'_> {
 }
 
 #[inline(never)]
-fn block_on<C: Perform>(collective: &C, team: &Team) -> Result<()> {
-    let call = call_for::<C>(team.next_tag(true), Form::Blocking);
+fn block_on<C: Perform>(collective: &C, team: &Team, tag: Tag) -> Result<()> {
+    let call = call_for::<C>(tag, Form::Blocking);
     // A lone rank sends no message that would show it.
     team.channel().require_unrevoked()?;
     pml::block_on(collective.perform(call.on(team)))?;
@@ -80,8 +80,10 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline(never)]
             fn run(&self, team: &Team) -> Result<()> {
+                // Every call takes a tag, as some ranks may need one while others do not.
+                let tag = team.next_tag(true);
                 let on_slots = if self.leaves_messages() { None } else { team.run_on_slots(self) };
-                on_slots.unwrap_or_else(|| block_on(self, team))
+                on_slots.unwrap_or_else(|| block_on(self, team, tag))
             }
 
             fn start(self, team: &Rc<Team>) -> Request {

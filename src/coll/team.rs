@@ -70,6 +70,7 @@ impl Team {
 
     /// Takes the next sequence number. Blocking calls never match other forms, so they count apart, and programs that
     /// order the two kinds differently on different ranks still run.
+    #[inline]
     pub(super) fn next_tag(&self, blocking: bool) -> Tag {
         let sequence = &self.sequences[usize::from(blocking)];
         Tag::collective(sequence.replace(sequence.get() + 1), 2 * self.depth + u8::from(blocking))
