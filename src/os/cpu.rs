@@ -107,7 +107,7 @@ pub fn groups(cpus: &[usize], level: Level) -> Vec<Vec<usize>> {
 }
 
 /// Reads the kernel's `0-3,8` notation.
-fn parse_list(text: &str) -> Option<Vec<usize>> {
+pub fn parse_list(text: &str) -> Option<Vec<usize>> {
     let mut cpus = Vec::new();
     for part in text.trim().split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));

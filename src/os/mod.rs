@@ -18,6 +18,7 @@ pub mod heap;
 pub mod image;
 pub mod lock;
 pub mod memory;
+pub mod memory_monitor;
 pub mod pid;
 pub mod pmix;
 pub mod poll;

@@ -155,7 +155,7 @@ pub enum Mode {
 }
 
 /// Names a request of a lane, also to its peer. A serial number in the upper half tells it from others that had its slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RequestId(pub u64);
 
 impl RequestId {

@@ -71,8 +71,8 @@ pub fn stop() {
     worker::stop();
     background::stop();
     lanes::first(|lane| {
-        lanes::job().leave(lane.transports.traffic());
-        lane.transports.close();
+        lane.state.exposed.clear();
+        lanes::job().leave(lane.transports.close());
     });
 }
 
@@ -86,6 +86,11 @@ pub fn packets_received() -> u64 {
 
 pub fn messages_received(protocol: Protocol) -> u64 {
     lanes::map(|lane| lane.state.messages[protocol as usize]).sum()
+}
+
+/// Long messages that their receivers have read through the fabric.
+pub fn direct_sends() -> u64 {
+    lanes::map(|lane| lane.state.direct_sends).sum()
 }
 
 pub fn open_lanes() -> u64 {

@@ -132,6 +132,11 @@ impl<T: Keyed, const LISTS: usize> Queue<T, LISTS> {
         Some(self.unlink(node as usize).1)
     }
 
+    pub fn get_keyed(&mut self, key: u128) -> Option<&mut T> {
+        self.index(self.fresh.len());
+        Some(&mut self.nodes[*self.by_key.get(&key)? as usize].entry.1)
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&Envelope, &T) -> bool) {
         self.fresh.retain(|(envelope, value)| keep(envelope, value));
         let doomed = self.nodes.iter().filter(|(_, node)| !keep(&node.entry.0, &node.entry.1)).map(|(node, _)| node);

@@ -37,6 +37,7 @@ mod lifecycle;
 mod partitioned;
 mod peers;
 mod probe;
+mod rdma;
 mod request;
 mod ticket;
 mod transfer;
@@ -48,10 +49,11 @@ pub use ids::{Context, Mode, Outcome, Peer, Rank, Status, Tag};
 pub use lane::labels::Watcher;
 pub use lane::records::Owner;
 pub use lifecycle::{
-    fabric_counters, flush, messages_received, open_channel, open_lanes, packets_received, packets_sent, start, stop,
-    watch,
+    direct_sends, fabric_counters, flush, messages_received, open_channel, open_lanes, packets_received, packets_sent,
+    start, stop, watch,
 };
 pub use members::Members;
+pub use packet::Key;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use peers::{
     adopt, adopted_peers, card, host, is_reachable, peer_of, place_of, process_id, shares_memory, sleeper_of, wake,
@@ -64,6 +66,7 @@ pub use progress::snapshot::{Awaited, unmatched_messages};
 pub use progress::task::{Signal, Task, poll_again, poll_until, spawn, spawn_in_background};
 pub use progress::{keep_moving, keep_moving_now, progress, progress_on};
 pub use protocol::select::{EAGER_LIMIT, Protocol};
+pub use rdma::{begin_transfer, expose, fabric_route, report_of};
 pub use request::Request;
 pub use ticket::{Ticket, Ticketed, clock, issue_receive, issue_send, tick, with_ticketed};
 pub use transfer::{Transfer, irecv, is_quiet, isend};

@@ -1,7 +1,7 @@
 //! What travels between two processes: a header and some bytes. Transports carry packets whole and in order.
 
 use super::ids::{Context, Peer, RequestId, Status, Tag};
-use crate::error::{Error, Result};
+use crate::error::Error;
 use std::num::NonZero;
 
 /// The meaning of a packet. "Words" are the little-endian 64-bit numbers that make up its payload.
@@ -11,7 +11,7 @@ pub enum Kind {
     /// A whole message.
     Eager,
     /// Ready to send: a message that stays with its sender until it is matched. Words: the fields of [`Rts`]. A short
-    /// payload may follow them.
+    /// payload may follow them, or else the key.
     Rts,
     /// Clear to send. Words: the fields of [`Cts`].
     Cts,
@@ -23,6 +23,10 @@ pub enum Kind {
     Cancel,
     /// The RTS was still unmatched, and is gone. Words: the send's id.
     Cancelled,
+    /// Asks the receiver not to read by the key of an RTS. Words: the send's id.
+    Conceal,
+    /// The RTS was still unmatched, and has lost its key. Words: the send's id.
+    Concealed,
     /// A piece of an active message. The source is the service, the tag the whole length.
     Active,
     /// The sender of this packet holds too many unreceived messages of ours (tag 1), or no longer does (tag 0).
@@ -35,7 +39,9 @@ impl Kind {
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Active, Throttle, Label].get(usize::from(byte)).copied()
+        [Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Conceal, Concealed, Active, Throttle, Label]
+            .get(usize::from(byte))
+            .copied()
     }
 }
 
@@ -128,6 +134,32 @@ pub fn read_words<const N: usize>(payload: &[u8]) -> Option<[u64; N]> {
     Some(<[[u8; 8]; N]>::try_from(words).ok()?.map(u64::from_le_bytes))
 }
 
+/// Opens some memory of a peer through the fabric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(NonZero<u64>);
+
+impl Key {
+    /// libfabric's value for no key is the greatest.
+    pub fn new(key: u64) -> Option<Key> {
+        NonZero::new(!key).map(Key)
+    }
+
+    pub fn get(self) -> u64 {
+        !self.0.get()
+    }
+}
+
+/// Who is to hear of the end of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token {
+    Receive(RequestId),
+    /// The handler of that service's active messages.
+    Service {
+        service: usize,
+        id: u64,
+    },
+}
+
 /// A message that is still with its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rts {
@@ -135,6 +167,8 @@ pub struct Rts {
     pub send: RequestId,
     /// Where the data lies in the sender, unless it has gaps.
     pub address: Option<NonZero<u64>>,
+    /// If the receiver may read it there through the fabric.
+    pub key: Option<Key>,
     /// How many sends the sender had given up before this one, wrapping.
     pub epoch: u32,
     /// How many nonblocking barriers of the channel the sender knew all ranks to have begun, wrapping.
@@ -142,14 +176,23 @@ pub struct Rts {
 }
 
 impl Rts {
+    /// Set in the length if a key follows.
+    const HAS_KEY: u64 = 1 << 63;
+
     pub fn to_words(self) -> [u64; 4] {
         let counts = u64::from(self.barriers) << 32 | u64::from(self.epoch);
-        [self.bytes as u64, self.send.0, self.address.map_or(0, NonZero::get), counts]
+        let length = self.bytes as u64 | self.key.map_or(0, |_| Self::HAS_KEY);
+        [length, self.send.0, self.address.map_or(0, NonZero::get), counts]
     }
 
-    pub fn from_words([bytes, send, address, counts]: [u64; 4]) -> Rts {
-        let (epoch, barriers) = (counts as u32, (counts >> 32) as u32);
-        Rts { bytes: bytes as usize, send: RequestId(send), address: NonZero::new(address), epoch, barriers }
+    /// Gives the payload too, if that has come with it.
+    pub fn parse(packet: &[u8]) -> Option<(Rts, Option<&[u8]>)> {
+        let (words, rest) = packet.split_at_checked(size_of::<[u64; 4]>())?;
+        let [length, send, address, counts] = read_words(words)?;
+        let key = if length & Self::HAS_KEY == 0 { None } else { read_words(rest).and_then(|[key]| Key::new(key)) };
+        let (epoch, barriers, bytes) = (counts as u32, (counts >> 32) as u32, (length & !Self::HAS_KEY) as usize);
+        let rts = Rts { bytes, send: RequestId(send), address: NonZero::new(address), key, epoch, barriers };
+        Some((rts, (rest.len() as u64 == length && length > 0).then_some(rest)))
     }
 }
 
@@ -159,17 +202,15 @@ pub struct Cts {
     pub send: RequestId,
     pub receive: RequestId,
     pub wanted: usize,
-    /// Of a direct transfer, if the data is not to come in pieces.
-    pub key: Option<u64>,
 }
 
 impl Cts {
-    pub fn to_words(self) -> [u64; 4] {
-        [self.send.0, self.receive.0, self.wanted as u64, self.key.map_or(0, |key| key + 1)]
+    pub fn to_words(self) -> [u64; 3] {
+        [self.send.0, self.receive.0, self.wanted as u64]
     }
 
-    pub fn from_words([send, receive, wanted, key]: [u64; 4]) -> Cts {
-        Cts { send: RequestId(send), receive: RequestId(receive), wanted: wanted as usize, key: key.checked_sub(1) }
+    pub fn from_words([send, receive, wanted]: [u64; 3]) -> Cts {
+        Cts { send: RequestId(send), receive: RequestId(receive), wanted: wanted as usize }
     }
 }
 
@@ -198,8 +239,8 @@ pub enum Delivery {
 pub trait Sink {
     /// If it `may_decline`, it does so for a whole message that no receive waits for.
     fn deliver(&mut self, from: Peer, header: Header, payload: &[u8], may_decline: bool) -> Delivery;
-    /// The fabric has let go of a request's buffer.
-    fn direct_done(&mut self, request: RequestId, result: Result<()>);
+    /// The fabric has let go of a buffer.
+    fn transferred(&mut self, peer: Peer, token: Token, has_succeeded: bool);
     /// No launcher will tell of this peer's death.
     fn unreachable(&mut self, peer: Peer, cause: Error);
 }

@@ -4,6 +4,7 @@ use super::control::Control;
 use super::hints::{Hints, alignment_hint};
 use super::memory::Memory;
 use super::outbox::{OUTBOX_BYTES, Outbox};
+use super::rdma::{self, Reach};
 use super::window::{self, Access, Flavour, Path, Segment, Target, Window};
 use super::{messages, regions};
 use crate::coll::Team;
@@ -13,7 +14,7 @@ use crate::os::lock::Guarded;
 use crate::os::memory::{self, Mapping, PAGE, Ticket};
 use crate::os::pid::Pid;
 use crate::os::valgrind;
-use crate::pml::{self, Channel, Rank};
+use crate::pml::{self, Channel, Key, Rank};
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::wire::Wire;
 use crate::{bail, ensure, error};
@@ -67,7 +68,14 @@ pub struct Report {
     /// Of its allocated memory, in the host's file.
     #[serde(with = "fixint::le")]
     offset: u64,
+    /// Where other hosts find its memory, and their key.
+    #[serde(with = "fixint::le")]
+    address: u64,
+    #[serde(with = "fixint::le")]
+    key: u64,
 }
+
+const NO_KEY: u64 = u64::MAX;
 
 fn to_bytes(ticket: Ticket) -> [u8; 16] {
     let [high, low] = ticket.to_words();
@@ -90,6 +98,7 @@ fn next_id() -> u64 {
     static LAST: Guarded<Cell<u64>> = Guarded::new(Cell::new(0));
     if LAST.get() == 0 {
         pml::on_message(pml::Service::Window, messages::on_message);
+        pml::on_message(pml::Service::Transfer, rdma::on_report);
         pml::on_death(window::on_death);
     }
     LAST.set(LAST.get() + 1);
@@ -153,7 +162,8 @@ impl Plan<'_> {
         let (starts, bytes) = self.lay_out(&offers, neighbours);
         let shared = map_host_file(file.as_ref(), to_ticket(offers[neighbours[0]].file), neighbours.len(), bytes);
         let Ok(shared) = shared else {
-            return exchange(self.comm, &Report { mapped: false, needs_service: false, offset: 0 }).map(|_| None);
+            let report = Report { mapped: false, needs_service: false, offset: 0, address: 0, key: NO_KEY };
+            return exchange(self.comm, &report).map(|_| None);
         };
         let start = shared.base().wrapping_add(starts[neighbours.partition_point(|&other| other < rank)]);
         let offset = start.addr().next_multiple_of(self.alignment(&offers, rank)) - shared.base().addr();
@@ -165,13 +175,26 @@ impl Plan<'_> {
         let window = Rc::new(self.assemble(&offers, neighbours, shared, base, hints));
         window.register();
         let needs_service = window.targets.iter().any(|target| matches!(target.path.get(), Path::Messages));
-        let reports = exchange(self.comm, &Report { mapped: true, needs_service, offset: offset as u64 })?;
+        let far = || window.targets.iter().filter(|target| target.control.is_none());
+        // SAFETY: the memory is the window's until that is dropped, and the exposure with it.
+        let exposure = unsafe { pml::expose(far().map(|target| target.peer), base, self.size) };
+        let (key, address) = (exposure.as_ref().map_or(NO_KEY, |it| it.key.get()), base.addr() as u64);
+        window.exposure.set(exposure);
+        let reports =
+            exchange(self.comm, &Report { mapped: true, needs_service, offset: offset as u64, address, key })?;
         if !reports.iter().all(|report| report.mapped) {
             return Ok(None);
         }
         for &rank in neighbours.iter().filter(|_| self.allocates()) {
             let base = window.shared.base().wrapping_add(reports[rank].offset as usize);
             window.targets[rank].path.set(Path::Direct(Memory::Mapped(base)));
+        }
+        if reports.iter().any(|report| report.key != NO_KEY) {
+            window.has_exposures.set(true);
+            let shortest = Reach::shortest();
+            for (target, report) in far().map(|target| (target, &reports[target.rank.index()])) {
+                target.reach.set(Key::new(report.key).map(|key| Reach { start: report.address, key, shortest }));
+            }
         }
         if reports.iter().any(|report| report.needs_service) {
             pml::serve_others();
@@ -242,6 +265,7 @@ impl Plan<'_> {
                 access: Cell::new(Access::None),
                 posts: Cell::new(0),
                 link: messages::Link::default(),
+                reach: Cell::new(None),
                 regions: regions::Regions::default().into(),
             }
         };
@@ -254,6 +278,9 @@ impl Plan<'_> {
             group: self.comm.group(),
             team: Team::new(Channel::within(channel, &label, channel.local().clone())),
             targets: offers.iter().enumerate().map(target).collect(),
+            exposure: Cell::new(None),
+            has_exposures: Cell::new(false),
+            has_queued: Cell::new(false),
             shared,
             outbox: Self::has_batches(offers, neighbours).then(|| Outbox::at(control_bytes(neighbours))),
             epochs: Default::default(),

@@ -3,6 +3,7 @@
 use super::control::LockKind;
 use super::messages::Message;
 use super::window::{Access, Flavour, Path, Target, Window};
+use crate::coll::Team;
 use crate::comm::Group;
 use crate::error::{Error, Result};
 use crate::inspect::forgive_under;
@@ -135,7 +136,15 @@ impl Window {
 
     /// Collective. Afterwards no process touches this one's memory.
     pub fn close(&self) -> Result<()> {
-        self.fence(true)
+        let outcome = self.fence(true);
+        if self.has_exposures.get() {
+            // Nothing stops a transfer that has begun, and a revocation may have cut the fence short.
+            pml::wait_until(|| self.targets.iter().all(Target::has_ended_transfers).then_some(()));
+            let channel = self.team.channel();
+            let own = pml::open_channel(channel.context().derive("closing").on_lane(0), channel.local().clone(), None);
+            return outcome.and(Team::new(own).barrier());
+        }
+        outcome
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<Rank>> {
@@ -312,6 +321,9 @@ impl Window {
     /// Orders this process's own loads and stores in the window.
     pub fn sync(&self) -> Result<()> {
         let batched = self.complete_all_batches(&self.targets);
+        if self.has_queued.take() {
+            self.targets.iter().for_each(Target::dispatch);
+        }
         fence(SeqCst);
         self.share_the_core();
         batched

@@ -13,6 +13,7 @@ use crate::os::process_memory::Extent;
 use crate::pml::{self, Peer, Rank, Service};
 use crate::runtime::wire::{self, Wire};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,10 +22,13 @@ use std::sync::atomic::Ordering::SeqCst;
 const BACKLOG_BYTES: usize = 4 << 20;
 const MESSAGE_BYTES: usize = 256;
 
-/// Follows the window's number. An operand or fetched bytes follow it.
+/// Operations wait for company, or for a synchronisation, until they fill about one frame of a card.
+const QUEUED_BYTES: usize = 12 << 10;
+
+/// A packet holds the window's number and some of these, each with the length of the operand or the fetched bytes that follow.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
-    Operation { action: Action, extents: Vec<Extent>, fetch: bool },
+    Operation { action: Action, extents: SmallVec<[Extent; 1]>, fetch: bool },
     Flush,
     Answer,
     // Comes before the answer, if there is one, to an operation that lay outside the window.
@@ -51,6 +55,10 @@ pub struct Link {
     /// Where each awaited answer goes: a buffer, and an offset in its packed form.
     awaited: RefCell<VecDeque<(Buffer, usize)>>,
     answered: Cell<u64>,
+    /// The start of the next packet.
+    queued: RefCell<Vec<u8>>,
+    /// The reads and writes that the fabric has under way.
+    pub transfers: Cell<usize>,
     /// Whether operations have been sent since the last question.
     unconfirmed: Cell<bool>,
     backlog: Cell<usize>,
@@ -90,28 +98,53 @@ pub fn outside(rank: Rank, extent: Extent) -> Error {
 
 impl Target {
     pub fn send(&self, message: Message, data: &[u8]) {
-        pml::post(self.peer, Service::Window, &[&wire::encode_in(&mut [0; 64], &(self.id, message)), data]);
+        self.queue(message, data);
+        self.dispatch();
     }
 
-    /// Sends one piece of an operation. What it fetches will go to `landing`, at an offset in its packed form.
+    fn queue(&self, message: Message, data: &[u8]) {
+        let mut queued = self.link.queued.borrow_mut();
+        if queued.is_empty() {
+            queued.extend_from_slice(&wire::encode_in(&mut [0; 16], &self.id));
+        }
+        queued.extend_from_slice(&wire::encode_in(&mut [0; 64], &(message, data.len())));
+        if queued.len() + data.len() <= QUEUED_BYTES {
+            return queued.extend_from_slice(data);
+        }
+        pml::post(self.peer, Service::Window, &[&queued, data]);
+        queued.clear();
+    }
+
+    /// Sends what has been queued.
+    #[inline]
+    pub fn dispatch(&self) {
+        let mut queued = self.link.queued.borrow_mut();
+        if !queued.is_empty() {
+            pml::post(self.peer, Service::Window, &[&queued]);
+            queued.clear();
+        }
+    }
+
+    /// Queues one piece of an operation. What it fetches will go to `landing`, at an offset in its packed form.
     pub fn send_operation(
-        &self, action: Action, extents: Vec<Extent>, operand: &[u8], landing: Option<(&Buffer, usize)>,
+        &self, action: Action, extents: &[Extent], operand: &[u8], landing: Option<(&Buffer, usize)>,
     ) {
         let link = &self.link;
-        link.backlog.set(link.backlog.get() + total_length(&extents) + size_of_val(&*extents) + MESSAGE_BYTES);
+        link.backlog.set(link.backlog.get() + total_length(extents) + size_of_val(extents) + MESSAGE_BYTES);
         match landing {
             Some((buffer, offset)) => link.expect(buffer.clone(), offset),
             None => link.unconfirmed.set(true),
         }
-        self.send(Message::Operation { action, extents, fetch: landing.is_some() }, operand);
+        self.queue(Message::Operation { action, extents: extents.into(), fetch: landing.is_some() }, operand);
     }
 
     /// Asks the target to confirm all operations so far, unless an answer on its way will.
     pub fn request_confirmation(&self) {
         if self.link.unconfirmed.get() {
             self.link.expect(Buffer::empty(), 0);
-            self.send(Message::Flush, &[]);
+            self.queue(Message::Flush, &[]);
         }
+        self.dispatch();
     }
 
     /// Reports, once, an operation that the target refused.
@@ -130,8 +163,12 @@ impl Window {
         self.await_answers(target)
     }
 
-    /// Waits for the answers to all questions so far.
+    /// Waits for the transfers, and the answers to all questions so far.
     pub(super) fn await_answers(&self, target: &Target) -> Result<()> {
+        target.dispatch();
+        if !target.has_ended_transfers() {
+            pml::wait_until(|| target.has_ended_transfers().then_some(()));
+        }
         let asked = target.link.asked();
         let outcome = self.wait(Some(target), || target.link.has_answered(asked));
         if outcome.is_err() {
@@ -147,7 +184,7 @@ impl Window {
         let kind = |exclusive| if exclusive { LockKind::Exclusive } else { LockKind::Shared };
         match message {
             Message::Operation { action, extents, fetch } => return self.operate(from, action, &extents, data, fetch),
-            Message::Flush => return from.send(Message::Answer, &[]),
+            Message::Flush => return from.queue(Message::Answer, &[]),
             Message::Lock { exclusive } => return self.enqueue(from.rank, kind(exclusive)),
             Message::Unlock { exclusive } => return self.release(self.me(), kind(exclusive)),
             Message::TryLocks { from: first } => {
@@ -174,7 +211,7 @@ impl Window {
     fn operate(&self, origin: &Target, action: Action, extents: &[Extent], operand: &[u8], fetch: bool) {
         let (bytes, mut fetched) = (total_length(extents), Vec::new());
         if let Some(extent) = self.first_outside(self.me(), extents) {
-            origin.send(Message::Refusal { extent }, &[]);
+            origin.queue(Message::Refusal { extent }, &[]);
         } else if bytes <= BACKLOG_BYTES && action.accepts(operand.len(), bytes) && (fetch || action != Action::Read) {
             fetched.resize(if fetch { bytes } else { 0 }, 0);
             let mutex = (self.near_control(self.me()), self.pid);
@@ -182,7 +219,7 @@ impl Window {
             done.expect("a process can reach its own memory");
         }
         if fetch {
-            origin.send(Message::Answer, &fetched);
+            origin.queue(Message::Answer, &fetched);
         }
     }
 
@@ -209,8 +246,12 @@ impl Window {
 pub fn on_message(from: Peer, mut bytes: &[u8]) {
     if let Some(window) = u64::take(&mut bytes).and_then(Window::find)
         && let Some(sender) = window.target_of(from)
-        && let Some(message) = Message::take(&mut bytes)
     {
-        window.serve(sender, message, bytes);
+        while let Some((message, length)) = <(Message, usize)>::take(&mut bytes)
+            && let Some(data) = bytes.split_off(..length)
+        {
+            window.serve(sender, message, data);
+        }
+        sender.dispatch();
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An origin reaches each target by the fastest of three paths: loads and stores in a mapping; batches that the target
 //! carries out if it polls, and otherwise the kernel's copy between processes; or messages that the target's progress
-//! thread serves. Locks, and the mutex that makes
+//! thread serves, beside which the fabric carries out contiguous puts and gets. Locks, and the mutex that makes
 //! accumulates atomic, live in a [`control`] block that all three paths share.
 
 mod batch;
@@ -16,6 +16,7 @@ mod messages;
 mod operations;
 mod outbox;
 mod plain;
+mod rdma;
 mod regions;
 mod window;
 

@@ -31,7 +31,7 @@ pub struct Place {
 }
 
 /// Says when an operation's buffers are the user's again: at once, or when its target has carried it out. That may
-/// need an answer, if it fetches.
+/// need an answer, if it fetches, or the end of a transfer.
 pub struct Receipt(Option<(Rank, bool)>);
 
 impl Receipt {
@@ -39,13 +39,17 @@ impl Receipt {
 
     pub fn into_request(self, window: &Rc<Window>) -> Request {
         let Some((rank, fetches)) = self.0 else { return Request::done(Ok(Status::EMPTY)) };
+        window.target(rank).dispatch();
         let batched = window.complete_batches(window.target(rank));
         if batched.is_err() || !fetches || !matches!(window.target(rank).path.get(), Path::Messages) {
             return Request::done(batched.map(|()| Status::EMPTY));
         }
-        let (window, asked) = (window.clone(), window.target(rank).link.asked());
+        let (window, asked_so_far) = (window.clone(), window.target(rank).link.asked());
+        let had_transfers = !window.target(rank).has_ended_transfers();
         let answered = async move {
             let target = window.target(rank);
+            window.changed.until(|| target.has_ended_transfers().then_some(())).await;
+            let asked = if had_transfers { target.link.asked() } else { asked_so_far };
             let outcome = || match target.link.has_answered(asked) {
                 true => Some(target.take_refusal()),
                 false => matches!(target.path.get(), Path::Dead).then(|| Err(failed(rank))),
@@ -189,6 +193,14 @@ impl Window {
         let (start, first) =
             (place.displacement.wrapping_mul(target.unit as isize), place.datatype.contiguous_from(place.count));
         let layout = first.is_none().then(|| place.datatype.layout_of(place.count).shifted(start));
+        if let (Some(first), Some(origin), Path::Messages) =
+            (first, operation.operand.or(operation.result), target.path.get())
+        {
+            let extent = Extent { start: start.wrapping_add(first) as u64, length: operation.bytes as u64 };
+            if self.begin_transfer(target, operation.action, origin, extent) {
+                return Ok(Receipt(Some((place.rank, true))));
+            }
+        }
         let (mut done, mut scattered) = (0, Vec::new());
         while done < operation.bytes {
             let is_batched = self.is_batched(target, operation.bytes - done, layout.is_none());
@@ -221,7 +233,8 @@ impl Window {
             Path::Direct(memory) => memory,
             Path::Dead => return Err(failed(target.rank)),
             Path::Messages => {
-                target.send_operation(operation.action, extents.to_vec(), data, landing);
+                target.send_operation(operation.action, extents, data, landing);
+                self.has_queued.set(true);
                 return self.limit_backlog(target).map(|()| true);
             }
         };

@@ -345,8 +345,9 @@ impl Window {
                 let landing = if operation.fetched.is_empty() { None } else { Some(landings.next()) };
                 let landing = landing.map(|it| it.map_or((Buffer::empty(), 0), |(_, buffer, offset)| (buffer, offset)));
                 let landing = landing.as_ref().map(|(buffer, offset)| (buffer, *offset));
-                target.send_operation(operation.action, operation.extents.to_vec(), operation.operand, landing);
+                target.send_operation(operation.action, operation.extents, operation.operand, landing);
             }
+            target.dispatch();
             drop(landings);
             account.free(&target.queue);
         }

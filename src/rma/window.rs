@@ -6,6 +6,7 @@ use super::hints::Hints;
 use super::memory::Memory;
 use super::messages::{Link, Server};
 use super::outbox::{Outbox, Queue};
+use super::rdma::Reach;
 use super::regions::Regions;
 use crate::coll::Team;
 use crate::comm::Group;
@@ -13,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::os::lock::Guarded;
 use crate::os::memory::Mapping;
 use crate::os::pid::Pid;
+use crate::pml::fabric::Exposure;
 use crate::pml::{self, Peer, Rank, Signal};
 use crate::{ensure, error};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -73,6 +75,7 @@ pub(super) struct Target {
     /// Its posts that no start has taken yet.
     pub posts: Cell<usize>,
     pub link: Link,
+    pub reach: Cell<Option<Reach>>,
     /// What it has attached to a dynamic window: the truth for this process itself, and otherwise a copy.
     pub regions: RefCell<Regions>,
 }
@@ -85,6 +88,12 @@ pub struct Window {
     pub(super) group: Group,
     pub(super) team: Rc<Team>,
     pub(super) targets: Box<[Target]>,
+    /// Before the memory that it opens to other hosts, so that it is dropped first.
+    pub(super) exposure: Cell<Option<Exposure>>,
+    /// Whether any rank has one.
+    pub(super) has_exposures: Cell<bool>,
+    /// Whether any target may have messages that wait for company.
+    pub(super) has_queued: Cell<bool>,
     /// The control blocks of this host's ranks, then the memory that was allocated for them, or else their batches.
     pub(super) shared: Mapping,
     pub(super) outbox: Option<Outbox>,

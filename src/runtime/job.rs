@@ -106,6 +106,16 @@ impl Job {
         self.manifest.identity.seed
     }
 
+    /// The same in all jobs of one `mpiexec`, which tells each of the others' deaths.
+    pub fn launch(&self) -> u64 {
+        self.manifest.identity.launch
+    }
+
+    /// The first rank of each host, ascending.
+    pub fn first_ranks(&self) -> Vec<u32> {
+        self.manifest.placement.first_ranks()
+    }
+
     pub fn secret(&self) -> &[u8; 16] {
         &self.manifest.identity.secret
     }
@@ -205,7 +215,8 @@ impl Job {
         process::exit_now(exit_status_of_abort(code))
     }
 
-    fn complain(&self, why: &str) {
+    /// One line for the user, with the rank and its host.
+    pub fn complain(&self, why: &str) {
         complain(&format!("rank {} on {}: {why}", self.rank, process::host_name()));
     }
 

@@ -67,6 +67,15 @@ impl Placement {
         self.runs().filter(|run| run.1 == host).flat_map(|run| run.0).collect()
     }
 
+    /// Of each host, ascending.
+    pub fn first_ranks(&self) -> Vec<u32> {
+        let mut first_ranks = Vec::new();
+        for (ranks, host) in self.runs() {
+            first_ranks.extend((host as usize == first_ranks.len()).then_some(ranks.start));
+        }
+        first_ranks
+    }
+
     fn runs(&self) -> impl Iterator<Item = (std::ops::Range<u32>, u32)> {
         self.runs.iter().scan(0, |start, &(end, host)| Some((std::mem::replace(start, end)..end, host)))
     }

@@ -16,6 +16,8 @@ use std::os::unix::net::SocketAddr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub job: u32,
+    /// The same for all jobs of one `mpiexec`.
+    pub launch: u64,
     pub seed: u128,
     pub secret: [u8; 16],
 }
@@ -30,7 +32,8 @@ impl Identity {
         use siphasher::sip128::SipHasher24;
         let hasher = SipHasher24::new_with_key(key.first_chunk().expect("the key is longer"));
         let draw = |purpose: u8| hasher.hash(&[&number.to_le_bytes()[..], &[purpose], &key[16..]].concat()).as_u128();
-        Self { job: (draw(0) as u32).max(1), seed: draw(1), secret: draw(2).to_le_bytes() }
+        let launch = hasher.hash(&key[16..]).h1;
+        Self { job: (draw(0) as u32).max(1), launch, seed: draw(1), secret: draw(2).to_le_bytes() }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::spelling::nearest;
 use crate::error::Result;
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -37,6 +38,10 @@ settings! {
     libfabric "LIBFABRIC": Option<String> = "", "The libfabric file to load in place of the system's.";
     fabric_interface "FABRIC_INTERFACE": Option<String> = "",
         "The network interface or device that libfabric uses. Unset, Tutti picks one that the other hosts can reach.";
+    ip_interface "IP_INTERFACE": Option<String> = "",
+        "The interface for the launcher's connections and for `tcp`. Network cards are still used. Set by `mpiexec -iface`.";
+    port_range "PORT_RANGE": Option<RangeInclusive<u16>> = "",
+        "`FIRST:LAST`, the TCP ports at which the launcher, its agents and the ranks listen. Unset, any port.";
     fabric_register "FABRIC_REGISTER": bool = "off", "Registers memory with libfabric even if the provider can do without.";
     single_copy "SINGLE_COPY": Choice = "auto",
         "Whether large messages on one host are copied straight from the sender's memory to the receiver's.";
@@ -62,6 +67,8 @@ settings! {
     deadlock "DEADLOCK": bool = "on", "Whether `mpiexec` reports a deadlock and ends the job.";
     host_timeout "HOST_TIMEOUT": u64 = "0",
         "Seconds within which `mpiexec` gives up on a host that is silent, or slow to log in. 0 means 10 under `--ft`, and otherwise 750.";
+    launch_fan_out "LAUNCH_FAN_OUT": u64 = "32",
+        "How many agents `mpiexec`, and each agent in turn, starts by ssh and hands the ranks' addresses to. 0 means no limit.";
     network_ports "NETWORK_PORTS": bool = "on",
         "Whether other hosts can connect to a port of `MPI_Open_port`. Off, it listens on no network address.";
     connect_timeout "CONNECT_TIMEOUT": u64 = "120",
@@ -111,6 +118,7 @@ pub enum Kind {
     Switch,
     Number,
     Text,
+    Ports,
     OneOf(&'static [&'static str]),
 }
 
@@ -120,6 +128,7 @@ impl std::fmt::Display for Kind {
             Kind::Switch => f.write_str("on, off"),
             Kind::Number => f.write_str("a whole number"),
             Kind::Text => f.write_str("text"),
+            Kind::Ports => f.write_str("two ports, as in 50000:50999"),
             Kind::OneOf(words) => f.write_str(&words.join(", ")),
         }
     }
@@ -200,6 +209,25 @@ impl Value for Option<String> {
 
     fn show(&self) -> String {
         self.clone().unwrap_or_default()
+    }
+}
+
+impl Value for Option<RangeInclusive<u16>> {
+    const KIND: Kind = Kind::Ports;
+
+    fn parse(text: &str) -> Option<Self> {
+        if text.is_empty() {
+            return Some(None);
+        }
+        let (first, last) = text.split_once([':', '-', ','])?;
+        match (first.trim().parse().ok()?, last.trim().parse().ok()?) {
+            (0, 0) => Some(None),
+            (first, last) => (0 < first && first <= last).then_some(Some(first..=last)),
+        }
+    }
+
+    fn show(&self) -> String {
+        self.as_ref().map(|ports| format!("{}:{}", ports.start(), ports.end())).unwrap_or_default()
     }
 }
 

@@ -7,8 +7,8 @@
 use super::Job;
 use super::launcher::Launcher;
 use super::protocol::{Caller, POLLING, Picture, Request, StallReport, Traffic};
-use crate::os::process;
 use crate::os::threads::{self, Parked, ThreadId, interrupts};
+use crate::os::{memory_monitor, process};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -117,7 +117,9 @@ impl Job {
         }
         let all = threads::all().ok_or(THREAD)?;
         let is_free = |id: &&ThreadId| {
-            !memory.blocked.contains_key(id) && threads::name(**id).as_deref() != Some(PROGRESS_THREAD)
+            let name = || threads::name(**id);
+            !memory.blocked.contains_key(id)
+                && !matches!(name().as_deref(), Some(PROGRESS_THREAD | memory_monitor::THREAD))
         };
         let free = all.iter().filter(is_free).map(|&id| threads::parked(id, &all));
         let parked: Vec<Parked> = free.collect::<Option<_>>().ok_or(THREAD)?;

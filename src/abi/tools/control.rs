@@ -11,7 +11,7 @@ fn words(setting: &Setting) -> Option<&'static [&'static str]> {
     match setting.kind {
         Kind::Switch => Some(&["off", "on"]),
         Kind::OneOf(words) => Some(words),
-        Kind::Number | Kind::Text => None,
+        Kind::Number | Kind::Text | Kind::Ports => None,
     }
 }
 
@@ -79,7 +79,7 @@ pub unsafe extern "C-unwind" fn PMPI_T_cvar_get_info(
         let element = match setting.kind {
             Kind::Switch | Kind::OneOf(_) => MPI_INT,
             Kind::Number => MPI_UNSIGNED_LONG_LONG,
-            Kind::Text => MPI_CHAR,
+            Kind::Text | Kind::Ports => MPI_CHAR,
         };
         offer(verbosity, MPI_T_VERBOSITY_USER_BASIC);
         offer(datatype, element);
@@ -105,7 +105,11 @@ pub unsafe extern "C-unwind" fn PMPI_T_cvar_handle_alloc(
     unsafe {
         tool_answer("MPI_T_cvar_handle_alloc", handle, || {
             let setting = item(TABLE, cvar_index)?;
-            out(count, "count")?.set(if setting.kind == Kind::Text { value(setting).len() as c_int } else { 1 });
+            out(count, "count")?.set(if matches!(setting.kind, Kind::Text | Kind::Ports) {
+                value(setting).len() as c_int
+            } else {
+                1
+            });
             Ok(HANDLES.insert(setting))
         })
     }

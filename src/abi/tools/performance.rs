@@ -50,7 +50,13 @@ variables! {
     "fabric_frames_refused": Fabric Counter, "Frames that were malformed, too long, or without the password.",
         pml::fabric_counters().frames_refused;
     "fabric_direct_transfers": Fabric Counter, "Long messages sent straight from the program's buffer.",
-        pml::fabric_counters().direct_transfers;
+        pml::direct_sends();
+    "fabric_rma_operations": Fabric Counter, "Reads and writes of another process's memory through libfabric.",
+        pml::fabric_counters().transfers;
+    "fabric_fallbacks": Fabric Counter, "Buffers that could not be registered, and reads and writes that failed.",
+        pml::fabric_counters().fallbacks;
+    "fabric_frames_resent": Fabric Counter, "Frames sent again after a loss.", pml::fabric_counters().frames_resent;
+    "fabric_errors": Fabric Counter, "Errors that libfabric has reported as completions.", pml::fabric_counters().errors;
     "fabric_registrations": Fabric Counter, "Buffers registered with the provider.", pml::fabric_counters().registrations;
     "fabric_connections": Fabric Level, "Processes that this one has sent to through libfabric.",
         pml::fabric_counters().connections;

@@ -31,8 +31,9 @@ fn version() -> String {
 }
 
 fn fabric_choice(reach: Reach) -> String {
-    match Offers::query(1).and_then(|offers| offers.chosen(reach)) {
-        Ok(offer) => {
+    match Offers::query(1).and_then(|offers| offers.ranked(reach, 0)) {
+        Ok(offers) => {
+            let offer = &offers[0];
             let (version, route) = (offer.libfabric_version(), &offer.route);
             let address = route.address.map(|address| format!(" ({address})")).unwrap_or_default();
             format!("libfabric {version}, provider {}, interface {}{address}", route.provider, route.interface)
@@ -53,7 +54,7 @@ fn overview(installation: &Installation) -> Result<Report> {
         settings::Transport::Fabric => fabric_choice(Reach::ThisHost),
     };
     lines.push(format!("\nTransports\n  {:<18}{on_one_host}", "on one host"));
-    lines.push(format!("  {:<18}{}", "between hosts", fabric_choice(Reach::OtherHosts(&[]))));
+    lines.push(format!("  {:<18}{}", "between hosts", fabric_choice(Reach::OtherHosts(None))));
     lines.push("\nSettings".to_owned());
     for setting in TABLE {
         let default = if setting.default.is_empty() { "unset" } else { setting.default };

@@ -12,7 +12,7 @@ use crate::runtime::{self, Job, settings};
 use crate::{error, os, pml};
 use socket2::{Domain, SockAddr, Socket, Type};
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 /// Further callers wait in the kernel's queue, where they take up no descriptor of ours.
@@ -44,10 +44,8 @@ impl Port {
         let mut listeners = vec![listen(&secret.local_address()?)?];
         let (mut tcp_port, addresses) = (0, if reach == Reach::Network { outward_addresses()? } else { Vec::new() });
         if !addresses.is_empty() {
-            let has_ipv6 = addresses.iter().any(IpAddr::is_ipv6);
-            let any: IpAddr = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
-            let listener = listen(&SocketAddr::new(any, 0).into())?;
-            tcp_port = listener.local_addr()?.as_socket().map_or(0, |address| address.port());
+            let listener;
+            (listener, tcp_port) = os::sockets::listen(settings::get().port_range.as_ref())?;
             listeners.push(listener);
         }
         Ok(Self { name: PortName::new(secret, tcp_port, addresses), listeners, visitors: Vec::new() })
@@ -165,9 +163,6 @@ fn outward_addresses() -> io::Result<Vec<IpAddr>> {
 
 fn listen(address: &SockAddr) -> io::Result<Socket> {
     let socket = above_standard(|| Socket::new(address.domain(), Type::STREAM.nonblocking(), None))?;
-    if address.domain() == Domain::IPV6 {
-        socket.set_only_v6(false)?;
-    }
     socket.bind(address)?;
     socket.listen(libc::SOMAXCONN)?;
     Ok(socket)

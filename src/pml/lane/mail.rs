@@ -32,6 +32,11 @@ impl Mail {
         }
     }
 
+    pub fn collect_whole(&mut self, from: Peer, service: usize, bytes: &[u8]) {
+        self.whole.push_back(ActiveMessage { from, service, bytes: bytes.into() });
+        wake::request_service();
+    }
+
     pub fn discard_partial(&mut self, from: Peer) {
         self.partial.remove(&from);
     }

@@ -12,10 +12,11 @@ mod requests;
 pub mod state;
 
 use super::ids::{Peer, RequestId};
-use super::packet::{Header, Kind, Reach, Rts, Sink};
+use super::packet::{Header, Kind, Reach, Rts, Sink, Token};
 use super::protocol::receiver::{self, Receiver};
 use super::protocol::select::{Incoming, Path, Policy, Protocol, Verdict};
 use super::protocol::sender::{self, Sender};
+use super::transport::fabric::{Direction, Place};
 use super::transport::{Transports, shm};
 use crate::datatype::{Buffer, RawBytes};
 use crate::error;
@@ -83,8 +84,7 @@ impl Lane {
                 Order::Invalidate => self.transports.shm.validity().invalidate(),
                 Order::Choose(receive, rts) => _ = self.choose(receive, rts),
                 Order::Get(receive, rts) => _ = self.get(receive, rts),
-                Order::ExpectDirect(receive, rts) => _ = self.expect_direct(receive, rts),
-                Order::SendDirect { send, bytes, key } => _ = self.send_direct(send, bytes, key),
+                Order::Read(receive, rts) => _ = self.read(receive, rts),
             }
         }
     }
@@ -106,11 +106,13 @@ impl Lane {
             self.state.on_rendezvous(receive, doom, &[]);
             return None;
         }
+        let (are_both_contiguous, path) =
+            (record.buffer.contiguous().is_some() && rts.address.is_some(), self.path_to(peer));
         let verdict = self.policy.rendezvous(Incoming {
-            are_both_contiguous: record.buffer.contiguous().is_some() && rts.address.is_some(),
+            are_both_contiguous,
             bytes,
-            path: self.path_to(peer),
-            can_get: self.transports.shm.can_get(peer),
+            path,
+            can_get: if path == Path::Fabric { rts.key.is_some() } else { self.transports.shm.can_get(peer) },
             sends_under_way: self.state.records.unfinished.sends,
         });
         let is_get_faster = self.transports.shm.is_get_faster(peer, (verdict == Verdict::Timed).then_some(bytes));
@@ -179,27 +181,16 @@ impl Lane {
         false
     }
 
-    fn expect_direct(&mut self, receive: RequestId, rts: Rts) -> Option<()> {
+    fn read(&mut self, receive: RequestId, rts: Rts) -> Option<()> {
         let record = self.state.records.get(receive)?;
-        // SAFETY: in this state, only the fabric's event or the peer's death ends the receive.
-        let key = unsafe {
-            self.transports.expect_direct(record.peer?, &record.buffer, record.outcome.status.bytes, receive)
-        };
-        self.state.messages[Protocol::Direct as usize] += 1;
-        self.state.clear_to_send(
-            receive,
-            rts,
-            Some(key.expect("only contiguous messages over the fabric go directly")),
-        );
-        Some(())
-    }
-
-    fn send_direct(&mut self, send: RequestId, bytes: usize, key: u64) -> Option<()> {
-        let record = self.state.records.get(send)?;
-        // SAFETY: in this state, only the fabric's event or the peer's death ends the send.
-        if unsafe { self.transports.send_direct(record.peer?, &record.buffer, bytes, key, send) }.is_none() {
-            self.state
-                .direct_done(send, Err(error!(Intern, "a receiver has asked for a transfer that is not possible")));
+        let (peer, bytes, token) = (record.peer?, record.outcome.status.bytes, Token::Receive(receive));
+        let place = rts.address.zip(rts.key).map(|(start, key)| Place { start: start.get(), offset: 0, key });
+        let has_begun = place.zip(record.buffer.contiguous()).is_some_and(|(place, start)| {
+            // SAFETY: in this state, only the fabric's event or the peer's death ends the receive.
+            unsafe { self.transports.transfer(peer, Direction::Read, start, bytes, place, token) }
+        });
+        if !has_begun {
+            self.state.transferred(peer, token, false);
         }
         Some(())
     }

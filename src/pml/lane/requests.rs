@@ -67,8 +67,15 @@ impl Lane {
         }
         let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
         let (epoch, barriers) = (self.transports.shm.validity().epoch(), channel.barriers.proven());
-        let rts = Rts { bytes, send, address, epoch, barriers };
+        // SAFETY: the exposure is dropped before the send ends, or lets go of its buffer.
+        let expose = |start| unsafe { self.transports.expose(peer, start, bytes, false) };
+        let exposure = buffer.contiguous().filter(|_| self.policy.offers_key(message)).and_then(expose);
+        let rts = Rts { bytes, send, address, key: exposure.as_ref().map(|exposure| exposure.key), epoch, barriers };
         let mut packet = SmallVec::<[u8; 512]>::from_slice(rts.to_words().map(u64::to_le_bytes).as_flattened());
+        if let Some(exposure) = exposure {
+            packet.extend_from_slice(&exposure.key.get().to_le_bytes());
+            self.state.exposed.insert(send, (exposure, false));
+        }
         buffer.with_packed(0..if self.policy.rides_on_rts(message) { bytes } else { 0 }, |data| {
             packet.extend_from_slice(data)
         });
@@ -139,7 +146,14 @@ impl Lane {
     pub fn let_go_of_buffer(&mut self, id: RequestId) -> bool {
         let Some(record) = self.state.records.get(id) else { return true };
         match record.phase {
-            Phase::Send(Sender::Direct) | Phase::Receive(Receiver::Direct) => return false,
+            Phase::Receive(Receiver::Direct(_)) => return false,
+            Phase::Send(_) if let Some((_, has_asked)) = self.state.exposed.get_mut(&id) => {
+                if let Some(peer) = record.peer.filter(|_| !std::mem::replace(has_asked, true)) {
+                    self.state.tell(peer, Kind::Conceal, id);
+                    self.obey();
+                }
+                return false;
+            }
             Phase::Send(_) => {
                 let Ok(copy) = record.buffer.packed_copy() else { return false };
                 record.buffer = copy;

@@ -9,14 +9,16 @@ use super::mail::Mail;
 use super::records::{Phase, Record, Records};
 use crate::datatype::Buffer;
 use crate::error;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::pml::ids::{Context, Peer, RequestId, Status, Tag};
 use crate::pml::matching::{Keyed, Place, Posted, Unexpected};
-use crate::pml::packet::{Cts, Delivery, Envelope, Header, Kind, Rts, Sink, read_words};
+use crate::pml::packet::{Cts, Delivery, Envelope, Header, Kind, Rts, Sink, Token, read_words};
 use crate::pml::protocol::select::Protocol;
 use crate::pml::protocol::{receiver, sender};
+use crate::pml::transport::fabric::Exposure;
 use crate::pml::transport::shm;
 use crate::pml::wake;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::task::Waker;
@@ -76,8 +78,7 @@ pub enum Order {
     Control(Peer, Header, SmallVec<[u64; 4]>),
     Choose(RequestId, Rts),
     Get(RequestId, Rts),
-    ExpectDirect(RequestId, Rts),
-    SendDirect { send: RequestId, bytes: usize, key: u64 },
+    Read(RequestId, Rts),
     Invalidate,
 }
 
@@ -95,6 +96,10 @@ pub struct State {
     pub labels: Labels,
     pub mail: Mail,
     pub unreachable: Vec<(Peer, Error)>,
+    /// The sends whose receivers may read by a key. Each says whether its receiver has been asked not to.
+    pub exposed: FxHashMap<RequestId, (Exposure, bool)>,
+    /// Those that have ended so.
+    pub direct_sends: u64,
     pub packets_received: u64,
     /// Messages received, by protocol.
     pub messages: [u64; Protocol::COUNT],
@@ -143,12 +148,17 @@ impl Sink for State {
         delivery
     }
 
-    fn direct_done(&mut self, id: RequestId, result: Result<()>) {
-        let Some(record) = self.records.get(id) else { return };
-        record.outcome.error = record.outcome.error.take().or(result.err());
-        match record.phase {
-            Phase::Send(_) => self.on_send(id, sender::Event::DirectDone),
-            Phase::Receive(_) => self.on_rendezvous(id, receiver::Event::DirectDone, &[]),
+    fn transferred(&mut self, peer: Peer, token: Token, has_succeeded: bool) {
+        match token {
+            Token::Receive(receive) if self.records.get(receive).is_some() => {
+                self.messages[Protocol::Direct as usize] += u64::from(has_succeeded);
+                self.on_rendezvous(receive, receiver::Event::Read { has_succeeded }, &[]);
+            }
+            Token::Receive(_) => {}
+            Token::Service { service, id } => {
+                let report = [id, has_succeeded.into()].map(u64::to_le_bytes);
+                self.mail.collect_whole(peer, service, report.as_flattened());
+            }
         }
     }
 
@@ -167,11 +177,19 @@ impl State {
             Kind::Fin => (named()?, sender::Event::Fin),
             Kind::Cancelled => (named()?, sender::Event::Cancelled),
             Kind::Rts => {
-                let (words, carried) = payload.split_at_checked(size_of::<[u64; 4]>())?;
-                let rts = Rts::from_words(read_words(words)?);
-                self.on_rts(peer, envelope, rts, (carried.len() == rts.bytes && rts.bytes > 0).then(|| carried.into()));
+                let (rts, carried) = Rts::parse(payload)?;
+                self.on_rts(peer, envelope, rts, carried.map(Box::from));
                 return None;
             }
+            Kind::Conceal => {
+                let send = named()?;
+                if let Body::Rts(rts, _) = &mut self.unexpected.get_keyed(key_of_rts(peer, send))?.body {
+                    rts.key = None;
+                    self.tell(peer, Kind::Concealed, send);
+                }
+                return None;
+            }
+            Kind::Concealed => return self.exposed.remove(&named()?).map(drop),
             Kind::Data => {
                 let receive = RequestId(envelope.tag.0 as u64);
                 let is_ours = self.records.get(receive)?.peer == Some(peer);
@@ -305,15 +323,19 @@ impl State {
         self.orders.push_back(Order::Control(peer, Header::control(Kind::Throttle, 0, is_on.into()), SmallVec::new()));
     }
 
-    fn tell(&mut self, peer: Peer, kind: Kind, RequestId(send): RequestId) {
+    pub fn tell(&mut self, peer: Peer, kind: Kind, RequestId(send): RequestId) {
         self.orders.push_back(Order::Control(peer, Header::control(kind, 0, 0), SmallVec::from_slice(&[send])));
     }
 
-    pub fn clear_to_send(&mut self, receive: RequestId, rts: Rts, key: Option<u64>) {
+    fn clear_to_send(&mut self, receive: RequestId, rts: Rts) {
         let record = &self.records[receive];
-        let cts = Cts { send: rts.send, receive, wanted: record.outcome.status.bytes, key };
+        let cts = Cts { send: rts.send, receive, wanted: record.outcome.status.bytes };
         let peer = record.peer.expect("a matched receive has a peer");
-        self.orders.push_back(Order::Control(peer, Header::control(Kind::Cts, 0, 0), cts.to_words().into()));
+        self.orders.push_back(Order::Control(
+            peer,
+            Header::control(Kind::Cts, 0, 0),
+            SmallVec::from_slice(&cts.to_words()),
+        ));
     }
 
     /// Steps the protocol of an open send.
@@ -321,10 +343,13 @@ impl State {
         use sender::Action::*;
         let record = &mut self.records[send];
         let (Phase::Send(sender), Some(peer)) = (&mut record.phase, record.peer) else { return };
-        match sender.on(event, record.buffer.bytes()) {
+        let action = sender.on(event, record.buffer.bytes());
+        if !self.exposed.is_empty() && !matches!(action, None | SendCancel) && self.exposed.remove(&send).is_some() {
+            self.direct_sends += u64::from(matches!(event, sender::Event::Fin));
+        }
+        match action {
             None => {}
             Stream => self.backlog.to(peer).streams.push_back(send),
-            SendDirect { bytes, key } => self.orders.push_back(Order::SendDirect { send, bytes, key }),
             SendCancel => self.tell(peer, Kind::Cancel, send),
             Complete => {
                 shm::before_reuse();
@@ -360,8 +385,8 @@ impl State {
             None => {}
             Choose(rts) => self.orders.push_back(Order::Choose(receive, rts)),
             Get(rts) => self.orders.push_back(Order::Get(receive, rts)),
-            ExpectDirect(rts) => self.orders.push_back(Order::ExpectDirect(receive, rts)),
-            SendCts(rts) => self.clear_to_send(receive, rts, Option::None),
+            Read(rts) => self.orders.push_back(Order::Read(receive, rts)),
+            SendCts(rts) => self.clear_to_send(receive, rts),
             Store { offset, is_last } => {
                 shm::unpack_long(piece, &record.buffer, offset);
                 if is_last {

@@ -17,6 +17,8 @@ pub enum Service {
     File,
     Creation,
     Death,
+    /// The ends of this process's own transfers.
+    Transfer,
     Check,
 }
 

@@ -13,8 +13,8 @@ pub enum Receiver {
         rts: Rts,
         received: usize,
     },
-    /// The fabric is using the buffer.
-    Direct,
+    /// The fabric is reading into the buffer.
+    Direct(Rts),
     Done,
 }
 
@@ -33,7 +33,10 @@ pub enum Event {
     Data(usize),
     /// The sender has had time enough to begin its pieces.
     Overdue,
-    DirectDone,
+    /// The read has ended, or could not begin.
+    Read {
+        has_succeeded: bool,
+    },
     /// The program asks for it.
     Cancel,
     /// The owner of the buffer needs it back, whatever has come.
@@ -52,8 +55,8 @@ pub enum Action {
     /// Copies from the sender's buffer, and answers with [`Event::Got`].
     Get(Rts),
     SendCts(Rts),
-    /// Lends the buffer to the fabric, and sends a CTS with the key.
-    ExpectDirect(Rts),
+    /// Has the fabric read by the key, and answers with [`Event::Read`].
+    Read(Rts),
     /// Stores the piece, and completes if it was the last.
     Store {
         offset: usize,
@@ -74,7 +77,12 @@ impl Receiver {
     pub fn on(&mut self, event: Event, wanted: usize) -> Action {
         use Receiver::*;
         let (next, action) = match (*self, event) {
-            (Posted, Event::Eager) | (Direct, Event::DirectDone) => (Done, Action::Complete),
+            (Posted, Event::Eager) => (Done, Action::Complete),
+            (Direct(rts), Event::Read { has_succeeded: true }) => (Done, Action::CompleteWithFin(rts)),
+            (Direct(rts), Event::Read { has_succeeded: false }) => {
+                let rts = Rts { key: None, ..rts };
+                (Matched(rts), Action::Choose(rts))
+            }
             (Posted, Event::Rts(rts)) if wanted == 0 => (Done, Action::CompleteWithFin(rts)),
             (Posted, Event::Carried(rts)) => (Done, Action::CompleteWithFin(rts)),
             (Posted, Event::Rts(rts)) => (Matched(rts), Action::Choose(rts)),
@@ -82,7 +90,7 @@ impl Receiver {
             (Posted, Event::Doom { .. }) => (Done, Action::Withdraw { is_cancelled: false }),
             (Matched(rts), Event::Chosen(Protocol::Get | Protocol::Local))
             | (Pipelined { rts, received: 0 }, Event::Overdue) => (*self, Action::Get(rts)),
-            (Matched(rts), Event::Chosen(Protocol::Direct)) => (Direct, Action::ExpectDirect(rts)),
+            (Matched(rts), Event::Chosen(Protocol::Direct)) => (Direct(rts), Action::Read(rts)),
             (Matched(rts), Event::Chosen(_) | Event::Got { is_valid: false }) => {
                 (Pipelined { rts, received: 0 }, Action::SendCts(rts))
             }
@@ -96,7 +104,7 @@ impl Receiver {
                 let next = if is_last { Done } else { Pipelined { rts, received: received + piece } };
                 (next, Action::Store { offset: received, is_last })
             }
-            (Matched(_) | Pipelined { .. }, Event::Doom { .. }) | (Direct, Event::Doom { is_sender_dead: true }) => {
+            (Matched(_) | Pipelined { .. }, Event::Doom { .. }) | (Direct(_), Event::Doom { is_sender_dead: true }) => {
                 (Done, Action::Complete)
             }
             _ => return Action::None,

@@ -56,7 +56,7 @@ pub struct Incoming {
     pub bytes: usize,
     pub path: Path,
     pub are_both_contiguous: bool,
-    /// The kernel has not refused to copy from this peer.
+    /// The kernel has not refused to copy from this peer; or over the fabric, the RTS has a key.
     pub can_get: bool,
     pub sends_under_way: usize,
 }
@@ -112,13 +112,20 @@ impl Policy {
         is_short && self.is_eager(Outgoing { mode: Mode::Standard, ..message })
     }
 
+    /// Whether the sender of a rendezvous opens a contiguous buffer to reads through the fabric.
+    pub fn offers_key(self, message: Outgoing) -> bool {
+        let is_worth_it = message.bytes > EAGER_LIMIT || self.forced == settings::Protocol::Direct;
+        let is_allowed = self.forced != settings::Protocol::Pipeline && !self.rides_on_rts(message);
+        message.path == Path::Fabric && is_worth_it && is_allowed
+    }
+
     /// The receiver's choice, for a rendezvous.
     pub fn rendezvous(self, message: Incoming) -> Verdict {
         use {Protocol::*, Verdict::*};
         match message.path {
             Path::Own => By(Local),
             _ if !message.are_both_contiguous || self.forced == settings::Protocol::Pipeline => By(Pipeline),
-            Path::Fabric => By(Direct),
+            Path::Fabric => By(if message.can_get { Direct } else { Pipeline }),
             _ if !message.can_get || self.single_copy == Choice::Off => By(Pipeline),
             _ if self.forced == settings::Protocol::Get => By(Get),
             _ if message.bytes < SHORTEST_GET => By(Pipeline),

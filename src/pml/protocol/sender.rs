@@ -16,8 +16,6 @@ pub enum Sender {
         sent: usize,
         wanted: usize,
     },
-    /// The fabric is using the buffer.
-    Direct,
     Done,
 }
 
@@ -27,7 +25,6 @@ pub enum Event {
     Sent(usize),
     Cts(Cts),
     Fin,
-    DirectDone,
     /// The program asks for it.
     Cancel,
     /// The receiver has forgotten the RTS.
@@ -42,7 +39,7 @@ pub enum Counterpart {
     Dead,
     /// It may read our memory.
     OnThisHost,
-    /// It may have lent its buffer to the fabric, and then needs our data to get it back.
+    /// It may be reading our buffer through the fabric, which cannot be stopped.
     Remote,
 }
 
@@ -51,10 +48,6 @@ pub enum Action {
     None,
     /// Sends the pieces, as there is room.
     Stream,
-    SendDirect {
-        bytes: usize,
-        key: u64,
-    },
     SendCancel,
     Complete,
     CompleteCancelled,
@@ -73,19 +66,14 @@ impl Sender {
             (Queued, Event::Sent(_)) => (Done, Action::Complete),
             (Queued, Event::Cancel) | (Cancelling, Event::Cancelled) => (Done, Action::CompleteCancelled),
             (Announced, Event::Cancel) => (Cancelling, Action::SendCancel),
-            (Announced | Cancelling, Event::Cts(Cts { receive, wanted, key, .. })) if (1..=bytes).contains(&wanted) => {
-                match key {
-                    None => (Streaming { receive, sent: 0, wanted }, Action::Stream),
-                    Some(key) => (Direct, Action::SendDirect { bytes: wanted, key }),
-                }
+            (Announced | Cancelling, Event::Cts(Cts { receive, wanted, .. })) if (1..=bytes).contains(&wanted) => {
+                (Streaming { receive, sent: 0, wanted }, Action::Stream)
             }
             (Streaming { sent, wanted, .. }, Event::Sent(piece)) if sent + piece == wanted => (Done, Action::Complete),
             (Streaming { receive, sent, wanted }, Event::Sent(piece)) => {
                 (Streaming { receive, sent: sent + piece, wanted }, Action::None)
             }
-            (Announced | Cancelling | Streaming { .. }, Event::Fin) | (Direct, Event::DirectDone) => {
-                (Done, Action::Complete)
-            }
+            (Announced | Cancelling | Streaming { .. }, Event::Fin) => (Done, Action::Complete),
             (Done, _) => return Action::None,
             (Queued, Event::Doom(_)) | (_, Event::Doom(Counterpart::Dead)) => (Done, Action::Complete),
             (Announced, Event::Doom(Counterpart::Remote)) => (Cancelling, Action::SendCancel),

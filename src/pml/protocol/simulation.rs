@@ -8,7 +8,7 @@ use crate::pml::packet::{Cts, Rts};
 use fastrand::Rng;
 use std::collections::{HashSet, VecDeque};
 
-const RTS: Rts = Rts { bytes: 0, send: RequestId(1), address: None, epoch: 0, barriers: 0 };
+const RTS: Rts = Rts { bytes: 0, send: RequestId(1), address: None, key: None, epoch: 0, barriers: 0 };
 
 #[derive(Debug)]
 enum Packet {
@@ -58,8 +58,8 @@ struct World {
     is_invalidated: bool,
     /// The bytes that a get under way has copied.
     getting: Option<usize>,
-    /// Whether the fabric holds the send's buffer, and the receive's.
-    lent: [bool; 2],
+    /// The bytes that the fabric has read, while it holds both buffers.
+    reading: Option<usize>,
     used: Option<Protocol>,
 }
 
@@ -83,7 +83,7 @@ impl World {
             was_matched: false,
             is_invalidated: false,
             getting: None,
-            lent: [false; 2],
+            reading: None,
             used: None,
             random,
         }
@@ -96,9 +96,8 @@ impl World {
             self.forth.push_back(Packet::Cancel);
         }
         self.is_invalidated |= matches!(action, GiveUp { .. });
-        self.lent[0] |= matches!(action, SendDirect { .. });
         if matches!(action, Complete | CompleteCancelled | GiveUp { .. }) {
-            assert!(!self.lent[0] || self.receiving.is_dead, "a send ended while the fabric had its buffer");
+            assert!(self.reading.is_none() || self.receiving.is_dead, "a send ended while the fabric had its buffer");
             self.sending.complete(action == CompleteCancelled);
             self.sending.buffer.fill(0xff);
         }
@@ -107,9 +106,10 @@ impl World {
     fn on_receiver(&mut self, event: receiver::Event, data: &[u8]) {
         use receiver::Action::*;
         let Some(receiver) = &mut self.receiver else { return };
-        let cts = Cts { send: RTS.send, receive: RequestId(2), wanted: self.wanted, key: Option::None };
+        let cts = Cts { send: RTS.send, receive: RequestId(2), wanted: self.wanted };
         let action = receiver.on(event, self.wanted);
         match action {
+            Choose(_) if self.receiving.is_doomed => self.doom_receiver(),
             Choose(_) => {
                 let choices = [Protocol::Pipeline, if self.is_remote { Protocol::Direct } else { Protocol::Get }];
                 let chosen = *self.used.insert(choices[self.random.usize(..2)]);
@@ -117,16 +117,13 @@ impl World {
             }
             Get(_) => self.getting = Some(0),
             SendCts(_) => self.back.push_back(sender::Event::Cts(cts)),
-            ExpectDirect(_) => {
-                self.lent[1] = true;
-                self.back.push_back(sender::Event::Cts(Cts { key: Some(7), ..cts }));
-            }
+            Read(_) => self.reading = Some(0),
             Store { offset, .. } => self.receiving.buffer[offset..][..data.len()].copy_from_slice(data),
             CompleteWithFin(_) => self.back.push_back(sender::Event::Fin),
             None | Complete | Withdraw { .. } => {}
         }
         if matches!(action, Complete | CompleteWithFin(_) | Withdraw { .. } | Store { is_last: true, .. }) {
-            assert!(!self.lent[1] || self.sending.is_dead, "a receive ended while the fabric had its buffer");
+            assert!(self.reading.is_none() || self.sending.is_dead, "a receive ended while the fabric had its buffer");
             self.receiving.complete(action == Withdraw { is_cancelled: true });
         }
     }
@@ -167,18 +164,20 @@ impl World {
                 self.forth.push_back(Packet::Data(self.sending.buffer[sent..][..piece].to_vec()));
                 self.on_sender(sender::Event::Sent(piece));
             }
-            (Sender::Direct, _) if self.lent == [true; 2] && !self.receiving.is_dead => {
-                self.receiving.buffer[..self.wanted].copy_from_slice(&self.sending.buffer[..self.wanted]);
-                self.lent = [false; 2];
-                self.on_sender(sender::Event::DirectDone);
-                self.on_receiver(receiver::Event::DirectDone, &[]);
-            }
             _ => {}
         }
     }
 
-    /// A get copies a byte at a time, and its process does nothing else meanwhile.
+    /// A get copies a byte at a time, and its process does nothing else meanwhile. A read goes on beside the rest, and may fail.
     fn step_receiver(&mut self) {
+        if let Some(done) = self.reading.filter(|_| self.random.bool() && !self.sending.is_dead) {
+            if done < self.wanted && self.random.u8(..10) > 0 {
+                self.receiving.buffer[done] = self.sending.buffer[done];
+                return self.reading = Some(done + 1);
+            }
+            self.reading = None;
+            return self.on_receiver(receiver::Event::Read { has_succeeded: done == self.wanted }, &[]);
+        }
         match self.getting.take() {
             Some(done) if done < self.wanted && !self.sending.is_dead && self.random.u8(..20) > 0 => {
                 self.receiving.buffer[done] = self.sending.buffer[done];

@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 #[derive(Clone)]
 pub struct Card {
     pub id: ProcessId,
+    /// Equal for the jobs of one `mpiexec`.
+    pub launch: u64,
     pub host: u128,
     pub memory: shm::Address,
     /// Empty if it had not opened the fabric.
@@ -18,23 +20,25 @@ pub struct Card {
 }
 
 impl Card {
-    const FIXED: usize = 48;
+    const FIXED: usize = 56;
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let [place, inode] = self.memory.segment.to_words();
         let ranks = u64::from(self.memory.ranks) << 32 | u64::from(self.memory.rank);
         let mut bytes = vec![0; Self::FIXED];
-        write_words(&[self.id.to_bits(), self.host as u64, (self.host >> 64) as u64, place, inode, ranks], &mut bytes);
+        let (low, high) = (self.host as u64, (self.host >> 64) as u64);
+        write_words(&[self.id.to_bits(), self.launch, low, high, place, inode, ranks], &mut bytes);
         bytes.extend(&self.fabric);
         bytes
     }
 
     pub fn parse(bytes: &[u8]) -> Option<Card> {
         let (fixed, fabric) = bytes.split_at_checked(Self::FIXED)?;
-        let [id, low, high, place, inode, ranks] = read_words(fixed)?;
+        let [id, launch, low, high, place, inode, ranks] = read_words(fixed)?;
         let segment = Ticket::from_words([place, inode]);
         Some(Card {
             id: ProcessId::from_bits(id),
+            launch,
             host: u128::from(high) << 64 | u128::from(low),
             memory: shm::Address { segment, ranks: (ranks >> 32) as u32, rank: ranks as u32 },
             fabric: fabric.to_vec(),

@@ -2,6 +2,8 @@
 
 pub mod directory;
 pub mod fabric;
+mod opening;
+mod other_jobs;
 mod remote;
 pub mod shm;
 
@@ -10,15 +12,19 @@ pub use fabric::Sleep;
 use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::Result;
-use crate::pml::ids::{Peer, RequestId};
-use crate::pml::packet::{Header, Reach, Sink};
+use crate::pml::ids::Peer;
+use crate::pml::members::Members;
+use crate::pml::packet::{Header, Reach, Sink, Token};
 use crate::runtime::Job;
 use crate::runtime::protocol::Traffic;
 use crate::runtime::settings::{self, Transport};
 use directory::{Card, Directory};
+use fabric::{Direction, Exposure, Place, Route};
+use other_jobs::Interest;
 use remote::Remote;
 use rustc_hash::FxHashSet;
 use shm::Shm;
+use std::rc::Rc;
 
 /// A process's packets to itself take none of these: its lane delivers them.
 pub struct Transports {
@@ -38,15 +44,17 @@ impl Transports {
         let fabric_only = settings::get().transport == Transport::Fabric;
         let shm = Shm::open(job, lane)?;
         let needs_fabric = job.local_ranks().len() < job.size() as usize || (fabric_only && job.size() > 1);
-        let remote = (needs_fabric && lane == 0).then(|| Remote::open_for_job(job)).transpose()?;
+        let remote = (needs_fabric && lane == 0)
+            .then(|| opening::for_job(job).map(|fabric| Remote::new(job, fabric)))
+            .transpose()?;
         Ok(Transports { shm, remote, directory: Directory::new(job), job, fabric_only, dead: FxHashSet::default() })
     }
 
-    pub fn close(&mut self) {
-        if let Some(remote) = self.remote.take() {
-            remote.close(&self.directory);
-        }
+    /// Gives the traffic with those peers that may have yet to receive some of it.
+    pub fn close(&mut self) -> Vec<Traffic> {
+        let unconfirmed = self.remote.take().map(|remote| remote.close(&self.directory));
         self.shm.set_closed(true);
+        unconfirmed.unwrap_or_default()
     }
 
     #[inline(always)]
@@ -83,27 +91,38 @@ impl Transports {
         Ok(self.shm.try_send(peer, header, from, offset, bytes))
     }
 
-    /// Lends the contiguous buffer of a receive to the fabric. Returns the key that the sender needs.
-    ///
-    /// # Safety
-    /// The buffer stays valid until the sink hears that the request is done, or the peer is buried.
-    pub unsafe fn expect_direct(&mut self, peer: Peer, to: &Buffer, bytes: usize, receive: RequestId) -> Option<u64> {
-        let (remote, start) = (self.remote.as_mut()?, to.contiguous().filter(|_| bytes <= to.bytes())?);
-        // SAFETY: the caller's promise.
-        Some(unsafe { remote.expect_bulk(peer, start, bytes, receive) })
+    /// Only a rank of this job cannot die alone, and so leave a buffer with the provider.
+    pub fn has_rdma_to(&self, peer: Peer) -> bool {
+        self.is_remote(peer) && self.directory.card(peer).is_none()
     }
 
-    /// The sender's side of [`Transports::expect_direct`]. `None` if the fabric cannot take the buffer.
+    /// Opens a send buffer to reads by `peer`, or a window to reads and writes.
     ///
     /// # Safety
-    /// As there.
-    pub unsafe fn send_direct(
-        &mut self, peer: Peer, from: &Buffer, bytes: usize, key: u64, send: RequestId,
-    ) -> Option<()> {
-        let (remote, start) = (self.remote.as_mut()?, from.contiguous().filter(|_| bytes <= from.bytes())?);
+    /// The memory is valid for that until the exposure is dropped.
+    pub unsafe fn expose(&mut self, peer: Peer, start: *mut u8, bytes: usize, is_window: bool) -> Option<Exposure> {
+        let has_rdma = self.has_rdma_to(peer);
         // SAFETY: the caller's promise.
-        unsafe { remote.send_bulk(peer, start, bytes, key, send) };
-        Some(())
+        unsafe { self.remote.as_mut().filter(|_| has_rdma)?.fabric.expose(start, bytes, is_window) }
+    }
+
+    /// Begins to read or write what `peer` has exposed. False if it cannot.
+    ///
+    /// # Safety
+    /// The memory is valid until the sink hears of `token`, or the peer is buried.
+    pub unsafe fn transfer(
+        &mut self, peer: Peer, direction: Direction, start: *mut u8, bytes: usize, place: Place, token: Token,
+    ) -> bool {
+        let has_rdma = self.has_rdma_to(peer);
+        self.remote.as_mut().filter(|_| has_rdma).is_some_and(|remote| {
+            remote.connect(&self.directory, peer);
+            // SAFETY: the caller's promise.
+            unsafe { remote.fabric.transfer(peer, direction, start, bytes, place, token) }
+        })
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        self.remote.as_ref().map(|remote| remote.fabric.route())
     }
 
     /// True if anything happened.
@@ -121,12 +140,12 @@ impl Transports {
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.remote.as_ref().is_none_or(|remote| remote.is_flushed())
+        self.remote.as_ref().is_none_or(|remote| remote.fabric.is_flushed())
     }
 
     /// `None` without a fabric.
     pub fn prepare_fabric_for_sleep(&mut self) -> Option<Sleep> {
-        self.remote.as_mut().map(|remote| remote.prepare_sleep())
+        self.remote.as_mut().map(|remote| remote.fabric.prepare_sleep())
     }
 
     #[inline]
@@ -145,10 +164,11 @@ impl Transports {
     /// This process's business card. Processes of other hosts need one `with_fabric`, which opens a network port.
     pub fn card(&mut self, with_fabric: bool) -> Result<Card> {
         if (with_fabric || self.fabric_only) && self.remote.is_none() {
-            self.remote = Some(Remote::open(self.job)?);
+            self.remote = Some(Remote::new(self.job, opening::for_other_jobs(self.job)?));
         }
-        let fabric = self.remote.as_ref().map(|remote| remote.address()).unwrap_or_default();
-        Ok(Card { id: self.job.id(), host: self.job.host_identity(), memory: self.shm.address()?, fabric })
+        let fabric = self.remote.as_ref().map(|remote| remote.fabric.address().to_vec()).unwrap_or_default();
+        let (id, launch, host) = (self.job.id(), self.job.launch(), self.job.host_identity());
+        Ok(Card { id, launch, host, memory: self.shm.address()?, fabric })
     }
 
     /// Makes a peer of the card's process. Adopting one again only updates its fabric address.
@@ -181,27 +201,31 @@ impl Transports {
         })
     }
 
-    /// Whether a rank is about to be reported as out of reach.
-    pub fn has_suspects(&self) -> bool {
-        self.remote.as_ref().is_some_and(|remote| remote.has_suspects())
+    /// Whether a transfer is under way, or a rank is about to be reported as out of reach.
+    pub fn awaits_network(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.has_suspects() || remote.fabric.is_transferring())
     }
 
-    /// Only a send shows that a whole job on other hosts is gone. Slow waits call this as often as they like, and
-    /// `awaited` gives the peers of their requests.
-    pub fn probe_other_jobs(&mut self, awaited: impl FnOnce() -> FxHashSet<Peer>) {
-        if self.remote.as_mut().is_some_and(|remote| remote.is_probe_due()) {
-            let far = self.directory.adopted_peers().filter(|&peer| !self.shares_memory(peer));
-            let (dead, living): (Vec<Peer>, Vec<Peer>) = far.partition(|&peer| self.is_dead(peer));
-            if let Some(remote) = self.remote.as_mut().filter(|_| !living.is_empty()) {
-                remote.probe(&self.directory, &living, &dead, &awaited());
-            }
+    /// True once in a while, if there are other jobs.
+    pub fn is_probe_due(&mut self) -> bool {
+        !self.directory.is_alone() && self.remote.as_mut().is_some_and(|remote| remote.other_jobs.is_probe_due())
+    }
+
+    /// Only a send shows that a whole job on other hosts is gone. Requests wait for the `named` peers, and for any
+    /// one of each `wild` group.
+    pub fn probe_other_jobs(&mut self, named: &FxHashSet<Peer>, wild: &[Rc<Members>], sink: &mut impl Sink) {
+        let far: Vec<Peer> = self.directory.adopted_peers().filter(|&peer| !self.shares_memory(peer)).collect();
+        if let Some(remote) = &mut self.remote {
+            let interest = Interest { far: &far, dead: &self.dead, named, wild };
+            let lost = remote.other_jobs.probe(self.job, &mut remote.fabric, &self.directory, interest);
+            lost.into_iter().for_each(|(peer, cause)| sink.unreachable(peer, cause));
         }
     }
 
     /// The packets exchanged over the fabric, and a row for each living process of another job.
     pub fn traffic(&self) -> Vec<Traffic> {
         let directory = &self.directory;
-        let mut traffic = self.remote.as_ref().map(|remote| remote.traffic(directory)).unwrap_or_default();
+        let mut traffic = self.remote.as_ref().map(|remote| remote.traffic(directory, |_| true)).unwrap_or_default();
         let living = |&peer: &Peer| !self.shm.has_closed(peer) && !self.is_dead(peer);
         for peer in directory.adopted_peers().filter(living).map(|peer| directory.process_id(peer)) {
             if !traffic.iter().any(|row| row.peer == peer) {
@@ -213,6 +237,6 @@ impl Transports {
 
     /// All zeros while the fabric is not open.
     pub fn fabric_counters(&self) -> fabric::Counters {
-        self.remote.as_ref().map(|remote| remote.counters()).unwrap_or_default()
+        self.remote.as_ref().map(|remote| remote.fabric.counters()).unwrap_or_default()
     }
 }

@@ -1,38 +1,32 @@
 //! A lane's view of the fabric: peers on other hosts.
 //!
-//! At the start each rank publishes its address, and each host its networks. A rank fetches one other host's networks,
-//! and another rank's address only when it first sends to that rank.
+//! A rank fetches another's address only when it first sends to that rank.
 
 use super::directory::Directory;
-use super::fabric::{Counters, Events, Fabric, Offers, Options, Reach, Sleep};
+use super::fabric::{Events, Fabric};
+use super::opening::ADDRESS_KEY;
+use super::other_jobs::OtherJobs;
 use crate::ensure;
 use crate::error::{Error, Result};
-use crate::os::process;
-use crate::pml::ids::{Peer, RequestId};
-use crate::pml::packet::{Header, Sink};
+use crate::pml::ids::Peer;
+use crate::pml::packet::{Header, Sink, Token};
 use crate::runtime::protocol::Traffic;
-use crate::runtime::settings::{self, Transport};
-use crate::runtime::{Job, ProcessId};
+use crate::runtime::{Job, ProcessId, settings};
 use rustc_hash::FxHashSet;
-use std::io::{self, Write};
-use std::net::IpAddr;
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-const ADDRESS_KEY: &str = "fabric";
-const NETWORKS_KEY: &str = "networks";
 /// How long the launcher has to explain that a rank has died, before we report that it cannot be reached.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a closing process waits for peers that it need not wait for.
 const LINGER: Duration = Duration::from_secs(3);
 const LINGER_NAPS: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(10)];
-const PROBE_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Remote {
     job: &'static Job,
-    fabric: Fabric,
+    pub fabric: Fabric,
     suspects: Vec<Suspect>,
-    probed: Instant,
+    pub other_jobs: OtherJobs,
 }
 
 /// A rank of this job that cannot be reached. Only the launcher may call it dead, or survivors would disagree.
@@ -42,22 +36,6 @@ struct Suspect {
     deadline: Instant,
 }
 
-fn is_on_one_host(job: &Job) -> bool {
-    job.local_ranks().len() == job.size() as usize
-}
-
-/// Publishes this host's addresses, and fetches those of one other host.
-fn exchange_networks(job: &Job, own: &[IpAddr]) -> Result<Vec<IpAddr>> {
-    if job.local_index() == 0 {
-        job.put(NETWORKS_KEY, own.iter().map(|address| format!("{address} ")).collect::<String>().as_bytes())?;
-    }
-    job.fence()?;
-    let first_elsewhere = (0..).zip(job.local_ranks()).take_while(|&(rank, &local)| rank == local).count();
-    // If that rank has died, the default route must do.
-    let theirs = job.get(first_elsewhere as u32, NETWORKS_KEY).unwrap_or_default();
-    Ok(String::from_utf8_lossy(&theirs).split(' ').filter_map(|address| address.parse().ok()).collect())
-}
-
 fn address_of(job: &Job, directory: &Directory, peer: Peer) -> Result<Vec<u8>> {
     let Some(card) = directory.card(peer) else { return job.get(peer.0, ADDRESS_KEY) };
     ensure!(!card.fabric.is_empty(), Other, "it has not opened the fabric");
@@ -65,51 +43,23 @@ fn address_of(job: &Job, directory: &Directory, peer: Peer) -> Result<Vec<u8>> {
 }
 
 impl Remote {
-    /// Opens the fabric and publishes its address to the job. All ranks call this together.
-    pub fn open_for_job(job: &'static Job) -> Result<Box<Remote>> {
-        let offers = Offers::query(job.size())?;
-        let others = if is_on_one_host(job) { Vec::new() } else { exchange_networks(job, &offers.addresses())? };
-        let remote = Self::open_best(job, offers, &others)?;
-        job.put(ADDRESS_KEY, remote.fabric.address())?;
-        job.fence()?;
-        Ok(remote)
-    }
-
-    /// Opens the fabric, to reach processes of other jobs.
-    pub fn open(job: &'static Job) -> Result<Box<Remote>> {
-        Self::open_best(job, Offers::query(job.size())?, &[])
-    }
-
-    fn open_best(job: &'static Job, offers: Offers, others: &[IpAddr]) -> Result<Box<Remote>> {
-        let is_for_all = settings::get().transport == Transport::Fabric;
-        let stays_here = is_on_one_host(job) && is_for_all;
-        let offer = offers.chosen(if stays_here { Reach::ThisHost } else { Reach::OtherHosts(others) })?;
-        let options = Options {
-            always_register: settings::get().fabric_register,
-            outlives_peers: job.survives_failures(),
-            // As long as an agent bears with a silent launcher.
-            patience: settings::get().host_timeout(job.survives_failures()) * 2 / 5,
-            peers: job.size() - if is_for_all { 1 } else { job.local_ranks().len() as u32 },
-        };
-        Ok(Box::new(Remote {
-            job,
-            fabric: Fabric::open(offer, job.id(), job.secret(), options)?,
-            suspects: Vec::new(),
-            probed: Instant::now(),
-        }))
+    pub fn new(job: &'static Job, fabric: Fabric) -> Box<Remote> {
+        Box::new(Remote { job, fabric, suspects: Vec::new(), other_jobs: OtherJobs::default() })
     }
 
     /// Closes once the peers have all that was sent to them. What they still send is dropped.
     ///
     /// A process of another job has had its data before it disconnected, and may not call MPI again for hours.
-    pub fn close(mut self, directory: &Directory) {
-        let mut sink = Relay { job: self.job, directory, sink: None, suspects: &mut self.suspects };
+    /// Gives the traffic with the peers that have not confirmed theirs.
+    pub fn close(mut self, directory: &Directory) -> Vec<Traffic> {
+        let mut sink = Relay { job: self.job, directory, sink: None, lost: Vec::new() };
         let (began, board, mut deaths) = (Instant::now(), self.job.board(), 0);
         loop {
             self.fabric.say_goodbye(&mut sink);
             let is_at_risk = |peer| self.fabric.completes_early() && directory.card(peer).is_none();
             if !self.fabric.unsettled().any(|peer| is_at_risk(peer) || began.elapsed() < LINGER) {
-                return;
+                let unsettled: FxHashSet<Peer> = self.fabric.unsettled().collect();
+                return self.traffic(directory, |peer| unsettled.contains(&peer));
             }
             if !self.fabric.poll(&mut sink) {
                 std::thread::sleep((began.elapsed() / 16).clamp(LINGER_NAPS[0], LINGER_NAPS[1]));
@@ -120,10 +70,6 @@ impl Remote {
         }
     }
 
-    pub fn address(&self) -> Vec<u8> {
-        self.fabric.address().to_vec()
-    }
-
     pub fn max_payload(&self) -> usize {
         self.fabric.max_packet() - Header::BYTES
     }
@@ -132,9 +78,7 @@ impl Remote {
     pub fn try_send(
         &mut self, directory: &Directory, peer: Peer, header: Header, bytes: usize, fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        if !self.fabric.is_connected(peer) {
-            self.connect(directory, peer);
-        }
+        self.connect(directory, peer);
         self.fabric.try_send(peer, Header::BYTES + bytes, |packet| {
             let (head, payload) = packet.split_at_mut(Header::BYTES);
             head.copy_from_slice(&header.to_bytes());
@@ -142,25 +86,11 @@ impl Remote {
         })
     }
 
-    #[cold]
-    fn connect(&mut self, directory: &Directory, peer: Peer) {
-        self.fabric.connect(peer, || address_of(self.job, directory, peer));
-    }
-
-    /// Returns the key that the sender needs.
-    ///
-    /// # Safety
-    /// The memory is writable until the receive is reported done, or the peer is forgotten.
-    pub unsafe fn expect_bulk(&mut self, peer: Peer, start: *mut u8, bytes: usize, receive: RequestId) -> u64 {
-        // SAFETY: the caller's promise.
-        unsafe { self.fabric.expect_bulk(peer, start, bytes, receive.0) }
-    }
-
-    /// # Safety
-    /// The memory is readable until the send is reported done, or the peer is forgotten.
-    pub unsafe fn send_bulk(&mut self, peer: Peer, start: *const u8, bytes: usize, key: u64, send: RequestId) {
-        // SAFETY: the caller's promise.
-        unsafe { self.fabric.send_bulk(peer, start, bytes, key, send.0) }
+    #[inline]
+    pub fn connect(&mut self, directory: &Directory, peer: Peer) {
+        if !self.fabric.is_connected(peer) {
+            self.fabric.connect(peer, || address_of(self.job, directory, peer));
+        }
     }
 
     #[inline(never)]
@@ -170,7 +100,23 @@ impl Remote {
             self.job.abort_alone(1, &format!("cannot reach rank {}: {cause}", peer.0));
         }
         self.fabric.guard_standard_streams(directory.adopted_peers().next().is_some());
-        self.fabric.poll(&mut Relay { job: self.job, directory, sink: Some(sink), suspects: &mut self.suspects })
+        let mut relay = Relay { job: self.job, directory, sink: Some(&mut *sink), lost: Vec::new() };
+        let has_moved = self.fabric.poll(&mut relay);
+        relay.lost.into_iter().for_each(|(peer, cause)| self.give_up(directory, peer, cause, sink));
+        has_moved
+    }
+
+    #[cold]
+    fn give_up(&mut self, directory: &Directory, peer: Peer, cause: Error, sink: &mut dyn Sink) {
+        match directory.card(peer) {
+            Some(_) if self.fabric.has_met(peer) => sink.unreachable(peer, cause),
+            Some(_) => _ = self.other_jobs.vanished.insert(peer, cause),
+            None => {
+                let survives = self.job.survives_failures();
+                let detection = if survives { settings::get().host_timeout(true) } else { Duration::ZERO };
+                self.suspects.push(Suspect { peer, cause, deadline: Instant::now() + GRACE + detection });
+            }
+        }
     }
 
     pub fn forget(&mut self, peer: Peer) {
@@ -178,50 +124,14 @@ impl Remote {
         self.fabric.forget(peer);
     }
 
-    pub fn is_flushed(&self) -> bool {
-        self.fabric.is_flushed()
-    }
-
-    pub fn prepare_sleep(&mut self) -> Sleep {
-        self.fabric.prepare_sleep()
-    }
-
-    /// Packets and bulk transfers exchanged with each peer.
-    pub fn traffic(&self, directory: &Directory) -> Vec<Traffic> {
-        self.fabric
-            .traffic()
-            .map(|(peer, sent, received)| Traffic { peer: directory.process_id(peer), sent, received })
-            .collect()
-    }
-
-    pub fn counters(&self) -> Counters {
-        self.fabric.counters()
+    /// The packets exchanged with each of some peers.
+    pub fn traffic(&self, directory: &Directory, is_wanted: impl Fn(Peer) -> bool) -> Vec<Traffic> {
+        let rows = self.fabric.traffic().filter(|&(peer, ..)| is_wanted(peer));
+        rows.map(|(peer, sent, received)| Traffic { peer: directory.process_id(peer), sent, received }).collect()
     }
 
     pub fn has_suspects(&self) -> bool {
         !self.suspects.is_empty()
-    }
-
-    /// True once in a while.
-    pub fn is_probe_due(&mut self) -> bool {
-        let is_due = self.probed.elapsed() >= PROBE_EVERY;
-        if is_due {
-            self.probed = Instant::now();
-        }
-        is_due
-    }
-
-    /// Sends to those `living` processes of other jobs that matter. One that has had nothing to do with this process is
-    /// left alone: it may have finalized, and would have said no goodbye.
-    pub fn probe(&mut self, directory: &Directory, living: &[Peer], dead: &[Peer], awaited: &FxHashSet<Peer>) {
-        let stricken: FxHashSet<_> = dead.iter().map(|&peer| directory.process_id(peer).job).collect();
-        for &peer in living {
-            let has_address = directory.card(peer).is_some_and(|card| !card.fabric.is_empty());
-            let is_stricken = stricken.contains(&directory.process_id(peer).job);
-            if has_address && (self.fabric.has_link(peer) || awaited.contains(&peer) || is_stricken) {
-                self.fabric.knock(peer, || address_of(self.job, directory, peer));
-            }
-        }
     }
 }
 
@@ -231,7 +141,7 @@ struct Relay<'a> {
     directory: &'a Directory,
     /// `None` while closing.
     sink: Option<&'a mut dyn Sink>,
-    suspects: &'a mut Vec<Suspect>,
+    lost: Vec<(Peer, Error)>,
 }
 
 impl Events for Relay<'_> {
@@ -249,27 +159,25 @@ impl Events for Relay<'_> {
         }
     }
 
-    fn bulk_done(&mut self, token: u64, outcome: Result<()>) {
+    fn transferred(&mut self, peer: Peer, token: Token, has_succeeded: bool) {
         if let Some(sink) = &mut self.sink {
-            sink.direct_done(RequestId(token), outcome);
+            sink.transferred(peer, token, has_succeeded);
         }
     }
 
     fn unreachable(&mut self, peer: Peer, cause: Error) {
-        let Some(sink) = &mut self.sink else { return };
-        if self.directory.card(peer).is_some() {
-            return sink.unreachable(peer, cause);
-        }
-        let detection = if self.job.survives_failures() { settings::get().host_timeout(true) } else { Duration::ZERO };
-        self.suspects.push(Suspect { peer, cause, deadline: Instant::now() + GRACE + detection });
+        self.lost.push((peer, cause));
     }
 
     fn delayed(&mut self, peer: Peer, cause: Error) {
         static IS_SAID: Once = Once::new();
-        let (me, host, rank) = (self.job.id().rank, process::host_name(), self.directory.process_id(peer).rank);
-        let line = format!("tutti: rank {me} on {host}: still trying to reach rank {rank}: {cause}\n");
-        // There is nowhere to report a failure to write.
-        IS_SAID.call_once(|| _ = io::stderr().write_all(line.as_bytes()));
+        let rank = self.directory.process_id(peer).rank;
+        IS_SAID.call_once(|| self.job.complain(&format!("still trying to reach rank {rank}: {cause}")));
+    }
+
+    fn mishap(&mut self, error: Error) {
+        static IS_SAID: Once = Once::new();
+        IS_SAID.call_once(|| self.job.complain(&format!("{error}; whatever was lost is sent again")));
     }
 
     fn failed(&mut self, error: Error) {

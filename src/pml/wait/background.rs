@@ -194,7 +194,7 @@ fn take_over() -> bool {
         let held = lock::acquire_briefly();
         ROUNDING.get().inspect(|modes| modes.install_without_traps());
         let mut happened = progress::progress() || (nap > FIRST_NAP && lanes::map(Lane::get_one_overdue).any(|it| it));
-        let plan = (!happened && has_work()).then(|| Plan::announce(false)).flatten();
+        let plan = (!happened && has_work()).then(|| Plan::announce(false, false)).flatten();
         happened |= plan.is_some() && progress::progress();
         let before = steps();
         drop(held);

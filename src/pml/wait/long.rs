@@ -7,6 +7,7 @@ use crate::pml::progress::snapshot::{self, Awaited};
 use crate::pml::wake::{self, Parked, Parker};
 use crate::runtime::Stall;
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -106,7 +107,7 @@ impl LongWait {
         if self.was_parked {
             Some(Bed::Parked(Parked::new(&self.parker)))
         } else {
-            Plan::announce(is_curious).map(Bed::Listening)
+            Plan::announce(is_curious, lanes::has_own_core()).map(Bed::Listening)
         }
     }
 }
@@ -129,7 +130,15 @@ impl Drop for LongWait {
 pub fn look_for_deaths() {
     lanes::job().look_for_deaths();
     lanes::first(|lane| {
-        lane.transports.probe_other_jobs(|| lane.state.records.iter().filter_map(|(_, record)| record.peer).collect());
+        if lane.transports.is_probe_due() {
+            let unfinished =
+                || lane.state.records.iter().map(|(_, record)| record).filter(|record| !record.is_finished);
+            let named = unfinished().filter_map(|record| record.peer).collect();
+            let wild = unfinished().filter(|record| record.peer.is_none()).map(|record| record.channel.peers().clone());
+            let mut wild: Vec<_> = wild.collect();
+            wild.dedup_by(|a, b| Rc::ptr_eq(a, b));
+            lane.transports.probe_other_jobs(&named, &wild, &mut lane.state);
+        }
     });
 }
 
@@ -137,9 +146,9 @@ pub fn look_for_deaths() {
 #[cold]
 fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
     let epoch = lanes::map(|lane| lane.packets_sent + lane.state.packets_received).sum::<u64>() + CHANGES.get();
-    // The counts of packets show neither a wait for a connection or for credit, nor a rank that is out of reach.
+    // The counts of packets show neither a wait for a connection, for credit or for a read, nor a rank that is out of reach.
     let awaits_network = lanes::first(|lane| {
-        lane.transports.has_suspects() || lane.state.backlog.peers().any(|peer| lane.transports.is_remote(peer))
+        lane.transports.awaits_network() || lane.state.backlog.peers().any(|peer| lane.transports.is_remote(peer))
     });
     let outside = (OUTSIDE.get() > 0).then_some("a file or a port");
     let outside = outside.or(awaits_network.then_some("a send that the network has yet to take"));

@@ -15,6 +15,8 @@ pub const FIRST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// The longest nap while the fabric can only be polled.
 const BRIEFLY: Duration = Duration::from_micros(500);
+/// The same during a transfer, for a thread that must not spin.
+const AN_INSTANT: Duration = Duration::from_micros(20);
 
 pub fn nap_after(nap: Duration) -> Duration {
     (4 * nap).min(LONGEST_NAP)
@@ -39,11 +41,13 @@ enum How {
 
 impl Plan {
     /// `None` if there is work to do first. It is made and dropped under the engine lock.
-    pub fn announce(is_curious: bool) -> Option<Plan> {
+    pub fn announce(is_curious: bool, may_spin: bool) -> Option<Plan> {
         let sleeper = wake::sleeper();
         let how = match lanes::first(|lane| lane.transports.prepare_fabric_for_sleep()) {
             None => How::OnFutex { at_most: Duration::MAX },
             Some(Sleep::No) => return None,
+            Some(Sleep::Reluctantly) if may_spin => return None,
+            Some(Sleep::Reluctantly) => How::OnFutex { at_most: AN_INSTANT },
             Some(Sleep::OnFd(fabric)) if let Some(doorbell) = Doorbell::own() => {
                 sleeper.doorbell.store(doorbell.name, Relaxed);
                 How::OnDoorbell { doorbell, fabric }

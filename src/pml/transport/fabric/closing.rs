@@ -11,7 +11,7 @@ use crate::pml::ids::Peer;
 
 impl Link {
     fn is_settled(&self) -> bool {
-        let has_sent_all = self.posted == 0 && self.outbox.is_empty();
+        let has_sent_all = self.is_idle();
         match self.state {
             State::Open => false,
             State::Leaving => has_sent_all && self.window.is_settled(),
@@ -25,16 +25,18 @@ impl Fabric {
     /// To be called after every poll of a process that is closing, as the poll may have met a new peer.
     pub fn say_goodbye(&mut self, events: &mut impl Events) {
         for peer in self.links.peers() {
-            self.send_control(peer, Kind::Goodbye, || events.address_of(peer));
-            let link = self.links.entry(peer);
-            if link.state == State::Open {
-                link.state = State::Leaving;
+            let is_open = self.links.entry(peer).state == State::Open;
+            if is_open && self.send_control(peer, Kind::Goodbye, || events.address_of(peer)) {
+                self.links.entry(peer).state = State::Leaving;
             }
         }
     }
 
     pub(super) fn take_goodbye(&mut self, from: Peer, events: &mut impl Events) {
-        self.send_control(from, Kind::Credit, || events.address_of(from));
+        if self.links.entry(from).state == State::Open {
+            self.drop_queues(from);
+            self.send_control(from, Kind::Credit, || events.address_of(from));
+        }
         self.links.entry(from).state = State::Departed;
     }
 
@@ -54,5 +56,6 @@ impl Drop for Fabric {
     /// Reads the queue empty, of what peers have sent that were not waited for.
     fn drop(&mut self) {
         while self.harvest() {}
+        self.cache.clear();
     }
 }

@@ -3,12 +3,13 @@
 //! Each posted operation carries a value that owns its memory, and gives that value back when it completes.
 
 use super::domain::{Block, Domain, Object, Region};
-use super::library::dispatch;
+use super::library::{dispatch, text};
 use super::sys::*;
-use crate::ensure;
 use crate::error::{Error, Result};
+use crate::{ensure, error};
 use libc::c_void;
 use std::mem::{self, MaybeUninit};
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::ptr;
 use std::rc::Rc;
@@ -27,6 +28,8 @@ pub enum Sleep {
     OnFd(RawFd),
     /// Nothing would wake it.
     Briefly,
+    /// Nothing would wake it, and data is moving that needs its polls.
+    Reluctantly,
 }
 
 /// A peer's entry in the address vector.
@@ -36,15 +39,41 @@ pub struct Destination(fi_addr_t);
 #[derive(Clone, Copy, Debug)]
 pub enum Verb {
     Receive,
-    ReceiveTagged { tag: u64 },
-    Send { to: Destination },
-    SendTagged { to: Destination, tag: u64 },
+    Send {
+        to: Destination,
+    },
+    Read {
+        from: Destination,
+        address: u64,
+        key: u64,
+    },
+    /// It completes once the data is in the peer's memory.
+    Write {
+        to: Destination,
+        address: u64,
+        key: u64,
+    },
 }
 
 /// What an operation keeps alive while the provider works on it.
 pub trait Operation {
-    /// The memory to send or fill, and how many bytes of it.
-    fn memory(&self) -> (&Region, usize);
+    /// The memory to send or fill, and which bytes of it.
+    fn memory(&self) -> (&Region, Range<usize>);
+}
+
+/// An operation that has ended.
+pub enum Completion<T> {
+    /// With the number of bytes that a receive has got.
+    Done(T, usize),
+    /// An error may name no operation: that of an injected frame, or of the provider's own protocol.
+    Failed(Option<T>, Fault),
+}
+
+pub struct Fault {
+    /// In the provider's words.
+    pub error: Error,
+    /// Whether it says no more than that a connection has ended.
+    pub is_hangup: bool,
 }
 
 /// Why an operation was not posted.
@@ -53,6 +82,16 @@ pub enum Refusal<T> {
     TryAgain(T),
     /// With the provider's error number.
     Failed(T, i32),
+}
+
+impl<T> Refusal<T> {
+    /// Drops the operation.
+    pub fn bare(self) -> Refusal<()> {
+        match self {
+            Refusal::TryAgain(_) => Refusal::TryAgain(()),
+            Refusal::Failed(_, code) => Refusal::Failed((), code),
+        }
+    }
 }
 
 /// The provider knows an operation by the address of this, and may use the first field until it completes.
@@ -102,8 +141,7 @@ impl<T> Drop for Contexts<T> {
 pub struct Limits {
     pub message_bytes: usize,
     pub posted_receives: usize,
-    /// The bits of a tag that reach the peer.
-    pub tag_mask: u64,
+    pub inject_bytes: usize,
 }
 
 /// The fields close in the order of their declaration.
@@ -117,9 +155,9 @@ pub struct Endpoint<T> {
 }
 
 impl<T: Operation> Endpoint<T> {
-    pub fn open(domain: Rc<Domain>) -> Result<Self> {
+    pub fn open(domain: Rc<Domain>, wants_wait_fd: bool) -> Result<Self> {
         let (info, raw, no_context) = (&domain.info, domain.domain.raw(), ptr::null_mut());
-        let (queue, wait_fd) = open_queue(&domain)?;
+        let (queue, wait_fd) = open_queue(&domain, wants_wait_fd)?;
         // SAFETY: the domain is open, zeros are valid attributes, and the endpoint is closed before what it is bound to.
         unsafe {
             let addresses = Object::open(info, "fi_av_open", |out| {
@@ -143,9 +181,8 @@ impl<T: Operation> Endpoint<T> {
     pub fn limits(&self) -> Limits {
         let info = self.domain.info.as_ptr();
         // SAFETY: the description comes from `fi_getinfo`.
-        let (endpoint, receive) = unsafe { (&*(*info).ep_attr, &*(*info).rx_attr) };
-        let tag_mask = u64::MAX.checked_shr(endpoint.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX);
-        Limits { message_bytes: endpoint.max_msg_size, posted_receives: receive.size, tag_mask }
+        let (endpoint, receive, send) = unsafe { (&*(*info).ep_attr, &*(*info).rx_attr, &*(*info).tx_attr) };
+        Limits { message_bytes: endpoint.max_msg_size, posted_receives: receive.size, inject_bytes: send.inject_size }
     }
 
     fn check(&self, call: &str, result: isize) -> Result<()> {
@@ -183,38 +220,50 @@ impl<T: Operation> Endpoint<T> {
     }
 
     /// # Safety
-    /// The memory is valid for `access` for as long as the region exists.
+    /// The memory is valid for `access` whenever the region is used.
     pub unsafe fn register(&self, start: *mut u8, bytes: usize, access: u32) -> Result<Region> {
         // SAFETY: the caller's promise.
         unsafe { self.domain.register(&self.endpoint, start, bytes, access) }
     }
 
     pub fn post(&mut self, verb: Verb, operation: T) -> std::result::Result<(), Refusal<T>> {
-        let (&Region { start, descriptor, .. }, bytes) = operation.memory();
-        let (endpoint, start, context) = (self.endpoint.raw(), start.cast(), self.contexts.occupy(operation));
+        let (&Region { start, mut descriptor, .. }, part) = operation.memory();
+        let (start, bytes) = (start.wrapping_add(part.start).cast(), part.len());
+        let (endpoint, context) = (self.endpoint.raw(), self.contexts.occupy(operation));
         // SAFETY: the context holds the operation, and so the region, until its completion is read.
         let result = unsafe {
-            let (plain, tagged) = ((*endpoint).msg, (*endpoint).tagged);
+            let (plain, rma) = ((*endpoint).msg, (*endpoint).rma);
             match verb {
                 Verb::Receive => dispatch!(plain, recv(endpoint, start, bytes, descriptor, ANY_SOURCE, context)),
                 Verb::Send { to } => dispatch!(plain, send(endpoint, start, bytes, descriptor, to.0, context)),
-                Verb::ReceiveTagged { tag } => {
-                    dispatch!(tagged, recv(endpoint, start, bytes, descriptor, ANY_SOURCE, tag, 0, context))
+                Verb::Read { from, address, key } => {
+                    dispatch!(rma, read(endpoint, start, bytes, descriptor, from.0, address, key, context))
                 }
-                Verb::SendTagged { to, tag } => {
-                    dispatch!(tagged, send(endpoint, start, bytes, descriptor, to.0, tag, context))
+                Verb::Write { to, address, key } => {
+                    let message = fi_msg_rma {
+                        msg_iov: &iovec { iov_base: start, iov_len: bytes },
+                        desc: &mut descriptor,
+                        iov_count: 1,
+                        addr: to.0,
+                        rma_iov: &fi_rma_iov { addr: address, len: bytes, key },
+                        rma_iov_count: 1,
+                        context,
+                        data: 0,
+                    };
+                    dispatch!(rma, writemsg(endpoint, &message, (FI_COMPLETION | FI_DELIVERY_COMPLETE).into()))
                 }
             }
         };
-        if result >= 0 {
-            return Ok(());
-        }
         // SAFETY: the context is the one from above.
-        let operation = unsafe { self.contexts.vacate(context) }.expect("the context was just occupied");
-        if result == AGAIN {
-            return Err(Refusal::TryAgain(operation));
-        }
-        Err(Refusal::Failed(operation, -result as i32))
+        taken(result, || unsafe { self.contexts.vacate(context) }.expect("the context was just occupied"))
+    }
+
+    /// Sends up to [`Limits::inject_bytes`], which need no registration and bring no completion.
+    #[inline]
+    pub fn inject(&mut self, to: Destination, frame: &[u8]) -> std::result::Result<(), Refusal<()>> {
+        let endpoint = self.endpoint.raw();
+        // SAFETY: the endpoint is open, and the provider has copied the bytes when it returns.
+        taken(unsafe { dispatch!((*endpoint).msg, inject(endpoint, frame.as_ptr().cast(), frame.len(), to.0)) }, || ())
     }
 
     /// Words a [`Refusal::Failed`].
@@ -222,8 +271,8 @@ impl<T: Operation> Endpoint<T> {
         self.domain.info.library().error("posting", code as isize)
     }
 
-    /// Drives the provider, and hands over finished operations, each with the number of bytes that it received.
-    pub fn complete(&mut self, mut finished: impl FnMut(T, Result<usize>)) -> Result<()> {
+    /// Drives the provider, and adds the operations that have ended to `finished`.
+    pub fn complete(&mut self, finished: &mut Vec<Completion<T>>) -> Result<()> {
         const BATCH: usize = 64;
         let (queue, mut entries) = (self.queue.raw(), [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH]);
         // SAFETY: the queue is open and has this format. Its entries hold the contexts that `post` gave.
@@ -231,34 +280,37 @@ impl<T: Operation> Endpoint<T> {
             let count = dispatch!((*queue).ops, read(queue, entries.as_mut_ptr().cast(), BATCH));
             for entry in &entries[..count.max(0) as usize] {
                 let entry = entry.assume_init_ref();
-                if let Some(operation) = self.contexts.vacate(entry.op_context) {
-                    finished(operation, Ok(entry.len));
-                }
+                finished.extend(self.contexts.vacate(entry.op_context).map(|it| Completion::Done(it, entry.len)));
             }
             match -count {
                 code if code <= 0 || code == FI_EAGAIN as isize => Ok(()),
-                code if code == FI_EAVAIL as isize => self.complete_failed(finished),
+                code if code == FI_EAVAIL as isize => self.read_failure().map(|failure| finished.extend(failure)),
                 _ => self.check("fi_cq_read", count),
             }
         }
     }
 
     #[cold]
-    fn complete_failed(&mut self, mut finished: impl FnMut(T, Result<usize>)) -> Result<()> {
-        let queue = self.queue.raw();
+    fn read_failure(&mut self) -> Result<Option<Completion<T>>> {
+        const HANGUPS: [i32; 5] = [libc::ECANCELED, libc::ENOTCONN, libc::ECONNRESET, libc::EPIPE, libc::ESHUTDOWN];
+        let (queue, mut room) = (self.queue.raw(), [0; 256]);
         // SAFETY: as in `complete`. Later releases have longer entries, hence room for two.
         unsafe {
             let mut entries = mem::zeroed::<[fi_cq_err_entry; 2]>();
             let count = dispatch!((*queue).ops, readerr(queue, entries.as_mut_ptr(), 0));
             if count == AGAIN {
-                return Ok(());
+                return Ok(None);
             }
             self.check("fi_cq_readerr", count)?;
-            if let Some(operation) = self.contexts.vacate(entries[0].op_context) {
-                finished(operation, Err(self.domain.info.library().error("transfer", entries[0].err as isize)));
+            let fi_cq_err_entry { op_context, err, prov_errno, err_data, .. } = entries[0];
+            let mut error = self.domain.info.library().error("a transfer", err as isize);
+            if let Some(explain) = (*(*queue).ops).strerror.filter(|_| prov_errno != 0) {
+                let words = text(explain(queue, prov_errno, err_data, room.as_mut_ptr(), room.len() - 1));
+                error = error!(Other, "{error} (the provider says: {words})");
             }
+            let fault = Fault { error, is_hangup: HANGUPS.contains(&err) };
+            Ok(Some(Completion::Failed(self.contexts.vacate(op_context), fault)))
         }
-        Ok(())
     }
 
     pub fn prepare_sleep(&mut self) -> Sleep {
@@ -273,8 +325,17 @@ impl<T: Operation> Endpoint<T> {
     }
 }
 
+#[inline]
+fn taken<T>(result: isize, take_back: impl FnOnce() -> T) -> std::result::Result<(), Refusal<T>> {
+    match result {
+        0.. => Ok(()),
+        AGAIN => Err(Refusal::TryAgain(take_back())),
+        _ => Err(Refusal::Failed(take_back(), -result as i32)),
+    }
+}
+
 /// A completion queue, with a descriptor to sleep on if the provider has them.
-fn open_queue(domain: &Domain) -> Result<(Object<fid_cq>, Option<RawFd>)> {
+fn open_queue(domain: &Domain, wants_wait_fd: bool) -> Result<(Object<fid_cq>, Option<RawFd>)> {
     let raw = domain.domain.raw();
     // SAFETY: the domain is open, and zeros are valid attributes.
     let open = |wait_obj| unsafe {
@@ -283,7 +344,7 @@ fn open_queue(domain: &Domain) -> Result<(Object<fid_cq>, Option<RawFd>)> {
             dispatch!((*raw).ops, cq_open(raw, &mut attributes, out, ptr::null_mut()))
         })
     };
-    let Ok(queue) = open(FI_WAIT_FD) else { return Ok((open(FI_WAIT_NONE)?, None)) };
+    let Some(Ok(queue)) = wants_wait_fd.then(|| open(FI_WAIT_FD)) else { return Ok((open(FI_WAIT_NONE)?, None)) };
     let mut fd: RawFd = -1;
     // SAFETY: for this kind of wait object, the command writes one descriptor.
     let has_fd = unsafe { queue.control(FI_GETWAIT, (&raw mut fd).cast()) } == 0;

@@ -30,21 +30,19 @@ pub enum Kind {
     Credit,
     /// A packet of the engine.
     Packet,
-    /// A transfer's key, then the next bytes of that transfer.
-    Piece,
     /// The sender is closing, and waits for a last `Credit` or the receiver's own `Goodbye`.
     Goodbye,
-    /// Outside the sequence: how many packets and bulk transfers have gone before it.
+    /// Outside the sequence: asks whether all frames before its number have arrived. If so, a `Credit` answers.
     Query,
-    /// Outside the sequence: the number of a `Query`, all of which have arrived.
-    Answer,
+    /// Outside the sequence: the other answer to a `Query`.
+    Resend,
 }
 
 impl Kind {
     /// Whether such a frame has a place in the sequence, and costs credit.
     #[inline]
     pub fn is_numbered(self) -> bool {
-        matches!(self, Kind::Packet | Kind::Piece | Kind::Goodbye)
+        matches!(self, Kind::Packet | Kind::Goodbye)
     }
 }
 
@@ -56,10 +54,12 @@ pub struct Header {
     pub sequence: u32,
     /// All the credit that the sender has ever given back on this link, wrapping.
     pub returned: u32,
+    /// The sender keeps much for want of credit, and asks for it now.
+    pub wants_credit: bool,
 }
 
 impl Header {
-    /// The receiver's password, the sender, the sequence number, the returned credit, and the kind in 8 bytes.
+    /// The receiver's password, the sender, the sequence number, the returned credit, the kind and the request for credit.
     pub const BYTES: usize = 40;
 
     #[inline]
@@ -68,7 +68,8 @@ impl Header {
         frame[16..24].copy_from_slice(&self.from.to_bits().to_le_bytes());
         frame[24..28].copy_from_slice(&self.sequence.to_le_bytes());
         frame[28..32].copy_from_slice(&self.returned.to_le_bytes());
-        frame[32..Self::BYTES].copy_from_slice(&(self.kind as u64).to_le_bytes());
+        frame[32..36].copy_from_slice(&(self.kind as u32).to_le_bytes());
+        frame[36..Self::BYTES].copy_from_slice(&u32::from(self.wants_credit).to_le_bytes());
     }
 
     /// Splits a frame into header and body, unless it is malformed or does not show `password`.
@@ -82,26 +83,22 @@ impl Header {
         let (from, rest) = rest.split_first_chunk()?;
         let (sequence, rest) = rest.split_first_chunk()?;
         let (returned, rest) = rest.split_first_chunk()?;
-        let (kind, body) = rest.split_first_chunk()?;
-        let kind = match (u64::from_le_bytes(*kind), body.len()) {
+        let (kind, rest) = rest.split_first_chunk()?;
+        let (wants_credit, body) = rest.split_first_chunk()?;
+        let wants_credit = *[false, true].get(u32::from_le_bytes(*wants_credit) as usize)?;
+        let kind = match (u32::from_le_bytes(*kind), body.len()) {
             (0, 0) => Kind::Credit,
             (1, _) => Kind::Packet,
-            (2, KEY_BYTES..) => Kind::Piece,
-            (3, 0) => Kind::Goodbye,
-            (4, 8) => Kind::Query,
-            (5, 8) => Kind::Answer,
+            (2, 0) => Kind::Goodbye,
+            (3, 0) => Kind::Query,
+            (4, 0) => Kind::Resend,
             _ => return None,
         };
         let from = ProcessId::from_bits(u64::from_le_bytes(*from));
-        Some((
-            Header { kind, from, sequence: u32::from_le_bytes(*sequence), returned: u32::from_le_bytes(*returned) },
-            body,
-        ))
+        let (sequence, returned) = (u32::from_le_bytes(*sequence), u32::from_le_bytes(*returned));
+        Some((Header { kind, from, sequence, returned, wants_credit }, body))
     }
 }
-
-/// The length of the key at the start of a `Piece`.
-pub const KEY_BYTES: usize = 8;
 
 /// All that is needed to send to a process.
 pub struct Address<'a> {
@@ -132,10 +129,11 @@ mod tests {
 
     fn random_frame(random: &mut fastrand::Rng, password: Password) -> (Header, Vec<u8>) {
         let (kind, body) =
-            [(Kind::Credit, 0), (Kind::Packet, random.usize(..64)), (Kind::Piece, 9), (Kind::Goodbye, 0)]
+            [(Kind::Credit, 0), (Kind::Packet, random.usize(..64)), (Kind::Resend, 0), (Kind::Goodbye, 0)]
                 [random.usize(..4)];
         let from = ProcessId::from_bits(random.u64(..));
-        let header = Header { kind, from, sequence: random.u32(..), returned: random.u32(..) };
+        let header =
+            Header { kind, from, sequence: random.u32(..), returned: random.u32(..), wants_credit: random.bool() };
         let mut frame: Vec<u8> = (0..Header::BYTES + body).map(|_| random.u8(..)).collect();
         header.write(password, &mut frame);
         (header, frame)

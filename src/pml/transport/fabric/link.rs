@@ -4,76 +4,84 @@ use super::domain::{Block, Region};
 use super::endpoint::{Destination, Operation};
 use super::frame::Password;
 use super::probe::Probe;
-use super::window::{self, Window};
+use super::window::Window;
+use crate::error::Error;
 use crate::pml::ids::Peer;
+use crate::pml::packet::Token;
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 /// How much one peer may have in the provider's queue, in credits, so that a stuck peer leaves room for the others.
 const MAX_POSTED: u32 = 64;
-/// What a direct transfer counts for in that queue.
-pub const DIRECT_COST: u32 = MAX_POSTED / 8;
 
 /// An operation in the provider's hands.
 pub enum Posted {
     /// A buffer for anybody's next frame.
     Inbox(Block),
-    Frame(Frame),
-    DirectSend {
+    /// With the link's [`Link::round`] at the time.
+    Frame {
         to: Peer,
-        region: Region,
-        token: u64,
+        block: Rc<Block>,
+        bytes: usize,
+        cost: u32,
+        round: u32,
     },
-    DirectReceive {
-        from: Peer,
-        region: Region,
-        token: u64,
-    },
+    Transfer(Transfer),
 }
 
 impl Operation for Posted {
     #[inline]
-    fn memory(&self) -> (&Region, usize) {
+    fn memory(&self) -> (&Region, Range<usize>) {
         match self {
-            Posted::Frame(frame) => (&frame.block.region, frame.bytes),
-            Posted::Inbox(Block { region, .. })
-            | Posted::DirectSend { region, .. }
-            | Posted::DirectReceive { region, .. } => (region, region.bytes),
+            Posted::Inbox(block) => (&block.region, 0..block.region.bytes),
+            Posted::Frame { block, bytes, .. } => (&block.region, 0..*bytes),
+            Posted::Transfer(Transfer { local: Local::Registered(region), part, .. }) => (region, part.clone()),
+            Posted::Transfer(Transfer { local: Local::Bounced(block, _), part, .. }) => (&block.region, part.clone()),
         }
     }
 }
 
 /// A frame that is ready to leave.
 pub struct Frame {
-    pub to: Peer,
-    pub block: Block,
-    pub bytes: usize,
-    /// Whether it holds data that the process must not exit without sending.
-    pub has_data: bool,
+    pub body: Body,
+    /// None of the window's credit, for one outside the sequence.
+    pub cost: u32,
 }
 
-impl Frame {
-    #[inline]
-    pub fn cost(&self) -> u32 {
-        window::cost(self.bytes)
-    }
+pub enum Body {
+    Injected(SmallVec<[u8; 128]>),
+    InBlock(Rc<Block>, usize),
 }
 
-/// The part of a bulk transfer that is still to be sent, or to be filled.
-pub struct Remainder {
-    pub start: *mut u8,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// This side of a transfer.
+pub enum Local {
+    Registered(Rc<Region>),
+    /// A block stands in for the short buffer at this address, as a copy costs less than pinning.
+    Bounced(Rc<Block>, *mut u8),
+}
+
+/// A read or a write of a peer's memory.
+pub struct Transfer {
+    pub peer: Peer,
+    pub direction: Direction,
+    pub local: Local,
     pub bytes: usize,
+    /// Those that move next.
+    pub part: Range<usize>,
+    /// Of the first byte, in the peer.
+    pub address: u64,
     pub key: u64,
-    pub token: u64,
-}
-
-impl Remainder {
-    /// Splits off the next `bytes`, which must not be more than are left, and returns their start.
-    pub fn advance(&mut self, bytes: usize) -> *mut u8 {
-        let start = self.start;
-        (self.start, self.bytes) = (start.wrapping_add(bytes), self.bytes - bytes);
-        start
-    }
+    pub token: Token,
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +92,7 @@ pub struct Target {
     pub socket: Option<SocketAddr>,
 }
 
-/// Whatever is sent on a link that is not open is dropped.
+/// Packets for a link that is not open are dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
     #[default]
@@ -93,10 +101,17 @@ pub enum State {
     Leaving,
     /// The peer has said goodbye.
     Departed,
-    /// A transfer failed. What the peer had sent is still delivered.
+    /// The peer has been given up. What it had sent is still delivered.
     Broken,
     /// The peer is dead, and ignored.
     Forgotten,
+}
+
+/// Errors since the peer last confirmed anything.
+pub struct Trouble {
+    pub since: Instant,
+    pub count: u32,
+    pub last: Error,
 }
 
 #[derive(Default)]
@@ -104,22 +119,39 @@ pub struct Link {
     pub state: State,
     /// Known from the first send on.
     pub target: Option<Target>,
-    /// Whether the peer belongs to another job.
-    pub is_foreign: bool,
     pub has_spoken: bool,
+    /// Whether the provider has ever taken a frame for the peer.
+    pub was_connected: bool,
+    /// Whether a packet has been meant for it.
+    pub is_wanted: bool,
     pub window: Window,
-    /// Frames that the provider has not taken yet.
-    pub outbox: VecDeque<Frame>,
-    pub transfers: VecDeque<Remainder>,
-    /// The cost of the sends that the provider has taken and not completed.
+    /// The numbered frames that have not been credited, oldest first.
+    pub kept: VecDeque<Frame>,
+    /// How many at the end of `kept` the provider has yet to take.
+    pub unposted: usize,
+    /// The bytes of the blocks that have been kept since credit was last asked for.
+    pub unasked: usize,
+    /// Frames outside the sequence that the provider has yet to take. They go after the others.
+    pub control: VecDeque<Frame>,
+    /// Those that the provider has yet to take.
+    pub transfers: VecDeque<Transfer>,
+    /// Those that have not ended.
+    pub transferring: u32,
+    /// How often in a row all transfers under way have failed.
+    pub failed_transfers: u32,
+    /// Counts the times that all kept frames were due again. A provider may never complete the sends of earlier rounds.
+    pub round: u32,
+    /// The cost of this round's sends that the provider has taken and not completed, each at least 1.
     pub posted: u32,
-    /// Frames with data and direct sends that have not completed.
-    pub unsent: usize,
-    /// Packets and bulk transfers, for telling whether any is on its way.
+    /// For how many looks the link has waited for its peer in vain.
+    pub quiet: u32,
+    pub trouble: Option<Box<Trouble>>,
+    /// Packets, for telling whether any is on its way.
     pub sent: u64,
     pub received: u64,
-    pub tally: Tally,
     pub probe: Option<Probe>,
+    /// For a peer whose death no launcher would announce, how long it may be out of reach.
+    pub patience: Option<Duration>,
     /// Whether the link is in the list of those with something to send.
     pub is_listed: bool,
 }
@@ -131,47 +163,63 @@ impl Link {
     }
 
     #[inline]
+    pub fn has_posted_frames(&self) -> bool {
+        self.unposted == 0 && self.control.is_empty()
+    }
+
+    #[inline]
     pub fn can_send(&self, body_bytes: usize) -> bool {
-        self.state == State::Open && self.outbox.is_empty() && self.has_room() && self.window.has_credit(body_bytes)
+        self.state == State::Open && self.has_posted_frames() && self.has_room() && self.window.has_credit(body_bytes)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.has_posted_frames() && self.posted == 0
+    }
+
+    /// Whether the peer still matters to this process.
+    pub fn is_live(&self) -> bool {
+        matches!(self.state, State::Open | State::Leaving)
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.state != State::Open || (self.unsent == 0 && self.transfers.is_empty())
+        self.state != State::Open || self.kept.is_empty() || (self.unposted == 0 && self.posted == 0)
+    }
+
+    /// Makes all kept frames due again.
+    pub fn rewind(&mut self) {
+        (self.unposted, self.posted, self.round) = (self.kept.len(), 0, self.round.wrapping_add(1));
     }
 }
 
 /// The links, by peer. One that was never used costs a word.
 #[derive(Default)]
-pub struct Links(Vec<Option<Box<Link>>>);
+pub struct Links {
+    by_peer: Vec<Option<Box<Link>>>,
+    used: Vec<Peer>,
+}
 
 impl Links {
     #[inline]
     pub fn get(&self, peer: Peer) -> Option<&Link> {
-        self.0.get(peer.index())?.as_deref()
+        self.by_peer.get(peer.index())?.as_deref()
     }
 
     #[inline]
     pub fn entry(&mut self, peer: Peer) -> &mut Link {
-        if self.0.len() <= peer.index() {
-            self.0.resize_with(peer.index() + 1, || None);
+        if self.by_peer.len() <= peer.index() {
+            self.by_peer.resize_with(peer.index() + 1, || None);
         }
-        self.0[peer.index()].get_or_insert_default()
+        self.by_peer[peer.index()].get_or_insert_with(|| {
+            self.used.push(peer);
+            Box::default()
+        })
     }
 
     pub fn peers(&self) -> Vec<Peer> {
-        self.iter().map(|(peer, _)| peer).collect()
+        self.used.clone()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Peer, &Link)> {
-        (0..).map(Peer).zip(&self.0).filter_map(|(peer, link)| Some((peer, link.as_deref()?)))
+        self.used.iter().filter_map(|&peer| Some((peer, self.get(peer)?)))
     }
-}
-
-/// What the peer of a link is known to have received, in the terms of [`Link::sent`].
-#[derive(Default)]
-pub struct Tally {
-    pub confirmed: u64,
-    /// What had been sent at the last look, and for how many looks that has not changed.
-    pub seen: u64,
-    pub quiet: u32,
 }

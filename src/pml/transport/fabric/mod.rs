@@ -1,9 +1,10 @@
 //! The transport between hosts, on libfabric. It moves bytes, and knows nothing of matching.
 //!
 //! One reliable-datagram endpoint serves all peers, and the provider connects to each at the first send. Packets travel
-//! in frames that show the receiver's password and carry a sequence number and credit. Long transfers are in `bulk`.
+//! in frames that show the receiver's password and carry a sequence number and credit. Long transfers are in `rdma`.
 
-mod bulk;
+mod blocks;
+mod cache;
 mod closing;
 mod datagrams;
 mod descriptors;
@@ -12,9 +13,13 @@ mod endpoint;
 mod frame;
 mod library;
 mod link;
+mod networks;
 mod probe;
 mod provider;
+mod rdma;
 mod receive;
+mod recovery;
+mod route;
 mod send;
 mod sys;
 mod upkeep;
@@ -26,17 +31,21 @@ mod layout_test;
 mod tests;
 
 pub use endpoint::Sleep;
-pub use provider::{Offer, Offers, Reach, Route};
+pub use link::Direction;
+pub use networks::Survey;
+pub use provider::{Offer, Offers};
+pub use rdma::{Exposure, Place};
+pub use route::{Network, Reach, Route};
 
 use crate::error::{Error, Result};
 use crate::pml::ids::Peer;
+use crate::pml::packet::Token;
 use crate::runtime::ProcessId;
 use crate::{ensure, error, os};
 use domain::{Block, Domain};
-use endpoint::{Endpoint, Limits};
+use endpoint::{Completion, Endpoint, Limits};
 use frame::{Address, Header, Kind, Password};
-use link::{Links, Posted, Remainder, State, Target};
-use rustc_hash::FxHashMap;
+use link::{Links, Posted, State, Target};
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -47,6 +56,8 @@ const SOFTWARE_PAYLOAD: usize = 192 << 10;
 const HARDWARE_PAYLOAD: usize = 16 << 10;
 /// Room for the engine's header, so that the payloads above fit whole.
 const PACKET_HEADER: usize = 64;
+/// For this long after a frame, more are likely to follow.
+const LULL: Duration = Duration::from_millis(5);
 const INBOXES: usize = 32;
 /// Inboxes are filled in turn, so few long ones stay in the cache. Each peer adds one, as it may stall in a frame.
 /// Only TCP leaves frames with their sender while there is none. Other providers would copy them aside.
@@ -59,11 +70,14 @@ pub trait Events {
     /// For answering a peer that we have never sent to.
     fn address_of(&mut self, peer: Peer) -> Result<Vec<u8>>;
     fn packet(&mut self, from: Peer, packet: &[u8]);
-    fn bulk_done(&mut self, token: u64, outcome: Result<()>);
-    /// Nothing more can be sent to the peer. Its bulk transfers stay unfinished until it is forgotten.
+    /// The fabric has let go of the buffer. After a failure, any part of the data may have moved.
+    fn transferred(&mut self, peer: Peer, token: Token, has_succeeded: bool);
+    /// Nothing more can be sent to the peer. Its transfers stay unfinished until it is forgotten.
     fn unreachable(&mut self, peer: Peer, error: Error);
     /// No connection to the peer could be made for a good while. The attempts go on.
     fn delayed(&mut self, peer: Peer, error: Error);
+    /// The provider has reported an error that belongs to no peer. What it may have lost is sent again.
+    fn mishap(&mut self, error: Error);
     /// The endpoint itself no longer works.
     fn failed(&mut self, error: Error);
 }
@@ -86,7 +100,13 @@ pub struct Counters {
     pub frames_received: u64,
     /// Malformed, too long, cut short, or without the password.
     pub frames_refused: u64,
-    pub direct_transfers: u64,
+    pub frames_resent: u64,
+    /// That the provider has reported as completions.
+    pub errors: u64,
+    /// Reads and writes that have succeeded.
+    pub transfers: u64,
+    /// Buffers that could not be registered, and transfers that failed.
+    pub fallbacks: u64,
     pub registrations: u64,
     /// Peers whose address has been looked up.
     pub connections: u64,
@@ -95,9 +115,10 @@ pub struct Counters {
 /// Something for the next poll to hand on.
 enum Notice {
     Arrived(Block, Option<usize>),
-    Done(Peer, u64, Result<()>),
+    Transferred(Peer, Token, bool),
     Unreachable(Peer, Error),
     Delayed(Peer, Error),
+    Mishap(Error),
     Failed(Error),
 }
 
@@ -116,41 +137,51 @@ pub struct Fabric {
     links: Links,
     /// The peers with something queued.
     listed: Vec<Peer>,
-    /// Whether the provider turned down a send in the last poll.
-    is_refused: bool,
-    /// Whether it has done so for lack of a descriptor since `kept_up`.
+    /// Whether the provider has lately turned down a send for lack of a descriptor.
     lacks_descriptor: bool,
     shortage: descriptors::Shortage,
     kept_up: Instant,
-    /// Short ones and long ones, for sending.
-    spare_blocks: [Vec<Block>; 2],
+    /// Whether anything has happened since the last idle poll, and when that last found so.
+    has_moved: bool,
+    moved: Instant,
+    looks: u32,
+    blocks: blocks::Blocks,
+    /// Since when no packet has found a block, and why.
+    lack_of_blocks: Option<(Instant, Error)>,
+    cache: cache::Cache,
     inboxes: usize,
     /// The ranks of this job that have spoken.
     heard: u32,
     /// The receive buffers that the provider does not hold.
     idle_inboxes: Vec<Posted>,
     /// Empty between polls; kept for its capacity.
-    finished: Vec<(Posted, Result<usize>)>,
+    finished: Vec<Completion<Posted>>,
     notices: VecDeque<Notice>,
     unidentified: Vec<Vec<u8>>,
-    /// Transfers that arrive in pieces, by sender and key.
-    expected: FxHashMap<(Peer, u64), Remainder>,
-    direct_receives: usize,
-    keys_issued: u64,
+    /// The transfers of all links that have not ended.
+    transferring: u32,
     counters: Counters,
 }
 
 impl Fabric {
-    pub fn open(Offer { route, info }: Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
+    pub fn open(offer: &Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
+        Self::try_open(offer.clone(), me, secret, options).map_err(|error| {
+            let Route { provider, interface, is_card, .. } = &offer.route;
+            let limit = if *is_card { format!(", {}", domain::pinning_limit()) } else { String::new() };
+            error.context(format_args!("opening {provider} on {interface}{limit}"))
+        })
+    }
+
+    fn try_open(Offer { route, info }: Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
         if route.listens_on_tcp() {
             // Connections must not use up what the program counts on. Each may have a probe beside it.
             descriptors::allow_more(2 * u64::from(options.peers));
         }
-        let endpoint =
-            library::keeping_signal_handlers(|| Endpoint::open(Domain::open(info, options.always_register)?))
-                .map_err(|error| error.context(format_args!("opening {} on {}", route.provider, route.interface)))?;
-        let (limits, password) = (endpoint.limits(), Password::of(me, secret));
-        let payload = if route.is_software() { SOFTWARE_PAYLOAD } else { HARDWARE_PAYLOAD };
+        let password = Password::of(me, secret);
+        let open = || Endpoint::open(Domain::open(info, password, options.always_register)?, route.sleeps_cheaply());
+        let endpoint = library::keeping_signal_handlers(open)?;
+        let limits = endpoint.limits();
+        let payload = if route.is_card { HARDWARE_PAYLOAD } else { SOFTWARE_PAYLOAD };
         let inboxes = if route.listens_on_tcp() { FIRST_TCP_INBOXES } else { INBOXES };
         let name = endpoint.name()?;
         let mut fabric = Fabric {
@@ -165,20 +196,22 @@ impl Fabric {
             password,
             links: Links::default(),
             listed: Vec::new(),
-            is_refused: false,
             lacks_descriptor: false,
             shortage: Default::default(),
             kept_up: Instant::now(),
-            spare_blocks: Default::default(),
+            has_moved: false,
+            moved: Instant::now(),
+            looks: 0,
+            blocks: Default::default(),
+            lack_of_blocks: None,
+            cache: Default::default(),
             inboxes: 0,
             heard: 0,
             idle_inboxes: Vec::new(),
             finished: Vec::new(),
             notices: VecDeque::new(),
             unidentified: Vec::new(),
-            expected: FxHashMap::default(),
-            direct_receives: 0,
-            keys_issued: 0,
+            transferring: 0,
             counters: Counters::default(),
         };
         (0..inboxes).try_for_each(|_| fabric.add_inbox())?;
@@ -191,6 +224,10 @@ impl Fabric {
         &self.address
     }
 
+    pub fn route(&self) -> &Route {
+        &self.route
+    }
+
     #[inline]
     pub fn max_packet(&self) -> usize {
         self.max_packet
@@ -200,7 +237,7 @@ impl Fabric {
         Counters { registrations: self.endpoint.domain().registrations(), ..self.counters }
     }
 
-    /// The packets and bulk transfers sent to each peer, and received from it.
+    /// The packets sent to each peer, and received from it.
     pub fn traffic(&self) -> impl Iterator<Item = (Peer, u64, u64)> {
         self.links.iter().map(|(peer, link)| (peer, link.sent, link.received))
     }
@@ -216,33 +253,39 @@ impl Fabric {
         self.send_control(peer, Kind::Credit, address);
     }
 
-    /// Sends an empty frame, unless others are still on their way. If the peer has died, that ends in an error.
-    pub fn knock(&mut self, peer: Peer, address: impl FnOnce() -> Result<Vec<u8>>) {
-        if self.links.get(peer).is_none_or(|link| link.posted == 0 && link.outbox.is_empty()) {
+    /// Finds out if a peer has died, when it is called now and then. With `patience`, nobody else would tell.
+    pub fn knock(&mut self, peer: Peer, patience: Option<Duration>, address: impl FnOnce() -> Result<Vec<u8>>) {
+        let link = self.links.entry(peer);
+        link.patience = patience;
+        if link.state == State::Open && link.is_idle() {
             self.send_control(peer, Kind::Credit, address);
         }
     }
 
-    pub fn has_link(&self, peer: Peer) -> bool {
-        self.links.get(peer).is_some()
+    /// Whether a packet has been meant for the peer, or it has been reached or heard. It then says goodbye if it closes.
+    pub fn has_met(&self, peer: Peer) -> bool {
+        self.links.get(peer).is_some_and(|link| link.has_spoken || link.was_connected || link.is_wanted)
     }
 
-    /// Sends a frame without a body.
-    fn send_control(&mut self, to: Peer, kind: Kind, address: impl FnOnce() -> Result<Vec<u8>>) {
-        if self.is_ready_for(to, address) {
-            self.send_frame(to, kind, 0, |_| {});
-        }
+    pub fn has_departed(&self, peer: Peer) -> bool {
+        self.links.get(peer).is_some_and(|link| link.state == State::Departed)
+    }
+
+    /// Sends a frame without a body. False if it cannot.
+    fn send_control(&mut self, to: Peer, kind: Kind, address: impl FnOnce() -> Result<Vec<u8>>) -> bool {
+        self.is_ready_for(to, address) && self.send_frame(to, kind, 0, |_| {})
     }
 
     /// Whether frames can go to a peer, whose address may not have been needed before.
     fn is_ready_for(&mut self, peer: Peer, address: impl FnOnce() -> Result<Vec<u8>>) -> bool {
-        if self.links.entry(peer).state == State::Open
+        let is_given_up = |link: &link::Link| matches!(link.state, State::Broken | State::Forgotten);
+        if !is_given_up(self.links.entry(peer))
             && !self.is_connected(peer)
             && let Err(error) = address().and_then(|address| self.resolve(peer, &address))
         {
             self.break_link(peer, error);
         }
-        self.links.entry(peer).state == State::Open
+        !is_given_up(self.links.entry(peer)) && self.is_connected(peer)
     }
 
     fn resolve(&mut self, peer: Peer, address: &[u8]) -> Result<()> {
@@ -259,7 +302,7 @@ impl Fabric {
     }
 
     /// To be called before a poll, which may open or accept a socket. That must not take the number of a standard stream
-    /// that the program has closed. Once all ranks have connected, the look once a second will do.
+    /// that the program has closed. Once all ranks have connected, the idle looks will do.
     #[inline]
     pub fn guard_standard_streams(&self, knows_other_jobs: bool) {
         if self.listener.is_some() && (knows_other_jobs || self.heard < self.options.peers) {
@@ -274,8 +317,9 @@ impl Fabric {
         while let Some(notice) = self.notices.pop_front() {
             match notice {
                 Notice::Arrived(block, bytes) => self.empty_inbox(block, bytes, events),
-                Notice::Done(peer, ..) | Notice::Unreachable(peer, _) if self.is_gone(peer, &notice) => {}
-                Notice::Done(_, token, outcome) => events.bulk_done(token, outcome),
+                Notice::Transferred(peer, ..) | Notice::Unreachable(peer, _) if self.is_gone(peer, &notice) => {}
+                Notice::Transferred(peer, token, has_succeeded) => events.transferred(peer, token, has_succeeded),
+                Notice::Mishap(error) => events.mishap(error),
                 Notice::Unreachable(peer, error) => events.unreachable(peer, error),
                 Notice::Delayed(peer, error) => events.delayed(peer, error),
                 Notice::Failed(error) => events.failed(error),
@@ -285,6 +329,7 @@ impl Fabric {
             events.failed(error);
         }
         has_moved |= !self.listed.is_empty() && self.resume_sending();
+        self.has_moved |= has_moved;
         if !has_moved {
             self.keep_up(events);
         }
@@ -297,17 +342,11 @@ impl Fabric {
         state == State::Forgotten || (state == State::Departed && matches!(notice, Notice::Unreachable(..)))
     }
 
-    /// Drops all traffic with a dead peer. If it belongs to another job, or under [`Options::outlives_peers`], the
-    /// buffers of its bulk transfers are not touched again.
+    /// Drops all traffic with a dead peer.
     pub fn forget(&mut self, peer: Peer) {
-        let link = self.links.entry(peer);
-        let has_departed = std::mem::replace(&mut link.state, State::Forgotten) == State::Departed;
-        link.outbox.clear();
-        link.transfers.clear();
-        self.expected.retain(|&(from, _), _| from != peer);
-        // A host that fell silent halfway through a frame keeps that buffer. Without memory, the others must do.
-        if !has_departed && self.inboxes < self.limits.posted_receives / 2 {
-            _ = self.add_inbox();
+        self.drop_queues(peer);
+        if std::mem::replace(&mut self.links.entry(peer).state, State::Forgotten) != State::Departed {
+            self.replace_inbox();
         }
     }
 
@@ -316,15 +355,18 @@ impl Fabric {
         self.links.iter().all(|(_, link)| link.is_flushed())
     }
 
+    pub fn is_transferring(&self) -> bool {
+        self.transferring > 0
+    }
+
     /// To be called after a poll in which nothing happened.
     pub fn prepare_sleep(&mut self) -> Sleep {
         if !self.notices.is_empty() {
             return Sleep::No;
         }
         match self.endpoint.prepare_sleep() {
-            Sleep::OnFd(_) if (self.is_refused && !self.listed.is_empty()) || !self.idle_inboxes.is_empty() => {
-                Sleep::Briefly
-            }
+            Sleep::OnFd(_) if !self.listed.is_empty() || !self.idle_inboxes.is_empty() => Sleep::Briefly,
+            Sleep::Briefly if self.is_transferring() || self.moved.elapsed() < LULL => Sleep::Reluctantly,
             sleep => sleep,
         }
     }

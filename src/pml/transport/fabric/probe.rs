@@ -1,12 +1,13 @@
 //! Tells a peer that cannot be reached from one that is only busy, or behind a network that is out for a while.
 //!
 //! The TCP providers answer "try again" in all these cases, for ever: a connection completes only when the peer polls.
-//! Its kernel, though, accepts a plain connection at once, even while the process is stopped.
+//! Its kernel, though, accepts a plain connection at once, even while the process is stopped. That connection is then
+//! kept, since it ends when the peer does, or its host stops answering.
 
 use crate::error;
 use crate::error::Error;
 use crate::os::poll;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Socket, TcpKeepalive, Type};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
@@ -17,6 +18,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const ATTEMPT: Duration = Duration::from_secs(4);
 /// After this many, a user who has a firewall in the way should not be left to wonder.
 const FAILURES_IN_SILENCE: u32 = 5;
+/// One for each `FIRST_PAUSE`.
+const MOST_REFUSALS: u32 = 20;
+/// A kept connection ends after about one attempt's time of silence.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(2)).with_interval(Duration::from_secs(1)).with_retries(3);
 
 pub enum Finding {
     Delayed(Error),
@@ -25,23 +31,36 @@ pub enum Finding {
 
 pub struct Probe {
     attempt: Option<Socket>,
+    is_connected: bool,
+    refusals_left: u32,
     /// When this attempt ends, and the next may begin.
     due: Instant,
     /// The attempts that have failed in a row. They measure an outage, without the time spent outside MPI.
     failures: u32,
-    successes: u32,
 }
 
 impl Probe {
-    pub fn new() -> Probe {
-        Probe { attempt: None, due: Instant::now() + FIRST_PAUSE, failures: 0, successes: 0 }
+    pub fn new(bears_refusals: bool) -> Probe {
+        let refusals_left = if bears_refusals { MOST_REFUSALS } else { 0 };
+        Probe { attempt: None, is_connected: false, refusals_left, due: Instant::now() + FIRST_PAUSE, failures: 0 }
     }
 
-    /// To be called again and again while the provider refuses to send to `address`. The peer is unreachable as soon as
-    /// a connection is refused, and otherwise when none could be made for as long as `patience`.
+    /// To be called again and again while there is doubt of the peer at `address`. It is unreachable once
+    /// connections are refused, and otherwise when none could be made for as long as `patience`.
     pub fn check(&mut self, address: SocketAddr, patience: Duration) -> Option<Finding> {
         let now = Instant::now();
         let failure = match &self.attempt {
+            Some(_) if self.is_connected && now < self.due => return None,
+            Some(socket) if self.is_connected => {
+                self.due = now + FIRST_PAUSE;
+                if !poll::is_readable(socket.as_fd()) {
+                    return None;
+                }
+                // The next attempt tells what an end means.
+                let why = socket.take_error().ok().flatten().filter(|why| why.kind() != ErrorKind::ConnectionReset);
+                (self.attempt, self.is_connected) = (None, false);
+                return self.judge(why?, address, patience);
+            }
             Some(socket) if poll::is_writable(socket.as_fd()) => socket.take_error().unwrap_or_else(Some),
             _ if now < self.due => return None,
             Some(_) => Some(io::Error::from_raw_os_error(libc::ETIMEDOUT)),
@@ -54,29 +73,29 @@ impl Probe {
                         self.attempt = Some(socket);
                         return None;
                     }
-                    outcome => outcome.err(),
+                    outcome => Some(outcome.err()?),
                 }
             }
         };
-        self.attempt = None;
-        self.judge(failure, address, patience)
-    }
-
-    fn judge(&mut self, failure: Option<io::Error>, address: SocketAddr, patience: Duration) -> Option<Finding> {
         let Some(why) = failure else {
-            // Each success stays in a busy peer's listen queue, so they get ever rarer.
-            (self.failures, self.successes) = (0, self.successes + 1);
-            self.due = Instant::now() + ATTEMPT * (1 << self.successes.min(16));
+            (self.failures, self.is_connected) = (0, true);
+            // Without it, the provider's own connection is the only sign.
+            _ = self.attempt.as_ref()?.set_tcp_keepalive(&KEEPALIVE);
             return None;
         };
-        match why.kind() {
-            ErrorKind::ConnectionRefused => {
+        self.attempt = None;
+        self.judge(why, address, patience)
+    }
+
+    fn judge(&mut self, why: io::Error, address: SocketAddr, patience: Duration) -> Option<Finding> {
+        if why.kind() == ErrorKind::ConnectionRefused {
+            let Some(left) = self.refusals_left.checked_sub(1) else {
                 return Some(Finding::Unreachable(error!(Other, "no connection to {address}: {why}")));
-            }
-            // A peer whose listen queue has filled up is silent too.
-            ErrorKind::TimedOut if self.successes > 0 => return None,
-            _ => self.failures += 1,
+            };
+            (self.refusals_left, self.due) = (left, Instant::now() + FIRST_PAUSE);
+            return None;
         }
+        self.failures += 1;
         let waited = ATTEMPT * self.failures;
         let explain = || {
             let advice = "is a firewall in the way, or the network down? TUTTI_HOST_TIMEOUT limits the wait";
@@ -98,32 +117,29 @@ mod tests {
 
     /// How long attempts may end with this error before the peer is given up, if it ever is.
     fn tolerated(probe: &mut Probe, code: i32) -> Option<Duration> {
-        let mut fail = || probe.judge(Some(io::Error::from_raw_os_error(code)), ADDRESS, PATIENCE);
+        let mut fail = || probe.judge(io::Error::from_raw_os_error(code), ADDRESS, PATIENCE);
         (0..1000).find(|_| matches!(fail(), Some(Finding::Unreachable(_)))).map(|attempts| ATTEMPT * attempts)
     }
 
     #[test]
     fn an_outage_is_ridden_out_but_no_refusal() {
         for code in [libc::ETIMEDOUT, libc::EHOSTUNREACH, libc::ENETUNREACH] {
-            assert_eq!(tolerated(&mut Probe::new(), code), Some(PATIENCE));
+            assert_eq!(tolerated(&mut Probe::new(false), code), Some(PATIENCE));
         }
-        assert_eq!(tolerated(&mut Probe::new(), libc::ECONNREFUSED), Some(Duration::ZERO));
+        assert_eq!(tolerated(&mut Probe::new(false), libc::ECONNREFUSED), Some(Duration::ZERO));
     }
 
     #[test]
     fn a_long_wait_is_explained_once() {
-        let mut probe = Probe::new();
-        let findings = (0..20).filter_map(|_| probe.judge(Some(ErrorKind::TimedOut.into()), ADDRESS, PATIENCE));
+        let mut probe = Probe::new(false);
+        let findings = (0..20).filter_map(|_| probe.judge(ErrorKind::TimedOut.into(), ADDRESS, PATIENCE));
         assert!(
             matches!(&findings.collect::<Vec<_>>()[..], [Finding::Delayed(why)] if why.to_string().contains("firewall"))
         );
     }
 
     #[test]
-    fn a_peer_that_has_answered_may_be_silent_but_not_gone() {
-        let mut probe = Probe::new();
-        assert!(probe.judge(None, ADDRESS, PATIENCE).is_none());
-        assert_eq!(tolerated(&mut probe, libc::ETIMEDOUT), None);
-        assert_eq!(tolerated(&mut probe, libc::EHOSTUNREACH), Some(PATIENCE));
+    fn a_peer_that_was_connected_may_refuse_for_a_while() {
+        assert_eq!(tolerated(&mut Probe::new(true), libc::ECONNREFUSED), Some(ATTEMPT * MOST_REFUSALS));
     }
 }

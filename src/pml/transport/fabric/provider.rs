@@ -1,27 +1,19 @@
-//! Asks libfabric what it offers, and chooses a provider and an interface.
+//! Asks libfabric what it offers, and the kernel what those interfaces and cards are.
 
 use super::datagrams;
 use super::library::{API_VERSION, Library, keeping_signal_handlers, text};
+use super::route::{self, Reach, Route, SOFTWARE};
 use super::sys::*;
 use crate::error::Result;
-use crate::os::environment;
+use crate::os::memory_monitor::Monitor;
+use crate::os::sockets::{self, Interface};
+use crate::os::{cpu, environment, process};
 use crate::runtime::settings;
 use crate::{ensure, error};
-use std::cmp::Reverse;
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::rc::Rc;
 use std::{fs, ptr, slice};
-
-/// Providers that need no special hardware, best first. Any other provider is better than these.
-const SOFTWARE: [&str; 9] =
-    ["tcp", "tcp;ofi_rxm", "net", "net;ofi_rxm", "psm3", "sockets", "udp;ofi_rxd", "shm", "sm2"];
-
-/// Who must be able to reach the endpoint.
-#[derive(Clone, Copy, Debug)]
-pub enum Reach<'a> {
-    ThisHost,
-    /// With the addresses of one of the other hosts, where they are known.
-    OtherHosts(&'a [IpAddr]),
-}
 
 /// An owned `fi_info`, and the list behind it.
 pub struct Info {
@@ -46,7 +38,7 @@ impl Info {
         // SAFETY: `fi_dupinfo` has allocated all of the attributes.
         unsafe {
             let info = &mut *hints.raw;
-            info.caps = u64::from(FI_MSG | FI_TAGGED);
+            info.caps = u64::from(FI_MSG | FI_RMA);
             info.mode = FI_CONTEXT | FI_CONTEXT2;
             (*info.ep_attr).type_ = FI_EP_RDM;
             let domain = &mut *info.domain_attr;
@@ -75,80 +67,51 @@ impl Drop for Info {
     }
 }
 
-/// A provider on one interface.
-#[derive(Clone, Debug, Default)]
-pub struct Route {
-    pub provider: String,
-    pub interface: String,
-    pub address: Option<IpAddr>,
-    /// The length of the subnet's prefix.
-    prefix: Option<u32>,
-    megabits: u32,
-    is_default: bool,
-}
-
-impl Route {
-    pub fn is_software(&self) -> bool {
-        SOFTWARE.contains(&self.provider.as_str())
-    }
-
-    /// Whether an endpoint's address is that of a listening TCP socket.
-    pub fn listens_on_tcp(&self) -> bool {
-        matches!(self.provider.split(';').next(), Some("tcp" | "net"))
-    }
-
-    fn stays_on_host(&self) -> bool {
-        matches!(self.provider.as_str(), "shm" | "sm2") || self.address.is_some_and(|address| address.is_loopback())
-    }
-
-    fn is_link_local(&self) -> bool {
-        match self.address {
-            Some(IpAddr::V4(address)) => address.is_link_local(),
-            Some(IpAddr::V6(address)) => address.is_unicast_link_local(),
-            None => false,
-        }
-    }
-
-    /// An address that both hosts have belongs to a private bridge, such as Docker's.
-    fn shares_subnet(&self, others: &[IpAddr]) -> bool {
-        let (Some(own), Some(prefix)) = (self.address, self.prefix) else { return false };
-        let common_bits = |other| match (own, other) {
-            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-            (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-            _ => 0,
-        };
-        !others.contains(&own) && others.iter().any(|&other| common_bits(other) >= prefix)
-    }
-
-    /// Whether the provider is known to lose or misplace data at times: `ofi_rxd` (see [`datagrams`]) over anything,
-    /// and `shm` after a peer's death.
-    fn is_unsound(&self) -> bool {
-        datagrams::carry(&self.provider) || self.provider == "shm"
-    }
-
-    /// The least is the best. Among equals, libfabric's own order decides.
-    fn preference(&self, reach: Reach) -> impl Ord + use<> {
-        let provider = SOFTWARE.iter().position(|&name| name == self.provider);
-        let is_ipv6 = self.address.is_some_and(|address| address.is_ipv6());
-        let (is_misplaced, is_shared) = match reach {
-            Reach::ThisHost => (!self.stays_on_host(), false),
-            Reach::OtherHosts(others) => (self.stays_on_host() || self.is_link_local(), self.shares_subnet(others)),
-        };
-        let shared_speed = is_shared.then_some(self.megabits);
-        (is_misplaced, self.is_unsound(), provider, is_ipv6, Reverse(shared_speed), !self.is_default)
-    }
-}
-
 /// A route, with libfabric's full description of it.
+#[derive(Clone)]
 pub struct Offer {
     pub route: Route,
-    pub(super) info: Info,
+    pub(super) info: Rc<Info>,
 }
 
 impl Offer {
     pub fn libfabric_version(&self) -> String {
         self.info.library.version()
     }
+}
+
+/// What providers take only from the environment, when libfabric is first asked for them. The user's own values win.
+fn tuning(ranks: u32) -> Vec<(&'static str, String)> {
+    let mut values = vec![
+        // `ofi_rxm` sizes its queue of completions by this, which a card limits.
+        ("FI_UNIVERSE_SIZE", ranks.saturating_mul(2).clamp(32, 8192).to_string()),
+        // It would open a longer frame to reads, under a key that it counts up.
+        ("FI_OFI_RXM_SAR_LIMIT", (256 << 10).to_string()),
+        ("FI_OFI_RXM_ENABLE_DYN_RBUF", "0".into()),
+        // Shared memory is ours to use, and that of `efa` has no descriptor to sleep on.
+        ("FI_EFA_ENABLE_SHM_TRANSFER", "0".into()),
+        // Jobs of one user may connect, so they share the key of `opx`.
+        ("FI_OPX_UUID", format!("74757474-6900-4000-8000-{:012x}", process::user_id())),
+    ];
+    values.extend(datagrams::settings(ranks));
+    if let Some(ports) = &settings::get().port_range {
+        values.push(("FI_TCP_PORT_LOW_RANGE", ports.start().to_string()));
+        values.push(("FI_TCP_PORT_HIGH_RANGE", ports.end().to_string()));
+    }
+    // The cache of `verbs` leaves all that it has seen open to reads and writes, for good.
+    if has_verbs_card() && Monitor::is_possible() {
+        values.push(("FI_MR_CACHE_MAX_COUNT", "0".into()));
+    }
+    values
+}
+
+/// The other cards of this class have providers of their own, which rely on libfabric's cache.
+fn has_verbs_card() -> bool {
+    let is_plain = |card: fs::DirEntry| {
+        let driver = fs::read_link(card.path().join("device/driver")).unwrap_or_default();
+        !driver.ends_with("efa") && !driver.ends_with("hfi1")
+    };
+    fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten().any(is_plain)
 }
 
 /// Everything that meets Tutti's needs on this host. libfabric has already applied `FI_PROVIDER`.
@@ -162,88 +125,105 @@ impl Offers {
         let mut list = Info { library, raw: ptr::null_mut() };
         // SAFETY: the hints are valid, and `list` takes over the result.
         let ask = || unsafe { (library.getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, hints.raw, &mut list.raw) };
-        let result = environment::with_defaults(&datagrams::settings(ranks), || keeping_signal_handlers(ask));
+        let result = environment::with_defaults(&tuning(ranks), || keeping_signal_handlers(ask));
         if result == -(FI_ENODATA as i32) {
             let filter = std::env::var("FI_PROVIDER").map(|name| format!(" under FI_PROVIDER={name}"));
             let (version, filter) = (library.version(), filter.unwrap_or_default());
-            return Err(error!(Other, "libfabric {version} has no provider of reliable, tagged messages{filter}"));
+            return Err(error!(Other, "libfabric {version} has no provider of reliable messages and RMA{filter}"));
         }
         library.check("fi_getinfo", result as isize)?;
 
-        let default_interface = default_interface();
-        let (mut offers, mut next) = (Vec::new(), list.raw);
+        let (interfaces, default_interface) = (sockets::interfaces().unwrap_or_default(), default_interface());
+        let (mut offers, mut next) = (Vec::<Offer>::new(), list.raw);
         // SAFETY: libfabric links whole entries, and `list` keeps them.
         unsafe {
             while let Some(entry) = next.as_ref() {
-                let route = describe(entry, default_interface.as_deref());
-                offers.push(Offer { route, info: Info::copy(library, entry)? });
+                let route = describe(entry, &interfaces, default_interface.as_deref());
+                // That fabric of `efa` carries one packet of the card at a time, in no order.
+                let is_bare = text((*entry.fabric_attr).name) == "efa-direct";
+                if !is_bare && offers.iter().all(|earlier| earlier.route != route) {
+                    offers.push(Offer { route, info: Rc::new(Info::copy(library, entry)?) });
+                }
                 next = entry.next;
             }
         }
         Ok(Offers(offers))
     }
 
-    /// The addresses at which other hosts might reach this one.
-    pub fn addresses(&self) -> Vec<IpAddr> {
-        let routes = self.0.iter().map(|offer| &offer.route);
-        let routes = routes.filter(|route| !route.stays_on_host() && !route.is_link_local());
-        let mut addresses: Vec<_> = routes.filter_map(|route| route.address).collect();
-        addresses.sort();
-        addresses.dedup();
-        addresses
-    }
-
-    /// The best offer that the settings allow.
-    pub fn chosen(self, reach: Reach) -> Result<Offer> {
-        let offer = self.best(reach, settings::get().fabric_interface.as_deref())?;
-        let Route { provider, interface, .. } = &offer.route;
+    /// Those that the settings allow, best first. There is at least one.
+    pub fn ranked(&self, reach: Reach, local_index: usize) -> Result<Vec<Offer>> {
+        let settings = settings::get();
+        let mut offers = self.on(settings.fabric_interface.as_deref(), "TUTTI_FABRIC_INTERFACE", |_| false)?;
+        if let Reach::OtherHosts(_) = reach {
+            offers =
+                offers.on(settings.ip_interface.as_deref(), "TUTTI_IP_INTERFACE (-iface)", |route| route.is_card)?;
+        }
+        let Offers(mut offers) = offers;
+        route::rank(&mut offers, |offer| &offer.route, reach, local_index);
+        let Route { provider, interface, .. } = offers[0].route.clone();
         let is_named = std::env::var("FI_PROVIDER").is_ok_and(|names| !names.is_empty() && !names.starts_with('^'));
+        offers.retain(|offer| is_named || !offer.route.is_unsound());
         ensure!(
-            is_named || !offer.route.is_unsound(),
+            !offers.is_empty(),
             Other,
             "the best provider that libfabric offers is {provider} on {interface}, which can lose data: make tcp or a \
              card's provider available, or name this one in FI_PROVIDER"
         );
-        Ok(offer)
+        Ok(offers)
     }
 
-    pub(super) fn best(self, reach: Reach, interface: Option<&str>) -> Result<Offer> {
-        let mut names: Vec<_> = self.0.iter().map(|offer| offer.route.interface.clone()).collect();
+    /// Those on the interface that a `setting` names, and those that it does not apply to.
+    pub(super) fn on(&self, wanted: Option<&str>, setting: &str, is_exempt: fn(&Route) -> bool) -> Result<Offers> {
+        let is_on = |route: &Route, name| route.interface == name || route.ip_interface.as_deref() == Some(name);
+        let is_allowed =
+            |offer: &&Offer| wanted.is_none_or(|name| is_on(&offer.route, name)) || is_exempt(&offer.route);
+        let allowed: Vec<_> = self.0.iter().filter(is_allowed).cloned().collect();
+        let mut names: Vec<_> = self.0.iter().map(|offer| offer.route.interface.as_str()).collect();
         names.sort();
         names.dedup();
-        let allowed = self.0.into_iter().filter(|offer| interface.is_none_or(|name| offer.route.interface == name));
-        allowed.min_by_key(|offer| offer.route.preference(reach)).ok_or_else(|| {
-            let (wanted, names) = (interface.unwrap_or_default(), names.join(", "));
-            error!(Other, "TUTTI_FABRIC_INTERFACE is {wanted}, but libfabric offers only {names}")
-        })
+        let (wanted, names) = (wanted.unwrap_or_default(), names.join(", "));
+        ensure!(!allowed.is_empty(), Other, "{setting} is {wanted}, but libfabric offers only {names}");
+        Ok(Offers(allowed))
     }
 
     #[cfg(test)]
-    pub fn of_provider(mut self, provider: &str) -> Offers {
-        self.0.retain(|offer| offer.route.provider == provider);
-        self
+    pub fn on_this_host(mut self, provider: Option<&str>) -> Offer {
+        self.0.retain(|offer| provider.is_none_or(|name| offer.route.provider == name));
+        route::rank(&mut self.0, |offer| &offer.route, Reach::ThisHost, 0);
+        self.0.swap_remove(0)
     }
 }
 
 /// # Safety
 /// `entry` comes from `fi_getinfo`.
-unsafe fn describe(entry: &fi_info, default_interface: Option<&str>) -> Route {
+unsafe fn describe(entry: &fi_info, interfaces: &[Interface], default_interface: Option<&str>) -> Route {
     // SAFETY: every entry has these attributes and strings.
-    let (provider, network, interface) = unsafe {
-        (text((*entry.fabric_attr).prov_name), text((*entry.fabric_attr).name), text((*entry.domain_attr).name))
-    };
+    let (provider, interface) = unsafe { (text((*entry.fabric_attr).prov_name), text((*entry.domain_attr).name)) };
     let has_socket_address = matches!(entry.addr_format, FI_SOCKADDR | FI_SOCKADDR_IN | FI_SOCKADDR_IN6);
     // SAFETY: the address has the stated length.
     let source = (has_socket_address && !entry.src_addr.is_null())
         .then(|| unsafe { slice::from_raw_parts(entry.src_addr.cast(), entry.src_addrlen) });
-    let speed = fs::read_to_string(format!("/sys/class/net/{interface}/speed"));
+    let address = source.and_then(socket_address).map(|address| address.ip());
+    let owner = interfaces.iter().find(|owner| Some(owner.address) == address);
+    // SAFETY: both pointers are null or valid.
+    let link = unsafe { entry.nic.as_ref().and_then(|nic| nic.link_attr.as_ref()) };
+    let speed_of = |owner: &Interface| fs::read_to_string(format!("/sys/class/net/{}/speed", owner.name)).ok();
+    let stated_speed = link.map(|link| link.speed as u64 / 1_000_000).filter(|&speed| speed > 0);
+    // `efa` adds the kind of endpoint to a card's name.
+    let device = interface.strip_suffix("-rdm").unwrap_or(&interface);
+    let card = ["infiniband", "cxi"].map(|class| Path::new("/sys/class").join(class).join(device));
+    let card = card.iter().find(|folder| folder.exists());
+    let near_cpus = card.and_then(|card| cpu::parse_list(&fs::read_to_string(card.join("device/local_cpulist")).ok()?));
     Route {
+        is_card: !SOFTWARE.contains(&provider.as_str()) || (provider == "psm3" && card.is_some()),
+        is_far: near_cpus.zip(cpu::current()).is_some_and(|(near, own)| !near.contains(&own)),
+        megabits: stated_speed.or_else(|| speed_of(owner?)?.trim().parse().ok()).unwrap_or(0),
+        is_default: owner.is_some_and(|owner| default_interface == Some(&owner.name)),
+        ip_interface: owner.map(|owner| owner.name.clone()),
+        prefix: owner.map(|owner| owner.prefix),
         provider,
-        address: source.and_then(socket_address).map(|address| address.ip()),
-        prefix: network.rsplit_once('/').and_then(|(_, bits)| bits.parse().ok()),
-        megabits: speed.ok().and_then(|speed| speed.trim().parse().ok()).unwrap_or(0),
-        is_default: default_interface == Some(&interface),
         interface,
+        address,
     }
 }
 
@@ -265,67 +245,4 @@ fn default_interface() -> Option<String> {
         let interface = fields.next()?;
         (fields.next()? == "00000000").then(|| interface.to_owned())
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn route(provider: &str, interface: &str, subnet: &str, megabits: u32) -> Route {
-        let (address, prefix) = subnet.split_once('/').map(|(a, p)| (a.parse().unwrap(), p.parse().unwrap())).unzip();
-        let is_default = interface == "public";
-        Route { provider: provider.into(), interface: interface.into(), address, prefix, megabits, is_default }
-    }
-
-    fn host() -> Vec<Route> {
-        vec![
-            route("shm", "shm", "", 0),
-            route("udp;ofi_rxd", "datagrams", "10.2.0.1/24", 100_000),
-            route("tcp", "docker0", "172.17.0.1/16", 200_000),
-            route("tcp", "link", "fe80::1/64", 1000),
-            route("tcp", "six", "fd00::1/64", 1000),
-            route("tcp", "public", "192.0.2.1/24", 1000),
-            route("tcp", "slow", "10.1.0.1/24", 1000),
-            route("tcp", "fast", "10.2.0.1/24", 100_000),
-            route("tcp", "lo", "127.0.0.1/32", 0),
-        ]
-    }
-
-    fn best(routes: Vec<Route>, reach: Reach) -> String {
-        routes.into_iter().min_by_key(|route| route.preference(reach)).unwrap().interface
-    }
-
-    fn best_towards(others: &[&str]) -> String {
-        let others: Vec<IpAddr> = others.iter().map(|address| address.parse().unwrap()).collect();
-        best(host(), Reach::OtherHosts(&others))
-    }
-
-    #[test]
-    fn one_host_stays_on_loopback() {
-        assert_eq!(best(host(), Reach::ThisHost), "lo");
-    }
-
-    #[test]
-    fn the_fastest_common_subnet_wins() {
-        assert_eq!(best_towards(&["172.17.0.1", "10.1.0.2"]), "slow");
-        assert_eq!(best_towards(&["172.17.0.1", "10.1.0.2", "10.2.0.2", "192.0.2.2"]), "fast");
-    }
-
-    #[test]
-    fn the_default_route_serves_without_a_common_subnet() {
-        assert_eq!(best_towards(&[]), "public");
-        assert_eq!(best_towards(&["172.17.0.1", "10.9.0.2"]), "public");
-    }
-
-    #[test]
-    fn datagrams_on_a_card_come_after_tcp() {
-        let routes = [route("verbs;ofi_rxd", "mlx5_0-dgram", "", 0)].into_iter().chain(host()).collect();
-        assert_eq!(best(routes, Reach::OtherHosts(&["10.2.0.2".parse().unwrap()])), "fast");
-    }
-
-    #[test]
-    fn hardware_comes_before_tcp() {
-        let routes = host().into_iter().chain([route("verbs;ofi_rxm", "mlx5_0", "", 0)]).collect();
-        assert_eq!(best(routes, Reach::OtherHosts(&["10.2.0.2".parse().unwrap()])), "mlx5_0");
-    }
 }

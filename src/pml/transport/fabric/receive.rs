@@ -4,7 +4,7 @@
 //! up, or later overwrite, a buffer that it shares with the others.
 
 use super::domain::Block;
-use super::endpoint::{Refusal, Verb};
+use super::endpoint::{Completion, Fault, Refusal, Verb};
 use super::frame::{Header, Kind};
 use super::link::{Posted, State};
 use super::window::Arrival;
@@ -17,22 +17,51 @@ impl Fabric {
     /// Takes what the provider has finished. Arrivals wait for the next poll, so this may run during a send.
     pub(super) fn harvest(&mut self) -> bool {
         let mut finished = mem::take(&mut self.finished);
-        if let Err(error) = self.endpoint.complete(|operation, outcome| finished.push((operation, outcome))) {
+        if let Err(error) = self.endpoint.complete(&mut finished) {
             self.notices.push_back(Notice::Failed(error));
         }
         let has_moved = !finished.is_empty();
-        for (operation, outcome) in finished.drain(..) {
-            match operation {
-                Posted::Inbox(block) => self.notices.push_back(Notice::Arrived(block, outcome.ok())),
-                Posted::Frame(frame) => self.frame_has_left(frame, outcome),
-                Posted::DirectSend { to, token, .. } => self.direct_send_has_left(to, token, outcome),
-                Posted::DirectReceive { from, region, token } => {
-                    self.direct_receive_has_ended(from, token, region.bytes, outcome)
-                }
+        for completion in finished.drain(..) {
+            match completion {
+                Completion::Done(operation, bytes) => self.end_operation(operation, Ok(bytes)),
+                Completion::Failed(operation, fault) => self.take_fault(operation, fault),
             }
         }
         self.finished = finished;
         has_moved
+    }
+
+    #[cold]
+    fn take_fault(&mut self, operation: Option<Posted>, fault: Fault) {
+        self.counters.errors += 1;
+        match operation {
+            Some(operation) => self.end_operation(operation, Err(fault.error)),
+            None => self.take_stray_fault(fault),
+        }
+    }
+
+    #[inline]
+    fn end_operation(&mut self, operation: Posted, outcome: Result<usize>) {
+        match operation {
+            Posted::Inbox(block) => self.notices.push_back(Notice::Arrived(block, outcome.ok())),
+            Posted::Transfer(transfer) => {
+                let peer = transfer.peer;
+                self.transfer_has_moved(transfer, outcome.is_ok());
+                if let Err(error) = outcome
+                    && self.links.entry(peer).transferring == 0
+                {
+                    self.connection_has_failed(peer, error);
+                }
+            }
+            Posted::Frame { to, block, cost, round, .. } => {
+                self.blocks.give_back(block);
+                let link = self.links.entry(to);
+                if round == link.round {
+                    link.posted -= cost;
+                    outcome.err().into_iter().for_each(|error| self.connection_has_failed(to, error));
+                }
+            }
+        }
     }
 
     /// Posts the receive buffers that the provider does not hold.
@@ -54,6 +83,13 @@ impl Fabric {
         self.idle_inboxes.push(Posted::Inbox(self.endpoint.new_block(Header::BYTES + self.max_packet)?));
         self.inboxes += 1;
         Ok(())
+    }
+
+    /// A sender that stopped halfway through a frame may keep that buffer. Without memory, the others must do.
+    pub(super) fn replace_inbox(&mut self) {
+        if self.inboxes < self.limits.posted_receives.min(16 * INBOXES) / 2 {
+            _ = self.add_inbox();
+        }
     }
 
     /// `bytes` is `None` for a frame that was too long, or whose sender stopped halfway.
@@ -83,44 +119,45 @@ impl Fabric {
         if link.state == State::Forgotten {
             return;
         }
-        link.is_foreign = header.from.job != self.me.job;
-        link.window.refund(header.returned);
         self.counters.frames_received += 1;
         if !mem::replace(&mut link.has_spoken, true) {
-            self.heard += u32::from(!link.is_foreign);
+            self.heard += u32::from(header.from.job == self.me.job);
             if self.inboxes < INBOXES {
                 // Without memory, the others must do.
                 _ = self.add_inbox();
             }
         }
-        if !header.kind.is_numbered() {
-            return self.deliver(from, header.kind, body, events);
+        self.take_credit(from, header.returned);
+        match header.kind {
+            Kind::Credit => {}
+            Kind::Query => self.take_query(from, header.sequence, events),
+            Kind::Resend => self.resend(from),
+            Kind::Packet | Kind::Goodbye => self.take_numbered(from, header, body, events),
         }
+    }
+
+    #[inline]
+    fn take_numbered(&mut self, from: Peer, header: Header, body: &[u8], events: &mut impl Events) {
         match self.links.entry(from).window.arrive(header.sequence, header.kind, body) {
             Arrival::InTurn => self.deliver(from, header.kind, body, events),
-            Arrival::Kept => {}
+            Arrival::Kept | Arrival::Repeated => {}
             Arrival::Refused => self.counters.frames_refused += 1,
         }
         while let Some((kind, body)) = self.links.entry(from).window.take_early() {
             self.deliver(from, kind, &body, events);
         }
-        if self.links.entry(from).window.owes_credit() {
+        let link = self.links.entry(from);
+        if (header.wants_credit || link.window.owes_credit()) && link.state == State::Open {
             self.send_control(from, Kind::Credit, || events.address_of(from));
         }
     }
 
+    #[inline]
     fn deliver(&mut self, from: Peer, kind: Kind, body: &[u8], events: &mut impl Events) {
-        let count = || u64::from_le_bytes(body.try_into().expect("the header's check has measured the body"));
-        match kind {
-            Kind::Packet => {
-                self.links.entry(from).received += 1;
-                events.packet(from, body);
-            }
-            Kind::Piece => self.counters.frames_refused += u64::from(self.take_piece(from, body, events).is_none()),
-            Kind::Goodbye => self.take_goodbye(from, events),
-            Kind::Query => self.take_query(from, count(), events),
-            Kind::Answer => self.take_answer(from, count()),
-            Kind::Credit => {}
+        if kind == Kind::Goodbye {
+            return self.take_goodbye(from, events);
         }
+        self.links.entry(from).received += 1;
+        events.packet(from, body);
     }
 }

@@ -3,21 +3,29 @@
 pub const FI_EAGAIN: u32 = 11;
 pub const FI_ENODATA: u32 = 61;
 pub const FI_MSG: u32 = 2;
-pub const FI_TAGGED: u32 = 8;
+pub const FI_RMA: u32 = 4;
+pub const FI_READ: u32 = 256;
+pub const FI_WRITE: u32 = 512;
 pub const FI_RECV: u32 = 1024;
 pub const FI_SEND: u32 = 2048;
 pub const FI_TRANSMIT: u32 = 2048;
+pub const FI_REMOTE_READ: u32 = 4096;
+pub const FI_REMOTE_WRITE: u32 = 8192;
+pub const FI_COMPLETION: u32 = 16777216;
 pub const FI_TRANSMIT_COMPLETE: u32 = 134217728;
+pub const FI_DELIVERY_COMPLETE: u32 = 268435456;
+pub const FI_RMA_PMEM: u64 = 562949953421312;
+pub const FI_RMA_EVENT: u64 = 72057594037927936;
 pub const FI_MR_LOCAL: u32 = 4;
 pub const FI_MR_VIRT_ADDR: u32 = 16;
 pub const FI_MR_ALLOCATED: u32 = 32;
 pub const FI_MR_PROV_KEY: u32 = 64;
 pub const FI_MR_ENDPOINT: u32 = 512;
-pub const FI_ORDER_SAS: u32 = 256;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_MSG_PREFIX: u64 = 288230376151711744;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
 pub type __uint8_t = libc::c_uchar;
+pub type __uint16_t = libc::c_ushort;
 pub type __uint32_t = libc::c_uint;
 pub type __uint64_t = libc::c_ulong;
 pub type __ssize_t = libc::c_long;
@@ -192,6 +200,52 @@ pub struct fi_info {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct fi_device_attr {
+    pub name: *mut libc::c_char,
+    pub device_id: *mut libc::c_char,
+    pub device_version: *mut libc::c_char,
+    pub vendor_id: *mut libc::c_char,
+    pub driver: *mut libc::c_char,
+    pub firmware: *mut libc::c_char,
+}
+pub const FI_BUS_UNSPEC: fi_bus_type = 0;
+pub const FI_BUS_UNKNOWN: fi_bus_type = 0;
+pub const FI_BUS_PCI: fi_bus_type = 1;
+pub type fi_bus_type = libc::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_pci_attr {
+    pub domain_id: u16,
+    pub bus_id: u8,
+    pub device_id: u8,
+    pub function_id: u8,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_bus_attr {
+    pub bus_type: fi_bus_type,
+    pub attr: fi_bus_attr__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union fi_bus_attr__bindgen_ty_1 {
+    pub pci: fi_pci_attr,
+}
+pub const FI_LINK_UNKNOWN: fi_link_state = 0;
+pub const FI_LINK_DOWN: fi_link_state = 1;
+pub const FI_LINK_UP: fi_link_state = 2;
+pub type fi_link_state = libc::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_link_attr {
+    pub address: *mut libc::c_char,
+    pub mtu: usize,
+    pub speed: usize,
+    pub state: fi_link_state,
+    pub network_type: *mut libc::c_char,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct fi_ops {
     pub size: usize,
     pub close: ::core::option::Option<unsafe extern "C" fn(fid: *mut fid) -> libc::c_int>,
@@ -284,10 +338,13 @@ pub struct fid_fabric {
     pub api_version: u32,
 }
 #[repr(C)]
-#[repr(align(8))]
 #[derive(Copy, Clone)]
 pub struct fid_nic {
-    pub _bindgen_opaque_blob: [u64; 7usize],
+    pub fid: fid,
+    pub device_attr: *mut fi_device_attr,
+    pub bus_attr: *mut fi_bus_attr,
+    pub link_attr: *mut fi_link_attr,
+    pub prov_attr: *mut libc::c_void,
 }
 pub const FI_GETFIDFLAG: _bindgen_ty_7 = 0;
 pub const FI_SETFIDFLAG: _bindgen_ty_7 = 1;
@@ -889,7 +946,7 @@ pub struct fi_ops_msg {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct fi_ops_rma {
+pub struct fi_ops_tagged {
     _unused: [u8; 0],
 }
 #[repr(C)]
@@ -977,75 +1034,91 @@ pub struct fi_ops_cm {
     >,
 }
 #[repr(C)]
-#[repr(align(8))]
 #[derive(Copy, Clone)]
-pub struct fi_msg_tagged {
-    pub _bindgen_opaque_blob: [u64; 8usize],
+pub struct fi_rma_iov {
+    pub addr: u64,
+    pub len: usize,
+    pub key: u64,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct fi_ops_tagged {
+pub struct fi_msg_rma {
+    pub msg_iov: *const iovec,
+    pub desc: *mut *mut libc::c_void,
+    pub iov_count: usize,
+    pub addr: fi_addr_t,
+    pub rma_iov: *const fi_rma_iov,
+    pub rma_iov_count: usize,
+    pub context: *mut libc::c_void,
+    pub data: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_ops_rma {
     pub size: usize,
-    pub recv: ::core::option::Option<
+    pub read: ::core::option::Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *mut libc::c_void,
             len: usize,
             desc: *mut libc::c_void,
             src_addr: fi_addr_t,
-            tag: u64,
-            ignore: u64,
+            addr: u64,
+            key: u64,
             context: *mut libc::c_void,
         ) -> isize,
     >,
-    pub recvv: ::core::option::Option<
+    pub readv: ::core::option::Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             iov: *const iovec,
             desc: *mut *mut libc::c_void,
             count: usize,
             src_addr: fi_addr_t,
-            tag: u64,
-            ignore: u64,
+            addr: u64,
+            key: u64,
             context: *mut libc::c_void,
         ) -> isize,
     >,
-    pub recvmsg:
-        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize>,
-    pub send: ::core::option::Option<
+    pub readmsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
+    pub write: ::core::option::Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *const libc::c_void,
             len: usize,
             desc: *mut libc::c_void,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
             context: *mut libc::c_void,
         ) -> isize,
     >,
-    pub sendv: ::core::option::Option<
+    pub writev: ::core::option::Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             iov: *const iovec,
             desc: *mut *mut libc::c_void,
             count: usize,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
             context: *mut libc::c_void,
         ) -> isize,
     >,
-    pub sendmsg:
-        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize>,
+    pub writemsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
     pub inject: ::core::option::Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *const libc::c_void,
             len: usize,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
         ) -> isize,
     >,
-    pub senddata: ::core::option::Option<
+    pub writedata: ::core::option::Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *const libc::c_void,
@@ -1053,7 +1126,8 @@ pub struct fi_ops_tagged {
             desc: *mut libc::c_void,
             data: u64,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
             context: *mut libc::c_void,
         ) -> isize,
     >,
@@ -1064,7 +1138,8 @@ pub struct fi_ops_tagged {
             len: usize,
             data: u64,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
         ) -> isize,
     >,
 }

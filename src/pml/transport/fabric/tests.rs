@@ -1,7 +1,6 @@
 //! Endpoints of one process, talking over loopback under each of the system's software providers.
 
-use super::endpoint::{Refusal, Verb};
-use super::link::Frame;
+use super::link::{Body, Frame};
 use super::*;
 use std::io::Write;
 use std::net::TcpStream;
@@ -17,7 +16,7 @@ struct Log {
     /// Peers from this number on have not been introduced.
     known: u32,
     packets: Vec<(Peer, Vec<u8>)>,
-    done: Vec<u64>,
+    done: Vec<(u64, bool)>,
     unreachable: Vec<(Peer, String)>,
 }
 
@@ -34,9 +33,13 @@ impl Events for Log {
         self.packets.push((from, packet.to_vec()));
     }
 
-    fn bulk_done(&mut self, token: u64, outcome: Result<()>) {
-        outcome.unwrap();
-        self.done.push(token);
+    fn transferred(&mut self, _: Peer, token: Token, has_succeeded: bool) {
+        let Token::Service { id, .. } = token else { panic!("{token:?}") };
+        self.done.push((id, has_succeeded));
+    }
+
+    fn mishap(&mut self, error: Error) {
+        panic!("{error}");
     }
 
     fn unreachable(&mut self, peer: Peer, error: Error) {
@@ -66,17 +69,12 @@ impl Node {
     }
 
     /// Hands the provider any bytes at all, for a connected peer.
-    fn try_send_raw(&mut self, to: u32, bytes: &[u8]) -> bool {
-        let mut block = self.fabric.endpoint.new_block(bytes.len() + 1).unwrap();
+    fn send_raw(&mut self, to: u32, bytes: &[u8]) {
+        let mut block = self.fabric.endpoint.new_block(self.fabric.max_packet + 128).unwrap();
         block.memory()[..bytes.len()].copy_from_slice(bytes);
-        let frame = Frame { to: Peer(to), block, bytes: bytes.len(), has_data: false };
-        let (cost, link) = (frame.cost(), self.fabric.links.entry(Peer(to)));
-        match self.fabric.endpoint.post(Verb::Send { to: link.target.unwrap().destination }, Posted::Frame(frame)) {
-            Ok(()) => link.posted += cost,
-            Err(Refusal::TryAgain(_)) => return false,
-            Err(Refusal::Failed(_, code)) => panic!("error {code}"),
-        }
-        true
+        let body = Body::InBlock(self.fabric.blocks.adopt(block), bytes.len());
+        self.fabric.links.entry(Peer(to)).control.push_back(Frame { body, cost: 0 });
+        self.fabric.list(Peer(to));
     }
 }
 
@@ -84,9 +82,13 @@ fn offers() -> Offers {
     Offers::query(3).unwrap()
 }
 
-fn network(offers: impl Fn() -> Offers, size: u32, options: Options) -> Vec<Node> {
-    let open =
-        |rank| Fabric::open(offers().best(Reach::ThisHost, None)?, ProcessId { job: JOB, rank }, &SECRET, options);
+fn network(size: u32) -> Vec<Node> {
+    network_of(None, size, Options::default())
+}
+
+fn network_of(provider: Option<&str>, size: u32, options: Options) -> Vec<Node> {
+    let options = Options { patience: PATIENCE, ..options };
+    let open = |rank| Fabric::open(&offers().on_this_host(provider), ProcessId { job: JOB, rank }, &SECRET, options);
     let fabrics: Vec<_> = (0..size).map(|rank| open(rank).unwrap()).collect();
     let addresses: Vec<_> = fabrics.iter().map(|fabric| fabric.address().to_vec()).collect();
     let log = || Log { addresses: addresses.clone(), known: size, ..Log::default() };
@@ -118,12 +120,16 @@ fn pattern(seed: usize, bytes: usize) -> Vec<u8> {
     data
 }
 
-/// Starts a transfer, with the same token on both sides. Both buffers must outlive it.
-fn start_bulk(nodes: &mut [Node], (from, to): (u32, u32), data: &[u8], room: &mut [u8], token: u64) {
-    // SAFETY: every test keeps its buffers until the transfer has ended, or the peer is forgotten or closed.
+/// Has node 0 begin to read all of node 1's `window` into `here`, or write it from there. Both must outlive that.
+fn begin(nodes: &mut [Node], direction: Direction, here: &mut [u8], window: &mut [u8], id: u64) -> Exposure {
+    // SAFETY: every test keeps its buffers until the transfer has ended, or the peer is closed.
     unsafe {
-        let key = nodes[to as usize].fabric.expect_bulk(Peer(from), room.as_mut_ptr(), room.len(), token);
-        nodes[from as usize].fabric.send_bulk(Peer(to), data.as_ptr(), data.len(), key, token);
+        let exposure =
+            nodes[1].fabric.expose(window.as_mut_ptr(), window.len(), direction == Direction::Write).unwrap();
+        let place = Place { start: window.as_ptr().addr() as u64, offset: 0, key: exposure.key };
+        let token = Token::Service { service: 0, id };
+        assert!(nodes[0].fabric.transfer(Peer(1), direction, here.as_mut_ptr(), here.len(), place, token));
+        exposure
     }
 }
 
@@ -139,68 +145,74 @@ fn exchange_packets(nodes: &mut [Node]) {
     assert!(std::mem::take(&mut nodes[1].log.packets) == packets);
 }
 
-fn exchange_bulk(nodes: &mut [Node]) {
-    let lengths = [0, 1, (1 << 20) + 3].into_iter().chain([1000; 200]);
-    let data: Vec<_> = lengths.enumerate().map(|(i, bytes)| pattern(i, bytes)).collect();
-    let mut rooms: Vec<_> = data.iter().map(|data| vec![0; data.len()]).collect();
-    for (token, (data, room)) in (0..).zip(data.iter().zip(&mut rooms)) {
-        start_bulk(nodes, (0, 1), data, room, token);
+fn read_and_write(nodes: &mut [Node]) {
+    for direction in [Direction::Read, Direction::Write] {
+        let lengths = [1, (1 << 20) + 3].into_iter().chain([1000; 100]);
+        let data: Vec<_> = lengths.enumerate().map(|(i, bytes)| pattern(i, bytes)).collect();
+        let mut sides = [data.iter().map(|data| vec![0; data.len()]).collect(), data.clone()];
+        sides.rotate_left(usize::from(direction == Direction::Write));
+        let [here, windows] = &mut sides;
+        let pairs = (0..).zip(here.iter_mut().zip(windows));
+        let _open: Vec<_> = pairs.map(|(id, (here, window))| begin(nodes, direction, here, window, id)).collect();
+        run(nodes, |nodes| nodes[0].log.done.len() == data.len());
+        assert!(nodes[0].log.done.drain(..).all(|(_, has_succeeded)| has_succeeded));
+        assert!(sides.iter().all(|side| *side == data));
     }
-    run(nodes, |nodes| nodes.iter().all(|node| node.log.done.len() == data.len() && node.fabric.is_flushed()));
-    assert!(rooms == data);
 }
 
 #[test]
-fn every_provider_carries_packets_and_bulk_in_every_mode() {
-    let best = offers().best(Reach::ThisHost, None).unwrap().route.provider;
-    for provider in [&best, "udp;ofi_rxd", "shm"] {
+fn every_provider_carries_packets_and_transfers_in_every_mode() {
+    for provider in [None, Some("udp;ofi_rxd"), Some("shm")] {
         for (always_register, outlives_peers) in [(false, false), (true, false), (true, true)] {
-            let mut nodes = network(
-                || offers().of_provider(provider),
-                2,
-                Options { always_register, outlives_peers, ..Options::default() },
-            );
+            let mut nodes = network_of(provider, 2, Options { always_register, outlives_peers, ..Options::default() });
             exchange_packets(&mut nodes);
-            exchange_bulk(&mut nodes);
-            let counters = nodes[0].fabric.counters();
-            assert_eq!(counters.registrations > nodes[0].fabric.inboxes as u64, always_register);
-            assert_eq!(counters.direct_transfers == 0, outlives_peers || datagrams::carry(provider));
+            let registrations = nodes[0].fabric.counters().registrations;
+            assert_eq!(registrations > nodes[0].fabric.inboxes as u64, always_register);
+            assert_eq!(nodes[0].fabric.has_rdma(), !outlives_peers && provider != Some("udp;ofi_rxd"));
+            if nodes[0].fabric.has_rdma() {
+                read_and_write(&mut nodes);
+            }
             let Node { fabric, log } = &mut nodes[0];
             fabric.say_goodbye(log);
             assert!(fabric.unsettled().eq([Peer(1)]));
             run(&mut nodes, |nodes| nodes.iter().all(|node| node.fabric.unsettled().count() == 0));
+            assert_eq!(nodes[0].fabric.blocks.in_use, 0);
         }
     }
 }
 
 #[test]
-fn a_transfer_behind_more_frames_than_inboxes_arrives_whole() {
-    let best = offers().best(Reach::ThisHost, None).unwrap().route.provider;
-    for provider in [&best, "udp;ofi_rxd", "shm"] {
-        let mut nodes = network(|| offers().of_provider(provider), 2, Options::default());
+fn a_transfer_beyond_the_providers_limit_goes_in_parts() {
+    let mut nodes = network(2);
+    deliver(&mut nodes, 0, 1, b"hello");
+    nodes[0].fabric.limits.message_bytes = 999;
+    read_and_write(&mut nodes);
+}
+
+#[test]
+fn a_key_opens_only_its_bytes_for_its_purpose_while_it_lasts() {
+    let mut nodes = network(2);
+    let (mut secret, mut seen) = ([7; 100], [0; 50]);
+    let start = secret.as_mut_ptr();
+    // SAFETY: `secret` outlives the exposures.
+    let mut expose = || unsafe { nodes[1].fabric.expose(start, 50, false) }.unwrap();
+    let (open, closed) = (expose(), expose().key);
+    assert!(open.key.get().abs_diff(closed.get()) > 1000);
+    for (direction, offset, key) in
+        [(Direction::Read, 1, open.key), (Direction::Write, 0, open.key), (Direction::Read, 0, closed)]
+    {
         deliver(&mut nodes, 0, 1, b"hello");
-        deliver(&mut nodes, 1, 0, b"hello");
-        let packets: Vec<_> = (0..INBOXES + 8).map(|i| (Peer(0), pattern(i, 100))).collect();
-        assert!(packets.iter().all(|(_, packet)| nodes[0].try_send(1, packet)));
-        let (data, mut room) = (pattern(0, 1 << 20), vec![0; 1 << 20]);
-        start_bulk(&mut nodes, (0, 1), &data, &mut room, 1);
-        run(&mut nodes, |nodes| nodes[1].log.done == [1] && nodes[1].log.packets.len() == packets.len());
-        assert!(room == data && nodes[1].log.packets == packets, "wrong bytes under {provider}");
+        let (place, token) = (Place { start: start.addr() as u64, offset, key }, Token::Service { service: 0, id: 0 });
+        // SAFETY: `seen` outlives the transfer.
+        assert!(unsafe { nodes[0].fabric.transfer(Peer(1), direction, seen.as_mut_ptr(), 50, place, token) });
+        run(&mut nodes, |nodes| !nodes[0].log.done.is_empty());
+        assert_eq!((nodes[0].log.done.pop(), secret, seen), (Some((0, false)), [7; 100], [0; 50]));
     }
 }
 
 #[test]
-fn a_transfer_beyond_the_providers_limit_goes_in_pieces() {
-    let mut nodes = network(offers, 2, Options::default());
-    nodes[1].fabric.limits.message_bytes = 999;
-    deliver(&mut nodes, 0, 1, b"hello");
-    exchange_bulk(&mut nodes);
-    assert_eq!(nodes[0].fabric.counters().direct_transfers, 2);
-}
-
-#[test]
 fn a_slow_receiver_holds_back_its_sender_and_nobody_else() {
-    let mut nodes = network(offers, 3, Options::default());
+    let mut nodes = network(3);
     deliver(&mut nodes, 0, 2, b"hello");
     let mut sent = 1;
     run(&mut nodes[..2], |nodes| {
@@ -215,7 +227,7 @@ fn a_slow_receiver_holds_back_its_sender_and_nobody_else() {
 
 #[test]
 fn packets_wait_until_their_sender_is_introduced() {
-    let mut nodes = network(offers, 2, Options::default());
+    let mut nodes = network(2);
     nodes[0].log.known = 1;
     run(&mut nodes, |nodes| nodes[1].try_send(0, b"early"));
     run(&mut nodes, |nodes| nodes[0].fabric.unidentified.len() == 2);
@@ -226,38 +238,33 @@ fn packets_wait_until_their_sender_is_introduced() {
 
 #[test]
 fn strangers_and_malformed_frames_are_refused() {
-    let mut nodes = network(offers, 3, Options::default());
+    let mut nodes = network(3);
     deliver(&mut nodes, 2, 0, b"hello");
     let (right, wrong) = (nodes[0].fabric.password, Password::of(nodes[0].fabric.me, &[0; 16]));
     let frame = |password, kind, sequence, body: &[u8]| {
         let mut frame = [&[0; Header::BYTES], body].concat();
-        Header { kind, from: ProcessId { job: JOB, rank: 2 }, sequence, returned: 0 }.write(password, &mut frame);
+        Header { kind, from: ProcessId { job: JOB, rank: 2 }, sequence, returned: 0, wants_credit: false }
+            .write(password, &mut frame);
         frame
     };
-    let mut room = [0u8; 16];
-    nodes[0].fabric.options.outlives_peers = true;
-    // SAFETY: `room` outlives the last poll.
-    let key = unsafe { nodes[0].fabric.expect_bulk(Peer(2), room.as_mut_ptr(), 8, 0) }.to_le_bytes();
     let mut frames = vec![
         frame(wrong, Kind::Packet, 1, b"forged"),
-        frame(right, Kind::Packet, 0, b"repeated"),
         frame(right, Kind::Packet, 100_000, b"far ahead"),
-        frame(right, Kind::Piece, 1, b"no such key"),
-        frame(right, Kind::Piece, 2, &[&key[..], b"too long by far"].concat()),
+        frame(right, Kind::Query, 1, b"with a body"),
     ];
     frames.extend((0..100).map(|bytes| pattern(bytes, bytes)));
-    frames.push(frame(right, Kind::Packet, 3, &vec![1; nodes[0].fabric.max_packet() + 1]));
+    frames.push(frame(right, Kind::Packet, 1, &vec![1; nodes[0].fabric.max_packet() + 1]));
+    nodes[2].send_raw(0, &frame(right, Kind::Packet, 0, b"repeated"));
     for (refused, frame) in (1..).zip(&frames) {
-        run(&mut nodes, |nodes| nodes[2].try_send_raw(0, frame));
+        nodes[2].send_raw(0, frame);
         run(&mut nodes, |nodes| nodes[0].fabric.counters().frames_refused == refused);
     }
     deliver(&mut nodes, 1, 0, b"still working");
-    assert_eq!(room, [0; 16]);
 }
 
 #[test]
 fn noise_on_the_listening_port_disturbs_nobody() {
-    let mut nodes = network(offers, 2, Options::default());
+    let mut nodes = network(2);
     let port = provider::socket_address(&nodes[0].fabric.endpoint.name().unwrap()).unwrap();
     let mut strangers = Vec::new();
     for bytes in [0, 1, 5, 16, 300, 5000] {
@@ -271,41 +278,35 @@ fn noise_on_the_listening_port_disturbs_nobody() {
 }
 
 #[test]
-fn a_peer_that_stops_halfway_delays_nobody_and_writes_nothing_once_forgotten() {
-    let mut nodes = network(offers, 3, Options { outlives_peers: true, ..Options::default() });
+fn a_peer_that_stops_halfway_delays_nobody_and_is_not_heard_once_forgotten() {
+    let mut nodes = network(3);
     deliver(&mut nodes, 0, 2, b"hello");
     deliver(&mut nodes, 2, 0, b"hello");
-    let (data, mut inward, mut outward) = (vec![1; 32 << 20], vec![0; 32 << 20], vec![0; 32 << 20]);
-    start_bulk(&mut nodes, (2, 0), &data, &mut inward, 1);
-    start_bulk(&mut nodes, (0, 2), &data, &mut outward, 2);
+    let long = vec![1; nodes[0].fabric.max_packet()];
+    while nodes[2].try_send(0, &long) | nodes[0].try_send(2, &long) {}
     deliver(&mut nodes[..2], 0, 1, b"while it is silent");
-    deliver(&mut nodes[..2], 1, 0, b"while it is silent");
     nodes[0].fabric.forget(Peer(2));
+    nodes[0].log.packets.clear();
+    deliver(&mut nodes[..2], 1, 0, b"while it is silent");
     assert!(nodes[0].fabric.is_flushed());
-    inward.fill(7);
     run(&mut nodes, |nodes| nodes[2].fabric.links.entry(Peer(0)).posted == 0);
     deliver(&mut nodes, 1, 0, b"after it has woken");
-    assert!(inward == vec![7; inward.len()] && nodes[0].log.done.is_empty());
 }
 
 #[test]
-fn a_peer_that_closes_during_a_direct_transfer_is_reported_and_nothing_is_delivered() {
-    let mut nodes = network(offers, 3, Options::default());
-    deliver(&mut nodes, 0, 2, b"hello");
-    let (data, mut room) = (vec![1; 64 << 20], vec![0; 64 << 20]);
-    start_bulk(&mut nodes, (0, 2), &data, &mut room, 1);
+fn a_peer_that_closes_during_a_read_fails_that_and_is_reported() {
+    let mut nodes = network(2);
+    deliver(&mut nodes, 0, 1, b"hello");
+    let (mut data, mut room) = (vec![1; 64 << 20], vec![0; 64 << 20]);
+    begin(&mut nodes, Direction::Read, &mut room, &mut data, 1);
     nodes.pop();
-    run(&mut nodes, |nodes| {
-        nodes[0].try_send(2, b"anybody?");
-        !nodes[0].log.unreachable.is_empty()
-    });
-    deliver(&mut nodes, 0, 1, b"unhindered");
-    assert!(matches!(nodes[0].log.unreachable[..], [(Peer(2), _)]) && nodes[0].log.done.is_empty());
+    run(&mut nodes, |nodes| !nodes[0].log.unreachable.is_empty());
+    assert!(matches!(nodes[0].log.unreachable[..], [(Peer(1), _)]) && nodes[0].log.done == [(1, false)]);
 }
 
 #[test]
 fn a_closed_endpoint_is_unreachable_but_a_busy_one_is_not() {
-    let mut nodes = network(offers, 3, Options::default());
+    let mut nodes = network(3);
     nodes.pop();
     assert!(!nodes[0].try_send(1, b"busy") && !nodes[0].try_send(2, b"closed"));
     run(&mut nodes[..1], |nodes| !nodes[0].log.unreachable.is_empty());
@@ -317,7 +318,7 @@ fn a_closed_endpoint_is_unreachable_but_a_busy_one_is_not() {
 #[test]
 fn no_frame_is_on_its_way_to_a_process_that_may_close() {
     for head_start in 0..4 {
-        let mut nodes = network(offers, 2, Options::default());
+        let mut nodes = network(2);
         deliver(&mut nodes, 0, 1, b"hello");
         deliver(&mut nodes, 1, 0, b"hello");
         for _ in 0..window::WINDOW / 2 {
@@ -344,28 +345,29 @@ fn no_frame_is_on_its_way_to_a_process_that_may_close() {
 }
 
 #[test]
-fn a_query_is_answered_unless_something_was_lost() {
-    for lost in [0, 1] {
-        let mut nodes = network(offers, 2, Options::default());
-        deliver(&mut nodes, 0, 1, b"hello");
-        nodes[0].fabric.links.entry(Peer(1)).sent += lost;
-        run(&mut nodes, |nodes| {
-            let Node { fabric, log } = &mut nodes[0];
-            fabric.look_for_faults(log);
-            // The answer is the only frame that comes back.
-            fabric.counters().frames_received > 0 || !nodes[1].log.unreachable.is_empty()
-        });
-        assert_eq!(nodes[1].log.unreachable.iter().filter(|(_, why)| why.contains("lost")).count() as u64, lost);
-    }
+fn lost_frames_are_sent_again_and_each_packet_arrives_once_in_order() {
+    let (mut nodes, mut random) = (network(2), fastrand::Rng::with_seed(4));
+    deliver(&mut nodes, 0, 1, b"hello");
+    let packets: Vec<_> = (0..600).map(|i| (Peer(0), pattern(i, [9, 30_000][i % 7 / 6]))).collect();
+    let (mut sent, own) = (0, nodes[1].fabric.password);
+    run(&mut nodes, |nodes| {
+        // With the wrong password, the receiver drops what one poll brings.
+        nodes[1].fabric.password = if random.u8(..20) == 0 { Password::of(nodes[1].fabric.me, &[0; 16]) } else { own };
+        sent += packets[sent..].iter().take(3).take_while(|(_, packet)| nodes[0].try_send(1, packet)).count();
+        let Node { fabric, log } = &mut nodes[0];
+        fabric.look_for_faults(log);
+        sent == packets.len() && fabric.links.entry(Peer(1)).kept.is_empty()
+    });
+    assert!(nodes[1].log.packets == packets && nodes[0].fabric.counters().frames_resent > 0);
 }
 
 #[test]
 fn a_wrong_address_or_interface_is_named() {
-    let mut nodes = network(offers, 1, Options::default());
+    let mut nodes = network(1);
     let fabric = &mut nodes[0].fabric;
     let other = Address { password: fabric.password, provider: "cxi", name: &[1; 8] }.to_bytes();
     assert!(fabric.resolve(Peer(1), &other).unwrap_err().to_string().contains("provider cxi"));
     assert!(fabric.resolve(Peer(1), &[1; 5]).unwrap_err().to_string().contains("malformed"));
-    let error = offers().best(Reach::ThisHost, Some("eht0")).err().unwrap().to_string();
+    let error = offers().on(Some("eht0"), "the setting", |_| false).err().unwrap().to_string();
     assert!(error.contains("eht0") && error.contains("lo"), "{error}");
 }

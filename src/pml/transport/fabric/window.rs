@@ -1,8 +1,8 @@
 //! Order and flow control between two processes, without any I/O.
 //!
 //! A frame costs credit by its size. The receiver gives the credit back once it has handed the frame on, in the header
-//! of any frame that goes the other way, or in a frame of its own when half of the window is owed. Providers may
-//! complete receives out of order, so frames are numbered, and early ones wait here.
+//! of any frame that goes the other way, or in a frame of its own when half of the window is owed or the sender asks.
+//! Frames are numbered, as they may be sent again and providers may complete receives out of order. Early ones wait here.
 
 use super::frame::Kind;
 use rustc_hash::FxHashMap;
@@ -35,7 +35,8 @@ pub enum Arrival {
     InTurn,
     /// [`Window::take_early`] yields it when its turn comes.
     Kept,
-    /// A repeat, or further ahead than credit allows.
+    Repeated,
+    /// Further ahead than credit allows.
     Refused,
 }
 
@@ -62,12 +63,19 @@ impl Window {
         (sequence, self.reported)
     }
 
-    /// Takes the total that a header returns. One that was overtaken, or exceeds what was spent, changes nothing.
+    /// Takes the total that a header returns, and gives what is new of it. One that was overtaken, or exceeds what was
+    /// spent, changes nothing.
     #[inline]
-    pub fn refund(&mut self, returned: u32) {
-        if returned.wrapping_sub(self.refunded) <= self.spent.wrapping_sub(self.refunded) {
-            self.refunded = returned;
-        }
+    pub fn refund(&mut self, returned: u32) -> u32 {
+        let news = returned.wrapping_sub(self.refunded);
+        let news = if news <= self.spent.wrapping_sub(self.refunded) { news } else { 0 };
+        self.refunded = self.refunded.wrapping_add(news);
+        news
+    }
+
+    /// Whether a frame with a number below `sequence` has yet to come.
+    pub fn lacks_any_before(&self, sequence: u32) -> bool {
+        (1..=WINDOW + 1).contains(&sequence.wrapping_sub(self.next_to_receive))
     }
 
     #[inline]
@@ -77,16 +85,17 @@ impl Window {
                 self.consume(body.len());
                 Arrival::InTurn
             }
-            1..=WINDOW if !self.early.contains_key(&sequence) => {
-                self.early.insert(sequence, (kind, body.to_vec()));
-                Arrival::Kept
-            }
+            1..=WINDOW if self.early.insert(sequence, (kind, body.to_vec())).is_none() => Arrival::Kept,
+            1..=WINDOW | 0x8000_0000.. => Arrival::Repeated,
             _ => Arrival::Refused,
         }
     }
 
     #[inline]
     pub fn take_early(&mut self) -> Option<(Kind, Vec<u8>)> {
+        if self.early.is_empty() {
+            return None;
+        }
         self.early.remove(&self.next_to_receive).inspect(|(_, body)| self.consume(body.len()))
     }
 
@@ -138,7 +147,7 @@ mod tests {
                     delivered.push(body.len());
                     delivered.extend(std::iter::from_fn(|| receiver.take_early()).map(|(_, body)| body.len()));
                 }
-                assert_eq!(receiver.arrive(sequence, Kind::Packet, &body), Arrival::Refused);
+                assert_eq!(receiver.arrive(sequence, Kind::Packet, &body), Arrival::Repeated);
                 if receiver.owes_credit() {
                     credits.push(receiver.send(Kind::Credit, 0).1);
                 }
