@@ -37,6 +37,7 @@ UNBLOCK = "ip netns exec h1 nft delete table ip cut; ip netns exec h2 nft delete
 SILENCE = for_a_while(block("drop"), UNBLOCK)
 NO_HOST = for_a_while(block("reject with icmp host-unreachable"), UNBLOCK)
 NO_LINK = for_a_while("ip link set eth0 down", "ip link set eth0 up")
+REFUSAL = "tcp flags != rst reject with tcp reset"
 RESET = "ss --kill --tcp dst 10.77.0.3"
 # As an orphaned connection of a real host would be after a minute or so.
 FORGETFUL = "echo 1 >/proc/sys/net/ipv4/tcp_orphan_retries"
@@ -64,9 +65,9 @@ SCENES = {
         r"cannot reach rank 1: no connection to 10\.77\.0\.3:\d+ in \d+ s: .* firewall",
         "export TUTTI_HOST_TIMEOUT=19",
     ),
-    "reset": Scene(
-        ("question", block("drop"), f"{RESET}; {UNBLOCK}"),
-        "cannot reach rank 0: its connection was reset, and messages from it were lost",
+    "reset": Scene(("question", block("drop"), f"{RESET}; {UNBLOCK}")),
+    "refusals after a reset": Scene(
+        ("question", f"{block(REFUSAL)}; (sleep 1; {UNBLOCK}) &", "true")
     ),
     "output closed before MPI_Init": Scene(("closed_output", "early")),
     "output closed before connecting": Scene(("closed_output", "late")),

@@ -10,6 +10,7 @@ pub const WHOLE_JOB: u32 = u32::MAX - 1;
 const SUCCESS: c_int = 0;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
+const TYPE_STRING: u16 = 3;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTE_OBJECT: u16 = 27;
 
@@ -24,6 +25,7 @@ struct Proc {
 union Data {
     flag: bool,
     number: u32,
+    text: *mut c_char,
     object: ByteObject,
     whole: [usize; 3],
 }
@@ -143,6 +145,16 @@ impl Client {
     pub fn get_number(&self, rank: u32, key: &str) -> Option<u32> {
         // SAFETY: the value is of that kind.
         self.get(rank, key, &[Info::switched_on("pmix.optional")], TYPE_UINT32, |data| unsafe { data.number })
+    }
+
+    /// One of the texts that the launcher provides from the start.
+    pub fn get_text(&self, rank: u32, key: &str) -> Option<String> {
+        // SAFETY: the value is of that kind: null, or a C string that comes from malloc and is ours.
+        self.get(rank, key, &[Info::switched_on("pmix.optional")], TYPE_STRING, |data| unsafe {
+            let copy = (!data.text.is_null()).then(|| CStr::from_ptr(data.text).to_string_lossy().into_owned());
+            libc::free(data.text.cast());
+            copy
+        })?
     }
 
     /// If the fence has not brought the value, the server fetches it from the host of `rank`.

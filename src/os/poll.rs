@@ -1,9 +1,10 @@
 //! Waiting for descriptors.
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use rustix::fs::{OFlags, fcntl_setfl};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 /// Makes reads and writes of `file` return at once, for every process that shares its description.
@@ -24,6 +25,31 @@ pub fn is_readable(fd: BorrowedFd) -> bool {
 
 fn is_ready(fd: BorrowedFd, events: PollFlags) -> bool {
     poll(&mut [PollFd::new(&fd, events)], Some(&Timespec::default())) == Ok(1)
+}
+
+/// Descriptors to read, where they are too many to list for each wait. Closing one takes it out.
+#[derive(Default)]
+pub struct Readers(Option<OwnedFd>);
+
+impl Readers {
+    pub fn add(&mut self, file: BorrowedFd, number: usize) -> io::Result<()> {
+        let set = self.0.take().map_or_else(|| epoll::create(epoll::CreateFlags::CLOEXEC), Ok)?;
+        Ok(epoll::add(self.0.insert(set), file, epoll::EventData::new_u64(number as u64), epoll::EventFlags::IN)?)
+    }
+
+    pub fn register<T>(&self, set: &mut PollSet<T>, token: T) {
+        if let Some(own) = &self.0 {
+            set.read(own, token);
+        }
+    }
+
+    /// The numbers of some that are ready, closed or broken.
+    pub fn ready(&self) -> Vec<usize> {
+        let mut events = Vec::with_capacity(256);
+        // An interrupted call finds none.
+        _ = self.0.as_ref().map(|set| epoll::wait(set, spare_capacity(&mut events), Some(&Timespec::default())));
+        events.iter().map(|event| event.data.u64() as usize).collect()
+    }
 }
 
 /// Descriptors to wait for, each with a token that says what it is.

@@ -26,6 +26,8 @@ pub struct Child<'a> {
     pub inherited: &'a [BorrowedFd<'a>],
     /// The read end of a pipe, passed on too. Once its write end closes, the kernel kills the whole group.
     pub lifeline: Option<BorrowedFd<'a>>,
+    /// Otherwise the kernel kills it when this process ends.
+    pub outlives_us: bool,
     pub cpus: Option<&'a CpuSet>,
 }
 
@@ -85,7 +87,9 @@ fn replace_program(plan: &Plan) -> io::Result<()> {
     // SAFETY: every pointer is to a C string, a null-ended list of them or a value of the stated size, all in the plan.
     unsafe {
         checked(libc::setpgid(0, 0))?;
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+        if !child.outlives_us {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+        }
         for (target, source) in (0..).zip(child.standard) {
             checked(libc::dup2(source.as_raw_fd(), target))?;
         }

@@ -2,7 +2,7 @@
 
 use super::join::{cannot_join, join};
 use super::launcher::Launcher;
-use super::protocol::{Manifest, Request};
+use super::protocol::{Manifest, Reply, Request};
 use super::{Board, Phase, ProcessId};
 use crate::error::Result;
 use crate::os::lock::Guarded;
@@ -166,16 +166,29 @@ impl Job {
 
     /// Offers `value` to the other ranks, from the next fence on. A key is a short word, and is put once.
     pub fn put(&self, key: &str, value: &[u8]) -> Result<()> {
-        self.launcher.exchange().put(key, value)
+        match &self.launcher {
+            Launcher::Own(client) => client.tell(&Request::Put { key: key.to_owned(), value: value.to_vec() }),
+            Launcher::Other(exchange) => exchange.put(key, value),
+        }
     }
 
     /// Blocks, without progress, until every live rank has called it.
     pub fn fence(&self) -> Result<()> {
-        self.launcher.exchange().fence()
+        match &self.launcher {
+            Launcher::Own(client) => client.ask(&Request::Fence).map(drop),
+            Launcher::Other(exchange) => exchange.fence(),
+        }
     }
 
     pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
-        self.launcher.exchange().get(rank, key)?.ok_or_else(|| error!(Other, "rank {rank} has not published its {key}"))
+        let value = match &self.launcher {
+            Launcher::Own(client) => match client.ask(&Request::Get { rank, key: key.to_owned() })? {
+                Reply::Value { value } => value,
+                _ => None,
+            },
+            Launcher::Other(exchange) => exchange.get(rank, key)?,
+        };
+        value.ok_or_else(|| error!(Other, "rank {rank} has not published its {key}"))
     }
 
     /// From here on, this process's exit is no failure. It waits for no other rank.

@@ -1,13 +1,53 @@
 //! Which host each rank of a job is on.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// More runs than any job has ranks.
+const MOST_RUNS: u64 = 1 << 24;
 
 /// Runs of consecutive ranks on one host. Hosts are numbered from 0, in the order of their first ranks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Vec<Block>", try_from = "Vec<Block>")]
 pub struct Placement {
     /// The rank after the run's last, and the run's host.
-    #[serde(deserialize_with = "ascending")]
-    runs: Vec<(u32, u32)>,
+    runs: Arc<[(u32, u32)]>,
+    /// The same, in a form that is short for the usual patterns however large the job is.
+    blocks: Arc<[Block]>,
+}
+
+/// So many `rounds` over consecutive hosts, with a run of `each` ranks on every one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Block {
+    first: u32,
+    hosts: u32,
+    each: u32,
+    rounds: u32,
+}
+
+impl From<Placement> for Vec<Block> {
+    fn from(placement: Placement) -> Self {
+        placement.blocks.to_vec()
+    }
+}
+
+impl TryFrom<Vec<Block>> for Placement {
+    type Error = &'static str;
+
+    fn try_from(blocks: Vec<Block>) -> Result<Self, Self::Error> {
+        let (mut runs, mut end) = (Vec::new(), 0u32);
+        for &Block { first, hosts, each, rounds } in &blocks {
+            let count = u64::from(hosts) * u64::from(rounds);
+            if count == 0 || each == 0 || runs.len() as u64 + count > MOST_RUNS || first.checked_add(hosts).is_none() {
+                return Err("a block is empty or too large");
+            }
+            for host in (0..rounds).flat_map(|_| first..first + hosts) {
+                end = end.checked_add(each).ok_or("there are too many ranks")?;
+                runs.push((end, host));
+            }
+        }
+        Ok(Self { runs: runs.into(), blocks: blocks.into() })
+    }
 }
 
 impl Placement {
@@ -23,7 +63,16 @@ impl Placement {
                 _ => runs.push((end, number)),
             }
         }
-        Self { runs }
+        let (mut blocks, mut start) = (Vec::<Block>::new(), 0);
+        for &(end, host) in &runs {
+            let each = end - std::mem::replace(&mut start, end);
+            match blocks.last_mut() {
+                Some(last) if last.first + last.hosts == host && last.each == each => last.hosts += 1,
+                _ => blocks.push(Block { first: host, hosts: 1, each, rounds: 1 }),
+            }
+        }
+        let rounds = blocks.chunk_by(Block::eq).map(|equal| Block { rounds: equal.len() as u32, ..equal[0] });
+        Self { blocks: rounds.collect(), runs: runs.into() }
     }
 
     /// Reads PMI's `(vector,(first host,hosts,ranks on each),...)`, which repeats until every rank is placed.
@@ -42,14 +91,9 @@ impl Placement {
     }
 
     pub fn to_process_mapping(&self) -> String {
-        let mut blocks: Vec<[u32; 3]> = Vec::new();
-        for (ranks, host) in self.runs() {
-            match blocks.last_mut() {
-                Some([first, hosts, each]) if *first + *hosts == host && *each as usize == ranks.len() => *hosts += 1,
-                _ => blocks.push([host, 1, ranks.len() as u32]),
-            }
-        }
-        let blocks: String = blocks.iter().map(|[first, hosts, each]| format!(",({first},{hosts},{each})")).collect();
+        let text =
+            |Block { first, hosts, each, rounds }: &_| format!(",({first},{hosts},{each})").repeat(*rounds as usize);
+        let blocks: String = self.blocks.iter().map(text).collect();
         format!("(vector{blocks})")
     }
 
@@ -81,11 +125,6 @@ impl Placement {
     }
 }
 
-fn ascending<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(u32, u32)>, D::Error> {
-    let runs = Vec::<(u32, u32)>::deserialize(input)?;
-    if runs.is_sorted_by(|a, b| a.0 < b.0) { Ok(runs) } else { Err(de::Error::custom("the runs are out of order")) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -99,6 +138,13 @@ mod tests {
         assert_eq!(placement.neighbours_of(1), [0, 1, 5, 6]);
         for bad in ["", "(vector)", "(vector,(0,0,1))", "(vector,(0,1))", "(vector,(4294967295,2,1))"] {
             assert_eq!(Placement::from_process_mapping(bad, 4), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn the_usual_patterns_are_short_at_any_size() {
+        for host_of in [|rank: u32| rank / 128, |rank| rank % 1000] {
+            assert!(Placement::new((0..127_990).map(host_of)).encode().len() < 20);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::Placement;
 use super::launcher::Exchange;
+use super::wire::Wire;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::os::pmix::{Client, WHOLE_JOB};
@@ -33,10 +34,37 @@ fn own_key(key: &str) -> String {
     format!("tutti.{key}")
 }
 
+/// The lowest rank that has no host yet is the first of the next one.
+fn join_hosts(client: &Client, size: u32) -> Option<Placement> {
+    let mut hosts = vec![None; size as usize];
+    for first in 0..size {
+        if hosts[first as usize].is_none() {
+            for rank in Vec::<u32>::decode(&client.get_bytes(first, &own_key("neighbours"))?)? {
+                *hosts.get_mut(rank as usize)? = Some(first);
+            }
+            hosts[first as usize]?;
+        }
+    }
+    Some(Placement::new(hosts))
+}
+
 impl Exchange for Client {
+    /// The first rank of each host publishes its neighbours, from which rank 0 puts the whole together.
     fn placement(&self, size: u32) -> Result<Option<Placement>> {
-        let hosts: Option<Vec<u32>> = (0..size).map(|rank| self.get_number(rank, "pmix.nodeid")).collect();
-        Ok(hosts.map(Placement::new))
+        let text = self.get_text(WHOLE_JOB, "pmix.lpeers").unwrap_or_default();
+        let neighbours: Vec<u32> = text.split(',').filter_map(|rank| rank.trim().parse().ok()).collect();
+        if (0..size).eq(neighbours.iter().copied()) {
+            return Ok(Some(Placement::new((0..size).map(|_| 0))));
+        }
+        if neighbours.iter().min().is_none_or(|&first| first == self.rank()) {
+            Exchange::put(self, "neighbours", &neighbours.encode())?;
+        }
+        Exchange::fence(self)?;
+        if self.rank() == 0 {
+            Exchange::put(self, "placement", &join_hosts(self, size).encode())?;
+        }
+        Exchange::fence(self)?;
+        Ok(Exchange::get(self, 0, "placement")?.and_then(|bytes| Wire::decode(&bytes)).flatten())
     }
 
     fn appnum(&self) -> Result<Option<u32>> {

@@ -176,7 +176,7 @@ pub struct StallReport {
     pub picture: Picture,
 }
 
-/// From a rank to the launcher. Those from `Spawn` on have a reply.
+/// From a rank to the launcher. Those from `Fence` on have a reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// The rank is not the process that the agent started, but a descendant of it.
@@ -197,6 +197,17 @@ pub enum Request {
     },
     /// A spawned rank has met its parents, and leaves `MPI_Init`.
     Met,
+    /// This and the next two go no further than the rank's own agent.
+    Put {
+        key: String,
+        #[serde(with = "serde_bytes")]
+        value: Vec<u8>,
+    },
+    Fence,
+    Get {
+        rank: u32,
+        key: String,
+    },
     /// `origin` is the caller's working directory.
     Spawn {
         apps: Vec<App>,
@@ -225,5 +236,6 @@ pub enum Reply {
     Done,
     Spawned { job: u32 },
     Found { port: String },
+    Value { value: Option<Vec<u8>> },
     Refused { why: String },
 }

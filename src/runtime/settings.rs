@@ -69,6 +69,7 @@ settings! {
         "Seconds within which `mpiexec` gives up on a host that is silent, or slow to log in. 0 means 10 under `--ft`, and otherwise 750.";
     launch_fan_out "LAUNCH_FAN_OUT": u64 = "32",
         "How many agents `mpiexec`, and each agent in turn, starts by ssh and hands the ranks' addresses to. 0 means no limit.";
+    launch_costs "LAUNCH_COSTS": bool = "off", "Prints the messages, descriptors and memory that `mpiexec` itself has needed.";
     network_ports "NETWORK_PORTS": bool = "on",
         "Whether other hosts can connect to a port of `MPI_Open_port`. Off, it listens on no network address.";
     connect_timeout "CONNECT_TIMEOUT": u64 = "120",

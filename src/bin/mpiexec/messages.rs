@@ -34,6 +34,15 @@ pub struct Launch {
     pub merges_streams: bool,
 }
 
+/// What the ranks of one host have put since the last fence. The head does not look into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    /// As the job's placement numbers it.
+    pub host: u32,
+    #[serde(with = "serde_bytes")]
+    pub values: Vec<u8>,
+}
+
 /// Who reads standard input. Every other rank reads `/dev/null`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Input {
@@ -70,6 +79,30 @@ pub enum Order {
     Died {
         id: ProcessId,
     },
+    /// Starts the agent of another host by this command.
+    Login {
+        host: u32,
+        command: Vec<OsString>,
+    },
+    /// Kills that command.
+    Logout {
+        host: u32,
+    },
+    /// Ends a fence, with what every host has brought to it.
+    Release {
+        job: u32,
+        shares: Vec<Share>,
+    },
+    /// Comes before a job's next release: so many agents will fetch that. Asks for [`Event::Relaying`].
+    Relay {
+        job: u32,
+        agents: u32,
+    },
+    /// Another agent has the job's release. If that fails, [`Event::CannotFetch`] asks the head for it.
+    Fetch {
+        job: u32,
+        addresses: Vec<String>,
+    },
     /// Puts a question for stalled ranks on every board.
     Ask {
         question: u32,
@@ -90,7 +123,7 @@ pub enum Order {
     },
 }
 
-/// From an agent to the head.
+/// From an agent to the head. A frame holds a list of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     Heartbeat,
@@ -110,6 +143,22 @@ pub enum Event {
         stream: Stream,
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
+    },
+    /// Every running rank of the job on this host waits in a fence.
+    Fenced {
+        job: u32,
+        share: Share,
+    },
+    /// No address if it cannot listen.
+    Relaying {
+        job: u32,
+        addresses: Vec<String>,
+    },
+    CannotFetch {
+        job: u32,
+    },
+    LoginEnded {
+        host: u32,
     },
     /// A line of the agent's own for the user.
     Remark {

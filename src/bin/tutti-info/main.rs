@@ -2,6 +2,7 @@
 
 mod elf_file;
 mod installation;
+mod network;
 mod program;
 
 use installation::{ABIS, Installation};
@@ -16,6 +17,8 @@ use tutti::{bail, error};
 const USAGE: &str = "\
 usage: tutti-info            show the version, ABIs, transports and settings
        tutti-info PROGRAM    show which ABI a program or library needs, and any import that Tutti lacks
+       tutti-info --hosts [A,B,...] [FLAGS OF MPIEXEC]
+                             show each host's card, and measure each pair's latency and bandwidth
 
 With a program, the exit status is 0 if Tutti has all that it needs, and 1 if not.
 ";
@@ -71,6 +74,8 @@ fn run(arguments: &[OsString]) -> Result<Report> {
         [] => overview(&Installation::find()?),
         [flag] if flag == "-h" || flag == "--help" => say(USAGE),
         [flag] if flag == "-V" || flag == "--version" => say(&version()),
+        [flag] if flag == network::RANK_FLAG => network::measure(),
+        [flag, rest @ ..] if flag == "--hosts" => Err(network::launch(rest, &Installation::find()?)),
         [flag] if flag.as_encoded_bytes().starts_with(b"-") => {
             bail!(Arg, "unknown flag {}; see --help", flag.display())
         }
@@ -83,7 +88,7 @@ fn main() -> ExitCode {
     match run(&std::env::args_os().skip(1).collect::<Vec<_>>()) {
         Ok(Report { lines, is_fine }) => {
             // A reader such as `head` may leave early.
-            _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
+            _ = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}"));
             ExitCode::from(u8::from(!is_fine))
         }
         Err(error) => {

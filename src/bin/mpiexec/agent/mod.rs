@@ -1,11 +1,13 @@
 //! The agent of one host: starts ranks, relays what they say and print, and reports their ends. It decides nothing.
 
+mod exchange;
 mod output;
 mod rank;
 mod start;
 
 use crate::buffers::Outbox;
 use crate::messages::{Event, Exit, Order, Stream};
+use exchange::Exchange;
 use rank::Rank;
 pub use start::{assignment, c_string, find_program};
 use std::collections::BTreeMap;
@@ -17,7 +19,8 @@ use tutti::os::cpu::{self, CpuSet};
 use tutti::os::memory::Ticket;
 use tutti::os::poll::PollSet;
 use tutti::os::sockets;
-use tutti::runtime::protocol::Adoption;
+use tutti::runtime::pmi::Line;
+use tutti::runtime::protocol::{Adoption, Reply, Request};
 use tutti::runtime::{Board, Phase, ProcessId};
 
 /// How much output may be on its way to the user before the ranks have to wait.
@@ -43,6 +46,7 @@ struct LocalJob {
     _files: Vec<File>,
     /// Where such a rank gets a new socket.
     back_door: Option<UnixListener>,
+    exchange: Exchange,
 }
 
 pub struct Agent {
@@ -85,14 +89,23 @@ impl Agent {
         let ticket = Ticket::from_words(adoption.segment.into());
         let segment = ticket.open()?;
         let board = Board::map(&segment, adoption.local_count as usize)?;
-        self.jobs.insert(adoption.id.job, LocalJob { board, _files: vec![segment], back_door: None });
+        self.jobs.insert(
+            adoption.id.job,
+            LocalJob { board, _files: vec![segment], back_door: None, exchange: Exchange::default() },
+        );
         self.ranks.insert(adoption.id, Rank::adopted(adoption.local_index as usize, ticket.pid(), socket)?);
         Ok(())
     }
 
     pub fn obey(&mut self, order: Order) {
         match order {
+            // These are for the process around an agent on another host.
+            Order::Login { .. } | Order::Logout { .. } | Order::Relay { .. } | Order::Fetch { .. } => {}
             Order::Heartbeat => {}
+            Order::Release { job, shares } => {
+                let ranks = self.jobs.get_mut(&job).map(|local| local.exchange.release(shares)).unwrap_or_default();
+                ranks.into_iter().for_each(|rank| self.reply(ProcessId { job, rank }, &Reply::Done));
+            }
             Order::Start { launch } => self.start(launch),
             Order::Answer { to, line } => self.ranks.get_mut(&to).into_iter().for_each(|rank| rank.answer(&line)),
             Order::Signal { signal } => self.ranks.values().for_each(|rank| rank.signal(signal)),
@@ -168,6 +181,37 @@ impl Agent {
         if matches!(token, Token::Descendant(_)) || rank.missed_descendant {
             rank.descendant_ended(self.jobs[&id.job].board.phase(rank.local_index));
         }
+        std::mem::take(&mut rank.requests).into_iter().for_each(|request| self.grant(id, request));
+    }
+
+    fn grant(&mut self, from: ProcessId, request: Request) {
+        let Some(LocalJob { exchange, .. }) = self.jobs.get_mut(&from.job) else { return };
+        match request {
+            Request::Put { key, value } => exchange.put(from.rank, key, value),
+            Request::Get { rank, key } => {
+                let value = exchange.get(rank, &key);
+                self.reply(from, &Reply::Value { value });
+            }
+            _ => {
+                exchange.enter_fence(from.rank);
+                self.report_fence(from.job);
+            }
+        }
+    }
+
+    fn reply(&mut self, to: ProcessId, reply: &Reply) {
+        self.ranks.get_mut(&to).into_iter().for_each(|rank| rank.answer(&Line::carrying(reply).0));
+    }
+
+    /// Ranks that have ended are not waited for.
+    fn report_fence(&mut self, job: u32) {
+        let running = || self.ranks.iter().filter(|(id, rank)| id.job == job && !rank.has_ended()).count();
+        let share = self.jobs.get_mut(&job).and_then(|local| local.exchange.take_share(running));
+        self.events.extend(share.map(|share| Event::Fenced { job, share }));
+    }
+
+    pub fn has_running_ranks(&self) -> bool {
+        self.ranks.values().any(|rank| !rank.has_ended())
     }
 
     /// The caller names its rank at once, and is our own user, so a short wait for it is safe.
@@ -208,6 +252,8 @@ impl Agent {
         rank.end(id, phase, &mut self.events);
         self.in_flight += rank.drain_output(id, &mut self.events);
         self.events.push(Event::Ended { id, exit, phase });
+        self.jobs.entry(id.job).and_modify(|local| local.exchange.leave_fence(id.rank));
+        self.report_fence(id.job);
     }
 
     /// Does what is due, and returns all that the head should hear.

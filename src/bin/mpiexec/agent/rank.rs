@@ -35,6 +35,8 @@ pub struct Rank {
     lifeline: Option<Lifeline>,
     socket: Option<UnixStream>,
     unfinished_line: Vec<u8>,
+    /// Its requests that the agent answers itself.
+    pub requests: Vec<Request>,
     answers: Outbox,
     output: [Option<Output>; 2],
     /// When the rank counts as ended even if no child of ours has.
@@ -55,6 +57,7 @@ impl Rank {
             lifeline: None,
             socket: Some(nonblocking(socket)?),
             unfinished_line: Vec::new(),
+            requests: Vec::new(),
             answers: Outbox::default(),
             output: [None, None],
             ends_at: None,
@@ -146,6 +149,9 @@ impl Rank {
             match line.carried() {
                 Some(Request::Wrapped { pid, pid_namespace }) if pid_namespace == process::pid_namespace() => {
                     self.follow(pid)
+                }
+                Some(request @ (Request::Put { .. } | Request::Fence | Request::Get { .. })) => {
+                    self.requests.push(request)
                 }
                 _ => events.push(Event::Line { from: id, line: line.0 }),
             }

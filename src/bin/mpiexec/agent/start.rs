@@ -1,5 +1,6 @@
 //! Starts a job's ranks on this host, with all that they need to join it without asking.
 
+use super::exchange::Exchange;
 use super::rank::Rank;
 use super::{Agent, LocalJob};
 use crate::binding::Unit;
@@ -103,9 +104,10 @@ impl Agent {
                 Failure { status: status::CANNOT_RUN, why }
             })
         });
+        let exchange = Exchange::new(launch.placement.clone());
         self.jobs.insert(
             identity.job,
-            LocalJob { board, _files: vec![common.segment.file, common.manifest.file], back_door },
+            LocalJob { board, _files: vec![common.segment.file, common.manifest.file], back_door, exchange },
         );
         outcome
     }
@@ -151,6 +153,7 @@ impl Agent {
                 standard: [input.as_ref().map_or(common.null.as_fd(), AsFd::as_fd), out.as_fd(), second],
                 inherited: &[socket.file.as_fd(), common.manifest.file.as_fd(), common.segment.file.as_fd()],
                 lifeline: Some(lifeline.file.as_fd()),
+                outlives_us: false,
                 cpus,
             }
             .start()

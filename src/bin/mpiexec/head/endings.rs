@@ -144,6 +144,7 @@ impl Head {
         let stack = std::mem::take(&mut member.stack);
         job.running -= 1;
         job.in_barrier.remove(&id);
+        job.fence.rank_has_ended(id.job, member.host, &mut self.fleet);
         let (phase, origin, was_cancelled) = (member.phase, job.origin, job.is_cancelled);
         // The root has been told the job's id, and may be waiting for its ranks.
         let is_known = job.starting.is_empty();

@@ -7,10 +7,10 @@ use super::placing::total;
 use super::roster::{Job, Meeting, Origin};
 use super::store::Store;
 use crate::binding::Target;
-use crate::messages::{Exit, Input, Launch, Order};
+use crate::messages::{Environment, Exit, Input, Launch, Order};
 use crate::options::OnDeath;
 use crate::{Failure, status};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use tutti::os::cpu::CpuSet;
@@ -22,6 +22,38 @@ struct Request {
     apps: Vec<App>,
     origin: OsString,
     parent: Option<(ProcessId, Vec<u8>)>,
+}
+
+/// The starts of the names of those variables that Slurm sets for each node.
+const OF_A_NODE: [&str; 19] = [
+    "SLURMD_",
+    "SLURM_NODEID",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_GTIDS",
+    "SLURM_TASK_PID",
+    "SLURM_TOPOLOGY_",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_GPUS_ON_NODE",
+    "SLURM_JOB_GPUS",
+    "SLURM_STEP_GPUS",
+    "SLURM_MEM_PER_NODE",
+    "SLINGSHOT_",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",
+    "TMPDIR",
+    "HOSTNAME",
+];
+
+/// Takes out what we have inherited of those, so that a rank gets its agent's. A flag's value comes later, and stays.
+fn leave_to_slurm(environment: &mut Environment) {
+    let mut seen = BTreeSet::new();
+    environment.retain(|(name, value)| {
+        let is_of_node = OF_A_NODE.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
+        !(is_of_node && seen.insert(name.clone()) && std::env::var_os(name).as_ref() == Some(value))
+    });
 }
 
 impl Head {
@@ -53,6 +85,9 @@ impl Head {
         // A spawned job's universe also holds those that are running already.
         let wanted = self.options.universe_size.unwrap_or_else(cpus);
         let universe_size = wanted.max((self.roster.running_count() + places.len()) as u32);
+        let hosts = Vec::from_iter(BTreeSet::from_iter(places.iter().copied()));
+        let spare: Vec<_> = self.slots.iter().map(|&(host, _)| host).collect();
+        self.fleet.summon(&hosts, &spare, parent.is_none());
         let launch = Launch {
             number,
             placement: Placement::new(places),
@@ -94,6 +129,9 @@ impl Head {
             if let Some(target) = parent.map(|_| Target::Nothing).or_else(|| self.targets.remove(&host)) {
                 launch.binding.target = target;
             }
+            if self.fleet.is_in_job_step(host) {
+                leave_to_slurm(&mut launch.environment);
+            }
             self.fleet.send(host, Order::Start { launch });
         }
     }
@@ -101,7 +139,7 @@ impl Head {
     /// Ranks are outside the terminal's process group, and may not read it themselves.
     fn route_input(&mut self, places: &[HostId]) -> Input {
         let Some(rank) = self.options.input_rank else { return Input::Nobody };
-        if places[rank as usize] == THIS_HOST && !std::io::stdin().is_terminal() {
+        if self.fleet.is_local(places[rank as usize]) && !std::io::stdin().is_terminal() {
             return Input::Inherited { rank };
         }
         self.feed = Feed::to(places[rank as usize]);

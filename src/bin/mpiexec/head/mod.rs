@@ -2,6 +2,7 @@
 
 mod console;
 mod endings;
+mod fence;
 mod files;
 mod fleet;
 mod input;
@@ -20,7 +21,7 @@ use crate::deadlock::{Detector, Finding, Occasion};
 use crate::hosts::allocation::{self, Allocation};
 use crate::messages::{Event, Order};
 use crate::options::{OnDeath, Options, Remote};
-use crate::remote::{DoorToken, Shell};
+use crate::remote::{DoorToken, Gate, Shell};
 use crate::{Failure, agent, status};
 use console::Console;
 use endings::Verdict;
@@ -97,6 +98,7 @@ struct Head {
     verdict: Verdict,
     times_out_at: Option<Instant>,
     is_finishing: bool,
+    shows_costs: bool,
 }
 
 pub fn launch(options: Options) -> Result<u8, Failure> {
@@ -156,11 +158,14 @@ impl Head {
             arguments.extend(ssh_arguments);
         }
         let timeout = settings.host_timeout(options.on_death != OnDeath::EndJob);
+        let gate = Gate { interface: settings.ip_interface.clone(), ports: settings.port_range.clone() };
+        let fan_out = Some(settings.launch_fan_out as usize).filter(|&most| most > 0).unwrap_or(usize::MAX);
+        let access = Access { shell, command, arguments, timeout, gate, fan_out };
         let key = process::random()?;
         Ok(Self {
             key,
             signals: Signals::catch(&CAUGHT)?,
-            fleet: Fleet::new(key, Access { shell: shell.into(), command, arguments, timeout }),
+            fleet: Fleet::new(key, access),
             slots: vec![(THIS_HOST, 1)],
             targets: BTreeMap::new(),
             most_ranks: BTreeMap::new(),
@@ -173,6 +178,7 @@ impl Head {
             verdict: Verdict::default(),
             times_out_at: options.timeout.map(|timeout| Instant::now() + timeout),
             is_finishing: false,
+            shows_costs: settings.launch_costs,
             options,
         })
     }
@@ -209,6 +215,9 @@ impl Head {
                 && !std::mem::replace(&mut self.is_finishing, true)
             {
                 let went_well = self.verdict.is_open() && self.verdict.exit_status(self.options.on_death) == 0;
+                if self.shows_costs {
+                    self.console.say(&format!("mpiexec: {}", self.fleet.costs()));
+                }
                 self.fleet.broadcast(&Order::Finish { went_well });
                 if self.options.output.shows_exit_codes {
                     self.show_exit_codes();
@@ -300,13 +309,24 @@ impl Head {
         None
     }
 
+    fn with_fence(&mut self, job: u32, step: impl FnOnce(&mut fence::Fence, &mut Fleet)) {
+        if let Some(job) = self.roster.jobs.get_mut(&job) {
+            step(&mut job.fence, &mut self.fleet);
+        }
+    }
+
     fn on_news(&mut self, host: HostId, news: News) {
         let event = match news {
             News::Event(event) => event,
             News::Lost(failure) => return self.host_lost(host, failure),
         };
         match event {
-            Event::Heartbeat | Event::Finished => {}
+            Event::Heartbeat | Event::Finished | Event::LoginEnded { .. } => {}
+            Event::Fenced { job, share } => self.with_fence(job, |fence, fleet| fence.arrive(job, host, share, fleet)),
+            Event::Relaying { job, addresses } => {
+                self.with_fence(job, |fence, fleet| fence.pass_on(job, host, addresses, fleet))
+            }
+            Event::CannotFetch { job } => self.with_fence(job, |fence, fleet| fence.serve_directly(host, fleet)),
             Event::Started { job, failure } => {
                 let on_host =
                     |Failure { status, why }| Failure { status, why: format!("{why} on {}", self.fleet.name(host)) };

@@ -1,5 +1,6 @@
 //! The jobs of a launch and their ranks, as far as the head knows.
 
+use super::fence::Fence;
 use super::fleet::HostId;
 use super::store::Store;
 use crate::messages::Exit;
@@ -47,7 +48,9 @@ pub struct Job {
     pub cause: String,
     pub size: usize,
     pub running: usize,
+    /// Those that speak plain PMI-1 meet here, and Tutti's own in the fence.
     pub in_barrier: BTreeSet<ProcessId>,
+    pub fence: Fence,
 }
 
 impl Job {
@@ -64,6 +67,7 @@ impl Job {
             size: 0,
             running: 0,
             in_barrier,
+            fence: Fence::default(),
         }
     }
 }
@@ -77,7 +81,10 @@ pub struct Roster {
 impl Roster {
     pub fn enrol(&mut self, id: ProcessId, host: HostId, appnum: usize) {
         self.members.insert(id, Member { host, appnum, phase: Phase::Started, exit: None, stack: Vec::new() });
-        self.jobs.entry(id.job).and_modify(|job| (job.size, job.running) = (job.size + 1, job.running + 1));
+        self.jobs.entry(id.job).and_modify(|job| {
+            (job.size, job.running) = (job.size + 1, job.running + 1);
+            job.fence.enrol(host);
+        });
     }
 
     /// A rank that has not ended, with its job.

@@ -59,6 +59,11 @@ impl Parser {
         Ok(())
     }
 
+    /// To the flag's value.
+    pub(super) fn set_setting(&mut self, name: &str) -> Result<()> {
+        self.value().map(|value| self.options.environment.push((name.into(), value)))
+    }
+
     pub(super) fn names(&mut self) -> Result<Choice> {
         Ok(Some(self.text()?.split(',').map(|name| name.trim().to_owned()).collect()))
     }

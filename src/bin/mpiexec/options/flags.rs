@@ -85,6 +85,10 @@ const HOSTS: &[Flag] = &[
         |p| p.text().map(|command| p.options.remote.command = Some(command))),
     flag("-bootstrap-exec-args", "ARGUMENTS", "Further arguments for that command.",
         |p| p.arguments().map(|words| p.options.remote.arguments = words)),
+    flag("-iface", "NAME", "The interface for the launcher's connections and for TCP between ranks; sets `TUTTI_IP_INTERFACE`.",
+        |p| p.set_setting("TUTTI_IP_INTERFACE")),
+    flag("--port-range", "FIRST:LAST", "The TCP ports that the job listens at; sets `TUTTI_PORT_RANGE`.",
+        |p| p.set_setting("TUTTI_PORT_RANGE")),
 ];
 
 #[rustfmt::skip]
@@ -175,7 +179,7 @@ const OTHERS: &[Flag] = &[
         "Accepted, and without effect.", |_| Ok(())),
     flag("-ordered-output -disable-hostname-propagation --leave-session-attached --do-not-resolve --novm -OFI -IB -DAPL -RDMA -PSM2",
         "", "The same: they tune another library's daemons or network.", |_| Ok(())),
-    flag("-iface -localhost -demux -topolib", "NAME", "The same.", |p| p.value().map(drop)),
+    flag("-localhost -demux -topolib", "NAME", "The same.", |p| p.value().map(drop)),
     flag("-h --help", "[=man]", "Print this list, or the man page's source.", |p| {
         let forms = [("man", manual::man_page as fn() -> String), ("markdown", manual::markdown)];
         let form = if p.attached.is_some() { p.choice(&forms)? } else { manual::help };

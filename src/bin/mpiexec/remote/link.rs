@@ -5,14 +5,16 @@
 
 use crate::buffers::{CHUNK, Outbox};
 use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 use tutti::os::poll::PollSet;
 use tutti::os::sockets;
 use tutti::runtime::frames::{Connection, framed};
 use tutti::runtime::wire::{self, Wire};
 
-/// Room for the longest PMI line, and for a launch with the longest arguments and environment.
-const LARGEST_FRAME: usize = 64 << 20;
+/// Room for the addresses of the most ranks that a job may have.
+pub const LARGEST_FRAME: usize = 1 << 30;
 const BEATS_PER_LEASE: u32 = 10;
 /// A host that has restarted says so only in answer to a beat.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -44,12 +46,29 @@ impl Link {
         self.outbox.push(&framed(&message.encode()));
     }
 
+    /// For a message that is [`framed`] once, and goes to many.
+    pub fn share(&mut self, frame: &Rc<[u8]>) {
+        self.outbox.share(frame);
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.connection.socket.as_fd()
+    }
+
+    /// Sends what it can. True if that was all. A broken connection shows when it is read.
+    pub fn flush(&mut self) -> bool {
+        let _ = self.outbox.flush(&mut self.connection);
+        self.outbox.is_empty()
+    }
+
+    pub fn pause_between_beats(lease: Duration) -> Duration {
+        (lease / BEATS_PER_LEASE).min(LONGEST_PAUSE)
+    }
+
     /// Sends what it can, and returns when [`Link::beat`] is next due.
     pub fn register<T: Copy>(&mut self, set: &mut PollSet<T>, token: T) -> Instant {
-        // A broken connection shows when it is read.
-        let _ = self.outbox.flush(&mut self.connection);
         set.read(&self.connection.socket, token);
-        if !self.outbox.is_empty() {
+        if !self.flush() {
             set.write(&self.connection.socket, token);
         }
         self.next_beat
@@ -71,7 +90,7 @@ impl Link {
             // We were stopped ourselves, and have asked for no acknowledgement meanwhile.
             self.renewed = now;
         }
-        self.next_beat = now + (self.lease / BEATS_PER_LEASE).min(LONGEST_PAUSE);
+        self.next_beat = now + Self::pause_between_beats(self.lease);
         if self.outbox.is_empty() {
             self.send(heartbeat);
         }

@@ -1,7 +1,9 @@
 //! Agents on other hosts: how they are started, how they prove themselves, and the connection to them.
 
+mod call;
 mod door;
 mod link;
+mod relay;
 mod serve;
 mod shell;
 
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use tutti::runtime::handshake::HandshakeKey;
 
-pub use door::{Door, DoorToken};
+pub use door::{Door, DoorToken, Gate};
 pub use link::{Link, Loss};
 pub use serve::serve;
 pub use shell::{Login, Shell};
@@ -21,11 +23,12 @@ pub const AGENT_FLAG: &str = "--tutti-agent";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summons {
     pub key: [u8; 32],
-    /// The head's number for the host.
-    pub host: u32,
+    /// The names of the hosts that get this summons, and the head's numbers for them.
+    pub hosts: Vec<(String, u32)>,
     /// All of the head's addresses, each with the port.
     pub addresses: Vec<String>,
     pub timeout_seconds: u64,
+    pub gate: Gate,
 }
 
 /// Holds only at the address that the agent called, so that a stranger at another cannot pass the handshake on.

@@ -1,34 +1,64 @@
 //! The life of an agent on another host: it calls the head, and obeys until the connection or its lease ends.
 
-use super::{Link, Loss, Summons, handshake_key};
+use super::call::call_any;
+use super::relay::{self, Relay};
+use super::{DoorToken, Link, Login, Loss, Summons};
 use crate::agent::{self, Agent};
-use crate::messages::{Event, Order};
-use crate::{Failure, status};
-use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream};
-use std::sync::mpsc;
+use crate::messages::{Event, Exit, Order};
+use crate::{Failure, hosts, status};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
 use std::time::{Duration, Instant};
 use tutti::os::poll::PollSet;
 use tutti::os::signals::Signals;
 use tutti::os::spawn;
-use tutti::runtime::frames::Connection;
-use tutti::runtime::handshake::Visit;
+use tutti::runtime::Phase;
+use tutti::runtime::pmi::Line;
+use tutti::runtime::protocol::Request;
 use tutti::runtime::wire::{Wire, from_hex};
 
 /// The share of the host timeout after which an agent kills its ranks. The head waits about twice as long.
 const LEASE_SHARE: f64 = 0.4;
+/// How long news that every rank has, and that nobody waits for, is held for company.
+const LONGEST_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 enum Token {
     Head,
     Signals,
     Agent(agent::Token),
+    Login(u32),
+    Door(DoorToken),
+    Writable,
 }
 
 impl From<agent::Token> for Token {
     fn from(token: agent::Token) -> Self {
         Self::Agent(token)
     }
+}
+
+impl From<DoorToken> for Token {
+    fn from(token: DoorToken) -> Self {
+        Self::Door(token)
+    }
+}
+
+struct Server {
+    summons: Summons,
+    signals: Signals,
+    link: Link,
+    agent: Agent,
+    /// What the head has yet to be sent, and by when.
+    events: Vec<Event>,
+    send_by: Option<Instant>,
+    /// Of the hosts whose agents this one has started.
+    logins: BTreeMap<u32, Login>,
+    /// How many agents will fetch each job's next release.
+    fetchers: BTreeMap<u32, u32>,
+    /// One at a time. An agent that comes too late asks the head.
+    relay: Option<Relay>,
 }
 
 pub fn serve() -> Result<u8, Failure> {
@@ -39,71 +69,126 @@ pub fn serve() -> Result<u8, Failure> {
     // Before any thread starts, so that none of them takes a signal.
     let signals = Signals::catch(&[libc::SIGCHLD, libc::SIGPIPE])?;
     let timeout = Duration::from_secs(summons.timeout_seconds);
-    let mut link = Link::new(call_head(&summons, timeout / 2)?, timeout.mul_f64(LEASE_SHARE))?;
-    let mut agent = Agent::new(summons.key);
+    let connection = call_any(&summons.addresses, summons.key, own_number(&summons)?, timeout / 2)
+        .map_err(|why| Failure::new(format!("the agent cannot call back to mpiexec ({why})")))?;
+    let mut server = Server {
+        link: Link::new(connection, timeout.mul_f64(LEASE_SHARE))?,
+        agent: Agent::new(summons.key),
+        summons: Summons { hosts: Vec::new(), ..summons },
+        signals,
+        events: Vec::new(),
+        send_by: None,
+        logins: BTreeMap::new(),
+        fetchers: BTreeMap::new(),
+        relay: None,
+    };
     let loss = loop {
-        if let Err(loss) = turn(&mut agent, &mut link, &signals) {
+        if let Err(loss) = server.turn() {
             break loss;
         }
     };
-    agent.kill_all();
+    server.agent.kill_all();
+    // Their agents answer to the head alone.
+    server.logins.into_values().for_each(Login::release);
     Ok(if loss == Loss::Closed { 0 } else { status::FAILURE })
 }
 
-fn turn(agent: &mut Agent, link: &mut Link, signals: &Signals) -> Result<(), Loss> {
-    agent.take_events().iter().for_each(|event| link.send(event));
-    link.beat(&Event::Heartbeat)?;
-    let mut set = PollSet::default();
-    set.read(signals, Token::Signals);
-    let beat = link.register(&mut set, Token::Head);
-    let deadline = agent.register(&mut set).map_or(beat, |deadline| deadline.min(beat));
-    for token in set.wait(Some(deadline.saturating_duration_since(Instant::now()))) {
-        match token {
-            Token::Head => link.receive()?.into_iter().for_each(|order| agent.obey(over_own_environment(order))),
-            Token::Signals => {
-                signals.take();
-                std::iter::from_fn(spawn::reap).for_each(|(pid, status)| agent.child_ended(pid, status.into()));
+/// All agents of a job step get one summons.
+fn own_number(summons: &Summons) -> Result<u32, Failure> {
+    let node = std::env::var("SLURMD_NODENAME").unwrap_or_default();
+    let find = |is_ours: &dyn Fn(&str) -> bool| summons.hosts.iter().find(|(name, _)| is_ours(name));
+    let own = find(&|name| summons.hosts.len() == 1 || name.eq_ignore_ascii_case(&node))
+        .or_else(|| find(&|name| hosts::short_name(name) == hosts::short_name(&node)));
+    own.map(|host| host.1)
+        .ok_or_else(|| Failure::new(format!("SLURMD_NODENAME is \"{node}\", which is not a host of the job")))
+}
+
+fn can_wait(event: &Event) -> bool {
+    match event {
+        Event::Output { bytes, .. } => bytes.is_empty(),
+        Event::Ended { exit, phase, .. } => *exit == Exit::Status { status: 0 } && *phase != Phase::Joined,
+        Event::Line { line, .. } => matches!(Line(line.clone()).carried(), Some(Request::Stalled { .. })),
+        _ => false,
+    }
+}
+
+impl Server {
+    fn turn(&mut self) -> Result<(), Loss> {
+        self.report();
+        self.link.beat(&vec![Event::Heartbeat])?;
+        let mut set = PollSet::default();
+        set.read(&self.signals, Token::Signals);
+        self.logins.iter().for_each(|(&host, login)| login.register(&mut set, Token::Login(host)));
+        self.relay.take_if(|relay| !relay.register(&mut set, || Token::Writable));
+        let beat = self.link.register(&mut set, Token::Head);
+        let deadline = self.agent.register(&mut set).into_iter().chain(self.send_by).fold(beat, Instant::min);
+        for token in set.wait(Some(deadline.saturating_duration_since(Instant::now()))) {
+            match token {
+                Token::Head => self.link.receive()?.into_iter().for_each(|order| self.obey(order)),
+                Token::Signals => self.reap(),
+                Token::Agent(token) => self.agent.handle(token),
+                Token::Login(host) => self.logins.get_mut(&host).into_iter().for_each(Login::listen),
+                Token::Door(token) => self.relay.iter_mut().for_each(|relay| relay.handle(token)),
+                Token::Writable => {}
             }
-            Token::Agent(token) => agent.handle(token),
+        }
+        Ok(())
+    }
+
+    fn report(&mut self) {
+        let (news, now) = (self.agent.take_events(), Instant::now());
+        let is_urgent = !news.iter().all(can_wait) || !self.agent.has_running_ranks();
+        self.events.extend(news);
+        if !self.events.is_empty() && (is_urgent || *self.send_by.get_or_insert(now + LONGEST_DELAY) <= now) {
+            self.link.send(&std::mem::take(&mut self.events));
+            self.send_by = None;
         }
     }
-    Ok(())
-}
 
-/// Keeps those variables of this host's login that the head's environment does not have.
-fn over_own_environment(mut order: Order) -> Order {
-    if let Order::Start { launch } = &mut order {
-        launch.environment.splice(..0, std::env::vars_os());
+    fn tell(&mut self, event: Event) {
+        self.link.send(&vec![event]);
     }
-    order
-}
 
-/// Tries all of the head's addresses at once, since some lead nowhere from here. The head admits one.
-fn call_head(summons: &Summons, timeout: Duration) -> Result<Connection, Failure> {
-    let (sender, outcomes) = mpsc::channel();
-    for address in summons.addresses.iter().filter_map(|address| address.parse::<SocketAddr>().ok()) {
-        let (sender, summons) = (sender.clone(), summons.clone());
-        std::thread::Builder::new().spawn(move || {
-            // Loopback leads to the head only if this is its host under another name, and else to a stranger.
-            if address.ip().is_loopback() {
-                std::thread::sleep(timeout / 50);
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Start { mut launch } => {
+                // Keeps those variables of this host's login that the head's environment does not have.
+                launch.environment.splice(..0, std::env::vars_os());
+                self.agent.obey(Order::Start { launch });
             }
-            sender.send(call(address, &summons, timeout).map_err(|cause| format!("{address}: {cause}")))
-        })?;
+            Order::Login { host, command } => self.log_in(host, &command),
+            Order::Logout { host } => _ = self.logins.remove(&host),
+            Order::Relay { job, agents } => _ = self.fetchers.insert(job, agents),
+            Order::Fetch { job, addresses } => match relay::fetch(job, &addresses, &self.summons) {
+                Some(release) => self.obey(release),
+                None => self.tell(Event::CannotFetch { job }),
+            },
+            Order::Release { job, .. } if let Some(agents) = self.fetchers.remove(&job) => {
+                self.relay = None;
+                self.relay = Relay::open(job, agents, &order, &self.summons);
+                let addresses = self.relay.as_ref().map(|relay| relay.door.addresses.clone()).unwrap_or_default();
+                self.tell(Event::Relaying { job, addresses });
+                self.agent.obey(order);
+            }
+            _ => self.agent.obey(order),
+        }
     }
-    drop(sender);
-    let mut failures = Vec::new();
-    let connection = outcomes.iter().find_map(|outcome| outcome.map_err(|why| failures.push(why)).ok());
-    connection.ok_or_else(|| Failure::new(format!("the agent cannot call back to mpiexec ({})", failures.join(", "))))
-}
 
-fn call(address: SocketAddr, summons: &Summons, timeout: Duration) -> io::Result<Connection> {
-    let stream = TcpStream::connect_timeout(&address, timeout)?;
-    stream.set_read_timeout(Some(timeout))?;
-    let mut visit = Visit::new(Connection::new(stream), summons.host)?;
-    let signature = visit.greet(&handshake_key(&summons.key, address))?.ok_or(ErrorKind::TimedOut)?;
-    let is_admitted = visit.connection.try_send(&signature)? && visit.is_admitted()?;
-    if is_admitted { Ok(visit.connection) } else { Err(ErrorKind::TimedOut.into()) }
+    fn log_in(&mut self, host: u32, command: &[OsString]) {
+        match Login::start(command, &Summons { hosts: vec![(String::new(), host)], ..self.summons.clone() }, true) {
+            Ok(login) => _ = self.logins.insert(host, login),
+            Err(_) => self.tell(Event::LoginEnded { host }),
+        }
+    }
+
+    fn reap(&mut self) {
+        self.signals.take();
+        while let Some((pid, status)) = spawn::reap() {
+            self.agent.child_ended(pid, status.into());
+            let ended: Vec<_> = self.logins.extract_if(.., |_, login| login.disown(pid)).collect();
+            ended.into_iter().for_each(|(host, _)| self.tell(Event::LoginEnded { host }));
+        }
+    }
 }
 
 #[cfg(test)]

@@ -6,12 +6,13 @@ use crate::agent::{assignment, c_string, find_program};
 use crate::buffers::read_available;
 use std::ffi::OsString;
 use std::io::{self, PipeReader, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use tutti::os::poll::{PollSet, nonblocking};
-use tutti::os::signals;
 use tutti::os::spawn::Child;
+use tutti::os::{memory, signals};
 use tutti::runtime::wire::{Wire, to_hex};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,18 +32,20 @@ pub enum Shell {
 }
 
 impl Shell {
-    /// `custom` replaces the program and its usual options.
-    fn command(
-        &self, custom: Option<&str>, arguments: &[String], host: &str, agent: &Path,
+    /// `custom` replaces the program and its usual options. Only `srun` takes several `hosts`.
+    pub fn command(
+        &self, custom: Option<&str>, arguments: &[String], hosts: &[&str],
     ) -> Result<Vec<OsString>, Failure> {
         let start = |usual: &str| custom.unwrap_or(usual).split_whitespace().map(OsString::from).collect::<Vec<_>>();
+        let (host, agent) = (hosts[0], &std::env::current_exe()?);
         let (start, rest) = match self {
             // Nobody could answer a prompt, and the job would hang.
             Self::Ssh => (start("ssh -x -o BatchMode=yes"), vec![host.into(), quoted(agent)]),
-            Self::Slurm => (
-                start("srun --nodes=1 --ntasks=1 --overlap --whole --cpu-bind=none --mpi=none --quiet"),
-                vec![format!("--nodelist={host}").into(), agent.into()],
-            ),
+            Self::Slurm => {
+                let (count, list) = (hosts.len(), node_list(hosts)?);
+                let shape = format!("--nodes={count} --ntasks={count} --ntasks-per-node=1 --nodelist={list}");
+                (start(SRUN), shape.split(' ').map(OsString::from).chain([agent.into()]).collect())
+            }
             Self::Rsh { words } => (words.clone(), vec![host.into(), quoted(agent)]),
             Self::Flux { brokers } => {
                 let rank = brokers.iter().position(|broker| broker.eq_ignore_ascii_case(host));
@@ -55,6 +58,22 @@ impl Shell {
     }
 }
 
+/// The end of one agent or node must not end the others, and each reads the summons.
+const SRUN: &str = "srun --overlap --whole --cpu-bind=none --mpi=none --quiet --export=ALL --input=all --no-kill \
+    --kill-on-bad-exit=0 --wait=0";
+
+/// The names, or a file of them if they are too many for one argument.
+fn node_list(hosts: &[&str]) -> io::Result<String> {
+    const LONGEST_ARGUMENT: usize = 100_000;
+    let list = hosts.join(",");
+    if list.len() < LONGEST_ARGUMENT {
+        return Ok(list);
+    }
+    let mut file = memory::create_file()?;
+    writeln!(file, "{}", hosts.join("\n"))?;
+    Ok(format!("/proc/{}/fd/{}", std::process::id(), file.into_raw_fd()))
+}
+
 /// The one word that passes through the remote shell.
 fn quoted(path: &Path) -> OsString {
     let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
@@ -64,8 +83,6 @@ fn quoted(path: &Path) -> OsString {
 /// A running ssh, or the like. Dropping it kills it.
 pub struct Login {
     pub program: String,
-    /// Whether it is a [`Shell::Rsh`]. That refuses where the site has left its jobs to use ssh.
-    pub is_rsh: bool,
     /// Until it is reaped.
     pid: Option<u32>,
     output: Option<PipeReader>,
@@ -73,12 +90,17 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn start(
-        shell: &Shell, custom: Option<&str>, arguments: &[String], host: &str, summons: &Summons,
-    ) -> Result<Self, Failure> {
-        let words = shell.command(custom, arguments, host, &std::env::current_exe()?)?;
+    /// One that `outlives_us` is an agent's, whose end must not take other hosts with it.
+    pub fn start(words: &[OsString], summons: &Summons, outlives_us: bool) -> Result<Self, Failure> {
         let ((input, mut our_input), (our_output, output)) = (io::pipe()?, io::pipe()?);
-        writeln!(our_input, "{}", to_hex(&summons.encode()))?;
+        let line = to_hex(&summons.encode()) + "\n";
+        // Nobody reads a pipe yet, so a long one goes into a file.
+        let input: OwnedFd = if line.len() <= libc::PIPE_BUF {
+            our_input.write_all(line.as_bytes()).map(|()| input.into())?
+        } else {
+            let file = memory::create_file()?;
+            file.write_all_at(line.as_bytes(), 0).map(|()| file.into())?
+        };
         let environment = std::env::vars_os().map(|(name, value)| assignment(&name, &value));
         let child = Child {
             file: &find_program(&words[0], std::env::var_os("PATH").as_deref().into_iter(), &[Path::new(".")])?,
@@ -88,17 +110,11 @@ impl Login {
             standard: [input.as_fd(), output.as_fd(), output.as_fd()],
             inherited: &[],
             lifeline: None,
+            outlives_us,
             cpus: None,
         };
         let program = words[0].to_string_lossy().into_owned();
-        let is_rsh = matches!(shell, Shell::Rsh { .. });
-        Ok(Self {
-            program,
-            is_rsh,
-            pid: Some(child.start()?),
-            output: Some(nonblocking(our_output)?),
-            said: Vec::new(),
-        })
+        Ok(Self { program, pid: Some(child.start()?), output: Some(nonblocking(our_output)?), said: Vec::new() })
     }
 
     pub fn register<T>(&self, set: &mut PollSet<T>, token: T) {
@@ -126,6 +142,11 @@ impl Login {
         } else {
             format!(": {}", lines[lines.len().saturating_sub(3)..].join("; "))
         }
+    }
+
+    /// Lets it run on.
+    pub fn release(mut self) {
+        self.pid = None;
     }
 
     pub fn is_running(&self) -> bool {
