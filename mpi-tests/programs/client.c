@@ -12,15 +12,13 @@ int main(int argc, char **argv) {
     MPI_Comm other;
     MPI_Init(&argc, &argv);
     int is_patient = !strcmp(argv[2], "patient"), word = 0;
-    MPI_Comm_rank(WORLD, &rank);
     if (!strcmp(argv[1], "client")) {
         await("port");
         CHECK(fgets(port, sizeof port, fopen("port", "r")), "no port");
         OK(MPI_Comm_connect(port, MPI_INFO_NULL, 0, WORLD, &other));
         await("joined");
-        if (is_patient && rank == 0) sleep(4), OK(MPI_Send(&word, 1, MPI_INT, 0, 0, other));
-        if (is_patient) return MPI_Finalize();
-        if (!strcmp(argv[2], "silent")) sleep(2), CHECK(!system("ip link set eth0 down"), "no cut");
+        if (is_patient) return sleep(4), MPI_Send(&word, 1, MPI_INT, 0, 0, other), MPI_Finalize();
+        if (!strcmp(argv[2], "silent")) CHECK(!system("sleep 2; ip link set eth0 down"), "no cut");
         raise(SIGKILL);
     }
     OK(MPI_Open_port(MPI_INFO_NULL, port));

@@ -49,6 +49,8 @@ impl Receipt {
         let answered = async move {
             let target = window.target(rank);
             window.changed.until(|| target.has_ended_transfers().then_some(())).await;
+            // A transfer that has failed is among the questions by now, as are any later ones.
+            target.dispatch();
             let asked = if had_transfers { target.link.asked() } else { asked_so_far };
             let outcome = || match target.link.has_answered(asked) {
                 true => Some(target.take_refusal()),
