@@ -55,10 +55,14 @@ def test_an_error_without_a_context_is_shown_and_loses_nothing(tutti: Tutti) -> 
 def test_a_card_that_does_not_open_gives_way(tutti: Tutti, knobs: str, used: str) -> None:
     outcome = on_cards(tutti, knobs, "swap", 8)
     expect_pass(outcome)
-    assert re.fullmatch(f"tutti: .*opening card on card0.*No such device; .*uses {used}.*\n", outcome.stderr)
+    assert re.fullmatch(
+        f"tutti: .*opening card on card0.*No such device; .*uses {used}.*\n", outcome.stderr
+    )
 
 
 def test_without_any_way_the_error_names_cause_and_limit(tutti: Tutti) -> None:
     outcome = on_cards(tutti, "PIN=1000", "swap", 8)
     assert outcome.status != 0
-    assert re.search(r"opening card on card0.*\(ulimit -l\).*Cannot allocate memory", outcome.stderr)
+    assert re.search(
+        r"opening card on card0.*\(ulimit -l\).*Cannot allocate memory", outcome.stderr
+    )

@@ -172,7 +172,8 @@ def test_slurm(tutti: Tutti) -> None:
         salloc -Q -N 2 --ntasks-per-node 3 mpiexec {hello}
         salloc -Q -N 2 -n 2 mpiexec hostname | sort
         echo '#!/bin/sh' >job
-        echo "mpiexec sh -c 'echo \\$SLURMD_NODENAME step \\$SLURM_STEP_ID' && mpiexec {hello}" >>job
+        echo "mpiexec sh -c 'echo \\$SLURMD_NODENAME step \\$SLURM_STEP_ID'" >>job
+        echo "mpiexec {hello}" >>job
         sbatch -Q --wait -N 2 -n 2 -o steps job >/dev/null
         LC_ALL=C sort steps
         srun --mpi=pmi2 -N 1 -n 2 {tutti.compile(FATES)} signal 9 | grep noticed
@@ -181,5 +182,7 @@ def test_slurm(tutti: Tutti) -> None:
     outcome = script_on_hosts(tutti, script, TESTS / "hosts/slurm").check()
     sums = [f"Tutti sum {total}" for total in (10, 15, 21)]
     step = ["Tutti sum 3", "h1 step 0", "h2 step 0"]
-    assert outcome.stdout.splitlines() == [*sums, "h1", "h2", *step, "rank 0 noticed"], outcome.output
+    assert outcome.stdout.splitlines() == [*sums, "h1", "h2", *step, "rank 0 noticed"], (
+        outcome.output
+    )
     assert "SLURM_STEP_NUM_TASKS=2" in outcome.stderr

@@ -38,8 +38,8 @@ def allowed(path: Path) -> set[str]:
     layer = Path(path.parts[0]).stem
     if layer != "bin":
         return set(LAYERS[: LAYERS.index(layer) + 1])
-    # tutti-info asks the fabric transport which provider it would choose.
-    return PROGRAMS_MAY_USE | ({"pml"} if "tutti-info" in path.parts else set())
+    # tutti-info asks which provider would be chosen, and runs as a job to time the network.
+    return PROGRAMS_MAY_USE | ({"datatype", "pml", "comm"} if "tutti-info" in path.parts else set())
 
 
 @pytest.mark.parametrize(

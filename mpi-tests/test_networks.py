@@ -49,7 +49,8 @@ def test_a_job_keeps_to_its_range_of_ports(tutti: Tutti) -> None:
     need_debian(["nftables"])
     wall = """for host in h0 h1 h2 h3; do ip netns exec $host nft 'add table inet wall
         add chain inet wall in { type filter hook input priority 0; }
-        add rule inet wall in tcp flags == syn tcp dport != 20000-20019 reject with tcp reset'; done"""
+        add rule inet wall in tcp flags == syn tcp dport != 20000-20019 reject with tcp reset'
+    done"""
     job = [*THREE, "-n", 6, tutti.compile(HELLO)]
     env = {"TUTTI_LAUNCH_FAN_OUT": "1", "MPIEXEC_PORT_RANGE": "20000:20019"}
     assert tutti.mpiexec(*job, under=on_testbed(wall), env=env).check().output == "Tutti sum 21\n"
@@ -58,7 +59,10 @@ def test_a_job_keeps_to_its_range_of_ports(tutti: Tutti) -> None:
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("-iface ib9", "-iface .* is ib9, but this host has only eth0"), ("--port-range 9:1", "two ports")],
+    [
+        ("-iface ib9", "-iface .* is ib9, but this host has only eth0"),
+        ("--port-range 9:1", "two ports"),
+    ],
 )
 def test_a_wrong_interface_or_range_is_named(tutti: Tutti, flags: str, message: str) -> None:
     outcome = tutti.mpiexec(*flags.split(), *THREE, "true", under=on_testbed())
@@ -66,9 +70,10 @@ def test_a_wrong_interface_or_range_is_named(tutti: Tutti, flags: str, message: 
 
 
 def resets(seed: int) -> str:
-    """Kills the connections of a random host to another, at seeded instants, and counts them."""
+    """Kills the connections of a random host to another, at seeded instants, and lists them."""
     return f"""bash -c 'RANDOM={seed}; while sleep 0.$((RANDOM % 4))$((RANDOM % 10)); do
-        ip netns exec h$((RANDOM % 3 + 1)) ss -HK -t dst 10.77.0.$((RANDOM % 3 + 2)); done' >killed &"""
+        ip netns exec h$((RANDOM % 3 + 1)) ss -HK -t dst 10.77.0.$((RANDOM % 3 + 2))
+    done' >killed &"""
 
 
 @pytest.mark.parametrize("libfabric", [1, 2])

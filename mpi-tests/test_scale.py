@@ -37,11 +37,18 @@ def test_the_heads_messages_do_not_grow_with_ranks_or_pairs(tutti: Tutti) -> Non
 
 @pytest.mark.parametrize(
     ("rule", "logins"),
-    [("true", ["h0 h1", "h1 h2", "h2 h3"]), ('[ "$(hostname)" = h0 ]', ["h0 h1", "h0 h2", "h0 h3"])],
+    [
+        ("true", ["h0 h1", "h1 h2", "h2 h3"]),
+        ('[ "$(hostname)" = h0 ]', ["h0 h1", "h0 h2", "h0 h3"]),
+    ],
 )
-def test_agents_log_in_for_the_head_where_they_may(tutti: Tutti, rule: str, logins: list[str]) -> None:
+def test_agents_log_in_for_the_head_where_they_may(
+    tutti: Tutti, rule: str, logins: list[str]
+) -> None:
     ssh = tutti.folder / "login"
-    ssh.write_text(f'#!/bin/sh\n{rule} || exit 255\necho "$(hostname) $1" >>"$0.log"\nexec ssh "$@"\n')
+    ssh.write_text(
+        f'#!/bin/sh\n{rule} || exit 255\necho "$(hostname) $1" >>"$0.log"\nexec ssh "$@"\n'
+    )
     ssh.chmod(0o755)
     job = ["-launcher-exec", ssh, "-hosts", "h1,h2,h3", tutti.compile(HELLO)]
     outcome = tutti.mpiexec(*job, under=on_testbed(), env={"TUTTI_LAUNCH_FAN_OUT": "1"})
@@ -54,4 +61,7 @@ def test_the_loss_of_an_agent_spares_those_that_it_started(tutti: Tutti) -> None
     kill = "kill -9 $(ip netns pids h1)"
     env = {"TUTTI_LAUNCH_FAN_OUT": "1"}
     outcome = tutti.mpiexec(*job, "child", kill, under=on_testbed(), env=env).check()
-    assert sorted(re.findall(r"rank \d noticed", outcome.stdout)) == ["rank 0 noticed", "rank 2 noticed"]
+    assert sorted(re.findall(r"rank \d noticed", outcome.stdout)) == [
+        "rank 0 noticed",
+        "rank 2 noticed",
+    ]

@@ -1,4 +1,4 @@
-"""The real `verbs` provider, on soft-RoCE in an emulator. `make suites` sets VERBS_ROUNDS higher."""
+"""The real `verbs` provider, on soft-RoCE in an emulator. `make suites` raises VERBS_ROUNDS."""
 
 import os
 import re
@@ -21,8 +21,12 @@ def test_verbs(tutti: Tutti) -> None:
     start = " ".join(tutti.job("-launcher", "fork", "-hosts", "a,b"))
     lines = [f"{tutti.prefix}/bin/tutti-info | grep 'between hosts'"]
     for version, ranks, job in jobs:
-        lines.append(f"FI_PROVIDER=verbs TUTTI_LIBFABRIC={libraries[version]} {start} -n {ranks} {job}")
+        lines.append(
+            f"FI_PROVIDER=verbs TUTTI_LIBFABRIC={libraries[version]} {start} -n {ranks} {job}"
+        )
     shared = [tutti.prefix, tutti.folder, peer("mpich5")]
     shown = run_in_guest(" &&\n".join(lines), tutti.folder, shared, 600 + 200 * ROUNDS)
     assert re.search(r"provider verbs;ofi_rxm, interface rxe\d", shown), shown
-    assert len(re.findall("^PASS", shown, re.MULTILINE)) == len(jobs) and "tutti:" not in shown, shown
+    assert len(re.findall("^PASS", shown, re.MULTILINE)) == len(jobs) and "tutti:" not in shown, (
+        shown
+    )

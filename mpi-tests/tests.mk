@@ -64,9 +64,9 @@ test-mpi4py: all
 	$(RUN) mpi4py $(JOBS) --abi mpich --ranks 2
 
 suites: all
-	@mpi-tests/stages suite-mpich suite-fabric suite-mpi4py
+	@mpi-tests/stages suite-cards suite-fabric suite-mpich suite-mpi4py
 
-.PHONY: suite-mpich suite-fabric suite-mpi4py
+.PHONY: suite-mpich suite-fabric suite-cards suite-mpi4py
 suite-mpich: all
 	$(RUN) mpich $(JOBS) --abi standard,mpich
 	$(RUN) mpich $(JOBS) --abi openmpi --sample 10
@@ -79,6 +79,14 @@ suite-fabric: all
 	$(RUN) install libfabric1
 	$(RUN) mpich $(JOBS) --launch="$(OVER_TCP)" $(FABRIC_LINES)
 	$(RUN) mpich $(JOBS) --launch="$(OVER_TCP) -genv TUTTI_LIBFABRIC $$($(RUN) install mpich5)/lib/libfabric.so.1" $(FABRIC_LINES)
+
+# On the strict stand-in for a card, which demands every mode at once; and over verbs in an emulator.
+ON_CARD := -genv TUTTI_TRANSPORT fabric -genv TUTTI_LIBFABRIC $(CURDIR)/target/card.so
+suite-cards: all $(TOOLS)/requirements.txt
+	$(RUN) install libfabric-dev
+	$(CC) -O1 -shared -fPIC -Wl,-Bsymbolic mpi-tests/hosts/card.c -o target/card.so
+	$(RUN) mpich $(JOBS) --launch="$(ON_CARD)" --pool none --without pt2pt/scancel_unmatch pt2pt coll rma
+	VERBS_ROUNDS=4 $(TOOLS)/bin/pytest -q mpi-tests/test_verbs.py
 
 suite-mpi4py: all
 	$(RUN) mpi4py

@@ -151,6 +151,21 @@ pub struct Region {
     _registration: Option<(Object<fid_mr>, Rc<Domain>)>,
 }
 
+/// While one exists, a peer that has its key can reach the memory.
+pub struct Exposure {
+    pub key: Key,
+    pub(super) _region: Rc<Region>,
+}
+
+/// Some bytes of what a peer has exposed.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// Where the exposed memory starts in the peer.
+    pub start: u64,
+    pub offset: u64,
+    pub key: Key,
+}
+
 /// A buffer of our own for one frame. Its pages are allocated as they are touched.
 pub struct Block {
     pub region: Region,

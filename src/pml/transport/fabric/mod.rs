@@ -30,11 +30,11 @@ mod layout_test;
 #[cfg(test)]
 mod tests;
 
+pub use domain::{Exposure, Place};
 pub use endpoint::Sleep;
 pub use link::Direction;
 pub use networks::Survey;
 pub use provider::{Offer, Offers};
-pub use rdma::{Exposure, Place};
 pub use route::{Network, Reach, Route};
 
 use crate::error::{Error, Result};
@@ -146,8 +146,9 @@ pub struct Fabric {
     moved: Instant,
     looks: u32,
     blocks: blocks::Blocks,
-    /// Since when no packet has found a block, and why.
-    lack_of_blocks: Option<(Instant, Error)>,
+    /// Why a packet has found no block since the last survey, and for how many surveys in a row none has.
+    lack_of_blocks: Option<Error>,
+    surveys_without_blocks: u32,
     cache: cache::Cache,
     inboxes: usize,
     /// The ranks of this job that have spoken.
@@ -204,6 +205,7 @@ impl Fabric {
             looks: 0,
             blocks: Default::default(),
             lack_of_blocks: None,
+            surveys_without_blocks: 0,
             cache: Default::default(),
             inboxes: 0,
             heard: 0,

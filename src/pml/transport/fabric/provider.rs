@@ -85,9 +85,9 @@ fn tuning(ranks: u32) -> Vec<(&'static str, String)> {
     let mut values = vec![
         // `ofi_rxm` sizes its queue of completions by this, which a card limits.
         ("FI_UNIVERSE_SIZE", ranks.saturating_mul(2).clamp(32, 8192).to_string()),
-        // It would open a longer frame to reads, under a key that it counts up.
+        // It would send a longer frame by a handshake, and open that to reads under a key that it counts up.
+        ("FI_OFI_RXM_EAGER_LIMIT", (256 << 10).to_string()),
         ("FI_OFI_RXM_SAR_LIMIT", (256 << 10).to_string()),
-        ("FI_OFI_RXM_ENABLE_DYN_RBUF", "0".into()),
         // Shared memory is ours to use, and that of `efa` has no descriptor to sleep on.
         ("FI_EFA_ENABLE_SHM_TRANSFER", "0".into()),
         // Jobs of one user may connect, so they share the key of `opx`.

@@ -3,14 +3,14 @@
 //! Neither can be called off once it has begun, so they are only for peers that cannot die alone. Whatever the provider
 //! will not take, or fails at, is the caller's to send in frames.
 
-use super::domain::Region;
+use super::domain::{Exposure, Place, Region};
 use super::endpoint::{Endpoint, Refusal, Verb};
 use super::link::{Direction, Local, Posted, State, Transfer};
 use super::sys::{FI_READ, FI_REMOTE_READ, FI_REMOTE_WRITE, FI_WRITE};
 use super::{Fabric, Notice, datagrams};
 use crate::error::Result;
 use crate::pml::ids::Peer;
-use crate::pml::packet::{Key, Token};
+use crate::pml::packet::Token;
 use std::rc::Rc;
 
 /// When so many connections in a row have ended under a transfer, no more are tried with that peer.
@@ -18,21 +18,6 @@ const MOST_FAILURES: u32 = 8;
 /// Of one link in the provider's queue, so that a stuck peer leaves room for the others.
 const MOST_POSTED: u32 = 32;
 const LONGEST_BOUNCED: usize = 16 << 10;
-
-/// While one exists, a peer that has its key can reach the memory.
-pub struct Exposure {
-    pub key: Key,
-    _region: Rc<Region>,
-}
-
-/// Some bytes of what a peer has exposed.
-#[derive(Clone, Copy)]
-pub struct Place {
-    /// Where the exposed memory starts in the peer.
-    pub start: u64,
-    pub offset: u64,
-    pub key: Key,
-}
 
 impl Fabric {
     pub fn has_rdma(&self) -> bool {

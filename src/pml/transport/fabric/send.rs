@@ -10,7 +10,6 @@ use crate::pml::ids::Peer;
 use smallvec::SmallVec;
 use std::mem;
 use std::rc::Rc;
-use std::time::Instant;
 
 /// Credit is asked for when a link keeps this much, so that the same few blocks stay in the cache.
 const KEPT_PER_LINK: usize = 256 << 10;
@@ -90,10 +89,13 @@ impl Fabric {
             return Some(injected());
         }
         match self.blocks.take(bytes).or_else(|length| self.new_block(length)) {
-            Ok(block) => Some(Body::InBlock(block, bytes)),
+            Ok(block) => {
+                self.surveys_without_blocks *= u32::from(kind != Kind::Packet);
+                Some(Body::InBlock(block, bytes))
+            }
             Err(_) if fits => Some(injected()),
             Err(error) => {
-                self.lack_of_blocks.get_or_insert_with(|| (Instant::now(), error));
+                self.lack_of_blocks = Some(error);
                 None
             }
         }
@@ -126,7 +128,6 @@ impl Fabric {
             (link.posted, link.was_connected) = (link.posted + posted_cost, true);
             if link.unposted > 0 {
                 link.unposted -= 1;
-                self.lack_of_blocks.take_if(|_| posted_cost > 0);
             } else if let Some(frame) = link.control.pop_front() {
                 self.release(frame);
             }

@@ -9,7 +9,7 @@ const INTERVAL: Duration = Duration::from_millis(250);
 /// Every so many looks also count the descriptors and sweep the cache.
 const LOOKS_PER_SURVEY: u32 = 4;
 /// Credit and the ends of transfers free pinned memory, given time.
-const LONGEST_LACK_OF_BLOCKS: Duration = Duration::from_secs(20);
+const MOST_SURVEYS_WITHOUT_BLOCKS: u32 = 20;
 
 impl Fabric {
     #[inline]
@@ -37,7 +37,9 @@ impl Fabric {
         if let Err(error) = self.shortage.check(is_short) {
             events.failed(error);
         }
-        if let Some((_, error)) = self.lack_of_blocks.take_if(|(since, _)| since.elapsed() > LONGEST_LACK_OF_BLOCKS) {
+        let lack = self.lack_of_blocks.take();
+        self.surveys_without_blocks = if lack.is_some() { self.surveys_without_blocks + 1 } else { 0 };
+        if let Some(error) = lack.filter(|_| self.surveys_without_blocks > MOST_SURVEYS_WITHOUT_BLOCKS) {
             events.failed(error);
         }
     }
