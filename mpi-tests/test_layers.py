@@ -102,9 +102,8 @@ def file_of(module: list[str]) -> Path | None:
 def inner_imports(file: Path) -> set[Path]:
     """The files of its own module that `file` names outside its tests."""
     home = SOURCE / module_of(file)[0]
-    code = re.sub(
-        r"//.*", "", re.split(r"#\[cfg\((?:all\()?test[^\n]*\nmod \w+ \{", file.read_text())[0]
-    )
+    code = re.split(r"#\[cfg\((?:all\()?test[^\n]*\n(?:pub )?mod \w+ \{", file.read_text())[0]
+    code = re.sub(r"//.*", "", code)
     trees = re.findall(r"\buse ([^;]*);", code)
     trees += re.findall(r"(?<![\w:])((?:super|crate)(?:::\w+)+)", re.sub(r"\buse [^;]*;", "", code))
     found = set()

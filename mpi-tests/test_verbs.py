@@ -1,4 +1,4 @@
-"""The real `verbs` provider, on soft-RoCE in an emulator. `make suites` raises VERBS_ROUNDS."""
+"""The real `verbs` provider, on soft-RoCE in an emulator. `suite-cards` raises VERBS_ROUNDS."""
 
 import os
 import re

@@ -64,7 +64,7 @@ test-mpi4py: all
 	$(RUN) mpi4py $(JOBS) --abi mpich --ranks 2
 
 suites: all
-	@mpi-tests/stages suite-cards suite-fabric suite-mpich suite-mpi4py
+	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py
 
 .PHONY: suite-mpich suite-fabric suite-cards suite-mpi4py
 suite-mpich: all
