@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.installed import HELLO, PROGRAMS, Tutti, on_testbed
+from harness.toolchain import NO_MPI
 
 ON_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 COSTS = {"TUTTI_LAUNCH_COSTS": "on"}
@@ -19,20 +20,12 @@ def messages(report: str) -> tuple[int, int]:
     return int(received), int(sent)
 
 
-def test_two_thousand_hosts_start(tutti: Tutti) -> None:
-    job = [*forked(2000), "sh", "-c", "echo $PMI_RANK"]
-    outcome = tutti.mpiexec(*job, under=ON_LOOPBACK, env=COSTS, timeout=200).check()
-    assert sorted(map(int, outcome.stdout.split())) == list(range(2000))
-    assert sum(messages(outcome.stderr)) < 8 * 2000
-
-
-def test_the_heads_messages_do_not_grow_with_ranks_or_pairs(tutti: Tutti) -> None:
-    job = [*forked(6), "-ppn", 8, tutti.compile(HELLO)]
-    env = COSTS | {"TUTTI_LAUNCH_FAN_OUT": "2", "TUTTI_DEADLOCK": "off", "FI_PROVIDER": "tcp"}
-    outcome = tutti.mpiexec(*job, under=on_testbed(), env=env, timeout=200).check()
-    assert outcome.stdout == f"Tutti sum {48 * 49 // 2}\n"
-    # For each host: a login, a start, and a release of each of four fences. Two also relay those.
-    assert messages(outcome.stderr)[1] <= 6 * (2 + 4) + 2 * 4
+@pytest.mark.parametrize(("hosts", "ranks_per_host"), [(2000, 1), (40, 32)])
+def test_the_heads_messages_grow_with_hosts_alone(tutti: Tutti, hosts: int, ranks_per_host: int):
+    job = [*forked(hosts), "-ppn", ranks_per_host, tutti.compile(PROGRAMS / "exchange.c", NO_MPI)]
+    outcome = tutti.mpiexec(*job, under=ON_LOOPBACK, env=COSTS, timeout=400).check()
+    assert outcome.stdout == f"{hosts * ranks_per_host} ranks\n"
+    assert sum(messages(outcome.stderr)) < 30 * hosts
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,10 @@ GROUPS = {
     "io": Group("openmpi5 mpich5", [Probe("io", CORES)]),
     "crowd": Group("openmpi5 intel", [Probe("crowd", 2 * CORES + 1), Probe("crowd", 8 * CORES)]),
     "start": Group("openmpi5 intel mpich4", [Probe("start", CORES), Probe("start", 8 * CORES)]),
-    "fabric": Group(
-        "openmpi5 intel mpich5", [Probe(name, 2, over_tcp=True) for name in ("p2p", "comm")]
+    "fabric": Group("openmpi5 intel mpich5", [Probe("p2p", 2, over_tcp=True)]),
+    "fabric-rma": Group("openmpi5 intel mpich5", [Pattern("window", 2, over_tcp=True)]),
+    "fabric-progress": Group(
+        "openmpi5 intel mpich5 mpich5-async", [Pattern("progress", 2, over_tcp=True)]
     ),
     "fabric-coll": Group("openmpi5 intel mpich5", [Pattern("irregular", 2, over_tcp=True)]),
     "imb": Group("intel", [Imb(name, CORES) for name in IMB.split()]),
