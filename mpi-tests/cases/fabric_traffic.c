@@ -2,7 +2,7 @@
 // launch: -genv TUTTI_TRANSPORT fabric | -genv TUTTI_TRANSPORT fabric -genv TUTTI_FABRIC_REGISTER on
 // abis: mpich
 // Over the fabric: no provider takes a signal, a rank connects only to those it sends to, messages on both sides of
-// each size limit arrive whole and in order, and memory is registered exactly when the setting asks for it.
+// each size limit arrive whole and in order, and only long send buffers are registered, unless the setting asks for more.
 #include "check.h"
 #include <dlfcn.h>
 
@@ -73,9 +73,14 @@ int main(void) {
         const char *provider = getenv("FI_PROVIDER");
         int is_udp = provider && !strcmp(provider, "udp");
         CHECK(!counter(session, direct) == is_udp, "%llu messages went directly", counter(session, direct));
-        CHECK(!counter(session, registrations) == !getenv("TUTTI_FABRIC_REGISTER"), "registration against the setting");
+        /* Four of the sends are long and contiguous on rank 1, and two on rank 0. */
+        unsigned long long exposed = is_udp ? 0 : 2 + 2 * rank, registered = counter(session, registrations);
+        CHECK(getenv("TUTTI_FABRIC_REGISTER") ? registered > exposed : registered == exposed, "%llu registered", registered);
     }
     CHECK(counter(session, connections) == (rank < 2), "%llu connections", counter(session, connections));
+    /* An earlier message from rank 2 would be confirmed, which takes a connection. */
+    if (rank < 2) OK(MPI_Send(NULL, 0, MPI_INT, 2, 0, WORLD));
+    for (int other = 0; rank == 2 && other < 2; other++) OK(MPI_Recv(NULL, 0, MPI_INT, other, 0, WORLD, MPI_STATUS_IGNORE));
     for (int signal = 1; signal < SIGSYS; signal++) {
         sigaction(signal, NULL, &after);
         CHECK(after.sa_handler == before[signal].sa_handler || is_for_crashes(&before[signal], &after),

@@ -298,7 +298,9 @@ impl Lane {
         while let Some(record) = self.state.records.get(send)
             && let Phase::Send(Sender::Streaming { receive, sent, wanted }) = record.phase
         {
-            let longest = if is_last { piece_of(wanted) } else { wanted }.min(self.transports.max_payload(peer));
+            // On the fabric, a packet costs more than overlapping a plain copy gains.
+            let overlaps = is_last && !(self.transports.is_remote(peer) && record.buffer.contiguous().is_some());
+            let longest = if overlaps { piece_of(wanted) } else { wanted }.min(self.transports.max_payload(peer));
             let bytes =
                 longest.min(wanted - sent).min(self.transports.shm.longest_migratory(peer, wanted).unwrap_or(longest));
             let header = Header::control(Kind::Data, 0, receive.0 as i64);

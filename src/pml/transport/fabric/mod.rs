@@ -166,21 +166,22 @@ pub struct Fabric {
 
 impl Fabric {
     pub fn open(offer: &Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
-        Self::try_open(offer.clone(), me, secret, options).map_err(|error| {
+        Self::try_open(offer, me, secret, options).map_err(|error| {
             let Route { provider, interface, is_card, .. } = &offer.route;
             let limit = if *is_card { format!(", {}", domain::pinning_limit()) } else { String::new() };
             error.context(format_args!("opening {provider} on {interface}{limit}"))
         })
     }
 
-    fn try_open(Offer { route, info }: Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
+    fn try_open(offer: &Offer, me: ProcessId, secret: &[u8; 16], options: Options) -> Result<Fabric> {
+        let (route, info) = (offer.route.clone(), offer.info.clone());
         if route.listens_on_tcp() {
             // Connections must not use up what the program counts on. Each may have a probe beside it.
             descriptors::allow_more(2 * u64::from(options.peers));
         }
         let password = Password::of(me, secret);
         let open = || Endpoint::open(Domain::open(info, password, options.always_register)?, route.sleeps_cheaply());
-        let endpoint = library::keeping_signal_handlers(open)?;
+        let endpoint = offer.tuned(open)?;
         let limits = endpoint.limits();
         let payload = if route.is_card { HARDWARE_PAYLOAD } else { SOFTWARE_PAYLOAD };
         let inboxes = if route.listens_on_tcp() { FIRST_TCP_INBOXES } else { INBOXES };

@@ -72,20 +72,29 @@ impl Drop for Info {
 pub struct Offer {
     pub route: Route,
     pub(super) info: Rc<Info>,
+    tuning: Rc<Tuning>,
 }
 
 impl Offer {
+    /// Providers read some of their variables only as a domain or an endpoint opens.
+    pub(super) fn tuned<T>(&self, open: impl FnOnce() -> T) -> T {
+        environment::with_defaults(&self.tuning, || keeping_signal_handlers(open))
+    }
+
     pub fn libfabric_version(&self) -> String {
         self.info.library.version()
     }
 }
 
-/// What providers take only from the environment, when libfabric is first asked for them. The user's own values win.
-fn tuning(ranks: u32) -> Vec<(&'static str, String)> {
+/// What providers take only from the environment. The user's own values win.
+type Tuning = Vec<(&'static str, String)>;
+
+fn tuning(ranks: u32) -> Tuning {
     let mut values = vec![
         // `ofi_rxm` sizes its queue of completions by this, which a card limits.
         ("FI_UNIVERSE_SIZE", ranks.saturating_mul(2).clamp(32, 8192).to_string()),
         // It would send a longer frame by a handshake, and open that to reads under a key that it counts up.
+        // A peer that fell silent could then hold all our receive buffers.
         ("FI_OFI_RXM_EAGER_LIMIT", (256 << 10).to_string()),
         ("FI_OFI_RXM_SAR_LIMIT", (256 << 10).to_string()),
         // Shared memory is ours to use, and that of `efa` has no descriptor to sleep on.
@@ -125,7 +134,8 @@ impl Offers {
         let mut list = Info { library, raw: ptr::null_mut() };
         // SAFETY: the hints are valid, and `list` takes over the result.
         let ask = || unsafe { (library.getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, hints.raw, &mut list.raw) };
-        let result = environment::with_defaults(&tuning(ranks), || keeping_signal_handlers(ask));
+        let tuning = Rc::new(tuning(ranks));
+        let result = environment::with_defaults(&tuning, || keeping_signal_handlers(ask));
         if result == -(FI_ENODATA as i32) {
             let filter = std::env::var("FI_PROVIDER").map(|name| format!(" under FI_PROVIDER={name}"));
             let (version, filter) = (library.version(), filter.unwrap_or_default());
@@ -142,7 +152,7 @@ impl Offers {
                 // That fabric of `efa` carries one packet of the card at a time, in no order.
                 let is_bare = text((*entry.fabric_attr).name) == "efa-direct";
                 if !is_bare && offers.iter().all(|earlier| earlier.route != route) {
-                    offers.push(Offer { route, info: Rc::new(Info::copy(library, entry)?) });
+                    offers.push(Offer { route, info: Rc::new(Info::copy(library, entry)?), tuning: tuning.clone() });
                 }
                 next = entry.next;
             }
