@@ -73,8 +73,8 @@ int main(void) {
         const char *provider = getenv("FI_PROVIDER");
         int is_udp = provider && !strcmp(provider, "udp");
         CHECK(!counter(session, direct) == is_udp, "%llu messages went directly", counter(session, direct));
-        /* Four of the sends are long and contiguous on rank 1, and two on rank 0. */
-        unsigned long long exposed = is_udp ? 0 : 2 + 2 * rank, registered = counter(session, registrations);
+        /* Six of the sends are long and contiguous on rank 1, and three on rank 0. */
+        unsigned long long exposed = is_udp ? 0 : 3 + 3 * rank, registered = counter(session, registrations);
         CHECK(getenv("TUTTI_FABRIC_REGISTER") ? registered > exposed : registered == exposed, "%llu registered", registered);
     }
     CHECK(counter(session, connections) == (rank < 2), "%llu connections", counter(session, connections));
