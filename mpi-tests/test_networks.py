@@ -51,9 +51,9 @@ def test_a_job_keeps_to_its_range_of_ports(tutti: Tutti) -> None:
         add chain inet wall in { type filter hook input priority 0; }
         add rule inet wall in tcp flags == syn tcp dport != 20000-20019 reject with tcp reset'
     done"""
-    job = [*THREE, "-n", 6, tutti.compile(HELLO)]
+    job = [*THREE, "-n", 18, tutti.compile(HELLO)]
     env = {"TUTTI_LAUNCH_FAN_OUT": "1", "MPIEXEC_PORT_RANGE": "20000:20019"}
-    assert tutti.mpiexec(*job, under=on_testbed(wall), env=env).check().output == "Tutti sum 21\n"
+    assert tutti.mpiexec(*job, under=on_testbed(wall), env=env).check().output == "Tutti sum 171\n"
     assert "cannot call back" in tutti.mpiexec(*job, under=on_testbed(wall)).stderr
 
 

@@ -52,8 +52,10 @@ fn with_other_hosts(job: &Job) -> Result<Fabric> {
     // If rank 0 has died, each host's own preference must do.
     let network = fetch::<Option<Network>>(job, 0, NETWORK_KEY).flatten();
     let mut choices = offers.ranked(Reach::OtherHosts(network.as_ref()), job.local_index())?;
-    let provider = choices[0].route.provider.clone();
-    choices.retain(|offer| offer.route.provider == provider);
+    let (best, has_subnet) = (choices[0].route.clone(), network.is_some_and(|network| network.subnet.is_some()));
+    choices.retain(|Offer { route, .. }| {
+        route.provider == best.provider && (!has_subnet || route.subnet() == best.subnet())
+    });
     choices.sort_by_key(|offer| broken.iter().any(|other| other.route == offer.route));
     match tried.filter(|fabric| *fabric.route() == choices[0].route) {
         Some(fabric) => Ok(fabric),
@@ -115,8 +117,10 @@ fn decide(job: &Job, first_ranks: &[u32]) -> Option<Network> {
     Some(network)
 }
 
-/// Takes the first of `choices` that opens.
-fn open_or_complain(job: &Job, choices: Vec<Offer>) -> Result<Fabric> {
+/// Takes the first of `choices` that opens, and leads as far as the best.
+fn open_or_complain(job: &Job, mut choices: Vec<Offer>) -> Result<Fabric> {
+    let leads_away = choices[0].route.leads_to_other_hosts();
+    choices.retain(|offer| offer.route.leads_to_other_hosts() == leads_away);
     let mut first_error = None;
     for offer in &choices {
         match open(job, offer) {
@@ -141,5 +145,8 @@ fn open(job: &Job, offer: &Offer) -> Result<Fabric> {
         patience: settings::get().host_timeout(job.survives_failures()) * 2 / 5,
         peers: job.size() - if is_for_all() { 1 } else { job.local_ranks().len() as u32 },
     };
-    Fabric::open(offer, job.id(), job.secret(), options)
+    let open = || Fabric::open(offer, job.id(), job.secret(), options);
+    // Two ranks may bind one port of a range, at which only the first can then listen.
+    let rivals = settings::get().port_range.as_ref().filter(|_| offer.route.listens_on_tcp());
+    (0..rivals.map_or(0, |_| job.local_ranks().len())).fold(open(), |outcome, _| outcome.or_else(|_| open()))
 }
