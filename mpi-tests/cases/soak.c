@@ -8,8 +8,10 @@
 // launch: -genv TUTTI_PROTOCOL eager | -genv TUTTI_PROTOCOL pipeline | -genv TUTTI_PROTOCOL get
 // launch: -genv TUTTI_PROTOCOL direct -genv TUTTI_TRANSPORT fabric
 // A random but correct program: all ranks derive one plan from the seed, and every buffer, gaps included, must equal
-// its model. Args: seed, rounds, threads, a mask of features to leave out (enum Feature), ranks to spawn and take in.
+// its model. Args: seed, rounds, threads, a mask of features to leave out (enum Feature), ranks to spawn and take in,
+// and 1 to put most buffers in the memory of a GPU, as test_gpu.py does.
 #include "check.h"
+#include "../gpu/memory.h"
 #include <pthread.h>
 
 enum Feature {
@@ -31,7 +33,7 @@ enum Feature {
 enum { MOST = 64, POOL = 5, STEPS = 48, PENDING = 256, GAP = 0xE7 };
 
 typedef uint64_t u64;
-static long seed, rounds, without;
+static long seed, rounds, without, has_gpu;
 
 #include "soak/random.h"
 #include "soak/datatypes.h"
@@ -121,6 +123,7 @@ int main(int argc, char **argv) {
     seed = arg(argc, argv, 1, 1), rounds = arg(argc, argv, 2, 10), without = arg(argc, argv, 4, 0);
     start_at(threads > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL), MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    if ((has_gpu = arg(argc, argv, 6, 0))) open_first_gpu();
     MPI_Comm all = WORLD, between;
     MPI_Comm_get_parent(&between);
     int is_child = between != MPI_COMM_NULL, more = arg(argc, argv, 5, 0);
@@ -143,5 +146,7 @@ int main(int argc, char **argv) {
     run(lanes);
     for (int t = 1; t < threads; t++) pthread_join(ids[t], NULL);
     MPI_Buffer_detach(&attached, &room), MPI_Op_free(&compose);
-    return finish(all, "soak seed=%ld rounds=%ld threads=%d", seed, rounds, threads);
+    if (driver.counts) CHECK(!driver.counts().refusals, "the driver has refused calls");
+    return finish(all, "soak seed=%ld rounds=%ld threads=%d%s%s", seed, rounds, threads, has_gpu ? " on " : "",
+                  has_gpu ? device_name() : "");
 }

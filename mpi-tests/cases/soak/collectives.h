@@ -137,7 +137,7 @@ static void collective(Lane *l, Comm *c, u64 r, int kind, int form, long most) {
     if (kind == EXSCAN && me == 0) b->bytes = 0; /* undefined there */
     if (form == PERSISTENT && b) {
         char *before = memcpy(malloc(b->bytes + 1), b->is, b->bytes);
-        for (int times = below(&r, 3); times--; memcpy(b->is, before, b->bytes))
+        for (int times = below(&r, 3); times--; memcpy(b->is, before, b->bytes), upload(b))
             MPI_Start(q), MPI_Wait(q, MPI_STATUS_IGNORE), verify(b, pending->what);
         free(before);
     }

@@ -31,6 +31,7 @@ static void file(Lane *l, Comm *c, u64 r) {
         Buffer *b = buffer(&l->own, n, w, &count);
         for (long i = 0, done = 0; i < k; i++)
             for (long j = 0; j < len[i]; j++) set(b, done++, item(total, at[i] + j), !reading);
+        upload(b);
 #define DATA b->p, count, b->type.t
         if (how == COLLECTIVE) OK(reading ? MPI_File_read_all(f, DATA, &s) : MPI_File_write_all(f, DATA, &s));
         if (how == INDEPENDENT) OK(reading ? MPI_File_read_at(f, 0, DATA, &s) : MPI_File_write_at(f, 0, DATA, &s));

@@ -12,11 +12,13 @@ static void window(Lane *l, Comm *c, u64 r) {
     Type t = dividing(&r, n, w);
     while (t.lb > 0) drop(&t), t = dividing(&r, n, w); /* a target displacement may not be negative */
     long items = n / t.n, part = items * (t.ub - t.lb), bytes = ((2 + p) * part + 1) * w, counted = 0;
-    char *base, *want = calloc(1, bytes);
+    char *base, *want = calloc(1, bytes), *found = malloc(bytes);
     MPI_Aint at[MOST] = {0}, mine;
     MPI_Win win;
     MPI_Group all;
-    if (kind == ON_MALLOC || kind == DYNAMIC) base = malloc(bytes);
+    Block *block = kind == ON_MALLOC || kind == DYNAMIC ? any_block(r, bytes) : NULL;
+    const Block *memory = block ? block : &(Block){.kind = HOST};
+    if (kind == ON_MALLOC || kind == DYNAMIC) base = block ? block->start : malloc(bytes);
     if (kind == ON_ALLOC_MEM) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &base);
     if (kind <= ON_ALLOC_MEM) MPI_Win_create(base, bytes, 1, MPI_INFO_NULL, c->side, &win);
     if (kind == ALLOCATED) MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, c->side, &base, &win);
@@ -27,7 +29,7 @@ static void window(Lane *l, Comm *c, u64 r) {
     }
 #define ELEMENT(k, i) (want + ((k) * part - t.lb + place(&t, i)) * w)
     for (long i = 0; i < n; i++) store(ELEMENT(0, i), w, item(mix(r, me), i));
-    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, me, 0, win), memcpy(base, want, bytes), MPI_Win_unlock(me, win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, me, 0, win), transfer(memory, base, want, bytes), MPI_Win_unlock(me, win);
     MPI_Comm_group(c->side, &all);
     for (u64 e = mix(r, 77), epochs = 1 + below(&e, 3); epochs--;) {
         int sync = below(&e, 4), held = 0;
@@ -73,11 +75,12 @@ static void window(Lane *l, Comm *c, u64 r) {
             }
             store(want + bytes - w, w, counted += does >> 3);
         }
-        MPI_Barrier(c->side), MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win);
-        CHECK(!memcmp(base, want, bytes), "%s: window of kind %d differs, sync %d, n %ld", l->what, kind, sync, n);
+        MPI_Barrier(c->side), MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win), transfer(memory, found, base, bytes);
+        CHECK(!memcmp(found, want, bytes), "%s: window of kind %d differs, sync %d, n %ld", l->what, kind, sync, n);
         MPI_Win_unlock(me, win);
     }
     if (kind == DYNAMIC) MPI_Win_detach(win, base);
-    MPI_Win_free(&win), MPI_Group_free(&all), drop(&t), free(want);
-    if (kind != ALLOCATED) kind == ON_ALLOC_MEM ? (void)MPI_Free_mem(base) : free(base);
+    MPI_Win_free(&win), MPI_Group_free(&all), drop(&t), free(want), free(found);
+    if (block) give_block(block);
+    else if (kind != ALLOCATED) kind == ON_ALLOC_MEM ? (void)MPI_Free_mem(base) : free(base);
 }
