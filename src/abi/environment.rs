@@ -17,7 +17,7 @@ pub fn start_up_info(arguments: Option<Vec<String>>) -> Info {
         ("host", Some(host_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|directory| directory.display().to_string())),
-        ("mpi_memory_alloc_kinds", Some("mpi,system".into())),
+        (tutti::comm::MEMORY_KINDS.0, Some(tutti::comm::MEMORY_KINDS.1.into())),
     ];
     let fits = |value: &String| (1..MPI_MAX_INFO_VAL as usize).contains(&value.len());
     pairs.into_iter().filter_map(|(key, value)| Some((key, value.filter(fits)?))).collect()

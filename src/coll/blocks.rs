@@ -50,6 +50,16 @@ impl Blocks {
         }
     }
 
+    /// How many there are. Blocks that are all empty, or all the same, may count as none.
+    pub(super) fn count(&self) -> usize {
+        match self {
+            Self::Even { all, each } => all.count().checked_div(*each).unwrap_or(0),
+            Self::Placed(placed) => placed.places.len(),
+            Self::Varied(blocks) => blocks.len(),
+            Self::Same(_) => 0,
+        }
+    }
+
     /// Like [`Blocks::block`], and cheaper.
     #[inline(always)]
     pub(super) fn span(&self, rank: usize) -> Span<'_> {

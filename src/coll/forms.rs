@@ -2,12 +2,13 @@
 
 use super::calls::*;
 use super::demand::Demand;
+use super::mirrors::Mirrors;
 use super::selection::Kind;
 use super::slots::OnSlots;
 use super::step::{Call, Form, Perform};
 use super::stream::Stream;
 use super::team::Team;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pml::{self, Request, Status, Tag};
 use std::future::poll_fn;
 use std::pin::pin;
@@ -17,8 +18,9 @@ use std::rc::Rc;
 pub trait Collective {
     /// Returns when this rank's part is done.
     fn run(&self, team: &Team) -> Result<()>;
-    fn start(self, team: &Rc<Team>) -> Request;
-    fn persistent(self, team: &Rc<Team>) -> Request;
+    fn run_mirrored(&self, team: &Team, mirrors: &Mirrors) -> Result<()>;
+    fn start(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request;
+    fn persistent(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request;
 }
 
 #[inline(always)]
@@ -29,17 +31,23 @@ fn call_for<C: Demand>(tag: Tag, form: Form<'_>) -> Call<'_> {
 }
 
 #[inline(never)]
-fn block_on<C: Perform>(collective: &C, team: &Team, tag: Tag) -> Result<()> {
+fn block_on<C: Perform>(collective: &C, team: &Team, tag: Tag, failure: Option<Error>) -> Result<()> {
     let call = call_for::<C>(tag, Form::Blocking);
+    failure.into_iter().for_each(|error| call.fail(error));
     // A lone rank sends no message that would show it.
     team.channel().require_unrevoked()?;
     pml::block_on(collective.perform(call.on(team)))?;
     call.outcome()
 }
 
-async fn detached<C: Perform>(collective: &C, team: &Team, tag: Tag, form: Form<'_>) -> Result<Status> {
+async fn detached<C: Perform>(
+    collective: &C, team: &Team, tag: Tag, form: Form<'_>, mirrors: Option<&Mirrors>,
+) -> Result<Status> {
     team.channel().require_unrevoked()?;
     let call = call_for::<C>(tag, form);
+    if let Some(Err(error)) = mirrors.map(Mirrors::download) {
+        call.fail(error);
+    }
     if C::KIND == Kind::Barrier && matches!(form, Form::Nonblocking) {
         // It also ends on the word of a rank that has left it. See [`pml::await_message`].
         let (underway, mut barrier) =
@@ -53,7 +61,7 @@ async fn detached<C: Perform>(collective: &C, team: &Team, tag: Tag, form: Form<
     } else {
         collective.perform_as_task(call.on(team)).await?;
     }
-    call.outcome().map(|()| Status::EMPTY)
+    call.outcome().and_then(|()| mirrors.map_or(Ok(()), Mirrors::upload)).map(|()| Status::EMPTY)
 }
 
 /// Ranks may start persistent collectives in different orders, so each keeps the tag of its creation, and has slots of
@@ -63,13 +71,16 @@ struct Persistent<C> {
     team: Rc<Team>,
     tag: Tag,
     stream: Stream,
+    mirrors: Option<Box<Mirrors>>,
 }
 
 impl<C: Perform + 'static> Persistent<C> {
     fn start(self: Rc<Self>) -> Request {
         let calls_user = self.collective.calls_user();
-        let work =
-            || async move { detached(&self.collective, &self.team, self.tag, Form::Persistent(&self.stream)).await };
+        let work = || async move {
+            detached(&self.collective, &self.team, self.tag, Form::Persistent(&self.stream), self.mirrors.as_deref())
+                .await
+        };
         pml::spawn_in_background(calls_user, work).into()
     }
 }
@@ -83,18 +94,25 @@ macro_rules! collectives {
                 // Every call takes a tag, as some ranks may need one while others do not.
                 let tag = team.next_tag(true);
                 let on_slots = if self.leaves_messages() { None } else { team.run_on_slots(self) };
-                on_slots.unwrap_or_else(|| block_on(self, team, tag))
+                on_slots.unwrap_or_else(|| block_on(self, team, tag, None))
             }
 
-            fn start(self, team: &Rc<Team>) -> Request {
+            fn run_mirrored(&self, team: &Team, mirrors: &Mirrors) -> Result<()> {
+                match mirrors.download() {
+                    Ok(()) => self.run(team).and_then(|()| mirrors.upload()),
+                    Err(error) => block_on(self, team, team.next_tag(true), Some(error)),
+                }
+            }
+
+            fn start(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request {
                 let (calls_user, tag, team) = (self.calls_user(), team.next_tag(false), team.clone());
-                let work = || async move { detached(&self, &team, tag, Form::Nonblocking).await };
+                let work = || async move { detached(&self, &team, tag, Form::Nonblocking, mirrors.as_deref()).await };
                 pml::spawn_in_background(calls_user, work).into()
             }
 
-            fn persistent(self, team: &Rc<Team>) -> Request {
+            fn persistent(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request {
                 let (tag, team) = (team.next_tag(false), team.clone());
-                let persistent = Rc::new(Persistent { collective: self, team, tag, stream: Stream::default() });
+                let persistent = Rc::new(Persistent { collective: self, team, tag, stream: Stream::default(), mirrors });
                 Request::persistent(move || Ok(persistent.clone().start()))
             }
         }

@@ -35,6 +35,7 @@ mod waiting;
 // What the layers above call.
 mod bytes;
 mod forms;
+mod mirrors;
 
 #[cfg(test)]
 mod simulation;
@@ -43,5 +44,6 @@ pub use blocks::{Blocks, Placed, Places, list, starts};
 pub use calls::*;
 pub use edges::{Edge, Edges};
 pub use forms::Collective;
+pub use mirrors::{Mirroring, Mirrors};
 pub use selection::check_settings;
 pub use team::Team;

@@ -25,6 +25,12 @@ pub trait Network: Sized {
     /// The size of the other group, if there are two. Messages then go to and come from its ranks.
     fn remote_size(&self) -> Option<usize>;
     fn send(&self, to: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
+
+    /// A message that fails its receive, even one that accepts any length.
+    fn send_failure(&self, to: usize, tag: Tag) -> Self::Transfer {
+        self.send(to, tag, &Buffer::empty())
+    }
+
     fn recv(&self, from: usize, tag: Tag, data: &Buffer) -> Self::Transfer;
     /// Lets a transfer go on with nobody waiting for it.
     fn detach(_transfer: &mut Self::Transfer) {}
@@ -168,11 +174,17 @@ impl<'f> Call<'f> {
         self.mismatch.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
+    /// This rank has no data to give. It still takes part, so that the others hear of it and later calls meet.
+    #[cold]
+    pub fn fail(&self, error: Error) {
+        self.mismatch.get_or_init(|| error);
+    }
+
     /// Holds a length error back until the call ends.
     #[inline(always)]
     fn defer(&self, result: Result<()>) -> Result<()> {
         match result {
-            Err(error) if matches!(error.class(), Class::Truncate | Class::Count) => {
+            Err(error) if is_of_length(&error) => {
                 self.mismatch.get_or_init(|| error);
                 Ok(())
             }
@@ -236,7 +248,8 @@ impl<'a, N: Network> Step<'a, N> {
     pub fn send(self, to: usize, data: &Buffer) -> Pending<'a, N> {
         let transfer = match self.call.mismatch.get() {
             None => self.network.send(to, self.call.tag, data),
-            Some(_) => self.network.send(to, self.call.tag, &Buffer::empty()),
+            Some(error) if is_of_length(error) => self.network.send(to, self.call.tag, &Buffer::empty()),
+            Some(_) => self.network.send_failure(to, self.call.tag),
         };
         Pending { transfer, least: 0, call: self.call }
     }
@@ -349,6 +362,11 @@ impl<N: Network> Future for Pending<'_, N> {
         let result = ready!(Pin::new(&mut self.transfer).poll(context));
         Poll::Ready(self.call.defer(result.and_then(|status| check_length(status.bytes, self.least))))
     }
+}
+
+#[inline]
+fn is_of_length(error: &Error) -> bool {
+    matches!(error.class(), Class::Truncate | Class::Count)
 }
 
 #[inline]

@@ -174,6 +174,11 @@ impl Network for Team {
         pml::isend(&self.channel, Rank(to as u32), tag, data, Mode::Immediate)
     }
 
+    fn send_failure(&self, to: usize, tag: Tag) -> Transfer {
+        pml::send_failure(&self.channel, Rank(to as u32), tag);
+        Transfer::EMPTY
+    }
+
     fn recv(&self, from: usize, tag: Tag, data: &Buffer) -> Transfer {
         pml::irecv(&self.channel, Some(Rank(from as u32)), tag, data)
     }

@@ -4,7 +4,7 @@ use super::Info;
 use std::cell::RefCell;
 
 /// The hint that names the kinds of memory that buffers may be in, and its only value.
-pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
+pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system,cuda");
 
 const ASSERTED_KINDS: &str = "mpi_assert_memory_alloc_kinds";
 const ASSERTIONS: [&str; 5] = [
@@ -46,6 +46,7 @@ fn is_supported_kind(kind: &str) -> bool {
     let mut words = kind.split(':');
     match words.next() {
         Some("mpi") => words.all(|word| ["alloc_mem", "win_allocate", "win_allocate_shared"].contains(&word)),
+        Some("cuda") => words.all(|word| ["host", "device", "managed"].contains(&word)),
         _ => kind == "system",
     }
 }

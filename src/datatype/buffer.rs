@@ -5,6 +5,7 @@ use super::layout::step;
 use super::{Datatype, Layout};
 use crate::error::Result;
 use crate::os::copy;
+use crate::os::cuda::Allocation;
 use crate::{ensure, error};
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -23,13 +24,15 @@ const SHORT_SCRATCH: usize = 1000;
 const STAGING_BYTES: usize = 8192;
 
 /// Memory to read or write. A clone is another view of the same memory.
+///
+/// One that [is on a device](Buffer::is_on_device) is never contiguous, and only the methods that can fail copy it.
 #[derive(Debug)]
 pub struct Buffer {
     base: *mut u8,
     count: usize,
     bytes: usize,
     datatype: Datatype,
-    owner: Option<Rc<Memory>>,
+    pub(super) owner: Option<Rc<Memory>>,
 }
 
 impl Clone for Buffer {
@@ -44,7 +47,7 @@ impl Clone for Buffer {
     }
 }
 
-/// What keeps a buffer's own memory alive.
+/// What keeps a buffer's own memory alive, or the [`Allocation`] of the program's memory on a device.
 type Memory = dyn Any;
 
 impl Buffer {
@@ -94,9 +97,7 @@ impl Buffer {
     /// A copy of the packed form, as so many `MPI_BYTE`s.
     pub fn packed_copy(&self) -> Result<Self> {
         let copy = Self::scratch(self.bytes, &Datatype::byte())?;
-        // SAFETY: the copy has room for the packed form.
-        unsafe { self.pack_raw(0, copy.base, self.bytes) };
-        Ok(copy)
+        copy.transfer(0, self, 0, self.bytes).map(|()| copy)
     }
 
     /// [`Buffer::packed_copy`] for the library's own data, which is short.
@@ -146,10 +147,21 @@ impl Buffer {
         self.count * self.datatype.elements()
     }
 
-    /// The first byte, if the packed form is the memory itself.
+    #[inline(always)]
+    pub(super) fn allocation(&self) -> Option<&Allocation> {
+        self.owner.as_ref()?.downcast_ref()
+    }
+
+    #[inline(always)]
+    pub fn is_on_device(&self) -> bool {
+        self.allocation().is_some()
+    }
+
+    /// The first byte, if the packed form is the memory itself, and the host can touch that.
     #[inline(always)]
     pub fn contiguous(&self) -> Option<*mut u8> {
-        self.datatype.contiguous_from(self.count).map(|start| self.base.wrapping_offset(start))
+        let start = self.datatype.contiguous_from(self.count).filter(|_| !self.is_on_device())?;
+        Some(self.base.wrapping_offset(start))
     }
 
     /// Where the bytes of all items lie, counted from `base`.
@@ -263,19 +275,21 @@ impl Buffer {
     // Not generic, so that the kernels are compiled once and not in every crate that packs.
     #[inline(never)]
     unsafe fn gather(&self, range: Range<usize>, packed: *mut u8) {
+        assert!(!self.is_on_device(), "the host cannot touch a device's memory");
         // SAFETY: as for `copy`.
         unsafe { Copier::<true>::array(&self.datatype.layout(), self.datatype.extent(), self.base, range, packed) }
     }
 
     #[inline(never)]
     unsafe fn scatter(&self, range: Range<usize>, packed: *mut u8) {
+        assert!(!self.is_on_device(), "the host cannot touch a device's memory");
         // SAFETY: as for `copy`.
         unsafe { Copier::<false>::array(&self.datatype.layout(), self.datatype.extent(), self.base, range, packed) }
     }
 
     /// Copies all of `source` to the start of this buffer. If it is too long, what fits is copied.
     pub fn copy_from(&self, source: &Buffer) -> Result<()> {
-        self.copy_range(0, source, 0, source.bytes.min(self.bytes));
+        self.transfer(0, source, 0, source.bytes.min(self.bytes))?;
         ensure!(
             source.bytes <= self.bytes,
             Truncate,

@@ -249,6 +249,21 @@ fn runs_clips_and_the_wire_keep_every_displacement() {
 }
 
 #[test]
+fn rectangles_hold_every_byte_once() {
+    for_random_types(|_, datatype, model| {
+        let mut found = Vec::new();
+        for it in datatype.layout_of(5).rectangles() {
+            for (row, byte) in (0..it.rows).flat_map(|row| (0..it.width).map(move |byte| (row, byte))) {
+                let displacement = it.displacement + row as isize * it.stride + byte as isize;
+                found.push((it.position + row * it.pitch + byte, displacement));
+            }
+        }
+        found.sort_unstable();
+        assert_eq!(found, Vec::from_iter(model.blocks([(5, 0)]).bytes().into_iter().enumerate()));
+    });
+}
+
+#[test]
 fn elements_are_counted_and_visited_in_order() {
     for_random_types(|rng, datatype, model| {
         let elements: Vec<_> = model.at([0, 0, 0]).data().map(|entry| entry.0).collect();

@@ -100,6 +100,10 @@ fn runs(buffer: &Buffer) -> impl Iterator<Item = Range<usize>> {
 
 fn digest(buffer: &Buffer) -> u64 {
     const PIECE: usize = 4096;
+    if buffer.is_on_device() {
+        // The send itself reports a buffer that cannot be read.
+        return buffer.packed_copy().map_or(0, |copy| digest(&copy));
+    }
     let (mut hasher, mut piece) = (DefaultHasher::new(), [0; PIECE]);
     for offset in (0..buffer.bytes()).step_by(PIECE) {
         let piece = &mut piece[..PIECE.min(buffer.bytes() - offset)];

@@ -8,7 +8,7 @@ use super::representation::Cutter;
 use super::transfer::{Method, Storage, Transfer};
 use super::view::check_not_negative;
 use super::{Converter, Direction, File, Memory, Pace, View, collective};
-use crate::datatype::{Buffer, Datatype, Layout};
+use crate::datatype::{Buffer, Datatype, Layout, Mirror};
 use crate::error::Result;
 use crate::pml::Status;
 use crate::{error, inspect};
@@ -49,7 +49,9 @@ pub(super) struct Access {
 
 /// A checked call's memory, and its size in the file.
 struct Data {
+    /// On the host.
     memory: Memory,
+    mirror: Mirror,
     bytes: usize,
 }
 
@@ -116,7 +118,12 @@ impl Access {
         }
         unless_under(OPEN_MPI, self.view.check_whole_etypes(bytes))?;
         inspect::moved(if is_write { inspect::Direction::Out } else { inspect::Direction::In }, memory.buffer.bytes());
-        Ok(Data { memory, bytes })
+        let is_converted = self.view.representation().converter.is_some();
+        let mirror = if is_converted { Mirror::typed(&memory.buffer) } else { Mirror::packed(&memory.buffer) }?;
+        if is_write {
+            mirror.download()?;
+        }
+        Ok(Data { memory: Memory { buffer: mirror.host.clone(), ..memory }, mirror, bytes })
     }
 
     /// Returns the bytes of memory that were moved.
@@ -129,8 +136,8 @@ impl Access {
             Start::Asked(position) => position.await?,
             Start::InRankOrder => self.claim_in_order(data.as_ref().map_or(0, |data| data.bytes as u64)).await?,
         };
-        let placed = data.and_then(|data| Ok((self.view.places(position, data.bytes)?, data.memory)));
-        let (places, memory) = match placed {
+        let placed = data.and_then(|data| Ok((self.view.places(position, data.bytes)?, data)));
+        let (places, Data { memory, mirror, .. }) = match placed {
             Ok(placed) => placed,
             Err(error) if turn.is_none() => return Err(error),
             Err(error) => {
@@ -138,7 +145,7 @@ impl Access {
                 return stand_in.and(Err(error));
             }
         };
-        match &self.view.representation().converter {
+        let moved = match &self.view.representation().converter {
             None if turn.is_some() => self.collectively(places, memory.buffer).await,
             None => self.directly(places, memory.buffer).await,
             Some(converter) => {
@@ -147,7 +154,8 @@ impl Access {
                 }
                 Box::pin(self.converting(&**converter, places, memory)).await
             }
-        }
+        }?;
+        mirror.upload_first(if self.method.direction == Direction::Read { moved } else { 0 }).map(|()| moved)
     }
 
     /// Boxed, to keep the future of an independent call small.

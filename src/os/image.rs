@@ -62,6 +62,16 @@ impl Image {
         unsafe { CStr::from_ptr(self.0.dlpi_name) }
     }
 
+    /// How many files the process has ever loaded.
+    pub fn loads(&self) -> u64 {
+        self.0.dlpi_adds
+    }
+
+    pub fn has_file_name_from(&self, start: &str) -> bool {
+        let name = self.name().to_bytes().rsplit(|&byte| byte == b'/').next();
+        name.is_some_and(|name| name.starts_with(start.as_bytes()))
+    }
+
     fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         // SAFETY: the image has this many program headers.
         let headers = unsafe { slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };

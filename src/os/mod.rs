@@ -7,6 +7,7 @@ pub mod clock;
 pub mod copy;
 pub mod cpu;
 pub mod crash;
+pub mod cuda;
 pub mod descriptors;
 pub mod disk;
 pub mod doorbell;

@@ -13,7 +13,7 @@ pub enum Kind {
     /// Ready to send: a message that stays with its sender until it is matched. Words: the fields of [`Rts`]. A short
     /// payload may follow them, or else the key.
     Rts,
-    /// Clear to send. Words: the fields of [`Cts`].
+    /// Clear to send. Words: the fields of [`Cts`]. The tag is 1 if the receiver takes blocks.
     Cts,
     /// The next piece of a message. The tag is the receive's id.
     Data,
@@ -33,15 +33,24 @@ pub enum Kind {
     Throttle,
     /// A watcher's bytes about the message that follows, which has the same envelope.
     Label,
+    /// In place of [`Kind::Data`], a block of device memory that holds the piece. Words: its length and its handle.
+    Block,
+    /// The receiver has let go of the block. The tag is its answer.
+    BlockRead,
+    /// In place of [`Kind::Data`]: the sender cannot read its buffer.
+    Failed,
 }
 
 impl Kind {
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Conceal, Concealed, Active, Throttle, Label]
-            .get(usize::from(byte))
-            .copied()
+        [
+            Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Conceal, Concealed, Active, Throttle, Label, Block,
+            BlockRead, Failed,
+        ]
+        .get(usize::from(byte))
+        .copied()
     }
 }
 
@@ -176,6 +185,8 @@ pub struct Rts {
 }
 
 impl Rts {
+    /// The address of a message that its sender has failed to read.
+    pub const UNREADABLE: NonZero<u64> = NonZero::<u64>::MAX;
     /// Set in the length if a key follows.
     const HAS_KEY: u64 = 1 << 63;
 

@@ -160,7 +160,7 @@ impl PartitionedReceive {
             } else {
                 let staging = Buffer::scratch(bytes, &Datatype::byte())?;
                 receive(&staging).await?;
-                buffer.copy_range(offset.min(end), &staging, 0, end.saturating_sub(offset));
+                buffer.transfer(offset.min(end), &staging, 0, end.saturating_sub(offset))?;
             }
             match self.end.partition_bytes() {
                 // Empty partitions have no bytes to count, so they are laid on a grid that both divisions fit.

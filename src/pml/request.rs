@@ -14,6 +14,8 @@ pub struct Request {
     start: Option<Box<Start>>,
 }
 
+type Bracket = dyn Fn() -> Result<()>;
+
 /// How a persistent request is started.
 enum Start {
     Transfer(Box<dyn FnMut() -> Result<Transfer>>),
@@ -61,24 +63,25 @@ impl Request {
     }
 
     /// Runs `before` ahead of each later start, and `after` as each operation ends.
-    pub fn bracketed(self, before: Rc<dyn Fn()>, after: Rc<dyn Fn()>) -> Request {
-        async fn then(work: impl Future<Output = Result<Status>>, after: Rc<dyn Fn()>) -> Result<Status> {
+    pub fn bracketed(self, before: Rc<Bracket>, after: Rc<Bracket>) -> Request {
+        async fn then(work: impl Future<Output = Result<Status>>, after: Rc<Bracket>) -> Result<Status> {
             let result = work.await;
-            after();
-            result
+            let concluded = after();
+            result.and_then(|status| concluded.map(|()| status))
         }
         let activity = match self.activity {
             Activity::Inactive => Activity::Inactive,
             Activity::Transfer(transfer) => Activity::Task(spawn(then(transfer, after.clone()))),
             Activity::Task(task) => Activity::Task(spawn(then(task, after.clone()))),
-            ended @ Activity::Ended(_) => {
-                after();
-                ended
+            Activity::Ended(mut outcome) => {
+                let concluded = after();
+                outcome.error = outcome.error.take().or(concluded.err());
+                Activity::Ended(outcome)
             }
         };
         let Some(mut start) = self.start else { return Request { activity, start: None } };
         let restart = move || {
-            before();
+            before()?;
             let started = Request { activity: start.run()?, start: None };
             started.left_running().hand_over();
             Ok(started.bracketed(before.clone(), after.clone()))

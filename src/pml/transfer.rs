@@ -26,6 +26,12 @@ pub fn isend(channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: M
     Transfer::started(channel.lane(), started)
 }
 
+/// Sends word that a message cannot be read. Its receive matches that, and fails.
+#[cold]
+pub fn send_failure(channel: &Rc<Channel>, to: Rank, tag: Tag) {
+    lanes::with(channel.lane(), |lane| lane.send_failure(channel, channel.peers().peer(to), tag));
+}
+
 /// Starts a receive. `None` stands for any source.
 #[inline(always)]
 pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffer) -> Transfer {

@@ -48,6 +48,8 @@ pub struct Control {
     pub log_version: AtomicU64,
     /// How many offers of batches the owner has found taken back. Written by the owner; relaxed.
     pub offers_seen: AtomicU64,
+    /// 1 once the owner has attached device memory. Written by the owner, before it can tell anyone the address.
+    pub has_device_memory: AtomicU32,
 }
 
 impl Control {

@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::outbox::{OUTBOX_BYTES, Outbox};
 use super::rdma::{self, Reach};
 use super::window::{self, Access, Flavour, Path, Segment, Target, Window};
-use super::{messages, regions};
+use super::{device, messages, regions};
 use crate::coll::Team;
 use crate::comm::{Comm, Info};
 use crate::error::Result;
@@ -154,6 +154,10 @@ impl Plan<'_> {
         if let Backing::Given(base) = self.backing { base } else { std::ptr::null_mut() }
     }
 
+    fn is_on_device(&self) -> bool {
+        !self.allocates() && device::is_on_device(self.given(), self.size)
+    }
+
     /// Makes the window with one memory file among `neighbours`, or returns `None` on all ranks if one cannot map it.
     fn attempt(&self, neighbours: &[usize]) -> Result<Option<Rc<Window>>> {
         let (rank, hints) = (self.comm.rank().index(), Hints::new(self.info));
@@ -174,10 +178,14 @@ impl Plan<'_> {
 
         let window = Rc::new(self.assemble(&offers, neighbours, shared, base, hints));
         window.register();
+        if self.is_on_device() {
+            window.admit_device_memory();
+        }
         let needs_service = window.targets.iter().any(|target| matches!(target.path.get(), Path::Messages));
         let far = || window.targets.iter().filter(|target| target.control.is_none());
         // SAFETY: the memory is the window's until that is dropped, and the exposure with it.
-        let exposure = unsafe { pml::expose(far().map(|target| target.peer), base, self.size) };
+        let expose = || unsafe { pml::expose(far().map(|target| target.peer), base, self.size) };
+        let exposure = if self.is_on_device() { None } else { expose() };
         let (key, address) = (exposure.as_ref().map_or(NO_KEY, |it| it.key.get()), base.addr() as u64);
         window.exposure.set(exposure);
         let reports =
@@ -207,7 +215,7 @@ impl Plan<'_> {
             id: next_id(),
             size: self.size as u64,
             unit: self.unit as u64,
-            pid: if valgrind::is_watching() { Pid::default() } else { Pid::own() }.to_bits(),
+            pid: if valgrind::is_watching() || self.is_on_device() { Pid::default() } else { Pid::own() }.to_bits(),
             address: self.given().expose_provenance() as u64,
             file: to_bytes(file.and_then(|file| Ticket::of(file).ok()).unwrap_or_default()),
             alignment: alignment_hint(self.info) as u64,

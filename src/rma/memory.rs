@@ -1,7 +1,7 @@
 //! Acting on scattered bytes of a target's memory, in this process or in another of its host.
 
 use super::control::Control;
-use crate::datatype::{Buffer, Predefined};
+use crate::datatype::{Buffer, Datatype, Layout, Predefined, RawBytes};
 use crate::op::{Builtin, Reduction};
 use crate::os::copy;
 use crate::os::pid::Pid;
@@ -15,7 +15,12 @@ use std::ops::Range;
 #[derive(Clone, Copy)]
 pub enum Memory {
     Mapped(*mut u8),
-    Process { pid: u32, base: u64 },
+    /// This process's own, of which some or all is on a device. An error of the driver's is wrapped.
+    Device(*mut u8),
+    Process {
+        pid: u32,
+        base: u64,
+    },
 }
 
 /// What happens to the target's bytes. An operation may also fetch what they held before.
@@ -129,6 +134,11 @@ impl Memory {
     pub fn read(self, extents: &[Extent], out: &mut [u8]) -> io::Result<()> {
         match self {
             Self::Process { pid, base } => return process_memory::read(pid, base, extents, out),
+            Self::Device(base) => {
+                // SAFETY: the slice outlasts the copy.
+                let out = Buffer::from(unsafe { RawBytes::new(out.as_mut_ptr(), out.len()) });
+                return out.copy_from(&located(base, extents)).map_err(io::Error::other);
+            }
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
                 let out = &mut out[packed];
                 // SAFETY: the extent lies in the window.
@@ -141,6 +151,7 @@ impl Memory {
     pub fn write(self, extents: &[Extent], data: &[u8]) -> io::Result<()> {
         match self {
             Self::Process { pid, base } => return process_memory::write(pid, base, extents, data),
+            Self::Device(base) => return located(base, extents).store(0, data).map_err(io::Error::other),
             Self::Mapped(base) => each_run(base, extents, |address, packed| {
                 let data = &data[packed];
                 // SAFETY: the extent lies in the window.
@@ -149,6 +160,12 @@ impl Memory {
         }
         Ok(())
     }
+}
+
+fn located(base: *mut u8, extents: &[Extent]) -> Buffer {
+    let runs = extents.iter().map(|extent| Layout::run(extent.start as isize, extent.length as usize));
+    // SAFETY: the extents lie in the window.
+    unsafe { Buffer::from_raw(base, 1, Datatype::from(Layout::sequence(runs))) }.located()
 }
 
 /// Some processors' string moves are slow at the distances that a batch's data tends to have from the user's.

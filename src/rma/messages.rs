@@ -4,7 +4,7 @@
 //! sent before its question has been done.
 
 use super::control::{LockKind, Turn};
-use super::memory::{Action, Memory, total_length};
+use super::memory::{Action, total_length};
 use super::window::{Target, Window};
 use crate::datatype::Buffer;
 use crate::error;
@@ -33,6 +33,8 @@ pub enum Message {
     Answer,
     // Comes before the answer, if there is one, to an operation that lay outside the window.
     Refusal { extent: Extent },
+    // Likewise for one that the target's device has failed at. The driver's text follows.
+    Failure,
     Lock { exclusive: bool },
     Grant,
     Unlock { exclusive: bool },
@@ -62,7 +64,7 @@ pub struct Link {
     /// Whether operations have been sent since the last question.
     unconfirmed: Cell<bool>,
     backlog: Cell<usize>,
-    refused: Cell<Option<Extent>>,
+    refused: Cell<Option<Error>>,
     pub granted: Cell<bool>,
     /// The first rank whose lock a host could not take, once it has said so.
     pub tried: Cell<Option<usize>>,
@@ -149,7 +151,7 @@ impl Target {
 
     /// Reports, once, an operation that the target refused.
     pub fn take_refusal(&self) -> Result<()> {
-        self.link.refused.take().map_or(Ok(()), |extent| Err(outside(self.rank, extent)))
+        self.link.refused.take().map_or(Ok(()), Err)
     }
 }
 
@@ -200,7 +202,10 @@ impl Window {
                 landing.unpack(offset, &data[..data.len().min(landing.bytes() - offset)]);
                 from.link.answered.set(from.link.answered.get() + 1);
             }
-            Message::Refusal { extent } => from.link.refused.set(Some(extent)),
+            Message::Refusal { extent } => from.link.refused.set(Some(outside(from.rank, extent))),
+            Message::Failure => {
+                from.link.refused.set(Some(error!(Other, "on rank {}, {}", from.rank, String::from_utf8_lossy(data))))
+            }
             Message::Grant => from.link.granted.set(true),
             Message::Post => from.posts.set(from.posts.get() + 1),
             Message::Complete => self.epochs.count_completion(),
@@ -215,8 +220,10 @@ impl Window {
         } else if bytes <= BACKLOG_BYTES && action.accepts(operand.len(), bytes) && (fetch || action != Action::Read) {
             fetched.resize(if fetch { bytes } else { 0 }, 0);
             let mutex = (self.near_control(self.me()), self.pid);
-            let done = Memory::Mapped(self.own.base).act(mutex, action, extents, operand, &mut fetched);
-            done.expect("a process can reach its own memory");
+            if let Err(error) = self.own_memory().act(mutex, action, extents, operand, &mut fetched) {
+                origin.queue(Message::Failure, error.to_string().as_bytes());
+                fetched.clear();
+            }
         }
         if fetch {
             origin.queue(Message::Answer, &fetched);

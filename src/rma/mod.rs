@@ -8,6 +8,7 @@
 mod batch;
 mod control;
 mod create;
+mod device;
 mod epochs;
 mod hints;
 mod locks;

@@ -16,6 +16,7 @@ use crate::{bail, ensure, error};
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Acquire;
 
 /// Of a piece that is sent, or that the kernel copies.
 const PIECE_BYTES: usize = 128 << 10;
@@ -36,6 +37,10 @@ pub struct Receipt(Option<(Rank, bool)>);
 
 impl Receipt {
     pub const DONE: Self = Self(None);
+
+    pub(super) fn target(&self) -> Option<Rank> {
+        self.0.map(|(rank, _)| rank)
+    }
 
     pub fn into_request(self, window: &Rc<Window>) -> Request {
         let Some((rank, fetches)) = self.0 else { return Request::done(Ok(Status::EMPTY)) };
@@ -77,6 +82,9 @@ impl Window {
     pub fn put(&self, origin: &Buffer, place: &Place) -> Result<Receipt> {
         let bytes = origin.bytes();
         check_fit("origin", bytes, "target", place.bytes()?)?;
+        if origin.is_on_device() {
+            return self.mirrored(Some(origin), None, |host, _| self.put(host.unwrap_or(origin), place));
+        }
         match self.resolve(place)? {
             Some(mapped) => mapped.copy_range(0, origin, 0, bytes),
             None => {
@@ -96,6 +104,9 @@ impl Window {
     pub fn get(&self, origin: &Buffer, place: &Place) -> Result<Receipt> {
         let bytes = place.bytes()?;
         check_fit("target", bytes, "origin", origin.bytes())?;
+        if origin.is_on_device() {
+            return self.mirrored(None, Some((origin, bytes)), |_, host| self.get(host.unwrap_or(origin), place));
+        }
         match self.resolve(place)? {
             Some(mapped) => origin.copy_range(0, &mapped, 0, bytes),
             None => {
@@ -127,6 +138,19 @@ impl Window {
             check_fit("target", bytes, "result", result.bytes())?;
             check_elements(result, place)?;
         }
+        let checked =
+            |origin: Option<&Buffer>, result: Option<&Buffer>| self.combine(origin, result, place, op, &reduction);
+        if origin.into_iter().chain(result).any(Buffer::is_on_device) {
+            return self.mirrored(origin, result.map(|result| (result, bytes)), checked);
+        }
+        checked(origin, result)
+    }
+
+    #[inline]
+    fn combine(
+        &self, origin: Option<&Buffer>, result: Option<&Buffer>, place: &Place, op: Builtin, reduction: &Reduction,
+    ) -> Result<Receipt> {
+        let bytes = place.bytes()?;
         let Some(mapped) = self.resolve(place)? else {
             let element = place.datatype.element().unwrap_or(Predefined::Byte);
             return self.issue(&Operation {
@@ -156,6 +180,12 @@ impl Window {
         let is_exact = |format| matches!(format, Format::Signed | Format::Unsigned | Format::Logical | Format::Bits);
         let is_comparable = place.datatype.named().is_some_and(|named| is_exact(named.format()));
         ensure!(is_comparable, Type, "{} is not an integer, logical or byte type", place.datatype);
+        if [origin, expected, result].into_iter().any(Buffer::is_on_device) {
+            let expected = expected.packed_copy()?;
+            return self.mirrored(Some(origin), Some((result, bytes)), |new, old| {
+                self.compare_and_swap(new.unwrap_or(origin), &expected, old.unwrap_or(result), place)
+            });
+        }
         let mut operand = [0; 2 * WORD_BYTES];
         let operand = &mut operand[..2 * bytes];
         origin.pack(0, &mut operand[..bytes]);
@@ -241,7 +271,12 @@ impl Window {
             }
         };
         if self.flavour == Flavour::Dynamic {
-            if let Err(error) = self.refresh_regions(target, memory) {
+            let is_foreign = matches!(memory, Memory::Process { .. });
+            let refreshed = match is_foreign && self.near_control(target).has_device_memory.load(Acquire) != 0 {
+                true => Err(io::ErrorKind::Unsupported.into()),
+                false => self.refresh_regions(target, memory),
+            };
+            if let Err(error) = refreshed {
                 return self
                     .complete_batches(target)
                     .and_then(|()| self.leave_direct_path(target, error))
@@ -273,6 +308,10 @@ impl Window {
     /// Turns to messages if the kernel has stopped letting this process in.
     #[cold]
     pub(super) fn leave_direct_path(&self, target: &Target, error: io::Error) -> Result<()> {
+        let error = match error.downcast::<Error>() {
+            Ok(of_device) => return Err(of_device),
+            Err(of_kernel) => of_kernel,
+        };
         match error.raw_os_error() {
             Some(libc::EFAULT) => {
                 bail!(RmaRange, "the origin's buffer or the memory of rank {} is not mapped", target.rank)

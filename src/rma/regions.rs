@@ -98,7 +98,11 @@ impl Regions {
 impl Window {
     pub fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
         let start = base.expose_provenance() as u64;
-        self.change_regions(|regions| regions.insert(start, start.saturating_add(size as u64)))
+        self.change_regions(|regions| regions.insert(start, start.saturating_add(size as u64)))?;
+        if super::device::is_on_device(base, size) {
+            self.admit_device_memory();
+        }
+        Ok(())
     }
 
     pub fn detach(&self, base: *const u8) -> Result<()> {

@@ -19,9 +19,10 @@ use super::boundary::{contained, on_uncontained};
 use super::communicator::CommObject;
 use super::prelude::*;
 use super::{info, request};
-use tutti::coll::Collective;
+use tutti::coll::{Collective, Mirroring, Mirrors};
 use tutti::comm::Comm;
 use tutti::inspect::{self, Outlined};
+use tutti::os::cuda;
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -37,14 +38,14 @@ struct CollectiveCall(&'static str, MPI_Comm, Form);
 impl CollectiveCall {
     /// Makes the collective that `describe` converts from the arguments.
     #[inline(always)]
-    unsafe fn make<C: Collective + Outlined>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
+    unsafe fn make<C: Collective + Outlined + Mirroring>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
         // SAFETY: passed on from the caller.
         unsafe { self.make_from(|_| None, describe) }
     }
 
     /// [`CollectiveCall::make`], unless the arguments are [`plain`]. Finding that out cannot panic.
     #[inline(always)]
-    unsafe fn make_from<C: Collective + Outlined>(
+    unsafe fn make_from<C: Collective + Outlined + Mirroring>(
         self, plain: impl FnOnce(&Comm) -> Option<C>, describe: impl FnOnce(&Comm) -> Result<C>,
     ) -> c_int {
         let Self(name, comm, form) = self;
@@ -55,8 +56,8 @@ impl CollectiveCall {
             move |comm| {
                 // SAFETY: passed on from the caller.
                 unsafe {
-                    match if inspect::is_off() && !comm.is_inter() { plain(comm) } else { None } {
-                        Some(collective) => form.make(comm, collective),
+                    match if inspect::is_off() && !comm.is_inter() && !cuda::is_loaded() { plain(comm) } else { None } {
+                        Some(collective) => form.make(comm, collective, None),
                         None => contained(move || form.describe(comm, describe)),
                     }
                 }
@@ -73,35 +74,43 @@ fn run(comm: &Comm, collective: &impl Collective) -> Result<()> {
 
 impl Form {
     #[inline(never)]
-    unsafe fn describe<C: Collective + Outlined>(
+    unsafe fn describe<C: Collective + Outlined + Mirroring>(
         self, comm: &CommObject, describe: impl FnOnce(&Comm) -> Result<C>,
     ) -> Result<()> {
-        let collective = describe(comm)?;
+        let mut collective = describe(comm)?;
         inspect::collective(comm.channel(), &collective, matches!(self, Form::Blocking));
+        let mirrors = if cuda::is_loaded() { Mirrors::of(&mut collective, comm.channel())? } else { None };
         // SAFETY: passed on from the caller.
-        unsafe { self.make(comm, collective) }
+        unsafe { self.make(comm, collective, mirrors) }
     }
 
     #[inline(always)]
-    unsafe fn make(self, comm: &CommObject, collective: impl Collective) -> Result<()> {
+    unsafe fn make(self, comm: &CommObject, collective: impl Collective, mirrors: Option<Box<Mirrors>>) -> Result<()> {
         let (place, info) = match self {
-            Form::Blocking => return run(comm, &collective),
+            Form::Blocking => {
+                return mirrors.map_or_else(|| run(comm, &collective), |it| collective.run_mirrored(comm.team(), &it));
+            }
             Form::Nonblocking(place) => (place, None),
             Form::Persistent(info, place) => (place, Some(info)),
         };
         // SAFETY: passed on from the caller.
-        unsafe { Self::request(comm, collective, info, place) }
+        unsafe { Self::request(comm, collective, mirrors, info, place) }
     }
 
     #[inline(never)]
     unsafe fn request(
-        comm: &CommObject, collective: impl Collective, info: Option<MPI_Info>, place: *mut MPI_Request,
+        comm: &CommObject, collective: impl Collective, mirrors: Option<Box<Mirrors>>, info: Option<MPI_Info>,
+        place: *mut MPI_Request,
     ) -> Result<()> {
         contained(|| {
             let info = info.map(info::hints).transpose()?;
             // SAFETY: the caller provides a place for the request.
             let place = unsafe { out(place, "request")? };
-            let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
+            let made = if info.is_some() {
+                collective.persistent(comm.team(), mirrors)
+            } else {
+                collective.start(comm.team(), mirrors)
+            };
             place.set(request::create(made, comm.clone())?);
             Ok(())
         })

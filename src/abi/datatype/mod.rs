@@ -140,7 +140,7 @@ pub unsafe fn buffer(address: *const c_void, count: impl Int, datatype: MPI_Data
     let (count, datatype) = (convert::count(count)?, committed(datatype)?);
     check_memory(address, count, &datatype)?;
     // SAFETY: the caller's promise; the size has been checked.
-    Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) })
+    Ok(unsafe { Buffer::from_raw(address.cast_mut().cast(), count, datatype) }.located())
 }
 
 #[inline(always)]
@@ -165,7 +165,7 @@ pub unsafe fn message_buffer(key: LaneKey, address: *const c_void, count: i64, h
             .map(|(bytes, it)| (it, count as usize, bytes))?,
     };
     // SAFETY: the caller's promise. An array is too short to overflow, and any other type has been checked.
-    Ok(unsafe { Buffer::of_size(address.cast_mut().cast(), count, datatype, bytes) })
+    Ok(unsafe { Buffer::of_size(address.cast_mut().cast(), count, datatype, bytes) }.located())
 }
 
 /// Programs written for MPICH name no type for an empty message.

@@ -2,14 +2,14 @@
 
 use super::{any, buffer};
 use crate::abi::prelude::*;
-use tutti::datatype::{Buffer, external};
+use tutti::datatype::{Buffer, Datatype, Mirror, external};
 
 /// The user's buffer of packed data, its size, and the position in it.
 struct Packed<N>(*const c_void, N, *mut N);
 
 impl<N: Int> Packed<N> {
     /// Hands the next `length` bytes to `access`, and moves the position past them if that succeeds.
-    unsafe fn next(self, length: usize, access: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<()> {
+    unsafe fn next(self, length: usize, access: impl FnOnce(&Buffer) -> Result<()>) -> Result<()> {
         let size = convert::non_negative(self.1, Class::Arg, "the size of the packed buffer")?;
         // SAFETY: the caller's promise.
         let position = unsafe { out(self.2, "position")? };
@@ -23,7 +23,10 @@ impl<N: Int> Packed<N> {
         if length > 0 {
             ensure!(!self.0.is_null(), Arg, "the packed buffer is a null pointer");
             // SAFETY: the range lies inside the buffer that the caller provides.
-            access(unsafe { std::slice::from_raw_parts_mut(self.0.cast_mut().cast::<u8>().add(start), length) })?;
+            access(
+                &unsafe { Buffer::from_raw(self.0.cast_mut().cast::<u8>().add(start), length, Datatype::byte()) }
+                    .located(),
+            )?;
         }
         position.set(N::fit(start + length, "position")?);
         Ok(())
@@ -31,22 +34,12 @@ impl<N: Int> Packed<N> {
 
     unsafe fn pack(self, data: Buffer) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
-            self.next(data.bytes(), |packed| {
-                data.pack(0, packed);
-                Ok(())
-            })
-        }
+        unsafe { self.next(data.bytes(), |packed| packed.copy_from(&data)) }
     }
 
     unsafe fn unpack(self, data: Buffer) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
-            self.next(data.bytes(), |packed| {
-                data.unpack(0, packed);
-                Ok(())
-            })
-        }
+        unsafe { self.next(data.bytes(), |packed| data.copy_from(packed)) }
     }
 
     unsafe fn pack_external(self, datarep: *const c_char, data: Buffer) -> Result<()> {
@@ -54,7 +47,9 @@ impl<N: Int> Packed<N> {
         unsafe {
             check_datarep(datarep)?;
             self.next(external::size(data.count(), data.datatype())?, |packed| {
-                external::pack(&data, 0..data.elements(), packed)
+                let (data, packed) = (Mirror::typed(&data)?.downloaded()?, Mirror::typed(packed)?);
+                external::pack(&data.host, 0..data.host.elements(), bytes_of(&packed))?;
+                packed.upload()
             })
         }
     }
@@ -64,10 +59,19 @@ impl<N: Int> Packed<N> {
         unsafe {
             check_datarep(datarep)?;
             self.next(external::size(data.count(), data.datatype())?, |packed| {
-                external::unpack(&data, 0..data.elements(), packed)
+                let (data, packed) = (Mirror::typed(&data)?, Mirror::typed(packed)?.downloaded()?);
+                external::unpack(&data.host, 0..data.host.elements(), bytes_of(&packed))?;
+                data.upload()
             })
         }
     }
+}
+
+/// # Safety
+/// It mirrors so many `MPI_BYTE`s, and outlasts the result.
+unsafe fn bytes_of<'a>(packed: &Mirror) -> &'a mut [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts_mut(packed.host.base(), packed.host.bytes()) }
 }
 
 unsafe fn check_datarep(datarep: *const c_char) -> Result<()> {

@@ -6,9 +6,9 @@ const MPIX_GPU_SUPPORT_CUDA: c_int = 0;
 const MPIX_GPU_SUPPORT_ZE: c_int = 1;
 const MPIX_GPU_SUPPORT_HIP: c_int = 2;
 
-/// Buffers must be in host memory, whatever the kind of device.
-fn takes_memory_of(_gpu_type: c_int) -> c_int {
-    false.into()
+/// The answer does not depend on the driver, which a program may load after it has asked.
+fn takes_memory_of(gpu_type: c_int) -> c_int {
+    (gpu_type == MPIX_GPU_SUPPORT_CUDA).into()
 }
 
 #[unsafe(no_mangle)]

@@ -203,20 +203,16 @@ impl Substitutes {
         ensure!(!matches!(procedure.lasts, Use::Open), Buffer, "argument {} must be contiguous", choice.position + 1);
         let copy = Buffer::scratch(section.bytes(), &Datatype::byte())?;
         arguments[choice.position] = copy.base().cast();
-        self.copies.push(Copied { section: section.buffer()?, copy, is_written: choice.is_written });
+        self.copies.push(Copied { section: section.buffer()?.located(), copy, is_written: choice.is_written });
         Ok(())
     }
 
-    fn copy_in(&self) {
-        for Copied { section, copy, .. } in &self.copies {
-            copy.copy_range(0, section, 0, copy.bytes());
-        }
+    fn copy_in(&self) -> Result<()> {
+        self.copies.iter().try_for_each(|it| it.copy.copy_from(&it.section))
     }
 
-    fn copy_out(&self) {
-        for Copied { section, copy, .. } in self.copies.iter().filter(|copied| copied.is_written) {
-            section.copy_range(0, copy, 0, copy.bytes());
-        }
+    fn copy_out(&self) -> Result<()> {
+        self.copies.iter().filter(|it| it.is_written).try_for_each(|it| it.section.copy_from(&it.copy))
     }
 
     /// Copies out whenever the request completes, and in whenever it is started again.
@@ -250,8 +246,7 @@ unsafe fn with_scattered(
             sections
                 .iter()
                 .try_for_each(|&(choice, section)| substitutes.add(procedure, choice, section, arguments))?;
-            substitutes.copy_in();
-            Ok(())
+            substitutes.copy_in()
         });
         if prepared == MPI_SUCCESS {
             plain(arguments)
@@ -264,7 +259,7 @@ unsafe fn with_scattered(
             if !matches!(procedure.lasts, Use::UntilCompletion) {
                 // Even a call that fails may deliver data.
                 if prepared == MPI_SUCCESS {
-                    substitutes.copy_out();
+                    substitutes.copy_out()?;
                 }
             } else if code == MPI_SUCCESS && !substitutes.copies.is_empty() {
                 set(arguments[last - 1], substitutes.follow(handle(arguments[last - 1]))?.to_int());

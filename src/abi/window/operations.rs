@@ -9,6 +9,7 @@ use crate::abi::{datatype, request};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Direction};
 use tutti::op::Builtin;
+use tutti::os::cuda;
 use tutti::rma::{Place, Plain, Receipt, Window};
 
 /// An address, a count and a datatype.
@@ -54,7 +55,7 @@ impl RmaEntry {
     ) -> c_int {
         let Self(name, win, request) = self;
         on(name, win, |window| match request {
-            None if plain(window).is_some() => Ok(()),
+            None if !cuda::is_loaded() && plain(window).is_some() => Ok(()),
             // SAFETY: passed on from the caller.
             _ => unsafe { make_general(window, remote, request, general) },
         })

@@ -4,6 +4,7 @@
 
 mod backlog;
 mod bounce;
+mod device;
 mod flow_control;
 pub mod labels;
 pub mod mail;
@@ -15,7 +16,7 @@ use super::ids::{Peer, RequestId};
 use super::packet::{Header, Kind, Reach, Rts, Sink, Token};
 use super::protocol::receiver::{self, Receiver};
 use super::protocol::select::{Incoming, Path, Policy, Protocol, Verdict};
-use super::protocol::sender::{self, Sender};
+use super::protocol::sender::{self, Counterpart, Sender};
 use super::transport::fabric::{Direction, Place};
 use super::transport::{Transports, shm};
 use crate::datatype::{Buffer, RawBytes};
@@ -24,9 +25,11 @@ use crate::error::Result;
 use crate::os::copy;
 use crate::runtime::{Job, settings};
 use backlog::{Queues, Waiting};
+use device::Staging;
 use records::Phase;
 use smallvec::SmallVec;
 use state::{Order, State};
+use std::ops::Range;
 
 const SHORTEST_PIECE: usize = 8 << 10;
 const LONGEST_PIECE: usize = 32 << 10;
@@ -133,13 +136,11 @@ impl Lane {
         let (peer, bytes, to) = (record.peer?, record.outcome.status.bytes, record.buffer.clone());
         let is_late = matches!(record.phase, Phase::Receive(Receiver::Pipelined { .. }));
         let (protocol, is_valid) = if peer == self.me {
-            match self.state.records.get(rts.send) {
-                Some(send) => to.copy_range(0, &send.buffer, 0, bytes),
-                None => {
-                    self.state.records[receive].outcome.error =
-                        Some(error!(Other, "the send of the message has failed"))
-                }
-            }
+            let copied = match self.state.records.get(rts.send) {
+                Some(send) => to.transfer(0, &send.buffer, 0, bytes),
+                None => Err(error!(Other, "the send of the message has failed")),
+            };
+            self.state.records[receive].note(copied);
             (Protocol::Local, true)
         } else {
             (Protocol::Get, self.transports.shm.get(peer, rts, &to, bytes))
@@ -298,6 +299,12 @@ impl Lane {
         while let Some(record) = self.state.records.get(send)
             && let Phase::Send(Sender::Streaming { receive, sent, wanted }) = record.phase
         {
+            if record.buffer.is_on_device() {
+                if self.stream_from_device(send, peer, receive, sent..wanted)? {
+                    continue;
+                }
+                return Ok(false);
+            }
             // On the fabric, a packet costs more than overlapping a plain copy gains.
             let overlaps = is_last && !(self.transports.is_remote(peer) && record.buffer.contiguous().is_some());
             let longest = if overlaps { piece_of(wanted) } else { wanted }.min(self.transports.max_payload(peer));
@@ -310,6 +317,44 @@ impl Lane {
             self.packets_sent += 1;
             self.state.on_send(send, sender::Event::Sent(bytes));
         }
+        Ok(true)
+    }
+
+    /// Takes one step with the `rest` of a send. False if it must wait, for room or for its block.
+    #[inline(never)]
+    fn stream_from_device(
+        &mut self, send: RequestId, peer: Peer, receive: RequestId, rest: Range<usize>,
+    ) -> Result<bool> {
+        let State { records, blocks, orders, .. } = &mut self.state;
+        let (transports, (staging, buffer)) = (&mut self.transports, records[send].staging());
+        let header = |kind| Header::control(kind, 0, receive.0 as i64);
+        if matches!(staging, Staging::Blocks) && !transports.is_remote(peer) {
+            if blocks.is_awaited(peer) {
+                return Ok(false);
+            }
+            if let Some(offer) = blocks.offer(peer, send, buffer, rest.clone()) {
+                orders.push_back(Order::Control(peer, header(Kind::Block), offer.to_words().collect()));
+                return Ok(false);
+            }
+        }
+        let longest = if transports.is_remote(peer) { usize::MAX } else { piece_of(rest.end) };
+        let sent = staging.with_next(buffer, rest, |piece| {
+            let bytes = piece.bytes().min(longest).min(transports.max_payload(peer));
+            transports.try_send(peer, header(Kind::Data), piece, 0, bytes).map(|is_sent| is_sent.then_some(bytes))
+        });
+        let event = match sent {
+            Ok(sent) => match sent? {
+                Some(bytes) => sender::Event::Sent(bytes),
+                None => return Ok(false),
+            },
+            Err(error) => {
+                records[send].note(Err(error));
+                orders.push_back(Order::Control(peer, header(Kind::Failed), SmallVec::new()));
+                sender::Event::Doom(Counterpart::OnThisHost)
+            }
+        };
+        self.packets_sent += u64::from(matches!(event, sender::Event::Sent(_)));
+        self.state.on_send(send, event);
         Ok(true)
     }
 }

@@ -1,7 +1,8 @@
 //! The record of every send and receive that is under way on a lane.
 
+use super::device::Staging;
 use crate::datatype::Buffer;
-use crate::error::{Class, Error};
+use crate::error::{Class, Error, Result};
 use crate::pml::channel::{self, Channel};
 use crate::pml::ids::{Outcome, Peer, RequestId, Status};
 use crate::pml::packet::Envelope;
@@ -46,12 +47,26 @@ struct Aftermath {
     /// Nobody will ask for the outcome.
     is_detached: bool,
     is_left_running: bool,
+    staging: Staging,
 }
 
 impl Record {
     #[inline(always)]
     pub fn is_send(&self) -> bool {
         matches!(self.phase, Phase::Send(_))
+    }
+
+    /// For a buffer on a device, which comes with it. The staging ends as the request does.
+    pub fn staging(&mut self) -> (&mut Staging, &Buffer) {
+        (&mut self.aftermath.get_or_insert_default().staging, &self.buffer)
+    }
+
+    /// Keeps the first error.
+    #[inline(always)]
+    pub fn note(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.outcome.error.get_or_insert(error);
+        }
     }
 
     /// Has `waker` woken when the request finishes.

@@ -24,7 +24,7 @@ impl Lane {
     #[inline(always)]
     pub fn send(&mut self, channel: &Rc<Channel>, to: Rank, tag: Tag, buffer: &Buffer, mode: Mode) -> Started {
         let (peer, header) = (channel.peers().peer(to), Header { kind: Kind::Eager, envelope: channel.envelope(tag) });
-        let is_short = mode != Mode::Synchronous && buffer.bytes() < self.eager_below;
+        let is_short = mode != Mode::Synchronous && buffer.bytes() < self.eager_below && !buffer.is_on_device();
         let is_clear = !(channel.is_troubled()
             || self.state.backlog.blocks(peer)
             || self.state.flow_control.is_throttled_by(peer));
@@ -43,9 +43,7 @@ impl Lane {
             return Some(self.refuse(channel, error));
         }
         let (envelope, bytes) = (channel.envelope(tag), buffer.bytes());
-        if let Some(label) = labels::label_for(peer, tag, buffer) {
-            self.send_bytes(peer, Header { kind: Kind::Label, envelope }, &label);
-        }
+        let label = labels::label_for(peer, tag, buffer);
         let message = Outgoing {
             bytes,
             mode,
@@ -55,6 +53,18 @@ impl Lane {
             receives_under_way: self.state.records.unfinished.receives,
         };
         let is_eager = self.policy.is_eager(message);
+        let staged = buffer.is_on_device() && (is_eager || self.policy.rides_on_rts(message));
+        let staged = match staged.then(|| buffer.packed_copy()).transpose() {
+            Ok(staged) => staged,
+            Err(error) => {
+                self.send_failure(channel, peer, tag);
+                return Some(self.refuse(channel, error));
+            }
+        };
+        let buffer = staged.as_ref().unwrap_or(buffer);
+        if let Some(label) = label {
+            self.send_bytes(peer, Header { kind: Kind::Label, envelope }, &label);
+        }
         if is_eager && self.try_send(peer, Header { kind: Kind::Eager, envelope }, buffer) {
             self.obey();
             return None;
@@ -82,6 +92,16 @@ impl Lane {
         self.send_bytes(peer, Header { kind: Kind::Rts, envelope }, &packet);
         self.obey();
         Some(send)
+    }
+
+    #[cold]
+    pub fn send_failure(&mut self, channel: &Channel, peer: Peer, tag: Tag) {
+        let (envelope, barriers) = (channel.envelope(tag), channel.barriers.proven());
+        // No record has this slot, so the FIN is dropped.
+        let send = RequestId(u64::from(self.state.records.tick()) << 32 | u64::from(u32::MAX));
+        let rts = Rts { bytes: 0, send, address: Some(Rts::UNREADABLE), key: None, epoch: 0, barriers };
+        self.send_words(peer, Header { kind: Kind::Rts, envelope }, &rts.to_words());
+        self.obey();
     }
 
     /// `None` stands for any source.
@@ -154,6 +174,8 @@ impl Lane {
                 }
                 return false;
             }
+            // It goes on from the device or fails, and needs nothing of the program for that.
+            Phase::Send(Sender::Streaming { .. }) if record.buffer.is_on_device() => return false,
             Phase::Send(_) => {
                 let Ok(copy) = record.buffer.packed_copy() else { return false };
                 record.buffer = copy;
@@ -171,6 +193,7 @@ impl Lane {
         self.state.backlog.0.remove(&peer);
         self.state.flow_control.set_throttled_by(peer, false);
         self.state.mail.discard_partial(peer);
+        self.state.blocks.take_back(peer, true);
     }
 
     /// Fails the requests that a death or a revocation has doomed.

@@ -3,6 +3,7 @@
 
 use super::backlog::Backlog;
 use super::bounce::{BounceBuffers, Payload};
+use super::device::{Answer, Blocks, Offer, Staging};
 use super::flow_control::FlowControl;
 use super::labels::{Label, Labels};
 use super::mail::Mail;
@@ -18,6 +19,7 @@ use crate::pml::protocol::{receiver, sender};
 use crate::pml::transport::fabric::Exposure;
 use crate::pml::transport::shm;
 use crate::pml::wake;
+use crate::runtime::settings;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -100,6 +102,7 @@ pub struct State {
     pub exposed: FxHashMap<RequestId, (Exposure, bool)>,
     /// Those that have ended so.
     pub direct_sends: u64,
+    pub blocks: Blocks,
     pub packets_received: u64,
     /// Messages received, by protocol.
     pub messages: [u64; Protocol::COUNT],
@@ -123,6 +126,11 @@ fn truncated(source: u32, tag: Tag, bytes: usize, buffer: &Buffer) -> Error {
         Truncate,
         "{bytes} bytes arrived from rank {source} with {tag}, but the buffer holds {room} ({count} x {datatype})"
     )
+}
+
+#[cold]
+fn unreadable(source: u32) -> Error {
+    error!(Truncate, "rank {source} could not read its buffer on the device")
 }
 
 impl Sink for State {
@@ -173,7 +181,31 @@ impl State {
     fn deliver_control(&mut self, peer: Peer, Header { kind, envelope }: Header, payload: &[u8]) -> Option<()> {
         let named = || read_words(payload).map(|[id]| RequestId(id));
         let (send, event) = match kind {
-            Kind::Cts => read_words(payload).map(Cts::from_words).map(|cts| (cts.send, sender::Event::Cts(cts)))?,
+            Kind::Cts => {
+                let cts = Cts::from_words(read_words(payload)?);
+                if envelope.tag.0 != 0 {
+                    *self.records.get(cts.send)?.staging().0 = Staging::Blocks;
+                }
+                (cts.send, sender::Event::Cts(cts))
+            }
+            Kind::Block => {
+                return Offer::parse(payload).map(|it| self.on_block(peer, RequestId(envelope.tag.0 as u64), it));
+            }
+            Kind::BlockRead => {
+                let answer = Answer::from_tag(envelope.tag.0)?;
+                let (send, bytes) = self.blocks.take_back(peer, answer == Answer::Unmappable)?;
+                if answer != Answer::Taken {
+                    return self.records.get(send).map(|record| *record.staging().0 = Staging::NotBegun);
+                }
+                (send, sender::Event::Sent(bytes))
+            }
+            Kind::Failed => {
+                let receive = RequestId(envelope.tag.0 as u64);
+                let record = self.records.get(receive).filter(|record| record.peer == Some(peer))?;
+                record.note(Err(unreadable(record.envelope.source)));
+                self.on_rendezvous(receive, receiver::Event::Doom { is_sender_dead: false }, &[]);
+                return None;
+            }
             Kind::Fin => (named()?, sender::Event::Fin),
             Kind::Cancelled => (named()?, sender::Event::Cancelled),
             Kind::Rts => {
@@ -214,6 +246,26 @@ impl State {
         (self.records.get(send)?.peer == Some(peer)).then(|| self.on_send(send, event))
     }
 
+    /// The sender hears in any case, as it keeps the block until then.
+    fn on_block(&mut self, peer: Peer, receive: RequestId, offer: Offer) {
+        let record = self.records.get(receive).filter(|record| record.peer == Some(peer));
+        let answer = record.map_or(Answer::Declined, |record| match record.phase {
+            Phase::Receive(receiver::Receiver::Pipelined { received, .. }) => {
+                offer.take(&record.buffer, received..record.outcome.status.bytes)
+            }
+            _ => Answer::Declined,
+        });
+        self.orders.push_back(Order::Control(
+            peer,
+            Header::control(Kind::BlockRead, 0, answer as i64),
+            SmallVec::new(),
+        ));
+        if answer == Answer::Taken {
+            self.blocks.bytes_received += offer.bytes as u64;
+            self.on_rendezvous(receive, receiver::Event::Data(offer.bytes), &[]);
+        }
+    }
+
     fn on_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts, payload: Option<Box<[u8]>>) {
         let arrival = Arrival { peer, body: Body::Rts(rts, payload), label: self.labels.take(peer, envelope) };
         match self.posted.take(&envelope) {
@@ -241,8 +293,11 @@ impl State {
                 let record = &mut self.records[receive];
                 let fitting = note_message(record, envelope, rts.bytes);
                 (record.peer, record.envelope) = (Some(peer), envelope);
+                if rts.address == Some(Rts::UNREADABLE) && rts.bytes == 0 {
+                    record.note(Err(unreadable(envelope.source)));
+                }
                 let Some(payload) = payload else { return self.on_rendezvous(receive, receiver::Event::Rts(rts), &[]) };
-                record.buffer.unpack(0, &payload[..fitting]);
+                record.note(record.buffer.store(0, &payload[..fitting]));
                 self.messages[Protocol::Eager as usize] += 1;
                 self.on_rendezvous(receive, receiver::Event::Carried(rts), &[]);
             }
@@ -253,7 +308,7 @@ impl State {
     fn match_eager(&mut self, receive: RequestId, envelope: Envelope, payload: &[u8]) {
         let record = &mut self.records[receive];
         let fitting = note_message(record, envelope, payload.len());
-        record.buffer.unpack(0, &payload[..fitting]);
+        record.note(record.buffer.store(0, &payload[..fitting]));
         self.messages[Protocol::Eager as usize] += 1;
         self.on_receive(receive, receiver::Event::Eager, &[]);
     }
@@ -331,9 +386,10 @@ impl State {
         let record = &self.records[receive];
         let cts = Cts { send: rts.send, receive, wanted: record.outcome.status.bytes };
         let peer = record.peer.expect("a matched receive has a peer");
+        let takes_blocks = record.buffer.is_on_device() && settings::get().gpu_ipc;
         self.orders.push_back(Order::Control(
             peer,
-            Header::control(Kind::Cts, 0, 0),
+            Header::control(Kind::Cts, 0, takes_blocks.into()),
             SmallVec::from_slice(&cts.to_words()),
         ));
     }
@@ -388,7 +444,14 @@ impl State {
             Read(rts) => self.orders.push_back(Order::Read(receive, rts)),
             SendCts(rts) => self.clear_to_send(receive, rts),
             Store { offset, is_last } => {
-                shm::unpack_long(piece, &record.buffer, offset);
+                if !record.buffer.is_on_device() {
+                    shm::unpack_long(piece, &record.buffer, offset);
+                } else if !piece.is_empty() {
+                    let rest = offset..record.outcome.status.bytes;
+                    let (staging, buffer) = record.staging();
+                    let stored = staging.store(buffer, rest, piece);
+                    record.note(stored);
+                }
                 if is_last {
                     self.messages[Protocol::Pipeline as usize] += 1;
                     self.records.finish(receive);

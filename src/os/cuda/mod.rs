@@ -1,0 +1,13 @@
+//! NVIDIA's driver, if the program has loaded it: whose memory an address is, and the means to copy that.
+
+mod context;
+mod driver;
+mod kernels;
+mod pinned;
+mod presence;
+mod stream;
+
+pub use context::{Allocation, Block, Context, IpcHandle};
+pub use pinned::Pinned;
+pub use presence::is_loaded;
+pub use stream::{Copy2d, Side, Stream};
