@@ -23,10 +23,9 @@ impl<N: Int> Packed<N> {
         if length > 0 {
             ensure!(!self.0.is_null(), Arg, "the packed buffer is a null pointer");
             // SAFETY: the range lies inside the buffer that the caller provides.
-            access(
-                &unsafe { Buffer::from_raw(self.0.cast_mut().cast::<u8>().add(start), length, Datatype::byte()) }
-                    .located(),
-            )?;
+            let packed =
+                unsafe { Buffer::from_raw(self.0.cast_mut().cast::<u8>().add(start), length, Datatype::byte()) };
+            access(&packed.located())?;
         }
         position.set(N::fit(start + length, "position")?);
         Ok(())
