@@ -20,7 +20,7 @@ static void expect_lacking(int code, MPI_Comm comm) {
 }
 
 static void ask_for_devices(void) {
-    CHECK(MPIX_Query_cuda_support() == 0, "CUDA");
+    CHECK(MPIX_Query_cuda_support() == 1, "CUDA");
 #ifndef MPICH
     CHECK(MPIX_Query_rocm_support() == 0, "ROCm");
 #endif
@@ -30,8 +30,8 @@ static void ask_for_devices(void) {
     MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &is_supported);
     CHECK(is_supported == 0, "the general query");
 #endif
-#if defined(TUTTI) && (!defined(MPIX_CUDA_AWARE_SUPPORT) || MPIX_CUDA_AWARE_SUPPORT || MPIX_ROCM_AWARE_SUPPORT)
-#error "mpi-ext.h must deny support for devices"
+#if defined(TUTTI) && (!MPIX_CUDA_AWARE_SUPPORT || !defined(MPIX_ROCM_AWARE_SUPPORT) || MPIX_ROCM_AWARE_SUPPORT)
+#error "mpi-ext.h must claim CUDA, and deny ROCm"
 #endif
 }
 

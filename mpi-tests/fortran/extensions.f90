@@ -10,12 +10,12 @@ program extensions
   logical :: flag
 
   call MPI_Init(e)
-  answer = 1
+  answer = 0
   call MPIX_Query_cuda_support(answer)
-  if (answer /= 0) error stop 'MPIX_Query_cuda_support'
-  flag = .true.
+  if (answer /= 1) error stop 'MPIX_Query_cuda_support'
+  flag = .false.
   call MPIX_GPU_query_support(0, flag, e)
-  if (flag) error stop 'MPIX_GPU_query_support'
+  if (.not. flag) error stop 'MPIX_GPU_query_support'
 
   ! Only this communicator's handler returns.
   call MPI_Comm_dup(MPI_COMM_WORLD, comm, e)
