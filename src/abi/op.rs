@@ -2,7 +2,7 @@
 
 use super::datatype::buffer;
 use super::prelude::*;
-use tutti::datatype::{Datatype, Mirror, Predefined};
+use tutti::datatype::{Datatype, Predefined};
 use tutti::inspect::forgive_under;
 use tutti::op::{Builtin, Reduction};
 use tutti::os::lock;
@@ -111,9 +111,7 @@ unsafe fn reduce_local(
     if input == inout && left.bytes() > 0 {
         forgive_under(&[Vendor::OpenMpi], || error!(Buffer, "inbuf and inoutbuf are the same address, {input:p}"))?;
     }
-    let (left, right) = (Mirror::typed(&left)?.downloaded()?, Mirror::typed(&right)?.downloaded()?);
-    reduction.apply(&left.host, &right.host);
-    right.upload()
+    reduction.apply_anywhere(&left, &right)
 }
 
 #[unsafe(no_mangle)]

@@ -1,10 +1,11 @@
 //! The blocking, nonblocking and persistent forms of every collective.
 
+use super::algorithms::OnDevice;
 use super::calls::*;
+use super::consult;
 use super::demand::Demand;
-use super::mirrors::Mirrors;
+use super::mirrors::{Mirroring, Mirrors};
 use super::selection::Kind;
-use super::slots::OnSlots;
 use super::step::{Call, Form, Perform};
 use super::stream::Stream;
 use super::team::Team;
@@ -16,11 +17,37 @@ use std::rc::Rc;
 
 /// A collective call, ready to be made in any form. All ranks must use the same form.
 pub trait Collective {
-    /// Returns when this rank's part is done.
+    /// Returns when this rank's part is done. The buffers are on the host.
     fn run(&self, team: &Team) -> Result<()>;
-    fn run_mirrored(&self, team: &Team, mirrors: &Mirrors) -> Result<()>;
-    fn start(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request;
-    fn persistent(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request;
+    /// This and the other forms take any kinds of memory.
+    fn run_anywhere(self, team: &Team) -> Result<()>;
+    fn start(self, team: &Rc<Team>) -> Result<Request>;
+    fn persistent(self, team: &Rc<Team>) -> Result<Request>;
+}
+
+#[inline(always)]
+fn run_on_host<C: Perform>(collective: &C, team: &Team) -> Result<()> {
+    // Every call takes a tag, as some ranks may need one while others do not.
+    let tag = team.next_tag(true);
+    let on_slots = if collective.leaves_messages() { None } else { team.run_on_slots(collective) };
+    on_slots.unwrap_or_else(|| block_on(collective, team, tag, None))
+}
+
+fn run_anywhere<C: OnDevice + Mirroring>(mut collective: C, team: &Team) -> Result<()> {
+    if consult::is_due(&collective, team) {
+        let plan = collective.plan().filter(|_| !pml::has_ipc_refusal(team.channel()));
+        let is_agreed = consult::all_are_ready(team, collective.device_bytes(), plan.is_some())?;
+        if let Some(plan) = plan.filter(|_| is_agreed) {
+            let mut call = Call::new(team.next_tag(true), Form::Messages);
+            call.is_on_device = true;
+            return pml::block_on(collective.on_device(call.on(team), plan)).and_then(|()| call.outcome());
+        }
+    }
+    let mirrors = Mirrors::of(&mut collective, team.channel())?;
+    match mirrors.as_deref().map_or(Ok(()), Mirrors::download) {
+        Ok(()) => run_on_host(&collective, team).and_then(|()| mirrors.as_deref().map_or(Ok(()), Mirrors::upload)),
+        Err(error) => block_on(&collective, team, team.next_tag(true), Some(error)),
+    }
 }
 
 #[inline(always)]
@@ -91,29 +118,28 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline(never)]
             fn run(&self, team: &Team) -> Result<()> {
-                // Every call takes a tag, as some ranks may need one while others do not.
-                let tag = team.next_tag(true);
-                let on_slots = if self.leaves_messages() { None } else { team.run_on_slots(self) };
-                on_slots.unwrap_or_else(|| block_on(self, team, tag, None))
-            }
-
-            fn run_mirrored(&self, team: &Team, mirrors: &Mirrors) -> Result<()> {
-                match mirrors.download() {
-                    Ok(()) => self.run(team).and_then(|()| mirrors.upload()),
-                    Err(error) => block_on(self, team, team.next_tag(true), Some(error)),
+                if consult::is_due(self, team) {
+                    consult::all_are_ready(team, self.device_bytes(), false)?;
                 }
+                run_on_host(self, team)
             }
 
-            fn start(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request {
+            fn run_anywhere(self, team: &Team) -> Result<()> {
+                run_anywhere(self, team)
+            }
+
+            fn start(mut self, team: &Rc<Team>) -> Result<Request> {
+                let mirrors = Mirrors::of(&mut self, team.channel())?;
                 let (calls_user, tag, team) = (self.calls_user(), team.next_tag(false), team.clone());
                 let work = || async move { detached(&self, &team, tag, Form::Nonblocking, mirrors.as_deref()).await };
-                pml::spawn_in_background(calls_user, work).into()
+                Ok(pml::spawn_in_background(calls_user, work).into())
             }
 
-            fn persistent(self, team: &Rc<Team>, mirrors: Option<Box<Mirrors>>) -> Request {
-                let (tag, team) = (team.next_tag(false), team.clone());
-                let persistent = Rc::new(Persistent { collective: self, team, tag, stream: Stream::default(), mirrors });
-                Request::persistent(move || Ok(persistent.clone().start()))
+            fn persistent(mut self, team: &Rc<Team>) -> Result<Request> {
+                let mirrors = Mirrors::of(&mut self, team.channel())?;
+                let (tag, team, stream) = (team.next_tag(false), team.clone(), Stream::default());
+                let persistent = Rc::new(Persistent { collective: self, team, tag, stream, mirrors });
+                Ok(Request::persistent(move || Ok(persistent.clone().start())))
             }
         }
     )*};

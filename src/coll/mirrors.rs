@@ -7,6 +7,7 @@ use super::demand::Demand;
 use super::edges::Edge;
 use crate::datatype::{Buffer, Datatype, Layout, Mirror};
 use crate::error::Result;
+use crate::os::cuda;
 use crate::pml::Channel;
 
 /// What a call does with a buffer.
@@ -35,17 +36,21 @@ pub struct Mirrors(Vec<Mirrored>);
 
 impl Mirrors {
     /// Replaces the device buffers of a call, if it has any. Nothing is copied yet.
+    #[inline(always)]
     pub fn of(call: &mut impl Mirroring, channel: &Channel) -> Result<Option<Box<Mirrors>>> {
+        if !cuda::is_loaded() {
+            return Ok(None);
+        }
         let mut mirrors = Mirrors(Vec::new());
         call.mirror(&mut mirrors, channel).map(|()| (!mirrors.0.is_empty()).then(|| Box::new(mirrors)))
     }
 
-    pub(super) fn download(&self) -> Result<()> {
+    pub fn download(&self) -> Result<()> {
         self.0.iter().filter(|it| it.is_read).try_for_each(|it| it.mirror.download())
     }
 
     /// Only for a call that has succeeded.
-    pub(super) fn upload(&self) -> Result<()> {
+    pub fn upload(&self) -> Result<()> {
         self.0.iter().try_for_each(|it| it.mirror.upload_first(it.written_bytes))
     }
 

@@ -34,6 +34,7 @@ mod waiting;
 
 // What the layers above call.
 mod bytes;
+mod consult;
 mod forms;
 mod mirrors;
 
@@ -44,6 +45,5 @@ pub use blocks::{Blocks, Placed, Places, list, starts};
 pub use calls::*;
 pub use edges::{Edge, Edges};
 pub use forms::Collective;
-pub use mirrors::{Mirroring, Mirrors};
 pub use selection::check_settings;
 pub use team::Team;

@@ -1,10 +1,13 @@
 //! Reduction operations, bound to a datatype.
 
+mod device;
 mod kernels;
 mod numbers;
 #[cfg(test)]
 mod tests;
 mod wide;
+
+pub use device::DeviceReduction;
 
 use crate::datatype::{Buffer, Datatype, Predefined};
 use crate::error;

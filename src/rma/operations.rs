@@ -19,7 +19,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
 
 /// Of a piece that is sent, or that the kernel copies.
-const PIECE_BYTES: usize = 128 << 10;
+pub(super) const PIECE_BYTES: usize = 128 << 10;
 /// Of the widest type that can be compared and swapped.
 const WORD_BYTES: usize = 16;
 

@@ -4,6 +4,7 @@
 //! `efa` do theirs in the target's software anyway.
 
 use super::memory::Action;
+use super::operations::PIECE_BYTES;
 use super::window::{Path, Target, Window};
 use crate::datatype::Buffer;
 use crate::os::lock::Guarded;
@@ -15,7 +16,6 @@ use std::cell::RefCell;
 
 /// Through the kernel, shorter operations gain more from sharing a packet than from saving the copies.
 const SHORTEST_WITHOUT_CARD: usize = 16 << 10;
-const PIECE_BYTES: usize = 128 << 10;
 
 /// How to reach a target's memory through the fabric.
 #[derive(Clone, Copy)]

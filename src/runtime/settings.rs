@@ -93,6 +93,11 @@ impl Settings {
             seconds => seconds.min(u32::MAX.into()),
         })
     }
+
+    /// How long a rank's peer may be out of reach.
+    pub fn patience(&self, survives_failures: bool) -> Duration {
+        self.host_timeout(survives_failures) * 2 / 5
+    }
 }
 
 /// Carries a rank's place in the job from `mpiexec`. It is no setting.

@@ -19,7 +19,7 @@ use super::boundary::{contained, on_uncontained};
 use super::communicator::CommObject;
 use super::prelude::*;
 use super::{info, request};
-use tutti::coll::{Collective, Mirroring, Mirrors};
+use tutti::coll::Collective;
 use tutti::comm::Comm;
 use tutti::inspect::{self, Outlined};
 use tutti::os::cuda;
@@ -38,14 +38,14 @@ struct CollectiveCall(&'static str, MPI_Comm, Form);
 impl CollectiveCall {
     /// Makes the collective that `describe` converts from the arguments.
     #[inline(always)]
-    unsafe fn make<C: Collective + Outlined + Mirroring>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
+    unsafe fn make<C: Collective + Outlined>(self, describe: impl FnOnce(&Comm) -> Result<C>) -> c_int {
         // SAFETY: passed on from the caller.
         unsafe { self.make_from(|_| None, describe) }
     }
 
     /// [`CollectiveCall::make`], unless the arguments are [`plain`]. Finding that out cannot panic.
     #[inline(always)]
-    unsafe fn make_from<C: Collective + Outlined + Mirroring>(
+    unsafe fn make_from<C: Collective + Outlined>(
         self, plain: impl FnOnce(&Comm) -> Option<C>, describe: impl FnOnce(&Comm) -> Result<C>,
     ) -> c_int {
         let Self(name, comm, form) = self;
@@ -57,7 +57,7 @@ impl CollectiveCall {
                 // SAFETY: passed on from the caller.
                 unsafe {
                     match if inspect::is_off() && !comm.is_inter() && !cuda::is_loaded() { plain(comm) } else { None } {
-                        Some(collective) => form.make(comm, collective, None),
+                        Some(collective) => form.make(comm, collective),
                         None => contained(move || form.describe(comm, describe)),
                     }
                 }
@@ -74,44 +74,39 @@ fn run(comm: &Comm, collective: &impl Collective) -> Result<()> {
 
 impl Form {
     #[inline(never)]
-    unsafe fn describe<C: Collective + Outlined + Mirroring>(
+    unsafe fn describe<C: Collective + Outlined>(
         self, comm: &CommObject, describe: impl FnOnce(&Comm) -> Result<C>,
     ) -> Result<()> {
-        let mut collective = describe(comm)?;
+        let collective = describe(comm)?;
         inspect::collective(comm.channel(), &collective, matches!(self, Form::Blocking));
-        let mirrors = if cuda::is_loaded() { Mirrors::of(&mut collective, comm.channel())? } else { None };
+        if matches!(self, Form::Blocking) && cuda::is_loaded() {
+            return collective.run_anywhere(comm.team());
+        }
         // SAFETY: passed on from the caller.
-        unsafe { self.make(comm, collective, mirrors) }
+        unsafe { self.make(comm, collective) }
     }
 
     #[inline(always)]
-    unsafe fn make(self, comm: &CommObject, collective: impl Collective, mirrors: Option<Box<Mirrors>>) -> Result<()> {
+    unsafe fn make(self, comm: &CommObject, collective: impl Collective) -> Result<()> {
         let (place, info) = match self {
-            Form::Blocking => {
-                return mirrors.map_or_else(|| run(comm, &collective), |it| collective.run_mirrored(comm.team(), &it));
-            }
+            Form::Blocking => return run(comm, &collective),
             Form::Nonblocking(place) => (place, None),
             Form::Persistent(info, place) => (place, Some(info)),
         };
         // SAFETY: passed on from the caller.
-        unsafe { Self::request(comm, collective, mirrors, info, place) }
+        unsafe { Self::request(comm, collective, info, place) }
     }
 
     #[inline(never)]
     unsafe fn request(
-        comm: &CommObject, collective: impl Collective, mirrors: Option<Box<Mirrors>>, info: Option<MPI_Info>,
-        place: *mut MPI_Request,
+        comm: &CommObject, collective: impl Collective, info: Option<MPI_Info>, place: *mut MPI_Request,
     ) -> Result<()> {
         contained(|| {
             let info = info.map(info::hints).transpose()?;
             // SAFETY: the caller provides a place for the request.
             let place = unsafe { out(place, "request")? };
-            let made = if info.is_some() {
-                collective.persistent(comm.team(), mirrors)
-            } else {
-                collective.start(comm.team(), mirrors)
-            };
-            place.set(request::create(made, comm.clone())?);
+            let made = if info.is_some() { collective.persistent(comm.team()) } else { collective.start(comm.team()) };
+            place.set(request::create(made?, comm.clone())?);
             Ok(())
         })
     }

@@ -2,7 +2,7 @@
 
 use crate::datatype::Buffer;
 use crate::error::Result;
-use crate::os::cuda::{Allocation, Block, Copy2d, Side, Stream};
+use crate::os::cuda::{Allocation, Block, Copy2d, Kernel, Side, Stream};
 use crate::{ensure, error};
 use std::ops::Range;
 
@@ -88,10 +88,11 @@ pub unsafe fn start(stream: &Stream, buffer: &Buffer, range: Range<usize>, way: 
         let all: Vec<Rows> = layout.clip(piece.clone()).rectangles().into_iter().map(place).collect();
         let is_slow = all.iter().map(|rows| rows.cost()).sum::<usize>() > CALLS_PER_KERNEL * ROWS_PER_CALL;
         let wants_kernel = is_slow && all.iter().all(|rows| home.holds(&rows.addresses()));
+        let kernel = wants_kernel.then(|| stream.context().kernel(None)).flatten();
         // SAFETY: the caller vouches for the packed side, and the kernel gets only rows within the allocation.
         unsafe {
-            match wants_kernel.then(|| stream.kernel_table()).flatten() {
-                Some(table) => by_kernel(stream, &table, &all, way, packed, piece.len())?,
+            match kernel.and_then(|kernel| Some((kernel, stream.context().block().ok()?))) {
+                Some((kernel, table)) => by_kernel(stream, kernel, &table, &all, way, packed, piece.len())?,
                 None => all.into_iter().try_for_each(|rows| by_driver(stream, home, rows, way))?,
             }
         }
@@ -101,7 +102,7 @@ pub unsafe fn start(stream: &Stream, buffer: &Buffer, range: Range<usize>, way: 
 
 /// A packed form on the host goes by way of the second half of `table`.
 unsafe fn by_kernel(
-    stream: &Stream, table: &Block, all: &[Rows], way: Way, packed: Packed, bytes: usize,
+    stream: &Stream, kernel: Kernel, table: &Block, all: &[Rows], way: Way, packed: Packed, bytes: usize,
 ) -> Result<()> {
     let near = if packed.is_on_device { packed.address } else { table.address() + Block::BYTES / 2 };
     let moved = |side: Side| Side { address: side.address - packed.address + near, is_on_device: true, ..side };
@@ -113,7 +114,7 @@ unsafe fn by_kernel(
         if way == when && !packed.is_on_device { stream.copy(whole.copy(way)) } else { Ok(()) }
     };
     // SAFETY: passed on from the caller.
-    let result = cross(Way::In).and_then(|()| unsafe { stream.copy_by_kernel(&copies, table) });
+    let result = cross(Way::In).and_then(|()| unsafe { stream.copy_by_kernel(kernel, &copies, table) });
     result.and_then(|()| cross(Way::Out)).and(stream.wait())
 }
 

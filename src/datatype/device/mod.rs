@@ -45,7 +45,7 @@ impl Buffer {
         }
         let direct = [(source, there.clone(), Way::Out, self, &here), (self, here.clone(), Way::In, source, &there)];
         for (device, range, way, other, other_range) in direct {
-            if let Some(packed) = other.as_packed(other_range, device) {
+            if let Some(packed) = other.as_packed(other_range.start, device) {
                 // SAFETY: `packed` is the range of the other buffer.
                 let result = unsafe { device.copy_and_wait(range, way, packed) };
                 // The driver may refuse a layout within the device, and still take it to or from the host.
@@ -57,16 +57,30 @@ impl Buffer {
         pieces::relay(self, here, source, there)
     }
 
-    /// A range of this buffer, if the device of `device` can copy straight to and from it.
-    fn as_packed(&self, range: &Range<usize>, device: &Buffer) -> Option<Packed> {
-        let (first, context) = (self.datatype().contiguous_from(self.count())?, device.allocation()?.context().ok()?);
-        let address = self.base().addr().wrapping_add_signed(first) + range.start;
-        let is_near = |it: &Allocation| {
-            it.holds(&(address..address + range.len())) && it.context().is_ok_and(|it| std::ptr::eq(it, context))
+    /// This buffer from `offset` on, if the device of `device` can copy straight to and from it.
+    fn as_packed(&self, offset: usize, device: &Buffer) -> Option<Packed> {
+        let context = device.allocation()?.context().ok()?;
+        let address = match self.device_array() {
+            Some((address, own)) => std::ptr::eq(own, context).then_some(address)?,
+            None => self.contiguous().filter(|_| self.owner.as_ref().is_some_and(|it| it.is::<Pinned>()))?.addr(),
         };
-        let is_direct =
-            self.allocation().map_or_else(|| self.owner.as_ref().is_some_and(|it| it.is::<Pinned>()), is_near);
-        is_direct.then_some(Packed { address, is_on_device: self.is_on_device() })
+        Some(Packed { address: address + offset, is_on_device: self.is_on_device() })
+    }
+
+    /// The address and the context of a buffer that is one run within one allocation on a device.
+    pub fn device_array(&self) -> Option<(usize, &'static cuda::Context)> {
+        let (allocation, first) = (self.allocation()?, self.datatype().contiguous_from(self.count())?);
+        let address = self.base().addr().wrapping_add_signed(first);
+        allocation.holds(&(address..address + self.bytes())).then(|| Some((address, allocation.context().ok()?)))?
+    }
+
+    /// All of a block, as so many `MPI_BYTE`s.
+    pub fn of_block(block: cuda::Block) -> Buffer {
+        let start = std::ptr::without_provenance_mut(block.address());
+        // SAFETY: the buffer owns the block.
+        let mut buffer = unsafe { Buffer::from_raw(start, cuda::Block::BYTES, super::Datatype::byte()) };
+        buffer.owner = Some(Rc::new(block.allocation()));
+        buffer
     }
 
     /// [`Buffer::unpack`] into any kind of memory.
@@ -107,7 +121,8 @@ impl Buffer {
         self.allocation().expect("the buffer is on a device").context()
     }
 
-    fn stream(&self) -> Result<Stream> {
+    /// One of the context of a buffer on a device.
+    pub fn stream(&self) -> Result<Stream> {
         Stream::new(self.context()?, crate::runtime::settings::get().gpu_default_stream)
     }
 }

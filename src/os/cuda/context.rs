@@ -1,6 +1,7 @@
 //! The program's contexts, found by the memory that they own, and what Tutti keeps in each.
 
 use super::driver::{self, DEVICE_MEMORY, Handle, IpcMemHandle};
+use super::kernels::{Combination, Kernel};
 use crate::error::Result;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -8,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 const LAZY_PEER_ACCESS: c_uint = 1;
 
@@ -35,19 +36,21 @@ impl Attributes {
 }
 
 /// Device or managed memory of the program's. The host could read the latter, but only a page fault at a time.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Allocation {
     pub addresses: Range<usize>,
     /// Memory from a pool, or mapped by hand, belongs to a device and to no context.
     context: Handle,
     ordinal: c_int,
+    /// If the memory is our own after all.
+    _block: Option<Arc<Block>>,
 }
 
 impl Allocation {
     /// `None` for host memory.
     pub fn at(address: usize) -> Option<Allocation> {
         let Attributes { context, memory_type, is_managed, ordinal, addresses } = Attributes::of(address);
-        (memory_type == DEVICE_MEMORY || is_managed).then_some(Allocation { addresses, context, ordinal })
+        (memory_type == DEVICE_MEMORY || is_managed).then_some(Allocation { addresses, context, ordinal, _block: None })
     }
 
     pub fn holds(&self, addresses: &Range<usize>) -> bool {
@@ -90,7 +93,7 @@ pub struct Context {
     idle_blocks: Mutex<Vec<(usize, Option<IpcHandle>)>>,
     /// Other processes' blocks, by their names.
     opened: Mutex<FxHashMap<u64, usize>>,
-    pub(super) copy_kernel: OnceLock<Option<Handle>>,
+    pub(super) kernels: Mutex<FxHashMap<Option<Combination>, Option<Kernel>>>,
 }
 
 /// Runs `work` with a context current, and leaves the thread's own as it was.
@@ -142,6 +145,11 @@ impl Block {
 
     pub fn address(&self) -> usize {
         self.address
+    }
+
+    pub fn allocation(self) -> Allocation {
+        let (addresses, context) = (self.address..self.address + Self::BYTES, self.context.handle);
+        Allocation { addresses, context, ordinal: 0, _block: Some(Arc::new(self)) }
     }
 
     pub fn export(&mut self) -> Result<IpcHandle> {

@@ -1,44 +1,83 @@
-//! The kernel that makes many short copies at once. It is PTX, which the driver compiles, so building needs no CUDA.
+//! The kernels: one that makes many short copies at once, and those that reduce. They are PTX, which the driver compiles
+//! when each is first needed, so building needs no CUDA.
 
 use super::context::{Block, Context};
 use super::driver::{self, Handle};
 use super::stream::{Copy2d, Side, Stream};
 use crate::error::Result;
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
+use std::ptr::{from_ref, null};
 
-const SOURCE: &str = concat!(include_str!("copy.ptx"), "\0");
 const THREADS: u32 = 256;
-const MOST_GROUPS: u32 = 4096;
+const MOST_GROUPS: usize = 4096;
 const WIDEST_UNIT: usize = 16;
 
-/// A row of the kernel's table. See `copy.ptx`.
+/// A row of the copy's table. See `copy.ptx`.
 type Entry = [u64; 6];
 
+/// It belongs to the context that has compiled it.
+#[derive(Clone, Copy)]
+pub struct Kernel(Handle);
+
+/// A reduction, in PTX's words.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Combination {
+    /// `s`, `u`, `f` or `b`.
+    pub letter: char,
+    pub bytes: usize,
+    /// Leaves `%a op %b` in `%a`. It may use `%is`, and `<type>`.
+    pub operation: &'static str,
+}
+
+impl Combination {
+    fn source(self) -> String {
+        let source = include_str!("combine.ptx").replace("<operation>", self.operation);
+        source
+            .replace("<type>", &format!("{}{}", self.letter, 8 * self.bytes))
+            .replace("<bytes>", &self.bytes.to_string())
+    }
+}
+
 impl Context {
-    /// `None` if the driver cannot compile it, as in a container that was given no PTX compiler.
-    fn kernel(&self) -> Option<Handle> {
-        let (mut module, mut function) = (0, 0);
-        // SAFETY: the places are valid, and both texts end in a zero.
-        let load = || unsafe {
-            driver::module_load(&mut module, SOURCE.as_ptr().cast())?;
-            driver::module_function(&mut function, module, c"copy_rows".as_ptr()).map(|()| function)
+    /// The copy's, or a reduction's. `None` if the driver cannot compile it, as in a container with no PTX compiler.
+    pub fn kernel(&self, combination: Option<Combination>) -> Option<Kernel> {
+        let compile = || {
+            let source = combination.map_or_else(|| include_str!("copy.ptx").into(), Combination::source);
+            let (source, mut module, mut function) = (CString::new(source).expect("PTX is text"), 0, 0);
+            // SAFETY: the places are valid, and both texts end in a zero.
+            unsafe {
+                driver::module_load(&mut module, source.as_ptr())?;
+                driver::module_function(&mut function, module, c"kernel".as_ptr()).map(|()| Kernel(function))
+            }
         };
-        *self.copy_kernel.get_or_init(|| self.enter(load).ok())
+        *self.kernels.lock().entry(combination).or_insert_with(|| self.enter(compile).ok())
     }
 }
 
 impl Stream {
-    /// Memory for [`Stream::copy_by_kernel`], if the kernel can be had.
-    pub fn kernel_table(&self) -> Option<Block> {
-        self.context.kernel().and_then(|_| self.context.block().ok())
+    unsafe fn launch(&self, Kernel(kernel): Kernel, items: usize, parameters: [*const c_void; 4]) -> Result<()> {
+        let groups = items.div_ceil(THREADS as usize).clamp(1, MOST_GROUPS) as u32;
+        self.is_busy.set(true);
+        // SAFETY: the caller gives the kernel's parameters.
+        self.context.enter(|| unsafe {
+            driver::launch(kernel, groups, 1, 1, THREADS, 1, 1, 0, self.handle, parameters.as_ptr(), null())
+        })
+    }
+
+    /// Starts to reduce `count` elements at the first two addresses into the third, which may be one of them.
+    ///
+    /// # Safety
+    /// All are aligned, and in memory that the context can reach. Unlike the driver, a kernel does not check.
+    pub unsafe fn combine(&self, kernel: Kernel, [left, right, result]: [usize; 3], count: usize) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.launch(kernel, count, [&left, &right, &result, &count].map(|it| from_ref(it).cast())) }
     }
 
     /// Makes copies of under 4 GiB in all within the device, and waits for them. It uses the first half of `table`.
     ///
     /// # Safety
-    /// Every row lies in memory that the context can reach. Unlike the driver, a kernel does not check.
-    pub unsafe fn copy_by_kernel(&self, copies: &[Copy2d], table: &Block) -> Result<()> {
-        let kernel = self.context.kernel().expect("there is a table");
+    /// Every row lies in memory that the context can reach.
+    pub unsafe fn copy_by_kernel(&self, kernel: Kernel, copies: &[Copy2d], table: &Block) -> Result<()> {
         for copies in copies.chunks(Block::BYTES / 2 / size_of::<Entry>()) {
             let bits = |side: Side| side.address | side.pitch as usize;
             let all_bits = copies.iter().fold(WIDEST_UNIT, |all, it| all | it.width | bits(it.from) | bits(it.to));
@@ -50,34 +89,13 @@ impl Stream {
             };
             let entries: Vec<Entry> = copies.iter().map(entry).collect();
             let (address, count) = (table.address(), entries.len() as u32);
-            let from = Side { address: entries.as_ptr().addr(), pitch: 0, is_on_device: false };
+            let from = Side { address: entries.as_ptr().expose_provenance(), pitch: 0, is_on_device: false };
             let to = Side { address, pitch: 0, is_on_device: true };
-            let parameters: [*const c_void; 4] = [
-                (&raw const address).cast(),
-                (&raw const count).cast(),
-                (&raw const units).cast(),
-                (&raw const unit).cast(),
-            ];
-            let groups = units.div_ceil(THREADS).min(MOST_GROUPS);
-            // SAFETY: the entries outlast the wait, the parameters are the kernel's, and the caller vouches for the rows.
+            let [count, total, unit] = [&count, &units, &unit].map(|it| from_ref(it).cast());
+            // SAFETY: the entries outlast the wait, and the caller vouches for the rows.
             let launched = unsafe {
-                self.copy(Copy2d { from, to, width: size_of_val(&*entries), rows: 1 }).and_then(|()| {
-                    self.context.enter(|| {
-                        driver::launch(
-                            kernel,
-                            groups,
-                            1,
-                            1,
-                            THREADS,
-                            1,
-                            1,
-                            0,
-                            self.handle,
-                            parameters.as_ptr(),
-                            std::ptr::null(),
-                        )
-                    })
-                })
+                self.copy(Copy2d { from, to, width: size_of_val(&*entries), rows: 1 })
+                    .and_then(|()| self.launch(kernel, units as usize, [from_ref(&address).cast(), count, total, unit]))
             };
             launched.and(self.wait())?;
         }

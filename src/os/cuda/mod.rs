@@ -8,6 +8,7 @@ mod presence;
 mod stream;
 
 pub use context::{Allocation, Block, Context, IpcHandle};
+pub use kernels::{Combination, Kernel};
 pub use pinned::Pinned;
 pub use presence::is_loaded;
 pub use stream::{Copy2d, Side, Stream};

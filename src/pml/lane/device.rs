@@ -74,6 +74,10 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    pub fn is_any_refusing(&self) -> bool {
+        !self.refusing.is_empty()
+    }
+
     pub fn is_awaited(&self, peer: Peer) -> bool {
         self.offered.contains_key(&peer)
     }

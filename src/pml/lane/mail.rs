@@ -27,13 +27,12 @@ impl Mail {
         if bytes.len() < length {
             self.partial.insert(from, bytes);
         } else {
-            self.whole.push_back(ActiveMessage { from, service, bytes });
-            wake::request_service();
+            self.collect_whole(from, service, bytes);
         }
     }
 
-    pub fn collect_whole(&mut self, from: Peer, service: usize, bytes: &[u8]) {
-        self.whole.push_back(ActiveMessage { from, service, bytes: bytes.into() });
+    pub fn collect_whole(&mut self, from: Peer, service: usize, bytes: Bytes) {
+        self.whole.push_back(ActiveMessage { from, service, bytes });
         wake::request_service();
     }
 

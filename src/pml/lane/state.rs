@@ -165,7 +165,7 @@ impl Sink for State {
             Token::Receive(_) => {}
             Token::Service { service, id } => {
                 let report = [id, has_succeeded.into()].map(u64::to_le_bytes);
-                self.mail.collect_whole(peer, service, report.as_flattened());
+                self.mail.collect_whole(peer, service, report.as_flattened().into());
             }
         }
     }

@@ -3,14 +3,13 @@
 //! The first rank of each host publishes a survey of its routes, and then which of them do not lead to the next host.
 //! Rank 0 reads all of that, and decides. Each rank then opens its best card on that network, and publishes its address.
 
-use super::fabric::{Fabric, Network, Offer, Offers, Options, Reach, Survey};
+use super::fabric::{Fabric, Network, Offer, Offers, Options, Reach, Subnet, Survey};
 use crate::error::{Error, Result};
 use crate::os::sockets;
 use crate::runtime::Job;
 use crate::runtime::settings::{self, Transport};
 use crate::runtime::wire::Wire;
 use rustc_hash::FxHashSet;
-use std::net::IpAddr;
 
 pub const ADDRESS_KEY: &str = "fabric";
 const SURVEY_KEY: &str = "survey";
@@ -101,7 +100,7 @@ fn survey(job: &Job, offers: &Offers, first_ranks: &[u32]) -> Result<(Option<Fab
 fn decide(job: &Job, first_ranks: &[u32]) -> Option<Network> {
     let survey_of = |&rank: &u32| Some((rank, fetch::<Survey>(job, rank, SURVEY_KEY)?));
     let (ranks, hosts): (Vec<u32>, Vec<Survey>) = first_ranks.iter().filter_map(survey_of).unzip();
-    let dead_ends = ranks.iter().filter_map(|&rank| fetch::<Vec<(IpAddr, u32)>>(job, rank, DEAD_ENDS_KEY));
+    let dead_ends = ranks.iter().filter_map(|&rank| fetch::<Vec<Subnet>>(job, rank, DEAD_ENDS_KEY));
     let network = Survey::agree(&hosts, &dead_ends.flatten().collect::<FxHashSet<_>>())?;
     let troubled = ranks.iter().zip(&hosts).find_map(|(rank, host)| Some((rank, host.trouble.clone()?)));
     let lacking = || {
@@ -142,7 +141,7 @@ fn open(job: &Job, offer: &Offer) -> Result<Fabric> {
         always_register: settings::get().fabric_register,
         outlives_peers: job.survives_failures(),
         // As long as an agent bears with a silent launcher.
-        patience: settings::get().host_timeout(job.survives_failures()) * 2 / 5,
+        patience: settings::get().patience(job.survives_failures()),
         peers: job.size() - if is_for_all() { 1 } else { job.local_ranks().len() as u32 },
     };
     let open = || Fabric::open(offer, job.id(), job.secret(), options);

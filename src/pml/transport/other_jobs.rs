@@ -51,7 +51,7 @@ impl OtherJobs {
         let is_gone =
             |peer: Peer| self.vanished.contains_key(&peer) || dead.contains(&peer) || fabric.has_departed(peer);
         let hopeless: Vec<_> = wild.iter().filter(|group| group.iter().all(is_gone)).collect();
-        let timeout = settings::get().host_timeout(job.survives_failures()) * 2 / 5;
+        let timeout = settings::get().patience(job.survives_failures());
         let patience = if settings::get().host_timeout == 0 { PATIENCE.min(timeout) } else { timeout };
         let mut lost = Vec::new();
         for &peer in far.iter().filter(|peer| !dead.contains(peer)) {

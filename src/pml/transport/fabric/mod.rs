@@ -35,7 +35,7 @@ pub use endpoint::Sleep;
 pub use link::Direction;
 pub use networks::Survey;
 pub use provider::{Offer, Offers};
-pub use route::{Network, Reach, Route};
+pub use route::{Network, Reach, Route, Subnet};
 
 use crate::error::{Error, Result};
 use crate::pml::ids::Peer;

@@ -88,7 +88,7 @@ impl Fabric {
             // SAFETY: the caller's promise.
             return unsafe { self.region(start, bytes, access, true) }.map(Local::Registered);
         }
-        let block = self.blocks.take(bytes).or_else(|length| self.new_block(length)).ok()?;
+        let block = self.block_for(bytes).ok()?;
         if direction == Direction::Write {
             // SAFETY: the caller's promise; the block is long enough, and only we have it.
             unsafe { block.region.start.copy_from_nonoverlapping(start, bytes) };

@@ -88,7 +88,7 @@ impl Fabric {
         if fits && kind == Kind::Packet && (self.listener.is_none() || is_clear(self.links.entry(to))) {
             return Some(injected());
         }
-        match self.blocks.take(bytes).or_else(|length| self.new_block(length)) {
+        match self.block_for(bytes) {
             Ok(block) => {
                 self.surveys_without_blocks *= u32::from(kind != Kind::Packet);
                 Some(Body::InBlock(block, bytes))
@@ -101,8 +101,13 @@ impl Fabric {
         }
     }
 
+    #[inline]
+    pub(super) fn block_for(&mut self, bytes: usize) -> Result<Rc<Block>> {
+        self.blocks.take(bytes).or_else(|length| self.new_block(length))
+    }
+
     #[cold]
-    pub(super) fn new_block(&mut self, bytes: usize) -> Result<Rc<Block>> {
+    fn new_block(&mut self, bytes: usize) -> Result<Rc<Block>> {
         let block = self.with_room_to_pin(|endpoint| endpoint.new_block(bytes))?;
         Ok(self.blocks.adopt(block))
     }
