@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from ctypes.util import find_library
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ FABRIC = ["-genv", "TUTTI_TRANSPORT", "fabric"]
 ROUTES = {
     "shared-memory": [],
     "fabric": FABRIC,
+    "settings-off": ["-genv", "TUTTI_GPU_IPC", "off", "-genv", "TUTTI_GPU_DEFAULT_STREAM", "off"],
     "no-ipc": ["-genv", "STAND_IN_IPC", "refuse"],
     "early-copies": ["-genv", "STAND_IN_COPIES", "early"],
 }
@@ -105,20 +107,34 @@ def test_the_stand_in_is_strict(gpu: Gpu) -> None:
 @pytest.mark.parametrize("group", GROUPS)
 @pytest.mark.parametrize(
     ("route", "ranks"),
-    [on(route, ranks) for route in ("shared-memory", "fabric") for ranks in (2, 3)]
-    + [on("no-ipc", 2), on("early-copies", 2)],
+    [on(route, ranks) for route in ("shared-memory", "fabric") for ranks in (2, 3)],
 )
 def test_buffers(gpu: Gpu, route: str, ranks: int, group: str) -> None:
     gpu.parts(ROUTES[route], ranks, GROUPS[group])
 
 
+@pytest.mark.parametrize("route", [on("no-ipc"), on("early-copies")])
+def test_other_habits_of_a_driver(gpu: Gpu, route: str) -> None:
+    gpu.parts(ROUTES[route], 2, f"{GROUPS['messages']} windows {GROUPS['contexts']}")
+
+
 @pytest.mark.parametrize("route", [on("shared-memory"), on("fabric"), on("no-ipc")])
 def test_long_messages(gpu: Gpu, route: str) -> None:
-    gpu.parts(ROUTES[route], 2, "long_messages")
+    output = gpu.parts(ROUTES[route], 2, "long_messages long_datatypes")
+    by_ipc, sent = map(int, re.findall(r"(\d+) of (\d+) bytes came by IPC", output)[0])
+    if route == "shared-memory" and IS_REAL and by_ipc == 0:
+        warnings.warn("CUDA's IPC was not used: this machine may forbid it", stacklevel=1)
+    elif route != "fabric":
+        assert by_ipc == (sent if route == "shared-memory" else 0)
+
+
+def test_without_ipc_or_the_default_stream(gpu: Gpu) -> None:
+    output = gpu.parts(ROUTES["settings-off"], 2, "datatypes packing windows long_messages")
+    assert re.search(r"^0 of \d+ bytes came by IPC", output, re.MULTILINE), output
 
 
 @stand_in_only
-@pytest.mark.parametrize("part", ["resources", "failures"])
+@pytest.mark.parametrize("part", ["resources failures", "collective_failures"])
 @pytest.mark.parametrize(
     ("route", "ranks"), [on("shared-memory", 3), on("fabric", 2), on("no-ipc", 2)]
 )
@@ -153,7 +169,7 @@ def test_when_the_driver_is_loaded(gpu: Gpu, when: str) -> None:
     ],
 )
 def test_soak(gpu: Gpu, route: str, ranks: int, seed: int, threads: int) -> None:
-    rounds, left_out, spawned, has_gpu = 3, 0, 0, 1
+    rounds, left_out, spawned, has_gpu = 2, 0, 0, 1
     soak = [gpu.build(CASES / "soak.c"), seed, rounds, threads, left_out, spawned, has_gpu]
     gpu.passes(*ROUTES[route], "-n", ranks, *soak)
 

@@ -128,7 +128,8 @@ typedef struct {
     long pinned_bytes, device_bytes, streams, events, ipc_mappings; /* What is held now. */
 } StandInCounts;
 
-enum { FAIL_AT_CALL, FAIL_AT_SYNCHRONISATION };
+/* The last is at the call too, and so does every later copy fail. */
+enum { FAIL_AT_CALL, FAIL_AT_SYNCHRONISATION, FAIL_FOR_GOOD };
 
 enum { STAND_IN_POISON = 0xDB };
 

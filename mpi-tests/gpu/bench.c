@@ -48,7 +48,8 @@ static void send_one(const Case *c, int is_plain) {
 
 static void receive_one(const Case *c, int is_plain) {
     if (!is_plain) MPI_Recv(in, c->count, c->type, !rank, 0, WORLD, MPI_STATUS_IGNORE);
-    else if (c->pattern == ROWS) MPI_Recv(host_in, c->n, MPI_FLOAT, !rank, 0, WORLD, MPI_STATUS_IGNORE), copy_rows(c, 1);
+    else if (c->pattern == ROWS)
+        MPI_Recv(host_in, c->n, MPI_FLOAT, !rank, 0, WORLD, MPI_STATUS_IGNORE), copy_rows(c, 1);
     else {
         if (c->pattern == INDEXED) download(host_in, in, c->span); /* The gaps must survive. */
         MPI_Recv(host_in, c->count, c->type, !rank, 0, WORLD, MPI_STATUS_IGNORE);

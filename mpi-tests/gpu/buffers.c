@@ -1,7 +1,9 @@
 // Device memory works wherever a buffer does, on the real driver and on the stand-in. Needs two ranks or more.
 // Args: the parts to run, in order; by default all. One program holds them since a real context is slow to make.
 #include "../cases/check.h"
+#include "../cases/counters.h"
 #include "memory.h"
+#include <malloc.h>
 
 #include "buffers/scenes.h"
 #include "buffers/twins.h"
@@ -23,12 +25,13 @@
 static const struct {
     const char *name;
     void (*run)(void);
-} parts[] = {PART(queries), PART(messages), PART(long_messages), PART(odd_messages), PART(datatypes), PART(packing),
-             PART(collectives), PART(reductions), PART(files), PART(windows), PART(contexts), PART(reset),
-             /* These two need the stand-in. */
-             PART(resources), PART(failures)};
+} parts[] = {PART(queries), PART(messages), PART(long_messages), PART(odd_messages), PART(datatypes),
+             PART(long_datatypes), PART(packing), PART(collectives), PART(reductions), PART(files), PART(windows),
+             PART(contexts), PART(reset),
+             /* These three need the stand-in. */
+             PART(resources), PART(failures), PART(collective_failures)};
 
-enum { PARTS = COUNT(parts), PARTS_FOR_ANY_DRIVER = PARTS - 2 };
+enum { PARTS = COUNT(parts), PARTS_FOR_ANY_DRIVER = PARTS - 3 };
 
 static void run_part(int i) {
     double began = MPI_Wtime();
@@ -44,6 +47,8 @@ static void run_part(int i) {
 int main(int argc, char **argv) {
     int wants_threads = argc == 1;
     for (int i = 1; i < argc; i++) wants_threads |= !strcmp(argv[i], "contexts") || !strcmp(argv[i], "resources");
+    /* Page faults in fresh twins would take most of the time. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB), mallopt(M_TRIM_THRESHOLD, 256 * MIB);
     start_at(wants_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     if (size < 2 || size > MOST_RANKS) give_up("too few or too many ranks");
     next = (rank + 1) % size, previous = (rank + size - 1) % size;

@@ -118,7 +118,7 @@ static void copies_stay_in_their_allocations(void) {
     GIVES(INVALID_VALUE, cuMemcpy2DAsync_v2(&rows, blocking));
 }
 
-static void planned_failures_happen_once(void) {
+static void copies_fail_as_planned(void) {
     driver.fail_copy(2, CUDA_ERROR_ECC_UNCORRECTABLE, FAIL_AT_CALL);
     CU(cuMemcpyDtoH_v2(pinned, device, 1));
     GIVES(ECC_UNCORRECTABLE, cuMemcpyDtoH_v2(pinned, device, 1));
@@ -126,6 +126,9 @@ static void planned_failures_happen_once(void) {
     CU(cuMemcpyDtoDAsync_v2(neighbour, device, 1, blocking));
     GIVES(ECC_UNCORRECTABLE, cuStreamSynchronize(blocking));
     REQUIRE(peek(neighbour) == STAND_IN_POISON && driver.counts().failures == 2);
+    driver.fail_copy(1, CUDA_ERROR_ECC_UNCORRECTABLE, FAIL_FOR_GOOD);
+    for (int i = 0; i < 2; i++) GIVES(ECC_UNCORRECTABLE, cuMemcpyDtoH_v2(pinned, device, 1));
+    driver.fail_copy(0, 0, 0);
 }
 
 static void another_process_opens_a_handle(void) {
@@ -181,7 +184,7 @@ int main(void) {
     copies_land_late();
     only_blocking_streams_follow_the_default_stream();
     copies_stay_in_their_allocations();
-    planned_failures_happen_once();
+    copies_fail_as_planned();
     another_process_opens_a_handle();
     contexts_own_their_streams_and_memory();
     puts("PASS strictness");

@@ -29,9 +29,9 @@ typedef enum { BLOCKING, NONBLOCKING, PERSISTENT, FORMS } Form;
 
 static const char *const form_names[] = {"blocking", "nonblocking", "persistent"};
 static const char *const collective_names[] = {
-    "Bcast", "Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv", "Alltoallw",
-    "Reduce", "Allreduce", "Reduce_scatter_block", "Reduce_scatter", "Scan", "Exscan", "Neighbor_allgather",
-    "Neighbor_allgatherv", "Neighbor_alltoall", "Neighbor_alltoallv", "Neighbor_alltoallw"};
+    "Bcast", "Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv",
+    "Alltoallw", "Reduce", "Allreduce", "Reduce_scatter_block", "Reduce_scatter", "Scan", "Exscan",
+    "Neighbor_allgather", "Neighbor_allgatherv", "Neighbor_alltoall", "Neighbor_alltoallv", "Neighbor_alltoallw"};
 
 /* One side's arguments, for all variants of a call. */
 typedef struct {
@@ -144,13 +144,15 @@ static void collective(Collective which, Form form, MPI_Comm comm, int n, int wa
     c.is_in_place = wants_in_place && which != BCAST && (!is_rooted || c.root == rank);
 
     int shares[MOST_RANKS], own_share = 1, by_pair = which == ALLTOALLV || which == ALLTOALLW;
-    int by_rank = which == GATHERV || which == SCATTERV || which == ALLGATHERV || (which == REDUCE_SCATTER && !is_inter);
+    int by_rank = which == GATHERV || which == SCATTERV || which == ALLGATHERV;
+    by_rank |= which == REDUCE_SCATTER && !is_inter;
     for (int i = 0; i < MOST_RANKS; i++) shares[i] = by_pair ? (key + me + i) % 3 : by_rank ? (key + i) % 3 : 1;
     if (by_rank) own_share = shares[me];
     /* Both groups must reduce the same number of items, and each scatters them over its own members. */
     if (is_inter && (which == REDUCE_SCATTER || which == REDUCE_SCATTER_BLOCK)) n *= peers, peers = size;
 
-    MPI_Datatype sent = reduces ? MPI_INT64_T : triple(has_gaps && key % 3), received = reduces ? sent : triple(has_gaps);
+    MPI_Datatype sent = reduces ? MPI_INT64_T : triple(has_gaps && key % 3);
+    MPI_Datatype received = reduces ? sent : triple(has_gaps);
     Buffer out = buffer_for(kind_for(key, 0), (Layout){sent, arrange(&c.out, sent, n, own_share, shares, peers)});
     Buffer in = buffer_for(kind_for(key, 1), (Layout){received, arrange(&c.in, received, n, own_share, shares, peers)});
     scene("%s %s%s%s, n %d%s, root %d, %s to %s", form_names[form], collective_names[which],

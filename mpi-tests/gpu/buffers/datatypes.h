@@ -7,8 +7,8 @@ static void exchange(const void *out, Layout sent, void *in, Layout received, in
 
 /* Sends `n` elements to a buffer with room for `room`. Returns how many copies the driver made, if it can tell. */
 static long typed_message(Shape from, Shape to, int n, int room, Kind from_kind, Kind to_kind, int shift) {
-    scene("%d elements, %s in %s, to %d, %s in %s%s", n, shape_names[from], kind_names[from_kind], room, shape_names[to],
-          kind_names[to_kind], shift ? "" : ", to itself");
+    scene("%d elements, %s in %s, to %d, %s in %s%s", n, shape_names[from], kind_names[from_kind], room,
+          shape_names[to], kind_names[to_kind], shift ? "" : ", to itself");
     Layout sent = layout(from, n), received = layout(to, room);
     Buffer out = buffer_for(from_kind, sent), in = buffer_for(to_kind, received);
     exchange(out.twin, sent, in.twin, received, shift);
@@ -56,8 +56,8 @@ static Layout absolute(const Buffer *fields, int of_twins, Layout field) {
 
 /* One type over several allocations. */
 static void from_bottom(const Kind *kinds, Shape shape, int n) {
-    scene("MPI_BOTTOM with fields of %d elements, %s, in %s, %s, %s and %s", n, shape_names[shape], kind_names[kinds[0]],
-          kind_names[kinds[1]], kind_names[kinds[2]], kind_names[kinds[3]]);
+    scene("MPI_BOTTOM with fields of %d elements, %s, in %s, %s, %s and %s", n, shape_names[shape],
+          kind_names[kinds[0]], kind_names[kinds[1]], kind_names[kinds[2]], kind_names[kinds[3]]);
     Layout field = layout(shape, n);
     Buffer out[FIELDS], in[FIELDS];
     for (int i = 0; i < FIELDS; i++) out[i] = buffer_for(kinds[i], field), in[i] = buffer_for(kinds[i], field);
@@ -87,6 +87,7 @@ static void test_datatypes(void) {
         if (driver.counts && from != IRREGULAR) CHECK(copies > 0 && copies < 500, "it took %ld copies", copies);
     }
     byte_rows(1009, 1, 3), byte_rows(100003, 3, 7), byte_rows(3, 1500007, 1500010);
+    for (int width = 2; width <= 32; width *= 2) byte_rows(10007, width, 3 * width);
     for (int stride = -2; stride <= 2; stride++) overlapping_rows(stride);
     static const Kind fields[][FIELDS] = {{DEVICE, DEVICE, DEVICE, DEVICE},
                                           {HOST, DEVICE, HOST, DEVICE},
@@ -96,6 +97,17 @@ static void test_datatypes(void) {
         from_bottom(fields[i], FLAT, 1), from_bottom(fields[i], FLAT, 10007);
         from_bottom(fields[i], VECTOR, 139 * UNIT);
     }
+}
+
+/* Longer than the 16 MiB that go from device to device at once, and cut there in the middle of a row. */
+static void test_long_datatypes(void) {
+    enum { LONGEST = 35011 * UNIT };
+    typed_message(WIDE_ROWS, BOX, LONGEST, LONGEST, DEVICE, DEVICE, 1);
+    if (driver.counts) return;
+    /* Only a real device has the kernel that these are for. */
+    typed_message(BACKWARDS, IRREGULAR, LONGEST, LONGEST + UNIT, DEVICE, DEVICE, 1);
+    typed_message(IRREGULAR, RECORDS, LONGEST, LONGEST, STREAM_ORDERED, rank % 2 ? HOST : DEVICE, 1);
+    typed_message(TRANSPOSED, VECTOR, LONGEST, LONGEST, DEVICE, DEVICE, 0);
 }
 
 /* Packs `data` behind a few other bytes, and unpacks it into `copy`. Returns the two positions' sum. */

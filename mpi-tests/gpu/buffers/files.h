@@ -13,7 +13,8 @@ static MPI_File open_scratch_file(MPI_Comm comm) {
     return file;
 }
 
-#define EITHER(read, write, ...) OK(is_reading ? MPI_File_##read(file, __VA_ARGS__) : MPI_File_##write(file, __VA_ARGS__))
+#define EITHER(read, write, ...)                                                                                       \
+    OK(is_reading ? MPI_File_##read(file, __VA_ARGS__) : MPI_File_##write(file, __VA_ARGS__))
 
 /* Returns the number of elements that the status counts. */
 static int access_file(MPI_File file, Access access, int is_reading, MPI_Offset at, void *p, Layout l) {
@@ -45,8 +46,8 @@ static void set_view(MPI_File file, int run, const char *representation) {
 
 static void round_trip(MPI_File file, Access access, Shape shape, int n, int run, int is_external, Kind kind) {
     const char *representation = is_external ? "external32" : "native";
-    scene("%s, %d elements, %s in %s, runs of %d, %s", access_names[access], n, shape_names[shape], kind_names[kind], run,
-          representation);
+    scene("%s, %d elements, %s in %s, runs of %d, %s", access_names[access], n, shape_names[shape], kind_names[kind],
+          run, representation);
     Layout l = layout(shape, n);
     MPI_Offset at = run ? 0 : (MPI_Offset)n * rank;
     set_view(file, run, representation);

@@ -19,7 +19,8 @@ static int operand_families;
 /* Sums of these depend on their order. Zeros of both signs and subnormal numbers occur, but no NaN can arise. */
 static double awkward_number(uint64_t noise, double least) {
     double sign = noise & 1 ? -1 : 1;
-    return sign * (noise >> 61 ? (noise >> 8 & 0xFFFFFFFFFFFFF) * 0x1p-50 * (1 << (noise >> 1 & 15)) : least * (noise & 2));
+    if (noise >> 61 == 0) return sign * least * (noise & 2);
+    return sign * (noise >> 8 & 0xFFFFFFFFFFFFF) * 0x1p-50 * (1 << (noise >> 1 & 15));
 }
 
 static void refill_operands(const Buffer *b) {
@@ -27,15 +28,14 @@ static void refill_operands(const Buffer *b) {
     uint64_t key = mix(rank, serial++);
     for (long i = 0; i < (b->bytes - 2 * GUARD) / 8; i++) {
         uint64_t noise = mix(key, i), other = mix(noise, 0);
-        if (operand_families & PAIR) noise &= 0x700000003, other = 0; /* Few values, so that there are ties. */
-        if (operand_families & DOUBLE && operand_families & PAIR) ((double *)b->twin)[i] = noise & 3;
+        /* Pairs have few values, so that there are ties. A double's index is in the word after it. */
+        if (operand_families == (PAIR | DOUBLE) && i % 2 == 0) ((double *)b->twin)[i] = noise & 3;
+        else if (operand_families & PAIR) ((uint64_t *)b->twin)[i] = noise & 0x700000003;
         else if (operand_families & DOUBLE) ((double *)b->twin)[i] = awkward_number(noise, 0x1p-1070);
         else if (operand_families & FLOAT) {
             ((float *)b->twin)[2 * i] = awkward_number(noise, 0x1p-145);
             ((float *)b->twin)[2 * i + 1] = awkward_number(other, 0x1p-145);
-        } else ((uint64_t *)b->twin)[i] = operand_families & PAIR || other % 4 ? noise : 0;
-        /* The index of a double's pair is the low half of the next word. */
-        if (operand_families & DOUBLE && operand_families & PAIR && i % 2) ((uint64_t *)b->twin)[i] = noise >> 32;
+        } else ((uint64_t *)b->twin)[i] = other % 4 ? noise : 0;
     }
     upload(b);
 }
@@ -101,11 +101,12 @@ static void test_reductions(void) {
         NAMED(MPI_UINT64_T, INTEGER), NAMED(MPI_2INT, PAIR),        NAMED(MPI_DOUBLE_INT, PAIR | DOUBLE),
         NAMED(MPI_C_FLOAT_COMPLEX, COMPLEX | FLOAT), NAMED(MPI_C_DOUBLE_COMPLEX, COMPLEX | DOUBLE)};
     const Operation operations[] = {
-        NAMED(MPI_SUM, REAL | COMPLEX), NAMED(MPI_PROD, REAL | COMPLEX), NAMED(MPI_MIN, REAL),     NAMED(MPI_MAX, REAL),
-        NAMED(MPI_BAND, INTEGER),       NAMED(MPI_BOR, INTEGER),         NAMED(MPI_BXOR, INTEGER), NAMED(MPI_LAND, INTEGER),
-        NAMED(MPI_LOR, INTEGER),        NAMED(MPI_LXOR, INTEGER),        NAMED(MPI_MINLOC, PAIR),  NAMED(MPI_MAXLOC, PAIR)};
+        NAMED(MPI_SUM, REAL | COMPLEX), NAMED(MPI_PROD, REAL | COMPLEX), NAMED(MPI_MIN, REAL),
+        NAMED(MPI_MAX, REAL),           NAMED(MPI_BAND, INTEGER),        NAMED(MPI_BOR, INTEGER),
+        NAMED(MPI_BXOR, INTEGER),       NAMED(MPI_LAND, INTEGER),        NAMED(MPI_LOR, INTEGER),
+        NAMED(MPI_LXOR, INTEGER),       NAMED(MPI_MINLOC, PAIR),         NAMED(MPI_MAXLOC, PAIR)};
     static const Collective others[] = {REDUCE, REDUCE_SCATTER_BLOCK, SCAN, COLLECTIVES, ALLREDUCE};
-    /* A real device has kernels, which the library may keep for long vectors. */
+    /* The stand-in is slow, and runs no kernels. */
     long bytes = driver.counts ? 70000 : 1200000, key = 0;
     for (const Element *e = elements; e < elements + COUNT(elements); e++)
         for (const Operation *o = operations; o < operations + COUNT(operations); o++) {
@@ -120,6 +121,7 @@ static void test_reductions(void) {
         reduction(others[i], BLOCKING, 0, elements[i % 2], operations[0], 300007, DEVICE, DEVICE);
     reduction(ALLREDUCE, BLOCKING, 1, elements[1], operations[0], driver.counts ? 700001 : 5000011, DEVICE, DEVICE);
     for (int pair = 0; pair < KINDS * KINDS; pair++)
-        reduction(COLLECTIVES, BLOCKING, 0, elements[1], operations[0], pair % 2 ? 1 : 2053, pair / KINDS, pair % KINDS);
+        reduction(COLLECTIVES, BLOCKING, 0, elements[1], operations[0], pair % 2 ? 1 : 2053, pair / KINDS,
+                  pair % KINDS);
     user_operations();
 }

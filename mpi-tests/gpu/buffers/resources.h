@@ -51,7 +51,8 @@ static void long_message_goes_in_pieces(int device_rank) {
     MPI_Request request;
     if (rank == 0) load(&b, BYTES, 0);
     StandInCounts before = driver.counts(), now;
-    OK(rank ? MPI_Irecv(b.p, BYTES, MPI_BYTE, 0, 0, WORLD, &request) : MPI_Isend(b.p, BYTES, MPI_BYTE, 1, 0, WORLD, &request));
+    OK(rank ? MPI_Irecv(b.p, BYTES, MPI_BYTE, 0, 0, WORLD, &request)
+            : MPI_Isend(b.p, BYTES, MPI_BYTE, 1, 0, WORLD, &request));
     long most_pinned = 0, seen_in_flight = 0;
     for (int is_done = 0; !is_done; seen_in_flight += now.in_flight) {
         OK(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));

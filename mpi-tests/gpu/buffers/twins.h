@@ -1,5 +1,6 @@
 /* A buffer of any kind has a twin in host memory, which holds what the buffer must hold. A test either writes the
- * result into the twin, or makes the same MPI call on the twins. Gaps and guard bytes hold noise, and are compared too. */
+ * result into the twin, or makes the same MPI call on the twins. Gaps and guard bytes hold noise, and are compared
+ * too. */
 
 enum { GUARD = 64 };
 

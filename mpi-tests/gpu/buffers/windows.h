@@ -131,7 +131,8 @@ static void window_epochs(Kind kind, int is_dynamic, int n, uint64_t key) {
 static void contended_atomics(void) {
     enum { DRAWS = 20, CELLS = 301 };
     scene("contended atomics");
-    Buffer memory = buffer(DEVICE, 8 * (1 + CELLS)), ones = buffer(DEVICE, 8 * CELLS), tickets = buffer(DEVICE, 8 * DRAWS);
+    Buffer memory = buffer(DEVICE, 8 * (1 + CELLS)), ones = buffer(DEVICE, 8 * CELLS);
+    Buffer tickets = buffer(DEVICE, 8 * DRAWS);
     int64_t *cells = (int64_t *)memory.twin, all_tickets[MOST_RANKS * DRAWS];
     char is_drawn[MOST_RANKS * DRAWS] = {0};
     for (int i = 0; i < CELLS; i++) ((int64_t *)ones.twin)[i] = 1;

@@ -33,7 +33,7 @@ static CUresult locate(const Side2D *side, size_t width, size_t height, char **d
     if (!region && (type == CU_MEMORYTYPE_DEVICE || is_on_device(start) || !start))
         return refuse(CUDA_ERROR_INVALID_VALUE, "one side of a copy, %p, is in no allocation", start);
     if (region && span > region->bytes - (start - region->start))
-        return refuse(CUDA_ERROR_INVALID_VALUE, "a copy that spans %zu bytes from offset %td leaves an allocation of %zu",
+        return refuse(CUDA_ERROR_INVALID_VALUE, "a copy over %zu bytes from offset %td leaves an allocation of %zu",
                       span, start - region->start, region->bytes);
     *data = region ? region->data + (start - region->start) : start;
     return CUDA_SUCCESS;
@@ -61,7 +61,8 @@ static CUresult copy(const Copy2D *c, CUstream stream, bool is_async) {
         return refuse(CUDA_ERROR_INVALID_VALUE, "the two sides of a copy overlap");
     if (planned_failure.countdown && !--planned_failure.countdown) {
         counts.failures++;
-        if (planned_failure.when == FAIL_AT_CALL) return planned_failure.error;
+        planned_failure.countdown = planned_failure.when == FAIL_FOR_GOOD;
+        if (planned_failure.when != FAIL_AT_SYNCHRONISATION) return planned_failure.error;
         work.failure = planned_failure.error;
     }
     bool is_staged = !is_async && !work.from_region && is_device_memory(work.to_region);

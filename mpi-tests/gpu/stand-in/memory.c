@@ -169,7 +169,7 @@ CUresult cuMemFreeHost(void *pointer) {
 CUresult cuMemHostRegister_v2(void *pointer, size_t bytes, unsigned flags) {
     ENTER_CONTEXT;
     if (!pointer || !bytes || flags > 15 || is_on_device(pointer))
-        return refuse(CUDA_ERROR_INVALID_VALUE, "%zu bytes at %p cannot be pinned with flags %#x", bytes, pointer, flags);
+        return refuse(CUDA_ERROR_INVALID_VALUE, "cannot pin %zu bytes at %p with flags %#x", bytes, pointer, flags);
     size_t i = search(pointer);
     if (i < region_count && regions[i]->start < (char *)pointer + bytes)
         return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
