@@ -12,14 +12,14 @@ static const long message_sizes[] = {0, 1, 7, 251, 4099, 16 * KIB - 1, 16 * KIB,
                                      64 * KIB - 1, 64 * KIB, 64 * KIB + 1, 262147};
 static const long some_sizes[] = {1, 4099, 64 * KIB + 1, MIB + 7};
 
-static void start_send(Mode mode, const Buffer *b, int bytes, int to, MPI_Request *request) {
+static void start_send(Mode mode, const Buffer *b, int bytes, int to, int tag, MPI_Request *request) {
     static int (*const blocking[])(const void *, int, MPI_Datatype, int, int, MPI_Comm) = {MPI_Send, MPI_Ssend,
                                                                                            MPI_Bsend, MPI_Rsend};
     static int (*const immediate[])(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) = {
         MPI_Isend, MPI_Issend, MPI_Ibsend, MPI_Irsend};
     *request = MPI_REQUEST_NULL;
-    if (mode < ISEND) OK(blocking[mode](b->p, bytes, MPI_BYTE, to, 1, WORLD));
-    else OK(immediate[mode - ISEND](b->p, bytes, MPI_BYTE, to, 1, WORLD, request));
+    if (mode < ISEND) OK(blocking[mode](b->p, bytes, MPI_BYTE, to, tag, WORLD));
+    else OK(immediate[mode - ISEND](b->p, bytes, MPI_BYTE, to, tag, WORLD, request));
     /* The buffer is the program's again, although the message may not have left. */
     if (mode == IBSEND) OK(MPI_Wait(request, MPI_STATUS_IGNORE));
     if (*request == MPI_REQUEST_NULL) VERIFY(*b), refill(b);
@@ -36,6 +36,7 @@ static void message(Mode mode, Arrival arrival, Kind from, Kind to, long bytes, 
     static uint64_t serial;
     uint64_t key = mix(serial++, 0);
     int target = (rank + shift) % size, source = (rank + size - shift) % size;
+    int tag = 1000 + shift; /* So that only one source can match a wildcard. */
     if (mode == SEND || mode == SSEND || mode == RSEND || mode == IRSEND) arrival = POSTED;
     scene("%s of %ld bytes %s, %s, %s to %s, %d spare", mode_names[mode], bytes, shift ? "onwards" : "to itself",
           arrival_names[arrival], kind_names[from], kind_names[to], spare);
@@ -45,14 +46,14 @@ static void message(Mode mode, Arrival arrival, Kind from, Kind to, long bytes, 
     MPI_Message matched;
     MPI_Status status;
     load(&out, bytes, key + rank);
-    if (arrival == POSTED) OK(MPI_Irecv(in.p, bytes + spare, MPI_BYTE, source, 1, WORLD, &receive));
+    if (arrival == POSTED) OK(MPI_Irecv(in.p, bytes + spare, MPI_BYTE, source, tag, WORLD, &receive));
     if (mode == RSEND || mode == IRSEND) OK(MPI_Barrier(WORLD));
-    start_send(mode, &out, bytes, target, &send);
+    start_send(mode, &out, bytes, target, tag, &send);
     if (arrival == UNEXPECTED) {
-        OK(MPI_Probe(source, 1, WORLD, &status));
-        OK(MPI_Recv(in.p, bytes + spare, MPI_BYTE, MPI_ANY_SOURCE, 1, WORLD, &status));
+        OK(MPI_Probe(source, tag, WORLD, &status));
+        OK(MPI_Recv(in.p, bytes + spare, MPI_BYTE, MPI_ANY_SOURCE, tag, WORLD, &status));
     }
-    if (arrival >= MRECV) OK(MPI_Mprobe(source, 1, WORLD, &matched, &status));
+    if (arrival >= MRECV) OK(MPI_Mprobe(source, tag, WORLD, &matched, &status));
     if (arrival == MRECV) OK(MPI_Mrecv(in.p, bytes + spare, MPI_BYTE, &matched, &status));
     if (arrival == IMRECV) OK(MPI_Imrecv(in.p, bytes + spare, MPI_BYTE, &matched, &receive));
     if (arrival == POSTED || arrival == IMRECV) OK(MPI_Wait(&receive, &status));
