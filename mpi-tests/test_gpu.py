@@ -128,6 +128,18 @@ def test_long_messages(gpu: Gpu, route: str) -> None:
         assert by_ipc == (sent if route == "shared-memory" else 0)
 
 
+@pytest.mark.parametrize(
+    ("route", "ranks"), [on("shared-memory", 2), on("shared-memory", 3), on("no-ipc", 2)]
+)
+def test_long_collectives(gpu: Gpu, route: str, ranks: int) -> None:
+    gpu.parts(ROUTES[route], ranks, "long_collectives")
+
+
+@real_only
+def test_kernels_bracket_sums_as_the_host_does(gpu: Gpu) -> None:
+    gpu.parts([], 5, "reductions")
+
+
 def test_without_ipc_or_the_default_stream(gpu: Gpu) -> None:
     output = gpu.parts(ROUTES["settings-off"], 2, "datatypes packing windows long_messages")
     assert re.search(r"^0 of \d+ bytes came by IPC", output, re.MULTILINE), output

@@ -26,8 +26,8 @@ static const struct {
     const char *name;
     void (*run)(void);
 } parts[] = {PART(queries), PART(messages), PART(long_messages), PART(odd_messages), PART(datatypes),
-             PART(long_datatypes), PART(packing), PART(collectives), PART(reductions), PART(files), PART(windows),
-             PART(contexts), PART(reset),
+             PART(long_datatypes), PART(packing), PART(collectives), PART(long_collectives), PART(reductions),
+             PART(files), PART(windows), PART(contexts), PART(reset),
              /* These three need the stand-in. */
              PART(resources), PART(failures), PART(collective_failures)};
 

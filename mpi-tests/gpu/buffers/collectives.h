@@ -132,7 +132,8 @@ static MPI_Datatype triple(int has_gaps) {
     return type;
 }
 
-static void collective(Collective which, Form form, MPI_Comm comm, int n, int wants_in_place, uint64_t key) {
+static void collective_in(Kind from, Kind to, Collective which, Form form, MPI_Comm comm, int n, int wants_in_place,
+                          uint64_t key) {
     int is_inter, me, peers, reduces = which >= REDUCE && which <= EXSCAN, has_gaps = !reduces && mix(key, 2) % 2;
     MPI_Comm_test_inter(comm, &is_inter), MPI_Comm_rank(comm, &me), MPI_Comm_size(comm, &peers);
     if (is_inter) MPI_Comm_remote_size(comm, &peers);
@@ -153,14 +154,29 @@ static void collective(Collective which, Form form, MPI_Comm comm, int n, int wa
 
     MPI_Datatype sent = reduces ? MPI_INT64_T : triple(has_gaps && key % 3);
     MPI_Datatype received = reduces ? sent : triple(has_gaps);
-    Buffer out = buffer_for(kind_for(key, 0), (Layout){sent, arrange(&c.out, sent, n, own_share, shares, peers)});
-    Buffer in = buffer_for(kind_for(key, 1), (Layout){received, arrange(&c.in, received, n, own_share, shares, peers)});
+    Buffer out = buffer_for(from, (Layout){sent, arrange(&c.out, sent, n, own_share, shares, peers)});
+    Buffer in = buffer_for(to, (Layout){received, arrange(&c.in, received, n, own_share, shares, peers)});
     scene("%s %s%s%s, n %d%s, root %d, %s to %s", form_names[form], collective_names[which],
           c.is_in_place ? " in place" : "", is_inter ? " between groups" : "", n, has_gaps ? " with gaps" : "", c.root,
           kind_names[out.block->kind], kind_names[in.block->kind]);
     call_on_both(&c, &out, &in, refill);
     discard(&out), discard(&in);
     if (!reduces) MPI_Type_free(&sent), MPI_Type_free(&received);
+}
+
+static void collective(Collective which, Form form, MPI_Comm comm, int n, int wants_in_place, uint64_t key) {
+    collective_in(kind_for(key, 0), kind_for(key, 1), which, form, comm, n, wants_in_place, key);
+}
+
+/* From 1 MiB a block these may stay on the devices, but only if every rank has its buffers there. */
+static void test_long_collectives(void) {
+    static const Collective calls[] = {BCAST, ALLGATHER, ALLTOALL, ALLREDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER};
+    for (int i = 0, key = 0; i < COUNT(calls); i++) {
+        int n = calls[i] < REDUCE ? 43711 : 131101;
+        collective_in(DEVICE, DEVICE, calls[i], BLOCKING, WORLD, n, 0, key++);
+        collective_in(STREAM_ORDERED, DEVICE, calls[i], BLOCKING, WORLD, n, 1, key++);
+        collective_in(DEVICE, rank == i % size ? HOST : DEVICE, calls[i], BLOCKING, WORLD, n, 0, key++);
+    }
 }
 
 static void test_collectives(void) {

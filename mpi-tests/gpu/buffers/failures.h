@@ -154,4 +154,8 @@ static void test_collective_failures(void) {
                 failing_collective(ALLREDUCE, when ? NONBLOCKING : BLOCKING, n, when, first_victim);
                 failing_collective(ALLTOALL, when ? BLOCKING : NONBLOCKING, n, when, first_victim);
             }
+    /* Long enough to stay on the devices. */
+    failing_collective(BCAST, BLOCKING, 131101, FAIL_FOR_GOOD, size - 1);
+    failing_collective(ALLTOALL, BLOCKING, 131101, FAIL_FOR_GOOD, size - 1);
+    failing_collective(ALLREDUCE, BLOCKING, 131101, FAIL_FOR_GOOD, size - 1);
 }

@@ -47,7 +47,10 @@ static void reduction(Collective which, Form form, int is_in_place, Element e, O
           which == COLLECTIVES ? "Reduce_local" : collective_names[which], c.is_in_place ? " in place" : "", n, e.name,
           o.name, kind_names[from], kind_names[to]);
     long bytes = (n * extent_of(e.type) + 7) / 8 * 8;
-    Buffer out = buffer(from, bytes), in = buffer(to, bytes);
+    /* Some operands are aligned only as their elements must be. */
+    static int serial;
+    int skew = (mix(serial++, rank) % 3 == 0) * extent_of(e.type);
+    Buffer out = buffer_on(&first_gpu, from, 0, bytes, skew), in = buffer(to, bytes);
     c.in.type = e.type, c.in.count = which == REDUCE_SCATTER_BLOCK ? n / size : n;
     operand_families = e.families;
     refill_operands(&out), refill_operands(&in);
