@@ -26,6 +26,7 @@ ROUTES = {
     "fabric": FABRIC,
     "settings-off": ["-genv", "TUTTI_GPU_IPC", "off", "-genv", "TUTTI_GPU_DEFAULT_STREAM", "off"],
     "no-ipc": ["-genv", "STAND_IN_IPC", "refuse"],
+    "kernels": ["-genv", "STAND_IN_KERNELS", "on"],
     "early-copies": ["-genv", "STAND_IN_COPIES", "early"],
 }
 # Parts of gpu/buffers.c. Each group is one job, since a real context takes a second to make.
@@ -138,6 +139,15 @@ def test_long_collectives(gpu: Gpu, route: str, ranks: int) -> None:
 @real_only
 def test_kernels_bracket_sums_as_the_host_does(gpu: Gpu) -> None:
     gpu.parts([], 5, "reductions")
+
+
+@stand_in_only
+@pytest.mark.parametrize(
+    ("ranks", "part"),
+    [(2, "datatypes"), (2, "reductions"), (5, "long_collectives")],
+)
+def test_interpreted_kernels(gpu: Gpu, ranks: int, part: str) -> None:
+    assert re.search(r"^[1-9]\d* kernels", gpu.parts(ROUTES["kernels"], ranks, part), re.MULTILINE)
 
 
 def test_without_ipc_or_the_default_stream(gpu: Gpu) -> None:

@@ -8,6 +8,8 @@ JOBS := -j $(shell nproc)
 STAGES := lint check-generated test-unit test-loom all test-cases test-end-to-end test-apps test-mpich test-mpi4py
 .PHONY: demo test suites bench bench-kit $(STAGES)
 
+include mpi-tests/gpu/gpu.mk
+
 demo: all
 	dist/bin/mpicc examples/demo.c -o target/demo
 	dist/bin/mpiexec -n 4 target/demo target/demo.bin
