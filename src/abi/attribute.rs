@@ -282,7 +282,11 @@ impl Attributes {
     fn remember_predefined(&self, key: c_int, value: Attribute) -> Rc<Attribute> {
         let mut known = self.predefined.borrow_mut();
         let same = known.iter().find(|(other, stored)| *other == key && **stored == value).map(|(_, it)| it.clone());
-        same.unwrap_or_else(|| known.push_mut((key, Rc::new(value))).1.clone())
+        same.unwrap_or_else(|| {
+            let new = Rc::new(value);
+            known.push((key, new.clone()));
+            new
+        })
     }
 }
 

@@ -90,7 +90,7 @@ fn look_up(key: LaneKey, handle: MPI_Comm) -> Result<CommObject> {
 #[inline(always)]
 pub fn release<T: ?Sized>(key: LaneKey, object: Rc<T>) {
     if Rc::strong_count(&object) == 1 {
-        std::hint::cold_path();
+        tutti::os::hint::cold_path();
         call::widen(key);
     }
 }

@@ -15,6 +15,7 @@ pub mod float;
 pub mod futex;
 pub mod handover;
 pub mod heap;
+pub mod hint;
 pub mod image;
 pub mod lock;
 pub mod memory;

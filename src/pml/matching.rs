@@ -106,8 +106,14 @@ impl<T: Keyed, const LISTS: usize> Queue<T, LISTS> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, envelope: Envelope, value: T) -> &mut T {
-        &mut self.fresh.push_back_mut((envelope, value)).1
+    pub fn push(&mut self, envelope: Envelope, value: T) {
+        self.fresh.push_back((envelope, value));
+    }
+
+    /// The entry that was just pushed.
+    #[inline(always)]
+    pub fn newest(&mut self) -> Option<&mut T> {
+        self.fresh.back_mut().map(|(_, value)| value)
     }
 
     pub fn get(&self, place: Place) -> &(Envelope, T) {

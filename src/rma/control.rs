@@ -61,7 +61,7 @@ impl Control {
             self.has_come(Turn { kind: LockKind::Shared, earlier })
                 .then(|| earlier.wrapping_add(LockKind::Shared.increment()))
         };
-        self.requests.try_update(SeqCst, SeqCst, take).is_ok()
+        self.requests.fetch_update(SeqCst, SeqCst, take).is_ok()
     }
 
     pub fn has_come(&self, turn: Turn) -> bool {

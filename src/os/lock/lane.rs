@@ -113,7 +113,7 @@ pub fn acquire_lane(choose: impl FnOnce() -> usize) -> Scope {
     if whole::enter_by_bias() {
         return Scope(LaneKey(0, PhantomData), false);
     }
-    std::hint::cold_path();
+    crate::os::hint::cold_path();
     let key = LaneKey((choose() % LANES) as u8, PhantomData);
     enter(key.index());
     Scope(key, key.is_alone())

@@ -116,7 +116,7 @@ pub(super) fn enter_by_bias() -> bool {
         note_held(true);
         return true;
     }
-    std::hint::cold_path();
+    crate::os::hint::cold_path();
     owner.is_inside.store(false, Release);
     false
 }
@@ -174,10 +174,11 @@ pub(super) fn unlock() {
 #[cold]
 fn take_bias() {
     let (thread, mut owners) = (this_thread(), POLICY.owners.borrow_mut());
-    let owner =
-        owners.iter().copied().find(|owner| owner.thread == thread).unwrap_or_else(|| {
-            *owners.push_mut(Box::leak(Box::new(Owner { thread, is_inside: AtomicBool::new(false) })))
-        });
+    let owner = owners.iter().copied().find(|owner| owner.thread == thread).unwrap_or_else(|| {
+        let new = Box::leak(Box::new(Owner { thread, is_inside: AtomicBool::new(false) }));
+        owners.push(new);
+        new
+    });
     drop(owners);
     POLICY.streak.set((thread, 0));
     owner.is_inside.store(true, Relaxed);

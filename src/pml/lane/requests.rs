@@ -147,14 +147,14 @@ impl Lane {
         let Some(record) = self.state.records.get(id) else { return true };
         match record.phase {
             Phase::Receive(Receiver::Direct(_)) => return false,
-            Phase::Send(_) if let Some((_, has_asked)) = self.state.exposed.get_mut(&id) => {
-                if let Some(peer) = record.peer.filter(|_| !std::mem::replace(has_asked, true)) {
-                    self.state.tell(peer, Kind::Conceal, id);
-                    self.obey();
-                }
-                return false;
-            }
             Phase::Send(_) => {
+                if let Some((_, has_asked)) = self.state.exposed.get_mut(&id) {
+                    if let Some(peer) = record.peer.filter(|_| !std::mem::replace(has_asked, true)) {
+                        self.state.tell(peer, Kind::Conceal, id);
+                        self.obey();
+                    }
+                    return false;
+                }
                 let Ok(copy) = record.buffer.packed_copy() else { return false };
                 record.buffer = copy;
                 self.transports.shm.validity().invalidate();

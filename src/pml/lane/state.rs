@@ -277,8 +277,8 @@ impl State {
             self.throttle(peer, true);
         }
         let label = self.labels.take(peer, envelope);
-        let kept = self.unexpected.push(envelope, Arrival { peer, body: Body::Eager(Payload::new()), label });
-        if let Body::Eager(place) = &mut kept.body {
+        self.unexpected.push(envelope, Arrival { peer, body: Body::Eager(Payload::new()), label });
+        if let Some(Arrival { body: Body::Eager(place), .. }) = self.unexpected.newest() {
             self.bounce_buffers.store(payload, place, self.flow_control.held());
         }
         self.wake_probers(envelope);

@@ -96,7 +96,7 @@ pub fn serve_others() {
 
 #[cold]
 fn rouse(key: LaneKey) -> io::Result<()> {
-    let before = STATE.try_update(SeqCst, SeqCst, |state| (state != STOPPING).then_some(ARMED));
+    let before = STATE.fetch_update(SeqCst, SeqCst, |state| (state != STOPPING).then_some(ARMED));
     if before == Ok(DORMANT) {
         futex::wake_all(&STATE);
     }

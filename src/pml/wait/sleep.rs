@@ -48,10 +48,10 @@ impl Plan {
             Some(Sleep::No) => return None,
             Some(Sleep::Reluctantly) if may_spin => return None,
             Some(Sleep::Reluctantly) => How::OnFutex { at_most: AN_INSTANT },
-            Some(Sleep::OnFd(fabric)) if let Some(doorbell) = Doorbell::own() => {
+            Some(Sleep::OnFd(fabric)) => Doorbell::own().map_or(How::OnFutex { at_most: BRIEFLY }, |doorbell| {
                 sleeper.doorbell.store(doorbell.name, Relaxed);
                 How::OnDoorbell { doorbell, fabric }
-            }
+            }),
             Some(_) => How::OnFutex { at_most: BRIEFLY },
         };
         let state = if let How::OnDoorbell { .. } = how { Sleeper::ON_DOORBELL } else { Sleeper::ON_FUTEX };

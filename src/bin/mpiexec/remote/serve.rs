@@ -163,7 +163,8 @@ impl Server {
                 Some(release) => self.obey(release),
                 None => self.tell(Event::CannotFetch { job }),
             },
-            Order::Release { job, .. } if let Some(agents) = self.fetchers.remove(&job) => {
+            Order::Release { job, .. } => {
+                let Some(agents) = self.fetchers.remove(&job) else { return self.agent.obey(order) };
                 self.relay = None;
                 self.relay = Relay::open(job, agents, &order, &self.summons);
                 let addresses = self.relay.as_ref().map(|relay| relay.door.addresses.clone()).unwrap_or_default();
