@@ -1,26 +1,12 @@
 //! Second names for functions. Each is a jump, so a tool can replace one name and still reach the others.
 
-#[cfg(target_arch = "x86_64")]
-macro_rules! jump {
-    () => {
-        "jmp "
-    };
-}
-#[cfg(target_arch = "aarch64")]
-macro_rules! jump {
-    () => {
-        "b "
-    };
-}
-pub(crate) use jump;
-
 /// Exports each `MPI_X` as a jump to `PMPI_X`.
 macro_rules! profiled {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            std::arch::naked_asm!(concat!($crate::abi::alias::jump!(), "P", stringify!($name)));
+            std::arch::naked_asm!(concat!(tutti::jump!(), "P", stringify!($name)));
         }
     )*};
 }
@@ -33,7 +19,7 @@ macro_rules! export {
             #[unsafe(export_name = $name)]
             #[unsafe(naked)]
             unsafe extern "C" fn alias() {
-                std::arch::naked_asm!(concat!($crate::abi::alias::jump!(), "{}"), sym $target);
+                std::arch::naked_asm!(concat!(tutti::jump!(), "{}"), sym $target);
             }
         };
     )*};

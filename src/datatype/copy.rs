@@ -1,8 +1,7 @@
 //! The copy kernels between a layout's memory and its packed form.
 
-use super::dense;
 use super::layout::{Form, Layout, Part, part_at, step};
-use crate::os::skew;
+use crate::os::{arch, processor, skew};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -97,8 +96,10 @@ impl<const PACK: bool> Copier<PACK> {
         unsafe {
             match &item.form {
                 Form::Run => {
-                    let done =
-                        if pitch == item.size { dense::copy::<PACK>(pitch, count, first, stride, packed) } else { 0 };
+                    let is_dense = pitch == item.size
+                        && arch::is_dense(pitch, count, stride)
+                        && processor::tuning().uses_wide_vectors;
+                    let done = if is_dense { arch::copy_dense::<PACK>(pitch, count, first, stride, packed) } else { 0 };
                     let (first, packed) = place(done);
                     Self::blocks(item.size, count - done, |index| {
                         (first.wrapping_offset(step(index, stride)), packed.wrapping_add(index * pitch))
@@ -180,5 +181,42 @@ unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, size: usize) {
     unsafe {
         exactly::<N>(from, to);
         exactly::<N>(from.add(size - N), to.add(size - N));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Copier;
+    use crate::datatype::{Datatype, Predefined};
+
+    #[test]
+    fn every_size_and_stride_moves_its_blocks_and_spares_the_gaps() {
+        const COUNT: usize = 131;
+        for (size, stride) in (1..=6).flat_map(|size| (size..=14).map(move |stride| (4 * size, 4 * stride))) {
+            let item = Datatype::predefined(Predefined::Uint32).layout_of(size / 4);
+            let mut memory: Vec<u8> = (0..COUNT * stride).map(|at| (at % 251) as u8).collect();
+            let (mut packed, mut unpacked) = (vec![255; COUNT * size + 64], vec![255; COUNT * stride]);
+            // SAFETY: the vectors hold `COUNT` items in their two forms.
+            unsafe {
+                Copier::<true>::array(
+                    &item,
+                    stride as isize,
+                    memory.as_mut_ptr(),
+                    0..COUNT * size,
+                    packed.as_mut_ptr(),
+                );
+                Copier::<false>::array(
+                    &item,
+                    stride as isize,
+                    unpacked.as_mut_ptr(),
+                    0..COUNT * size,
+                    packed.as_mut_ptr(),
+                );
+            }
+            let blocks = memory.chunks(stride).flat_map(|block| &block[..size]).chain(&[255; 64]);
+            assert_eq!(packed, blocks.copied().collect::<Vec<_>>(), "{size} in {stride}");
+            memory.chunks_mut(stride).for_each(|block| block[size..].fill(255));
+            assert_eq!(unpacked, memory, "{size} in {stride}");
+        }
     }
 }

@@ -3,13 +3,13 @@
 use super::{Buffer, Datatype, Format, Predefined};
 use crate::error;
 use crate::error::Result;
-use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
+use crate::os::arch::{LongDoubleFormat, portable::long_double};
+use rustc_apfloat::ieee::Quad;
 use rustc_apfloat::{Float, FloatConvert};
 use std::ops::Range;
 
 /// The elements that are packed and converted at a time, which bounds the memory for that.
 const BATCH: usize = 4096;
-const X87_BITS: u128 = (1 << 80) - 1;
 
 /// The size of `count` items in external32.
 pub fn size(count: usize, datatype: &Datatype) -> Result<usize> {
@@ -75,8 +75,7 @@ fn encode(element: Predefined, native: &[u8], external: &mut [u8]) -> Result<()>
         Format::Complex(part) => return encode(part, native, external),
         Format::Extended => {
             for (from, to) in values {
-                let value = X87DoubleExtended::from_bits(u128::from_le_bytes(sixteen(from)) & X87_BITS);
-                let value: Quad = value.convert(&mut false).value;
+                let value: Quad = long_double::value(u128::from_le_bytes(sixteen(from))).convert(&mut false).value;
                 to.copy_from_slice(&value.to_bits().to_be_bytes());
             }
         }
@@ -111,7 +110,7 @@ fn decode(element: Predefined, external: &[u8], native: &mut [u8]) {
         Format::Complex(part) => decode(part, external, native),
         Format::Extended => {
             for (from, to) in values {
-                let value: X87DoubleExtended =
+                let value: LongDoubleFormat =
                     Quad::from_bits(u128::from_be_bytes(sixteen(from))).convert(&mut false).value;
                 to.copy_from_slice(&value.to_bits().to_le_bytes());
             }

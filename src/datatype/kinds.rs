@@ -14,6 +14,7 @@ pub enum FortranKind {
 }
 
 /// gfortran's kinds: the decimal range of each integer, and the precision and range of each real and complex.
+/// On Arm, the last two reals are one kind.
 const INTEGER_KINDS: [(i32, Predefined); 5] =
     [(2, Integer1), (4, Integer2), (9, Integer4), (18, Integer8), (38, Integer16)];
 const REAL_KINDS: [(i32, i32, Predefined, Predefined); 4] = [

@@ -6,7 +6,6 @@
 mod array;
 mod buffer;
 mod copy;
-mod dense;
 pub mod external;
 mod kinds;
 mod layout;

@@ -14,7 +14,7 @@ pub enum Format {
     Opaque,
     /// IEEE 754, of the type's size.
     Real,
-    /// The 80-bit x87 format in 16 bytes.
+    /// C's `long double`, in 16 bytes: the 80-bit x87 format on x86-64, and binary128 on Arm.
     Extended,
     /// Two values of the given type.
     Complex(Predefined),
@@ -23,6 +23,9 @@ pub enum Format {
     /// `MPI_LB` or `MPI_UB`.
     Marker,
 }
+
+/// A plain `char` has a sign on x86-64, and none on Arm.
+const CHAR: Format = if std::ffi::c_char::MIN == 0 { Format::Unsigned } else { Format::Signed };
 
 macro_rules! predefined {
     ($($variant:ident $name:literal $format:expr, $size:literal $external:literal;)*) => {
@@ -63,7 +66,7 @@ macro_rules! predefined {
 predefined! {
     Byte "MPI_BYTE" Bits, 1 1;
     Packed "MPI_PACKED" Opaque, 1 1;
-    Char "MPI_CHAR" Signed, 1 1;
+    Char "MPI_CHAR" CHAR, 1 1;
     SignedChar "MPI_SIGNED_CHAR" Signed, 1 1;
     UnsignedChar "MPI_UNSIGNED_CHAR" Unsigned, 1 1;
     Wchar "MPI_WCHAR" Opaque, 4 2;
@@ -98,7 +101,7 @@ predefined! {
     CxxFloatComplex "MPI_CXX_FLOAT_COMPLEX" Complex(P::Float), 8 8;
     CxxDoubleComplex "MPI_CXX_DOUBLE_COMPLEX" Complex(P::Double), 16 16;
     CxxLongDoubleComplex "MPI_CXX_LONG_DOUBLE_COMPLEX" Complex(P::LongDouble), 32 32;
-    Character "MPI_CHARACTER" Signed, 1 1;
+    Character "MPI_CHARACTER" CHAR, 1 1;
     Logical "MPI_LOGICAL" Logical, 4 4;
     Logical1 "MPI_LOGICAL1" Logical, 1 1;
     Logical2 "MPI_LOGICAL2" Logical, 2 2;

@@ -288,7 +288,8 @@ fn only_the_padded_pairs_have_gaps() {
 
 #[test]
 fn external32_has_the_standard_bytes() {
-    let one_and_a_half = 0x3fff_c000_0000_0000_0000u128.to_le_bytes();
+    use rustc_apfloat::Float;
+    let one_and_a_half = "1.5".parse::<crate::os::arch::LongDoubleFormat>().unwrap().to_bits().to_le_bytes();
     let cases: [(Predefined, &[u8], &[u8]); 5] = [
         (Long, &(-2i64).to_le_bytes(), &[0xff, 0xff, 0xff, 0xfe]),
         (UnsignedLong, &0xffff_fffeu64.to_le_bytes(), &[0xff, 0xff, 0xff, 0xfe]),

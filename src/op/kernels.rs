@@ -1,14 +1,15 @@
 //! The loops of the predefined operations, and the table of which operation takes which type.
 //!
-//! Each loop is compiled for the baseline and, where it vectorises, for AVX2. Three streams of 32-byte vectors already
-//! saturate the second-level cache, from which or beyond which a reduction's operands come.
+//! A loop that vectorises is compiled for each width of vectors that `os::arch` uses: SSE2 and AVX2, or NEON.
 
 use super::numbers::{Complex, Located, Ring};
 use super::wide::{Extended, Half, Quad};
 use super::{Builtin, Kernel};
 use crate::datatype::{Format, Predefined};
+use crate::os::arch::{self, Loop};
 use crate::os::copy::{self, AHEAD, read_ahead};
 use crate::os::streams;
+use std::marker::PhantomData;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 /// The bytes of each operand that one turn of a vector loop takes.
@@ -128,22 +129,18 @@ unsafe fn blocked<T, O: Operation<T>>(left: *const u8, right: *const u8, result:
     }
 }
 
-#[target_feature(enable = "avx2")]
-unsafe fn avx2<T, O: Operation<T>>(left: *const u8, right: *const u8, result: *mut u8, count: usize) {
-    // SAFETY: passed on from the caller.
-    unsafe { blocked::<T, O>(left, right, result, count) }
-}
-
 #[inline(never)]
 unsafe fn long<T, O: Operation<T>>(left: *const u8, right: *const u8, result: *mut u8, count: usize) {
-    // SAFETY: passed on from the caller; the processor has the features that the loop was compiled for.
-    unsafe {
-        if is_x86_feature_detected!("avx2") {
-            avx2::<T, O>(left, right, result, count)
-        } else {
-            blocked::<T, O>(left, right, result, count)
+    struct Blocked<T, O>(PhantomData<(T, O)>);
+    impl<T, O: Operation<T>> Loop for Blocked<T, O> {
+        #[inline(always)]
+        unsafe fn run(left: *const u8, right: *const u8, result: *mut u8, count: usize) {
+            // SAFETY: passed on from the caller.
+            unsafe { blocked::<T, O>(left, right, result, count) }
         }
     }
+    // SAFETY: passed on from the caller.
+    unsafe { arch::vectorised::<Blocked<T, O>>(left, right, result, count) }
 }
 
 unsafe fn vector<T, O: Operation<T>>(left: *const u8, right: *const u8, result: *mut u8, count: usize) {
@@ -190,19 +187,19 @@ numbers! {
     F16: scalar [Half: Max Min Sum Prod Land Lor Lxor];
     F32: vector [f32: Max Min Sum Prod Land Lor Lxor];
     F64: vector [f64: Max Min Sum Prod Land Lor Lxor];
-    F80: scalar [Extended: Max Min Sum Prod Land Lor Lxor];
+    Extended: scalar [Extended: Max Min Sum Prod Land Lor Lxor];
     F128: scalar [Quad: Max Min Sum Prod Land Lor Lxor];
     ComplexF16: scalar [Complex<Half>: Sum Prod];
     ComplexF32: vector [Complex<f32>: Sum Prod];
     ComplexF64: vector [Complex<f64>: Sum Prod];
-    ComplexF80: scalar [Complex<Extended>: Sum Prod];
+    ComplexExtended: scalar [Complex<Extended>: Sum Prod];
     ComplexF128: scalar [Complex<Quad>: Sum Prod];
     I16AndI32: scalar [Located<i16, i32>: Minloc Maxloc];
     I32AndI32: scalar [Located<i32, i32>: Minloc Maxloc];
     I64AndI32: scalar [Located<i64, i32>: Minloc Maxloc];
     F32AndI32: scalar [Located<f32, i32>: Minloc Maxloc];
     F64AndI32: scalar [Located<f64, i32>: Minloc Maxloc];
-    F80AndI32: scalar [Located<Extended, i32>: Minloc Maxloc];
+    ExtendedAndI32: scalar [Located<Extended, i32>: Minloc Maxloc];
     F32AndF32: scalar [Located<f32, f32>: Minloc Maxloc];
     F64AndF64: scalar [Located<f64, f64>: Minloc Maxloc];
 }
@@ -217,8 +214,8 @@ impl Number {
             Format::Unsigned => [U8, U16, U32, U64][width],
             Format::Logical => [Logical8, Logical16, Logical32, Logical64, Logical128][width],
             Format::Real => [F16, F32, F64, F128][width - 1],
-            Format::Extended => F80,
-            Format::Complex(Predefined::LongDouble) => ComplexF80,
+            Format::Extended => Extended,
+            Format::Complex(Predefined::LongDouble) => ComplexExtended,
             Format::Complex(_) => [ComplexF16, ComplexF32, ComplexF64, ComplexF128][width - 2],
             Format::Pair(value, index) => match (Self::of(value), Self::of(index)) {
                 (Some(I16), Some(I32)) => I16AndI32,
@@ -226,7 +223,7 @@ impl Number {
                 (Some(I64), Some(I32)) => I64AndI32,
                 (Some(F32), Some(I32)) => F32AndI32,
                 (Some(F64), Some(I32)) => F64AndI32,
-                (Some(F80), Some(I32)) => F80AndI32,
+                (Some(Extended), Some(I32)) => ExtendedAndI32,
                 (Some(F32), Some(F32)) => F32AndF32,
                 (Some(F64), Some(F64)) => F64AndF64,
                 _ => return None,

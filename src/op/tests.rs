@@ -3,8 +3,9 @@
 use super::*;
 use crate::datatype::Format;
 use crate::error::Class;
+use crate::os::arch::LongDoubleFormat;
 use Builtin::*;
-use rustc_apfloat::ieee::{Double, Half, Quad, X87DoubleExtended};
+use rustc_apfloat::ieee::{Double, Half, Quad};
 use rustc_apfloat::{Float, FloatConvert};
 
 fn reduce(op: Builtin, named: Predefined, left: &[u8], right: &[u8]) -> Vec<u8> {
@@ -78,7 +79,7 @@ fn reals(named: Predefined, values: &[f64]) -> Vec<u8> {
         Double::from_bits(value.to_bits().into()).convert(&mut false).value.to_bits()
     }
     let encode = |&value: &f64| match (named.format(), named.size()) {
-        (Format::Extended, _) => bits::<X87DoubleExtended>(value),
+        (Format::Extended, _) => bits::<LongDoubleFormat>(value),
         (Format::Signed, _) => value as i128 as u128,
         (_, 2) => bits::<Half>(value),
         (_, 4) => (value as f32).to_bits().into(),

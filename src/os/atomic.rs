@@ -8,7 +8,7 @@ pub use std::sync::atomic::{AtomicU64, fence};
 /// Keeps later loads behind the sequentially consistent read-modify-write just made. On x86, that is a fence itself.
 #[inline(always)]
 pub fn order_store_before_load() {
-    if cfg!(all(target_arch = "x86_64", not(loom))) {
+    if super::arch::UPDATES_ARE_FENCES && !cfg!(loom) {
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
     } else {
         fence(std::sync::atomic::Ordering::SeqCst);

@@ -1,12 +1,11 @@
 //! Copies that control what happens to the cache.
 
 use super::processor::{self, tuning};
-use super::streams;
+use super::{arch, streams};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// The bytes of a cache line.
-pub const LINE: usize = 64;
+pub use super::arch::{LINE, prepare_to_read, prepare_to_write, read_ahead};
 
 /// Whether a buffer this large pushes its own start out of the cache before its end is written.
 pub fn outgrows_cache(bytes: usize) -> bool {
@@ -25,38 +24,8 @@ pub fn best_piece(bytes: usize) -> usize {
     bytes.div_ceil(8).max(bytes.div_ceil(2).min(tuning().piece))
 }
 
-/// Starts taking a line from other cores' caches, so that a later store to it need not wait.
-#[inline(always)]
-pub fn prepare_to_write(line: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and processors without this one ignore it.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-    }
-}
-
-/// Starts fetching a line that is about to be read.
-#[inline(always)]
-pub fn prepare_to_read(line: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
-    }
-}
-
 /// How far ahead of a loop over long data [`read_ahead`] should be given lines.
 pub const AHEAD: usize = 2 << 10;
-
-/// Starts fetching a line into the second-level cache. The processor's own prefetcher stops at every page.
-#[inline(always)]
-pub fn read_ahead(line: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
-    }
-}
 
 /// Reads `data` into the cache. Prefetches alone would be dropped once too many are in flight.
 pub fn fetch(data: &[u8]) {
@@ -68,7 +37,7 @@ pub fn fetch(data: &[u8]) {
 #[inline]
 pub fn prepare_to_fill(start: *const u8, bytes: usize) {
     if bytes < super::skew::SHORTEST_STRING_MOVE || bytes <= tuning().prefetched_fill {
-        (0..bytes.div_ceil(64)).for_each(|line| prepare_to_write(start.wrapping_add(64 * line)));
+        (0..bytes.div_ceil(LINE)).for_each(|line| prepare_to_write(start.wrapping_add(LINE * line)));
     }
 }
 
@@ -80,7 +49,7 @@ pub fn in_prefetched_parts(
 ) {
     const PART: usize = 2 << 10;
     let fetch =
-        |from: usize| (from..bytes.min(from + PART)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+        |from: usize| (from..bytes.min(from + PART)).step_by(LINE).for_each(|at| prefetch(start.wrapping_add(at)));
     fetch(0);
     for from in (0..bytes).step_by(PART) {
         fetch(from + PART);
@@ -119,10 +88,10 @@ pub unsafe fn short(from: *const u8, to: *mut u8, bytes: usize) {
 
 /// Copies with non-temporal stores, which neither fetch nor keep the destination's lines.
 pub fn past_cache(from: &[u8], to: &mut [u8]) {
-    if from.len() < streams::SHORTEST || from.len() != to.len() || !is_x86_feature_detected!("avx") {
+    if from.len() < streams::SHORTEST || from.len() != to.len() || !arch::copies_lines() {
         return to.copy_from_slice(from);
     }
-    // SAFETY: both are long enough and of one length, and the processor has AVX.
+    // SAFETY: both are long enough and of one length, and the processor can do it.
     unsafe { streams::past_cache(from.as_ptr(), to.as_mut_ptr(), to.len()) }
 }
 

@@ -1,5 +1,6 @@
 //! The operating system, behind safe interfaces.
 
+pub mod arch;
 pub mod atomic;
 pub mod call;
 pub mod caller;
@@ -11,7 +12,6 @@ pub mod descriptors;
 pub mod disk;
 pub mod doorbell;
 pub mod environment;
-pub mod float;
 pub mod futex;
 pub mod handover;
 pub mod heap;

@@ -1,15 +1,7 @@
 //! What the processor says about its caches, and what is known about how it copies.
 
-use std::arch::x86_64::{__cpuid, __cpuid_count};
+use super::arch::{self, Model};
 use std::sync::{LazyLock, OnceLock};
-
-const ZEN_5: u32 = 0x1a;
-/// Family and model of the Skylake, Cascade Lake and Cooper Lake Xeons.
-const SKYLAKE_XEON: (u32, u32) = (6, 0x55);
-/// Those of the Ice Lake Xeons.
-const ICE_LAKE_XEON: (u32, u32) = (6, 0x6a);
-/// AMD's list of the caches that this core uses.
-const CACHE_TOPOLOGY: u32 = 0x8000_001d;
 
 /// Sizes of the data caches, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +102,13 @@ static TUNING: OnceLock<Tuning> = OnceLock::new();
 /// The processor is asked once, and only when needed: in a virtual machine each question costs microseconds.
 #[inline]
 pub fn tuning() -> &'static Tuning {
-    TUNING.get_or_init(|| tuning_of(is_amd(), __cpuid(1).eax))
+    TUNING.get_or_init(|| match arch::model() {
+        Model::Zen => Tuning::ZEN,
+        Model::Zen5 => Tuning::ZEN_5,
+        Model::Skylake => Tuning::SKYLAKE,
+        Model::IceLake => Tuning::ICE_LAKE,
+        Model::Other => Tuning::OTHER,
+    })
 }
 
 /// Has no effect once [`tuning`] has been used.
@@ -118,74 +116,26 @@ pub fn override_tuning(tuning: Tuning) {
     TUNING.get_or_init(|| tuning);
 }
 
-/// Only AMD's processors have SSE4a.
-fn is_amd() -> bool {
-    is_x86_feature_detected!("sse4a")
-}
-
-fn tuning_of(is_amd: bool, signature: u32) -> Tuning {
-    let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-    let model = signature >> 4 & 0xf | signature >> 12 & 0xf0;
-    match is_amd {
-        true if family < ZEN_5 => Tuning::ZEN,
-        true => Tuning::ZEN_5,
-        false if (family, model) == SKYLAKE_XEON => Tuning::SKYLAKE,
-        false if (family, model) == ICE_LAKE_XEON => Tuning::ICE_LAKE,
-        false => Tuning::OTHER,
-    }
-}
-
 /// Unknown sizes get common values.
 #[inline]
 pub fn caches() -> Caches {
     static CACHES: LazyLock<Caches> = LazyLock::new(|| {
-        // SAFETY: sysconf takes no pointer.
-        let size = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok().filter(|&bytes| bytes > 0);
-        let l2 = size(libc::_SC_LEVEL2_CACHE_SIZE);
-        let longest_kept = match own_third_level() {
+        let l2 = arch::cache_bytes(2);
+        let longest_kept = match arch::own_third_level() {
             Some((bytes, sharers)) if tuning().keeps_long_buffers => (3 * bytes / 2 / sharers.max(2)).max(bytes / 4),
             Some((bytes, _)) => bytes / 4,
-            None => size(libc::_SC_LEVEL3_CACHE_SIZE).or(l2).unwrap_or(8 << 20) / 4,
+            None => arch::cache_bytes(3).or(l2).unwrap_or(8 << 20) / 4,
         };
-        Caches { l1: size(libc::_SC_LEVEL1_DCACHE_SIZE).unwrap_or(32 << 10), l2: l2.unwrap_or(512 << 10), longest_kept }
+        Caches { l1: arch::cache_bytes(1).unwrap_or(32 << 10), l2: l2.unwrap_or(512 << 10), longest_kept }
     });
     *CACHES
 }
 
-/// Its bytes, and how many processors share it. On AMD's processors the C library adds up the caches of all dies, of
-/// which a core can use only one.
-fn own_third_level() -> Option<(usize, usize)> {
-    if !is_amd() || __cpuid(0x8000_0000).eax < CACHE_TOPOLOGY {
-        return None;
-    }
-    let cache = (0..8).map(|index| __cpuid_count(CACHE_TOPOLOGY, index)).find(|cache| cache.eax >> 5 & 7 == 3)?;
-    let [ways, partitions, line, sets] = [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
-    let count = |less_one: u32| less_one as usize + 1;
-    Some(([ways, partitions, line, sets].map(count).iter().product(), count(cache.eax >> 14 & 0xfff)))
-}
-
 #[cfg(test)]
 mod tests {
-    use super::Tuning;
-
     #[test]
-    fn signatures_tell_the_kinds_apart() {
-        let intel = [0x5_0654, 0x5_0657, 0x6_06a6, 0x5_06e3].map(|signature| super::tuning_of(false, signature));
-        assert_eq!(intel, [Tuning::SKYLAKE, Tuning::SKYLAKE, Tuning::ICE_LAKE, Tuning::OTHER]);
-        assert_eq!(
-            [0xa0_0f11, 0xb0_0f21].map(|signature| super::tuning_of(true, signature)),
-            [Tuning::ZEN, Tuning::ZEN_5]
-        );
-    }
-
-    #[test]
-    fn the_third_level_is_the_one_that_the_kernel_reports() {
-        let reported = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size");
-        let kibibytes = reported.ok().and_then(|text| text.trim().strip_suffix('K')?.parse::<usize>().ok());
+    fn the_caches_grow_outwards() {
         let caches = super::caches();
         assert!(caches.l1 <= caches.l2 && caches.l2 <= 4 * caches.longest_kept);
-        if let (Some(kibibytes), Some((bytes, _))) = (kibibytes, super::own_third_level()) {
-            assert_eq!(bytes, kibibytes << 10);
-        }
     }
 }

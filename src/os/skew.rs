@@ -6,7 +6,7 @@
 
 use super::memory::PAGE;
 use super::processor;
-use super::{copy, streams};
+use super::{arch, copy, streams};
 
 /// The C library copies shorter blocks with vector moves.
 pub const SHORTEST_STRING_MOVE: usize = 2048;
@@ -35,7 +35,7 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, bytes: usize) {
     let suits = streams::halves_are_faster() && (!copy::outgrows_cache(bytes) || is_slow(from.addr(), to.addr()));
     // SAFETY: passed on from the caller; the loop runs only where it can.
     unsafe {
-        if is_apart && suits && is_x86_feature_detected!("avx") {
+        if is_apart && suits && arch::copies_lines() {
             streams::in_halves(from, to, bytes)
         } else {
             std::ptr::copy(from, to, bytes)

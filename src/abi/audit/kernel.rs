@@ -1,31 +1,16 @@
 //! The few system calls that are needed, made directly: the C library is not ready, and other libraries may wrap it.
 
+use crate::system_call::*;
 use core::ffi::c_char;
 
-const READ_AT: usize = 17;
-const OPEN: usize = 2;
-const CLOSE: usize = 3;
-const MAP: usize = 9;
-const EXECUTE: usize = 59;
-const READ_LINK: usize = 89;
-#[cfg(any(feature = "preload", test))]
-const WORKING_DIRECTORY: usize = 79;
+/// `AT_FDCWD`.
+const HERE: usize = -100isize as usize;
 
 /// # Safety
 /// The arguments must be valid for the call.
-unsafe fn call(number: usize, [a, b, c, d]: [usize; 4]) -> Option<usize> {
-    let result: isize;
-    // SAFETY: the caller's promise. The last two arguments are those of an anonymous mapping.
-    unsafe {
-        core::arch::asm!(
-            "syscall",
-            inlateout("rax") number => result,
-            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") -1isize, in("r9") 0usize,
-            out("rcx") _, out("r11") _,
-            options(nostack),
-        );
-    }
-    result.try_into().ok()
+unsafe fn call(number: usize, arguments: [usize; 4]) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { system_call(number, arguments) }.try_into().ok()
 }
 
 pub struct File(usize);
@@ -35,7 +20,7 @@ impl File {
     /// `path` must be a C string.
     pub unsafe fn open(path: *const c_char) -> Option<Self> {
         // SAFETY: the caller's promise.
-        unsafe { call(OPEN, [path as usize, 0, 0, 0]).map(Self) }
+        unsafe { call(OPEN_AT, [HERE, path as usize, 0, 0]).map(Self) }
     }
 
     /// Fills `buffer` unless the file ends first, and returns how many bytes that took.
@@ -82,7 +67,7 @@ pub unsafe fn execute_again(arguments: *const *const c_char, environment: *const
     // SAFETY: the caller's promise; and the length leaves the final zero in place.
     unsafe {
         let path = zeroed::<u8>(crate::LONGEST_PATH)?;
-        call(READ_LINK, [link, path.as_mut_ptr() as usize, path.len() - 1, 0]);
+        call(READ_LINK_AT, [HERE, link, path.as_mut_ptr() as usize, path.len() - 1]);
         // By its real name first, which the process is called after.
         call(EXECUTE, [path.as_ptr() as usize, arguments as usize, environment as usize, 0]);
         call(EXECUTE, [link, arguments as usize, environment as usize, 0]).map(drop)

@@ -16,6 +16,8 @@ mod preload;
 mod restart;
 #[cfg(not(feature = "preload"))]
 mod static_tls;
+#[path = "../../os/arch/system_call.rs"]
+mod system_call;
 mod text;
 
 const LONGEST_PATH: usize = 4096;

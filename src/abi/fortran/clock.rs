@@ -3,10 +3,7 @@
 //! Open MPI's `mpif.h` declares them as `DOUBLE PRECISION`, which `-fdefault-real-8` makes quadruple. Both precisions
 //! are returned in the same register: a double in its lower half, where a quadruple has only its last digits.
 
-#[cfg(target_arch = "aarch64")]
-pub use std::arch::aarch64::uint64x2_t as Real;
-#[cfg(target_arch = "x86_64")]
-pub use std::arch::x86_64::__m128i as Real;
+pub use tutti::os::arch::Register as Real;
 
 /// As a quadruple, a positive time keeps 49 of its 53 bits.
 pub fn real(seconds: f64) -> Real {

@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, compiler_fence};
 use std::time::Duration;
 
+pub use crate::os::arch::thread_pointer as this_thread;
+
 /// A thread that takes the mutex this many times in a row gets the bias. Revoking it costs about as much.
 const STREAK: u32 = 1 << 12;
 
@@ -68,20 +70,6 @@ static POLICY: Guarded<Policy> = Guarded::new(Policy {
     streak: Cell::new((0, STREAK - 1)),
     owners: RefCell::new(Vec::new()),
 });
-
-/// Differs between live threads, and is never 0.
-#[inline(always)]
-pub fn this_thread() -> usize {
-    let pointer: usize;
-    // SAFETY: this only reads the thread pointer.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
-    }
-    pointer
-}
 
 /// Proof that this thread holds the engine lock.
 pub struct Held(PhantomData<*const ()>);

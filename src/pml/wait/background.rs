@@ -7,8 +7,9 @@
 use super::long;
 use super::sleep::{self, FIRST_NAP, Plan};
 use crate::error;
+use crate::os::arch::FloatModes;
 use crate::os::lock::{self, Guarded, LaneKey};
-use crate::os::{float, futex, threads};
+use crate::os::{futex, threads};
 use crate::pml::lane::Lane;
 use crate::pml::progress::lanes::{self, ACTIVITY};
 use crate::pml::progress::{self, task};
@@ -42,7 +43,7 @@ const STOPPING: u32 = 4;
 static IS_SERVER: AtomicBool = AtomicBool::new(false);
 static THREAD: Guarded<RefCell<Option<JoinHandle<()>>>> = Guarded::new(RefCell::new(None));
 /// Of the thread that started the latest collective, so that a reduction rounds alike whoever makes it.
-static ROUNDING: Guarded<Cell<Option<float::Modes>>> = Guarded::new(Cell::new(None));
+static ROUNDING: Guarded<Cell<Option<FloatModes>>> = Guarded::new(Cell::new(None));
 
 /// What a call that returns to the program leaves under way, and may go on without it.
 #[derive(Clone, Copy)]
@@ -73,7 +74,7 @@ fn leave_transfer(key: LaneKey) {
 
 #[inline(never)]
 fn leave_task() {
-    ROUNDING.set(Some(float::Modes::current()));
+    ROUNDING.set(Some(FloatModes::current()));
     arm(LaneKey::number(0));
 }
 
