@@ -2,45 +2,61 @@
 #
 #   PROFILE=dev     build without optimisation, and without Fortran unless FORTRAN=yes
 #   ABIS="mpich"    build only these of: standard mpich openmpi
+#   TARGET=aarch64-unknown-linux-gnu    cross-build, with that target's Rust library, gcc and gfortran
+#   DIST=folder     build the prefix there
 
 PROFILE ?= release
+# Only from the command line, since many environments have a TARGET of their own.
+TARGET :=
 ABIS ?= standard mpich openmpi
+DIST := dist
 CARGO ?= cargo
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tutti
-BUILT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+BUILT := $(or $(CARGO_TARGET_DIR),target)/$(addsuffix /,$(TARGET))$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 FORTRAN ?= $(if $(filter dev,$(PROFILE)),no,yes)
-GFORTRAN ?= $(shell command -v gfortran)
-OLDER := dist/lib/tutti
+OLDER := $(DIST)/lib/tutti
+MACHINE := $(shell uname -m)
+
+ifneq ($(TARGET),)
+FOR_TARGET := --target $(TARGET)
+MACHINE := $(firstword $(subst -, ,$(TARGET)))
+CROSS := $(subst -unknown,,$(TARGET))-
+ifeq ($(origin CC),default)
+CC := $(CROSS)gcc
+endif
+export CARGO_TARGET_$(shell echo $(TARGET) | tr a-z- A-Z_)_LINKER ?= $(CC)
+endif
+GFORTRAN ?= $(shell command -v $(CROSS)gfortran)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all compile clean generate header check-generated
+.PHONY: all always compile clean generate header check-generated
 
 # The first name of an ABI is the real library. The others are empty libraries that need it, so that the library's
 # state exists once in a process.
 MPICH_NAMES := libmpich.so.12 libmpi.so.0 libmpifort.so.12 libmpichfort.so.12 libmpicxx.so.12 libmpichcxx.so.12 libmpi.so
 OPENMPI_NAMES := libmpi_mpifh.so.40 libmpi_usempif08.so.40 libmpi_usempi_ignore_tkr.so.40 libmpi_cxx.so.40
-FILES_standard := dist/lib/libmpi_abi.so.1 dist/lib/libmpi_abi.so
+FILES_standard := $(DIST)/lib/libmpi_abi.so.1 $(DIST)/lib/libmpi_abi.so
 FILES_mpich := $(OLDER)/libmpi.so.12 $(OLDER)/libtutti-mpich.so
 FILES_openmpi := $(OLDER)/libmpi.so.40 $(OLDER)/libtutti-openmpi.so
-WRAPPERS := $(addprefix dist/bin/,mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
+WRAPPERS := $(addprefix $(DIST)/bin/,mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
 
-all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) dist/include/mpi.h dist/include/mpi-ext.h
-all: dist/bin/tutti-info dist/bin/mpiexec dist/bin/mpirun $(OLDER)/libtutti-audit.so
-all: dist/bin/mpiexec.hydra dist/share/man/man1/mpiexec.1 dist/share/man/man1/mpirun.1
+all: $(foreach abi,$(ABIS),$(FILES_$(abi))) $(WRAPPERS) $(DIST)/include/mpi.h $(DIST)/include/mpi-ext.h
+all: $(DIST)/bin/tutti-info $(DIST)/bin/mpiexec $(DIST)/bin/mpirun $(OLDER)/libtutti-audit.so
+all: $(DIST)/bin/mpiexec.hydra $(DIST)/share/man/man1/mpiexec.1 $(DIST)/share/man/man1/mpirun.1
 
 ifeq ($(FORTRAN),yes)
 FEATURES := $(foreach abi,$(ABIS),--features tutti-$(abi)/fortran)
-all: dist/include/mpif.h $(if $(GFORTRAN),dist/include/mpi_f08.mod)
+all: $(DIST)/include/mpif.h $(if $(GFORTRAN),$(DIST)/include/mpi_f08.mod)
 endif
 
 # Loading the C library is a good part of a small job's life, so mpiexec is linked statically where that is possible.
 STATIC := $(if $(filter /%,$(shell $(CC) -print-file-name=libc.a)),-C target-feature=+crt-static -C relocation-model=static)
 
 compile:
-	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS)) $(FEATURES) --lib --bin mpicc --bin tutti-info
-	$(CARGO) rustc --profile $(PROFILE) -p tutti --bin mpiexec -- $(STATIC)
+	$(CARGO) build --profile $(PROFILE) $(FOR_TARGET) -p tutti $(addprefix -p tutti-,$(ABIS)) $(FEATURES) --lib --bin mpicc --bin tutti-info
+	$(CARGO) rustc --profile $(PROFILE) $(FOR_TARGET) -p tutti --bin mpiexec -- $(STATIC)
 
 # Cargo decides what is out of date.
 $(BUILT)/%: compile ;
@@ -50,25 +66,26 @@ $(BUILT)/%: compile ;
 COPY = install -D $< $@
 EMPTY_LIBRARY = $(CC) -shared -nostdlib -o $@ -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--no-as-needed $| -x c /dev/null
 
-dist/lib/libmpi_abi.so.1: $(BUILT)/libtutti_standard.so ; $(COPY)
+$(DIST)/lib/libmpi_abi.so.1: $(BUILT)/libtutti_standard.so ; $(COPY)
 $(OLDER)/libmpi.so.12: $(BUILT)/libtutti_mpich.so ; $(COPY)
 $(OLDER)/libmpi.so.40: $(BUILT)/libtutti_openmpi.so ; $(COPY)
-dist/lib/libmpi_abi.so: | dist/lib/libmpi_abi.so.1 ; ln -sf libmpi_abi.so.1 $@
+$(DIST)/lib/libmpi_abi.so: | $(DIST)/lib/libmpi_abi.so.1 ; ln -sf libmpi_abi.so.1 $@
 $(addprefix $(OLDER)/,$(MPICH_NAMES)): | $(OLDER)/libmpi.so.12 ; $(EMPTY_LIBRARY)
 $(addprefix $(OLDER)/,$(OPENMPI_NAMES)): | $(OLDER)/libmpi.so.40 ; $(EMPTY_LIBRARY)
 $(WRAPPERS): $(BUILT)/mpicc ; $(COPY)
-dist/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
-dist/bin/mpiexec dist/bin/mpirun dist/bin/mpiexec.hydra: $(BUILT)/mpiexec ; $(COPY)
-dist/share/man/man1/%.1: docs/mpiexec.1 ; install -D -m 644 $< $@
-dist/include/%.h: include/%.h ; install -D -m 644 $< $@
+$(DIST)/bin/tutti-info: $(BUILT)/tutti-info ; $(COPY)
+$(DIST)/bin/mpiexec $(DIST)/bin/mpirun $(DIST)/bin/mpiexec.hydra: $(BUILT)/mpiexec ; $(COPY)
+$(DIST)/share/man/man1/%.1: docs/mpiexec.1 ; install -D -m 644 $< $@
+$(DIST)/include/%.h: include/%.h ; install -D -m 644 $< $@
 
+AUDIT_SOURCES := $(wildcard src/abi/audit/*) src/os/arch/system_call.rs
 AUDIT_BUILT := $(dir $(BUILT))audit/libtutti_audit
-AUDIT_BUILD = $(CARGO) rustc --profile audit -p tutti-audit
-$(OLDER)/libtutti-audit.so: $(wildcard src/abi/audit/*)
+AUDIT_BUILD = $(CARGO) rustc --profile audit $(FOR_TARGET) -p tutti-audit
+$(OLDER)/libtutti-audit.so: $(AUDIT_SOURCES)
 	$(AUDIT_BUILD) -- -C link-args='-nostdlib -Wl,-z,defs,-z,norelro'
 	install -D $(AUDIT_BUILT).so $@
 
-$(AUDIT_BUILT).a: $(wildcard src/abi/audit/*)
+$(AUDIT_BUILT).a: $(AUDIT_SOURCES)
 	$(AUDIT_BUILD) --crate-type staticlib --features preload
 	touch $@
 
@@ -83,12 +100,12 @@ $(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: $(AUDIT_BUILT).a
 	    -Wl,--no-as-needed $(<D)/$(REAL)
 
 # The modules only declare what the library defines, so there is no object file to keep.
-dist/include/mpi_f08.mod: src/abi/fortran/modules.f90 | dist/include/mpif.h
+$(DIST)/include/mpi_f08.mod: src/abi/fortran/modules.f90 | $(DIST)/include/mpif.h
 	$(GFORTRAN) -fsyntax-only -ffree-line-length-none -J $(@D) $<
 	touch $@
 
 clean:
-	rm -rf dist
+	rm -rf $(DIST)
 	$(CARGO) clean
 
 # Generated files are committed, so only those who change the interface need the tools below.
@@ -114,7 +131,7 @@ header: generate $(CBINDGEN)
 	$(GENERATE) fortran
 
 .PHONY: settings-page
-settings-page: dist/bin/tutti-info
+settings-page: $(DIST)/bin/tutti-info
 	$< | $(PYTHON) tools/settings_page.py >docs/settings.md
 
 check-generated: header
@@ -122,4 +139,17 @@ check-generated: header
 	git diff --exit-code --stat -- include docs/coverage.md src/abi/aliases.rs src/abi/lacking.rs src/abi/fortran
 
 include tools/packaging/install.mk
+
+# What is compiled is made again when the prefix was last built for another machine or profile.
+BUILT_FOR := $(DIST)/share/tutti/built-for
+$(BUILT_FOR): always
+	@mkdir -p $(@D)
+	@echo $(MACHINE) $(PROFILE) | cmp -s - $@ || echo $(MACHINE) $(PROFILE) >$@
+
+COMPILED := $(WRAPPERS) $(addprefix $(DIST)/bin/,tutti-info mpiexec mpirun mpiexec.hydra)
+COMPILED += $(addprefix $(DIST)/lib/,libmpi_abi.so.1 libmpifort_abi.so.1) $(FILES_mpich) $(FILES_openmpi)
+COMPILED += $(addprefix $(OLDER)/,libtutti-audit.so $(MPICH_NAMES) $(OPENMPI_NAMES))
+COMPILED += $(addsuffix /mpi_f08.mod,$(DIST)/include $(OLDER_INCLUDES))
+$(COMPILED): $(BUILT_FOR)
+
 include mpi-tests/tests.mk
