@@ -4,7 +4,7 @@
 use super::party::{LEADER, Party};
 use crate::error::Result;
 use crate::os::lock::Guarded;
-use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::os::memory::{self, MIN_PAGE, Mapping, Ticket};
 use crate::pml::{self, Channel, Context, Peer, Service};
 use crate::runtime::wire::Wire;
 use serde::{Deserialize, Serialize};
@@ -114,7 +114,7 @@ impl Drop for SharedPointer {
 /// A page that every rank has mapped, if there can be one.
 fn common_page(party: &Party) -> Result<Option<Mapping>> {
     let own = party.is_leader().then(|| memory::create_file().ok()).flatten();
-    let map = |file| Mapping::new(file, PAGE).ok().filter(|page| page.reserve(0..PAGE).is_ok());
+    let map = |file| Mapping::new(file, MIN_PAGE).ok().filter(|page| page.reserve(0..MIN_PAGE).is_ok());
     let page = own.as_ref().and_then(map);
     let ticket: Ticket = party.led(|| Ok(own.as_ref().and_then(|file| Ticket::of(file).ok()).unwrap_or_default()))?;
     let theirs = (page.is_none() && pml::shares_memory(party.peer(LEADER))).then(|| ticket.open().ok()).flatten();

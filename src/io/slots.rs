@@ -4,7 +4,7 @@ use super::hints::Hints;
 use super::party::{Party, decode};
 use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
-use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::os::memory::{self, MIN_PAGE, Mapping, Ticket};
 use crate::pml;
 use crate::runtime::wire::Wire;
 use std::fs::File;
@@ -34,7 +34,7 @@ fn create(bytes: usize) -> std::io::Result<(Ticket, Mapping, File)> {
 impl Slots {
     /// Collective. An aggregator that gets no shared memory uses its own, and is then sent its data in messages.
     pub async fn new(party: &Party, hints: &Hints, window: usize) -> Result<Self> {
-        let capacity = window.next_multiple_of(PAGE);
+        let capacity = window.next_multiple_of(MIN_PAGE);
         let bytes = DEPTH * capacity;
         let is_aggregator = hints.aggregators.contains(&party.rank().0);
         let shared = is_aggregator.then(|| create(bytes).ok()).flatten();

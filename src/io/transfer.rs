@@ -7,7 +7,7 @@ use super::failure::failure;
 use crate::datatype::{Buffer, Datatype, Layout, Progression, Run};
 use crate::error::Result;
 use crate::os::disk::{self, Disk, Intent};
-use crate::os::memory::PAGE;
+use crate::os::memory::MIN_PAGE;
 use crate::os::{copy, lock, processor, skew};
 use crate::pml;
 use crate::runtime::wire::Wire;
@@ -23,7 +23,7 @@ const LOCAL_CALL_BYTES: usize = 8 << 10;
 const REMOTE_CALL_BYTES: usize = 256 << 10;
 /// Mapping a page costs about as much as four writes, and making the mapping as much as this many.
 const FEWEST_MAPPED_RUNS: usize = 32;
-const LONGEST_MAPPED_PITCH: usize = PAGE / 4;
+const LONGEST_MAPPED_PITCH: usize = MIN_PAGE / 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -128,10 +128,10 @@ impl Mover<'_> {
 
     /// Memory for the `length` bytes at a file offset, placed so that neither copy takes the slow string move.
     fn staging(&mut self, offset: u64, length: usize) -> io::Result<&mut [u8]> {
-        let size = self.staging.len().max(length + PAGE);
+        let size = self.staging.len().max(length + MIN_PAGE);
         self.staging.try_reserve_exact(size - self.staging.len())?;
         self.staging.resize(size, 0);
-        let start = (offset as usize + PAGE / 2).wrapping_sub(self.staging.as_ptr().addr()) % PAGE;
+        let start = (offset as usize + MIN_PAGE / 2).wrapping_sub(self.staging.as_ptr().addr()) % MIN_PAGE;
         Ok(&mut self.staging[start..start + length])
     }
 
@@ -213,7 +213,7 @@ impl Mover<'_> {
             Direction::Read if self.disk.is_direct() => self.staged(position, run),
             // SAFETY: the run's bytes lie in the buffer, which is writable if it is read into.
             Direction::Read => self.disk.read(offset, unsafe { std::slice::from_raw_parts_mut(data, run.length) }),
-            Direction::Write if run.length > PAGE && skew::is_slow(data.addr(), offset as usize) => {
+            Direction::Write if run.length > MIN_PAGE && skew::is_slow(data.addr(), offset as usize) => {
                 self.staged(position, run)
             }
             Direction::Write => {

@@ -20,7 +20,7 @@ use super::transfer::{Method, Transfer};
 use super::{Direction, Pace};
 use crate::datatype::{Buffer, Layout};
 use crate::error::Result;
-use crate::os::memory::PAGE;
+use crate::os::memory::MIN_PAGE;
 use crate::runtime::wire::Wire;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -89,7 +89,8 @@ struct Cycles<'a> {
 /// The size of the windows, and the multiple at which they start: whole stripes or pages, if the buffers hold one.
 fn geometry(access: &Access, span: &Range<u64>) -> (usize, u64) {
     let hints = &access.hints;
-    let alignment = hints.stripe.into_iter().chain([PAGE as u64]).find(|&unit| unit <= hints.buffer_size).unwrap_or(1);
+    let alignment =
+        hints.stripe.into_iter().chain([MIN_PAGE as u64]).find(|&unit| unit <= hints.buffer_size).unwrap_or(1);
     let even_share = (span.end - span.start + span.start % alignment).div_ceil(hints.aggregators.len() as u64);
     (even_share.next_multiple_of(alignment).min(hints.buffer_size / alignment * alignment) as usize, alignment)
 }

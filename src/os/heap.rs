@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::RefCell;
 
 /// Every block starts a cache line.
-const LEAST_ALIGNMENT: usize = 64;
+const LEAST_ALIGNMENT: usize = super::arch::LONGEST_LINE;
 
 /// What `malloc` gave for each live block, by the block's address.
 static BLOCKS: Guarded<RefCell<FxHashMap<usize, *mut libc::c_void>>> =

@@ -10,7 +10,11 @@ use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-pub const PAGE: usize = 4096;
+pub use super::arch::page_size;
+
+/// Every [`page_size`] is a multiple of it. It serves as the step in which memory is allocated, and as the period at which
+/// addresses compete in a cache. What must have pages to itself goes by the real size.
+pub const MIN_PAGE: usize = 4096;
 
 /// Creates an empty memory file, closed on exec.
 pub fn create_file() -> io::Result<File> {
@@ -105,7 +109,7 @@ impl Mapping {
         Self::of_range(file, 0..bytes)
     }
 
-    /// [`Mapping::new`] for a range that starts on a page.
+    /// [`Mapping::new`] for a range that starts at a multiple of [`MIN_PAGE`].
     pub fn of_range(file: &File, range: Range<usize>) -> io::Result<Self> {
         if file.metadata()?.len() < range.end as u64 {
             grow(file, range.end as u64)?;

@@ -4,7 +4,7 @@
 //! the destination lies a few bytes past the source within a page. That case is common: `malloc` puts large blocks
 //! 16 bytes into a page, while shared memory and the page cache start at 0.
 
-use super::memory::PAGE;
+use super::memory::MIN_PAGE;
 use super::processor;
 use super::{arch, copy, streams};
 
@@ -12,12 +12,12 @@ use super::{arch, copy, streams};
 pub const SHORTEST_STRING_MOVE: usize = 2048;
 
 /// Shared memory for long copies starts this far into a page, well away from where large buffers do.
-pub const SAFE_START: usize = PAGE / 2;
+pub const SAFE_START: usize = MIN_PAGE / 2;
 
 /// Whether a string move between these addresses takes the slow path.
 #[inline]
 pub fn is_slow(from: usize, to: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && processor::tuning().has_slow_skews
+    (1..32).contains(&(to.wrapping_sub(from) % MIN_PAGE)) && processor::tuning().has_slow_skews
 }
 
 /// # Safety
@@ -49,10 +49,10 @@ mod tests {
 
     #[test]
     fn every_skew_copies_exactly_the_range() {
-        let source: Vec<u8> = (0..4 * PAGE).map(|i| (i % 251) as u8).collect();
+        let source: Vec<u8> = (0..4 * MIN_PAGE).map(|i| (i % 251) as u8).collect();
         for (skew, bytes) in (0..40).flat_map(|skew| [2047, 2048, 2049, 5003].map(|bytes| (skew, bytes))) {
-            let mut target = vec![255u8; 4 * PAGE];
-            let start = (source.as_ptr().addr() + skew).wrapping_sub(target.as_ptr().addr()) % PAGE;
+            let mut target = vec![255u8; 4 * MIN_PAGE];
+            let start = (source.as_ptr().addr() + skew).wrapping_sub(target.as_ptr().addr()) % MIN_PAGE;
             // SAFETY: both ranges lie inside their vectors.
             unsafe { copy(source.as_ptr(), target.as_mut_ptr().add(start), bytes) };
             assert_eq!(target[start..start + bytes], source[..bytes]);

@@ -11,7 +11,7 @@ use crate::coll::Team;
 use crate::comm::{Comm, Info};
 use crate::error::Result;
 use crate::os::lock::Guarded;
-use crate::os::memory::{self, Mapping, PAGE, Ticket};
+use crate::os::memory::{self, Mapping, Ticket, page_size};
 use crate::os::pid::Pid;
 use crate::os::valgrind;
 use crate::pml::{self, Channel, Key, Rank};
@@ -213,7 +213,8 @@ impl Plan<'_> {
             alignment: alignment_hint(self.info) as u64,
             scattered: self.flavour() != Flavour::Shared || hints.allows_gaps(),
             leads_host: neighbours[0] == self.comm.rank().index(),
-            has_room: !self.allocates() && memory::is_within_limits(PAGE + neighbours.len() * (PAGE + OUTBOX_BYTES)),
+            has_room: !self.allocates()
+                && memory::is_within_limits(page_size() + neighbours.len() * (page_size() + OUTBOX_BYTES)),
         }
     }
 
@@ -224,7 +225,7 @@ impl Plan<'_> {
     /// Shared memory has no gaps between ranks unless all of them allow it, so only its first byte can be aligned.
     fn alignment(&self, offers: &[Offer], rank: usize) -> usize {
         let scattered = offers.iter().all(|offer| offer.scattered);
-        if scattered { (offers[rank].alignment as usize).max(PAGE) } else { 1 }
+        if scattered { (offers[rank].alignment as usize).max(page_size()) } else { 1 }
     }
 
     /// Where each neighbour's room starts in the host's file, and the file's size.
@@ -234,7 +235,8 @@ impl Plan<'_> {
         let mut place = |rank: usize| {
             let (size, alignment) = (offers[rank].size as usize, self.alignment(offers, rank));
             // A rank aligns its memory beyond a page by itself, because its mapping's address is its own.
-            let room = size.next_multiple_of(alignment.min(PAGE)).saturating_add(alignment.saturating_sub(PAGE));
+            let room =
+                size.next_multiple_of(alignment.min(page_size())).saturating_add(alignment.saturating_sub(page_size()));
             let next = end.saturating_add(if self.allocates() { room } else { 0 });
             std::mem::replace(&mut end, next)
         };
@@ -293,7 +295,7 @@ impl Plan<'_> {
 }
 
 fn control_bytes(neighbours: &[usize]) -> usize {
-    (neighbours.len() * size_of::<Control>()).next_multiple_of(PAGE)
+    (neighbours.len() * size_of::<Control>()).next_multiple_of(page_size())
 }
 
 fn map_host_file(own: Option<&File>, ticket: Ticket, ranks: usize, bytes: usize) -> io::Result<Mapping> {

@@ -11,7 +11,7 @@ use super::window::{Path, Target, Window};
 use crate::datatype::Buffer;
 use crate::error::{Class, Result};
 use crate::os::lock::Guarded;
-use crate::os::memory::PAGE;
+use crate::os::memory::MIN_PAGE;
 use crate::os::process_memory::Extent;
 use crate::pml::{self, Rank};
 use smallvec::SmallVec;
@@ -193,7 +193,7 @@ impl Window {
                 continue;
             };
             let account = &mut outbox.accounts.borrow_mut()[index];
-            if bytes > account.allocated && !self.allocate(outbox, index, account, bytes.next_multiple_of(PAGE)) {
+            if bytes > account.allocated && !self.allocate(outbox, index, account, bytes.next_multiple_of(MIN_PAGE)) {
                 return Ok(None);
             }
             if open.is_none() {
@@ -211,7 +211,7 @@ impl Window {
     fn allocate(&self, outbox: &Outbox, index: usize, account: &mut Account, bytes: usize) -> bool {
         let (start, total) = (self.batch_offset(outbox, self.me(), index), ALLOCATED.get() + bytes - account.allocated);
         let is_granted =
-            (bytes == PAGE || total <= MOST_ALLOCATED) && self.shared.reserve(start..start + bytes).is_ok();
+            (bytes == MIN_PAGE || total <= MOST_ALLOCATED) && self.shared.reserve(start..start + bytes).is_ok();
         if is_granted {
             account.allocated = bytes;
             ALLOCATED.set(total);

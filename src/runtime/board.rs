@@ -2,7 +2,7 @@
 
 use super::ProcessId;
 use crate::os::cpu::{self, CPU_SET_WORDS, CpuSet, Place};
-use crate::os::memory::{Mapped, Mapping, PAGE};
+use crate::os::memory::{Mapped, Mapping, page_size};
 use crate::os::pid::Pid;
 use crate::os::{doorbell, futex};
 use std::fs::File;
@@ -18,7 +18,7 @@ const HOST_IS_FULL: u32 = 1;
 /// Set by the last rank to join, if the ranks together may use fewer processors than they are.
 const CPUSETS_OVERLAP: u32 = 2;
 
-#[repr(C, align(64))]
+#[repr(C, align(128))]
 struct Header {
     /// Raised with Release by whoever has filled an entry of the log.
     deaths: AtomicU32,
@@ -34,7 +34,7 @@ struct Header {
     cpus: [AtomicU64; CPU_SET_WORDS],
 }
 
-#[repr(C, align(64))]
+#[repr(C, align(128))]
 struct Seat {
     sleeper: Sleeper,
     /// A [`Pid`]. Written by the seat's rank, before it leaves `Phase::Started`.
@@ -65,8 +65,8 @@ pub struct Board {
 
 impl Board {
     /// A multiple of the page size. Most of it is the log of deaths, which should stay untouched.
-    pub const fn bytes(local_count: usize) -> usize {
-        (Self::log_offset(local_count) + MOST_DEATHS * size_of::<AtomicU64>()).next_multiple_of(PAGE)
+    pub fn bytes(local_count: usize) -> usize {
+        (Self::log_offset(local_count) + MOST_DEATHS * size_of::<AtomicU64>()).next_multiple_of(page_size())
     }
 
     const fn log_offset(local_count: usize) -> usize {

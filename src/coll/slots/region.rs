@@ -7,7 +7,7 @@ use crate::coll::hierarchy::{Hierarchy, MOST_FLAT_RANKS};
 use crate::error;
 use crate::error::Result;
 use crate::os::copy::{self, LINE};
-use crate::os::memory::{Mapped, Mapping, PAGE};
+use crate::os::memory::{MIN_PAGE, Mapped, Mapping, page_size};
 use crate::os::{processor, skew};
 use crate::pml::{LONG_PIECE, Reading, Writing};
 use crate::runtime::Sleeper;
@@ -49,15 +49,15 @@ impl Geometry {
     pub fn new(ranks: usize, crowded: bool) -> Geometry {
         let (slots, largest) = if crowded || ranks > MOST_FLAT_RANKS { (8, 256 << 10) } else { (MOST_SLOTS, 64 << 10) };
         let slot_bytes = (BUDGET / ranks.next_power_of_two() / slots).min(largest);
-        let stride = (slot_bytes + ranks * MOST_PARALLEL_EDGES * (8 + LINE)).next_multiple_of(PAGE);
-        let first_slot = Self::first_post(ranks) + ranks * PAGE + skew::SAFE_START;
+        let stride = (slot_bytes + ranks * MOST_PARALLEL_EDGES * (8 + LINE)).next_multiple_of(MIN_PAGE);
+        let first_slot = Self::first_post(ranks) + ranks * page_size() + skew::SAFE_START;
         let migrates = ranks == 2 && !crowded && processor::tuning().reader_owns_lines;
         Geometry { ranks, crowded, migrates, slots, slot_bytes, stride, first_slot }
     }
 
     /// The control blocks come first, then the posts, and then the slots.
     fn first_post(ranks: usize) -> usize {
-        (ranks * size_of::<ControlBlock>()).next_multiple_of(PAGE)
+        (ranks * size_of::<ControlBlock>()).next_multiple_of(page_size())
     }
 
     #[inline(always)]
@@ -78,8 +78,8 @@ impl Geometry {
 
     /// Allocates the control blocks and a page of posts. Each rank does, so that its own page is in its NUMA node.
     pub fn reserve_head(mapping: &Mapping, me: usize, ranks: usize) -> io::Result<()> {
-        let own = Self::first_post(ranks) + me * PAGE;
-        mapping.reserve(0..Self::first_post(ranks)).and_then(|()| mapping.reserve(own..own + PAGE))
+        let own = Self::first_post(ranks) + me * page_size();
+        mapping.reserve(0..Self::first_post(ranks)).and_then(|()| mapping.reserve(own..own + page_size()))
     }
 
     /// For a piece that a rank writes and then, in turn, reads from others: both should stay in the nearest caches.
@@ -181,10 +181,11 @@ impl Region {
     pub fn new(mapping: Rc<Mapping>, me: usize, geometry: Geometry, hierarchy: &Hierarchy) -> Self {
         let Geometry { ranks, crowded, .. } = geometry;
         assert!(mapping.bytes() >= geometry.bytes());
+        let per_page = page_size() / size_of::<Post>();
         // SAFETY: the mapping has room for both, any bits are valid for them, and it outlives the views.
         let (controls, posts): (&[ControlBlock], _) = unsafe {
             let posts = mapping.base().add(Geometry::first_post(ranks));
-            (from_raw_parts(mapping.base().cast(), ranks), from_raw_parts(posts.cast(), ranks * POSTS))
+            (from_raw_parts(mapping.base().cast(), ranks), from_raw_parts(posts.cast(), ranks * per_page))
         };
         let routes = Routes::new(hierarchy, me, ranks, crowded);
         let mut audiences = vec![Vec::from_iter(0..ranks), routes.leaders().collect()];
@@ -203,7 +204,7 @@ impl Region {
             posts,
             // Ranks that take turns lose their address translations, so the posts of a step lie in one page. Otherwise
             // a rank's posts lie together, where no prefetch of a neighbouring line disturbs another writer.
-            strides: if crowded { (1, ranks) } else { (POSTS, 1) },
+            strides: if crowded { (1, ranks) } else { (per_page, 1) },
             all_reached: Position { call: 1, step: 0 },
             next_slot: 0,
             in_hand: (MOST_SLOTS + me..MOST_SLOTS + MIGRATORY_SLOTS).step_by(2).map(|slot| slot as u8).collect(),
@@ -328,7 +329,7 @@ impl Region {
         assert!(bytes <= self.geometry.stride);
         // A length that has come twice is likely to come to every slot, and one pause is better than many.
         let has_come_before = !is_migratory(slot) && self.reserved[..MOST_SLOTS].iter().any(|&it| it >= bytes);
-        let bytes = bytes.next_multiple_of(PAGE);
+        let bytes = bytes.next_multiple_of(MIN_PAGE);
         for slot in if has_come_before { 0..self.geometry.slots } else { slot..slot + 1 } {
             let start = self.geometry.slot_offset(self.me, slot);
             if self.reserved[slot] < bytes {

@@ -6,7 +6,7 @@ mod sharing;
 pub use file_system::{FileSystem, is_on_nfs, revalidate_folders};
 pub use sharing::{Intent, Protection};
 
-use super::memory::{PAGE, file_size_limit};
+use super::memory::{file_size_limit, page_size};
 use super::process::checked;
 use super::skew;
 use memmap2::MmapOptions;
@@ -59,7 +59,7 @@ impl Disk {
             file_system: FileSystem::of(&file),
             file,
             protection: Protection::Inherent,
-            cache_block: PAGE as u64,
+            cache_block: page_size() as u64,
             is_direct: false.into(),
             is_dirty: false.into(),
             one_thread: Default::default(),
@@ -191,7 +191,7 @@ impl Disk {
     /// of our own would raise SIGBUS. On failure some pieces may be written, and `write` will tell the cause.
     pub fn scatter(&self, span: Range<u64>, pieces: impl Iterator<Item = Range<u64>>, data: &[u8]) -> io::Result<()> {
         self.mark_dirty();
-        let start = span.start - span.start % PAGE as u64;
+        let start = span.start - span.start % page_size() as u64;
         let mapping = MmapOptions::new().offset(start).len((span.end - start) as usize).map_raw(&self.file)?;
         let mut pieces = pieces.map(|piece| {
             assert!(span.start <= piece.start && piece.end <= span.end);

@@ -1,6 +1,6 @@
 //! Using a file together with other processes: range locks, and getting round a cache that other hosts do not share.
 
-use super::{Disk, FileSystem, PAGE, checked, file_system, uninterrupted};
+use super::{Disk, FileSystem, checked, file_system, page_size, uninterrupted};
 use rustix::fs::{self, Advice, OFlags};
 use std::io;
 use std::num::NonZero;
@@ -69,7 +69,7 @@ impl Disk {
         if self.set_direct(true).is_err() {
             self.file_system = FileSystem::Unknown;
         }
-        self.cache_block = self.file.metadata().map_or(0, |about| about.blksize()).max(PAGE as u64);
+        self.cache_block = self.file.metadata().map_or(0, |about| about.blksize()).max(page_size() as u64);
         // Reading ahead would cache blocks outside the lock.
         self.advise(0..0, Advice::Random);
     }

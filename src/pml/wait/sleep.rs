@@ -1,5 +1,6 @@
 //! Sleeping until a peer on this host, the launcher or the fabric has news.
 
+use crate::os::atomic::order_store_before_load;
 use crate::os::doorbell::Doorbell;
 use crate::os::futex;
 use crate::pml::progress::lanes;
@@ -56,6 +57,7 @@ impl Plan {
         };
         let state = if let How::OnDoorbell { .. } = how { Sleeper::ON_DOORBELL } else { Sleeper::ON_FUTEX };
         sleeper.state.swap(state, SeqCst);
+        order_store_before_load();
         let plan = Plan { listener: Listener::new(is_curious), how };
         lanes::map(|lane| lane.transports.shm.prepare_sleep(lane.state.backlog.peers())).all(|may| may).then_some(plan)
     }

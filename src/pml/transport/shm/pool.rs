@@ -6,7 +6,7 @@
 use super::segment::{BLOCK, Segment};
 use crate::error::Result;
 use crate::os::copy::{self, LINE};
-use crate::os::memory::PAGE;
+use crate::os::memory::MIN_PAGE;
 use std::collections::VecDeque;
 
 /// Short payloads go round this many blocks. They are prefetched, and new pages would cost them more than they gain.
@@ -83,7 +83,7 @@ impl Pool {
         }
         if self.next + bytes > self.reserved {
             // A job that sends little pays for few pages, and one that streams pays for many at a time.
-            let wanted = (self.next + bytes).max(2 * self.reserved).next_multiple_of(PAGE).min(self.end);
+            let wanted = (self.next + bytes).max(2 * self.reserved).next_multiple_of(MIN_PAGE).min(self.end);
             let wanted = if is_bulk { wanted.max(FIRST_CIRCUIT.min(self.working_set) * BLOCK) } else { wanted };
             segment.reserve_pool(self.rank, self.reserved..wanted)?;
             self.reserved = wanted;

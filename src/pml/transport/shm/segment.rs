@@ -11,7 +11,7 @@ use super::validity::Validity;
 use crate::error;
 use crate::error::Result;
 use crate::os::lock::LANES;
-use crate::os::memory::{Mapped, Mapping, PAGE};
+use crate::os::memory::{MIN_PAGE, Mapped, Mapping, page_size};
 use crate::os::skew;
 use crate::runtime::Board;
 use std::fs::File;
@@ -25,7 +25,7 @@ pub const BLOCK: usize = 64 << 10;
 /// The longest payload in a migratory buffer.
 pub const MIGRATORY: usize = 32 << 10;
 /// Such a buffer has its pages to itself, as the prefetcher of its reader would take lines from the writer of the next.
-pub const MIGRATORY_ROOM: usize = MIGRATORY + PAGE;
+pub const MIGRATORY_ROOM: usize = MIGRATORY + MIN_PAGE;
 /// They have one bit each in [`Flags::returned_buffers`].
 pub const MIGRATORY_PER_RANK: usize = 32;
 /// How many processes of other jobs may be sending to one rank at a time.
@@ -114,10 +114,10 @@ impl Layout {
         let seats = ranks + GUEST_SEATS;
         let flags = Board::bytes(ranks);
         let flags_bytes = (size_of::<Flags>() + 8 * (1 + seats.div_ceil(64))).next_multiple_of(align_of::<Flags>());
-        let rings = (flags + ranks * flags_bytes).next_multiple_of(PAGE);
+        let rings = (flags + ranks * flags_bytes).next_multiple_of(page_size());
         // If every pair talks, a rank's rings take at most about half a megabyte.
         let ring_bytes = ((512 << 10) / ranks.next_power_of_two()).clamp(SHORTEST_RING, 16 << 10);
-        let migratory = (rings + ranks * Self::ring_offset(ranks, ring_bytes, seats)).next_multiple_of(PAGE);
+        let migratory = (rings + ranks * Self::ring_offset(ranks, ring_bytes, seats)).next_multiple_of(page_size());
         let pools = migratory + ranks * MIGRATORY_PER_RANK * MIGRATORY_ROOM + skew::SAFE_START;
         let pool_blocks = Segment::quota_among(ranks) * (ranks + 4) + 64;
         Self { ranks, flags, flags_bytes, rings, ring_bytes, migratory, pools, pool_blocks }
@@ -146,7 +146,7 @@ impl Layout {
 impl Segment {
     /// The length of one lane's segment.
     pub fn bytes(ranks: usize) -> usize {
-        Layout::new(ranks).pool(ranks).next_multiple_of(PAGE)
+        Layout::new(ranks).pool(ranks).next_multiple_of(page_size())
     }
 
     /// `board` is the one at the start of the file, if that is mapped already.
