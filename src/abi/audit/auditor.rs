@@ -43,9 +43,10 @@ unsafe extern "C" fn read_environment(
     }
 }
 
+/// Both versions define our calls alike. On Arm, a loader that offers the second refuses the first.
 #[unsafe(no_mangle)]
-extern "C" fn la_version(_offered: c_uint) -> c_uint {
-    1
+extern "C" fn la_version(offered: c_uint) -> c_uint {
+    offered.min(2)
 }
 
 #[unsafe(no_mangle)]
