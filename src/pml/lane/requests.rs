@@ -167,16 +167,16 @@ impl Lane {
         let Some(record) = self.state.records.get(id) else { return true };
         match record.phase {
             Phase::Receive(Receiver::Direct(_)) => return false,
-            Phase::Send(_) if let Some((_, has_asked)) = self.state.exposed.get_mut(&id) => {
-                if let Some(peer) = record.peer.filter(|_| !std::mem::replace(has_asked, true)) {
-                    self.state.tell(peer, Kind::Conceal, id);
-                    self.obey();
-                }
-                return false;
-            }
             // It goes on from the device or fails, and needs nothing of the program for that.
             Phase::Send(Sender::Streaming { .. }) if record.buffer.is_on_device() => return false,
             Phase::Send(_) => {
+                if let Some((_, has_asked)) = self.state.exposed.get_mut(&id) {
+                    if let Some(peer) = record.peer.filter(|_| !std::mem::replace(has_asked, true)) {
+                        self.state.tell(peer, Kind::Conceal, id);
+                        self.obey();
+                    }
+                    return false;
+                }
                 let Ok(copy) = record.buffer.packed_copy() else { return false };
                 record.buffer = copy;
                 self.transports.shm.validity().invalidate();

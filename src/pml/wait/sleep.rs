@@ -1,5 +1,6 @@
 //! Sleeping until a peer on this host, the launcher or the fabric has news.
 
+use crate::os::atomic::order_store_before_load;
 use crate::os::doorbell::Doorbell;
 use crate::os::futex;
 use crate::pml::progress::lanes;
@@ -48,14 +49,15 @@ impl Plan {
             Some(Sleep::No) => return None,
             Some(Sleep::Reluctantly) if may_spin => return None,
             Some(Sleep::Reluctantly) => How::OnFutex { at_most: AN_INSTANT },
-            Some(Sleep::OnFd(fabric)) if let Some(doorbell) = Doorbell::own() => {
+            Some(Sleep::OnFd(fabric)) => Doorbell::own().map_or(How::OnFutex { at_most: BRIEFLY }, |doorbell| {
                 sleeper.doorbell.store(doorbell.name, Relaxed);
                 How::OnDoorbell { doorbell, fabric }
-            }
+            }),
             Some(_) => How::OnFutex { at_most: BRIEFLY },
         };
         let state = if let How::OnDoorbell { .. } = how { Sleeper::ON_DOORBELL } else { Sleeper::ON_FUTEX };
         sleeper.state.swap(state, SeqCst);
+        order_store_before_load();
         let plan = Plan { listener: Listener::new(is_curious), how };
         lanes::map(|lane| lane.transports.shm.prepare_sleep(lane.state.backlog.peers())).all(|may| may).then_some(plan)
     }
