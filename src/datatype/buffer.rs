@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::os::copy;
 use crate::os::cuda::Allocation;
 use crate::{ensure, error};
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -32,7 +32,9 @@ pub struct Buffer {
     count: usize,
     bytes: usize,
     datatype: Datatype,
-    pub(super) owner: Option<Rc<Memory>>,
+    owner: Option<Rc<Memory>>,
+    /// Whether the owner is an [`Allocation`].
+    is_on_device: bool,
 }
 
 impl Clone for Buffer {
@@ -43,7 +45,14 @@ impl Clone for Buffer {
         let (base, count, bytes) = unsafe {
             (ptr::read_volatile(&self.base), ptr::read_volatile(&self.count), ptr::read_volatile(&self.bytes))
         };
-        Self { base, count, bytes, datatype: self.datatype.clone(), owner: self.owner.clone() }
+        Self {
+            base,
+            count,
+            bytes,
+            datatype: self.datatype.clone(),
+            owner: self.owner.clone(),
+            is_on_device: self.is_on_device,
+        }
     }
 }
 
@@ -65,12 +74,19 @@ impl Buffer {
     /// As for [`Buffer::from_raw`], and `bytes` is the packed size.
     #[inline(always)]
     pub unsafe fn of_size(base: *mut u8, count: usize, datatype: Datatype, bytes: usize) -> Self {
-        Self { base, count, bytes, datatype, owner: None }
+        Self { base, count, bytes, datatype, owner: None, is_on_device: false }
     }
 
     #[inline]
     pub fn empty() -> Self {
-        Self { base: ptr::dangling_mut(), count: 0, bytes: 0, datatype: Datatype::byte(), owner: None }
+        Self {
+            base: ptr::dangling_mut(),
+            count: 0,
+            bytes: 0,
+            datatype: Datatype::byte(),
+            owner: None,
+            is_on_device: false,
+        }
     }
 
     /// Allocates uninitialised memory, laid out as `count` items of `datatype`.
@@ -85,13 +101,13 @@ impl Buffer {
         let (start, owner) = allocate(capacity).ok_or_else(no_memory)?;
         let base = start.wrapping_offset(before.wrapping_sub(span.start));
         let base = base.wrapping_add(base.addr().wrapping_neg() % SCRATCH_ALIGNMENT);
-        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(owner) })
+        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(owner), is_on_device: false })
     }
 
     /// Takes over `bytes`, as so many `MPI_BYTE`s.
     pub fn from_bytes(mut bytes: Vec<u8>) -> Self {
         let (base, count) = (bytes.as_mut_ptr(), bytes.len());
-        Self { base, count, bytes: count, datatype: Datatype::byte(), owner: Some(Rc::new(bytes)) }
+        Self { base, count, bytes: count, datatype: Datatype::byte(), owner: Some(Rc::new(bytes)), is_on_device: false }
     }
 
     /// A copy of the packed form, as so many `MPI_BYTE`s.
@@ -147,14 +163,20 @@ impl Buffer {
         self.count * self.datatype.elements()
     }
 
+    /// For a buffer that has no owner yet.
     #[inline(always)]
-    pub(super) fn allocation(&self) -> Option<&Allocation> {
+    pub(super) fn owned_by<T: Any>(self, owner: Option<Rc<T>>) -> Self {
+        let is_on_device = owner.is_some() && TypeId::of::<T>() == TypeId::of::<Allocation>();
+        Self { owner: owner.map(|it| it as _), is_on_device, ..self }
+    }
+
+    pub(super) fn owner<T: Any>(&self) -> Option<&T> {
         self.owner.as_ref()?.downcast_ref()
     }
 
     #[inline(always)]
     pub fn is_on_device(&self) -> bool {
-        self.allocation().is_some()
+        self.is_on_device
     }
 
     /// The first byte, if the packed form is the memory itself, and the host can touch that.
@@ -194,7 +216,7 @@ impl Buffer {
     #[inline]
     pub unsafe fn view(&self, offset: isize, count: usize, datatype: Datatype) -> Self {
         let (base, bytes) = (self.base.wrapping_offset(offset), count.wrapping_mul(datatype.size()));
-        Self { base, count, bytes, datatype, owner: self.owner.clone() }
+        Self { base, count, bytes, datatype, owner: self.owner.clone(), is_on_device: self.is_on_device }
     }
 
     /// The same memory as so many `MPI_BYTE`s, if it is contiguous.

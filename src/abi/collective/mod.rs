@@ -56,7 +56,11 @@ impl CollectiveCall {
             move |comm| {
                 // SAFETY: passed on from the caller.
                 unsafe {
-                    match if inspect::is_off() && !comm.is_inter() && !cuda::is_loaded() { plain(comm) } else { None } {
+                    match if inspect::is_off() && !comm.is_inter() && !cuda::may_be_loaded() {
+                        plain(comm)
+                    } else {
+                        None
+                    } {
                         Some(collective) => form.make(comm, collective),
                         None => contained(move || form.describe(comm, describe)),
                     }

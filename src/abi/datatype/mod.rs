@@ -150,7 +150,7 @@ fn check_memory(address: *const c_void, count: usize, datatype: &Datatype) -> Re
 }
 
 /// [`buffer`] for a message, whose caller may hold a lane alone. Contiguous items of one named type become so many of
-/// that, which spares the lanes a count of references in common.
+/// that, which spares the lanes a count of references in common. It is not located yet.
 ///
 /// # Safety
 /// As for [`buffer`].
@@ -165,7 +165,7 @@ pub unsafe fn message_buffer(key: LaneKey, address: *const c_void, count: i64, h
             .map(|(bytes, it)| (it, count as usize, bytes))?,
     };
     // SAFETY: the caller's promise. An array is too short to overflow, and any other type has been checked.
-    Ok(unsafe { Buffer::of_size(address.cast_mut().cast(), count, datatype, bytes) }.located())
+    Ok(unsafe { Buffer::of_size(address.cast_mut().cast(), count, datatype, bytes) })
 }
 
 /// Programs written for MPICH name no type for an empty message.

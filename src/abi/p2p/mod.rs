@@ -33,6 +33,7 @@ impl Half {
 
 impl Half<c_int> {
     /// For the commonest calls. With a type of its own, a body has one caller, and is inlined through `catch_unwind`.
+    /// The buffer must be known to be on the host.
     #[inline(always)]
     fn narrow(buf: *const c_void, count: c_int, datatype: MPI_Datatype, rank: c_int, tag: c_int) -> Self {
         Half { buf: buf.cast_mut(), count, datatype, rank, tag }
@@ -43,7 +44,10 @@ impl<Count: Int> Half<Count> {
     #[inline(always)]
     unsafe fn buffer(self, comm: &CommObject) -> Result<Buffer> {
         // SAFETY: passed on from the caller.
-        unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count.wide(), self.datatype) }
+        let buffer =
+            unsafe { datatype::message_buffer(comm.channel().lane(), self.buf, self.count.wide(), self.datatype)? };
+        let is_narrow = size_of::<Count>() == size_of::<c_int>();
+        Ok(if is_narrow { buffer } else { buffer.located() })
     }
 
     /// # Safety

@@ -7,6 +7,7 @@ use crate::abi::prelude::*;
 use crate::abi::{request, status};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Loan};
+use tutti::os::cuda;
 use tutti::pml::{self, Tag, Transfer};
 
 /// A receive whose arguments have been checked.
@@ -49,7 +50,7 @@ impl Incoming {
 }
 
 #[inline(always)]
-unsafe fn blocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+unsafe fn receive(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
     on_lane(
         name,
         comm,
@@ -70,7 +71,9 @@ unsafe fn blocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, 
 }
 
 #[inline(always)]
-unsafe fn nonblocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+unsafe fn start_receive(
+    name: &'static str, receive: Half<impl Int>, comm: MPI_Comm, request: *mut MPI_Request,
+) -> c_int {
     // SAFETY: the caller provides the buffer until the request ends, and a place for the handle.
     unsafe {
         answer_on_lane(
@@ -91,6 +94,19 @@ unsafe fn nonblocking(name: &'static str, receive: Half<impl Int>, comm: MPI_Com
     }
 }
 
+// The commonest calls have the two above to themselves, and all others share one copy.
+#[inline(never)]
+unsafe fn blocking(name: &'static str, half: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { receive(name, half, comm, status) }
+}
+
+#[inline(never)]
+unsafe fn nonblocking(name: &'static str, half: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
+    // SAFETY: passed on from the caller.
+    unsafe { start_receive(name, half, comm, request) }
+}
+
 unsafe fn persistent(name: &'static str, receive: Half, comm: MPI_Comm, request: *mut MPI_Request) -> c_int {
     let create = |comm: &CommObject| {
         // SAFETY: the caller provides the buffer whenever the request is active.
@@ -108,7 +124,12 @@ pub unsafe extern "C-unwind" fn PMPI_Recv(
     status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { blocking("MPI_Recv", Half::narrow(buf, count, datatype, source, tag), comm, status) }
+    unsafe {
+        match cuda::may_be_loaded() {
+            false => receive("MPI_Recv", Half::narrow(buf, count, datatype, source, tag), comm, status),
+            true => blocking("MPI_Recv", Half::new(buf, count, datatype, source, tag), comm, status),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -126,7 +147,12 @@ pub unsafe extern "C-unwind" fn PMPI_Irecv(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { nonblocking("MPI_Irecv", Half::narrow(buf, count, datatype, source, tag), comm, request) }
+    unsafe {
+        match cuda::may_be_loaded() {
+            false => start_receive("MPI_Irecv", Half::narrow(buf, count, datatype, source, tag), comm, request),
+            true => nonblocking("MPI_Irecv", Half::new(buf, count, datatype, source, tag), comm, request),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]

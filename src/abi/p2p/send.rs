@@ -7,7 +7,7 @@ use crate::abi::prelude::*;
 use crate::abi::{buffered, request};
 use tutti::datatype::Buffer;
 use tutti::inspect::{self, Loan};
-use tutti::os::call;
+use tutti::os::{call, cuda};
 use tutti::pml::{self, Mode, Rank, Tag, Transfer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,7 +131,12 @@ pub unsafe extern "C-unwind" fn PMPI_Send(
     buf: *const c_void, count: c_int, datatype: MPI_Datatype, dest: c_int, tag: c_int, comm: MPI_Comm,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { send("MPI_Send", How::Standard, Half::narrow(buf, count, datatype, dest, tag), comm) }
+    unsafe {
+        match cuda::may_be_loaded() {
+            false => send("MPI_Send", How::Standard, Half::narrow(buf, count, datatype, dest, tag), comm),
+            true => blocking("MPI_Send", How::Standard, Half::new(buf, count, datatype, dest, tag), comm),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -148,7 +153,14 @@ pub unsafe extern "C-unwind" fn PMPI_Isend(
     request: *mut MPI_Request,
 ) -> c_int {
     // SAFETY: passed on from the caller.
-    unsafe { start_send("MPI_Isend", How::Standard, Half::narrow(buf, count, datatype, dest, tag), comm, request) }
+    unsafe {
+        match cuda::may_be_loaded() {
+            false => {
+                start_send("MPI_Isend", How::Standard, Half::narrow(buf, count, datatype, dest, tag), comm, request)
+            }
+            true => nonblocking("MPI_Isend", How::Standard, Half::new(buf, count, datatype, dest, tag), comm, request),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]

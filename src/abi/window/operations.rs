@@ -55,7 +55,7 @@ impl RmaEntry {
     ) -> c_int {
         let Self(name, win, request) = self;
         on(name, win, |window| match request {
-            None if !cuda::is_loaded() && plain(window).is_some() => Ok(()),
+            None if !cuda::may_be_loaded() && plain(window).is_some() => Ok(()),
             // SAFETY: passed on from the caller.
             _ => unsafe { make_general(window, remote, request, general) },
         })

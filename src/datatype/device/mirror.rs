@@ -62,7 +62,6 @@ fn dense(buffer: &Buffer, datatype: Datatype) -> Result<Buffer> {
     }
     let pinned = Pinned::new(buffer.context()?, buffer.bytes())?;
     // SAFETY: the memory is long enough, and the buffer owns it.
-    let mut host = unsafe { Buffer::from_raw(pinned.start(), buffer.count(), datatype) };
-    host.owner = Some(Rc::new(pinned));
-    Ok(host)
+    let host = unsafe { Buffer::from_raw(pinned.start(), buffer.count(), datatype) };
+    Ok(host.owned_by(Some(Rc::new(pinned))))
 }

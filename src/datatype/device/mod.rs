@@ -20,11 +20,16 @@ use std::rc::Rc;
 impl Buffer {
     /// The same buffer of the program's, knowing whether any of it is on a device.
     #[inline(always)]
-    pub fn located(mut self) -> Buffer {
-        if cuda::is_loaded() {
-            self.owner = device_owner(self.base(), self.count(), self.datatype().clone());
+    pub fn located(self) -> Buffer {
+        if !cuda::is_loaded() {
+            return self;
         }
-        self
+        let allocation = allocation_of(self.base(), self.count(), self.datatype().clone());
+        self.owned_by(allocation)
+    }
+
+    fn allocation(&self) -> Option<&Allocation> {
+        self.owner()
     }
 
     /// [`Buffer::copy_range`] between any kinds of memory.
@@ -62,7 +67,7 @@ impl Buffer {
         let context = device.allocation()?.context().ok()?;
         let address = match self.device_array() {
             Some((address, own)) => std::ptr::eq(own, context).then_some(address)?,
-            None => self.contiguous().filter(|_| self.owner.as_ref().is_some_and(|it| it.is::<Pinned>()))?.addr(),
+            None => self.contiguous().filter(|_| self.owner::<Pinned>().is_some())?.addr(),
         };
         Some(Packed { address: address + offset, is_on_device: self.is_on_device() })
     }
@@ -78,9 +83,8 @@ impl Buffer {
     pub fn of_block(block: cuda::Block) -> Buffer {
         let start = std::ptr::without_provenance_mut(block.address());
         // SAFETY: the buffer owns the block.
-        let mut buffer = unsafe { Buffer::from_raw(start, cuda::Block::BYTES, super::Datatype::byte()) };
-        buffer.owner = Some(Rc::new(block.allocation()));
-        buffer
+        let buffer = unsafe { Buffer::from_raw(start, cuda::Block::BYTES, super::Datatype::byte()) };
+        buffer.owned_by(Some(Rc::new(block.allocation())))
     }
 
     /// [`Buffer::unpack`] into any kind of memory.
@@ -130,7 +134,7 @@ impl Buffer {
 /// The first allocation that the items are found in. With `MPI_BOTTOM` each run may lie anywhere; any other buffer is on
 /// the host if both its ends are.
 #[cold]
-fn device_owner(base: *mut u8, count: usize, datatype: super::Datatype) -> Option<Rc<dyn std::any::Any>> {
+fn allocation_of(base: *mut u8, count: usize, datatype: super::Datatype) -> Option<Rc<Allocation>> {
     let at = |displacement| Allocation::at(base.addr().wrapping_add_signed(displacement));
     let span = datatype.span(count).filter(|span| !span.is_empty())?;
     let found = at(span.start).or_else(|| match datatype.contiguous_from(count) {

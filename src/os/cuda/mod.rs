@@ -10,5 +10,5 @@ mod stream;
 pub use context::{Allocation, Block, Context, IpcHandle};
 pub use kernels::{Combination, Kernel};
 pub use pinned::Pinned;
-pub use presence::is_loaded;
+pub use presence::{is_loaded, may_be_loaded};
 pub use stream::{Copy2d, Side, Stream};

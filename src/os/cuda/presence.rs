@@ -15,10 +15,16 @@ static LOADS: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const NO_COUNT).cast_m
 /// A count of loads among which the driver was not.
 static SEARCHED: AtomicU64 = AtomicU64::new(u64::MAX);
 
+/// It makes no call. If it is true in vain, then [`is_loaded`] makes it false again.
+#[inline(always)]
+pub fn may_be_loaded() -> bool {
+    // SAFETY: both places last as long as the process.
+    unsafe { &*LOADS.load(Acquire) }.load(Relaxed) != SEARCHED.load(Relaxed)
+}
+
 #[inline(always)]
 pub fn is_loaded() -> bool {
-    // SAFETY: both places last as long as the process.
-    unsafe { &*LOADS.load(Acquire) }.load(Relaxed) != SEARCHED.load(Relaxed) && search()
+    may_be_loaded() && search()
 }
 
 #[cold]
