@@ -39,6 +39,8 @@ pub enum Kind {
     BlockRead,
     /// In place of [`Kind::Data`]: the sender cannot read its buffer.
     Failed,
+    /// Several eager messages, each with its length and its header.
+    Bundle,
 }
 
 impl Kind {
@@ -47,7 +49,7 @@ impl Kind {
         use Kind::*;
         [
             Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Conceal, Concealed, Active, Throttle, Label, Block,
-            BlockRead, Failed,
+            BlockRead, Failed, Bundle,
         ]
         .get(usize::from(byte))
         .copied()

@@ -39,7 +39,8 @@ fn issue(
             std::mem::forget(lane.state.records[id].owner.replace(owner()));
             (
                 Ticket { slot: Some(id.slot()), serial: id.serial() },
-                buffer.bytes() > EAGER_LIMIT && lane.state.records.leave_running(id),
+                (buffer.bytes() > EAGER_LIMIT || lane.state.records[id].is_left_running())
+                    && lane.state.records.leave_running(id),
             )
         },
     );

@@ -193,7 +193,8 @@ impl Transfer {
     #[inline(always)]
     pub fn left_running(&self) -> LeftRunning {
         let is_long = |lane: &mut Lane, id| {
-            lane.state.records[id].buffer.bytes() > EAGER_LIMIT && lane.state.records.leave_running(id)
+            let record = &lane.state.records[id];
+            (record.buffer.bytes() > EAGER_LIMIT || record.is_left_running()) && lane.state.records.leave_running(id)
         };
         match self.0.record() {
             Some((key, _)) if self.0.with(is_long) == Some(true) => LeftRunning::Transfer(key),

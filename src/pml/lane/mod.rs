@@ -4,6 +4,7 @@
 
 mod backlog;
 mod bounce;
+mod bundle;
 mod device;
 mod flow_control;
 pub mod labels;
@@ -29,6 +30,7 @@ use device::Staging;
 use records::Phase;
 use smallvec::SmallVec;
 use state::{Order, State};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 const SHORTEST_PIECE: usize = 8 << 10;
@@ -44,6 +46,7 @@ pub struct Lane {
     me: Peer,
     /// Receives that have sent a CTS for data which they could also get.
     gettable: Vec<RequestId>,
+    burst: bundle::Burst,
 }
 
 /// A long message goes in equal pieces, so that both sides copy at once.
@@ -56,7 +59,16 @@ impl Lane {
     pub fn open(job: &'static Job, number: usize) -> Result<Lane> {
         let (transports, policy) = (Transports::open(job, number)?, Policy::new(settings::get()));
         let (state, eager_below, me) = (State::default(), policy.always_eager_below(), Peer(job.id().rank));
-        Ok(Lane { transports, state, packets_sent: 0, eager_below, policy, me, gettable: Vec::new() })
+        Ok(Lane {
+            transports,
+            state,
+            packets_sent: 0,
+            eager_below,
+            policy,
+            me,
+            gettable: Vec::new(),
+            burst: Default::default(),
+        })
     }
 
     pub fn label_all_messages(&mut self) {
@@ -253,11 +265,14 @@ impl Lane {
 
     /// Sends as much as there is room for. True if that was all.
     fn send_queued(&mut self, peer: Peer, Queues { ordered, streams }: &mut Queues) -> Result<bool> {
-        while let Some(waiting) = ordered.front_mut() {
-            if !self.send_waiting(peer, waiting)? {
+        while !ordered.is_empty() {
+            let sent = match self.send_bundle(peer, ordered)? {
+                Some(sent) => sent,
+                None => self.send_waiting(peer, &mut ordered[0])?.into(),
+            };
+            if ordered.drain(..sent).len() == 0 {
                 return Ok(false);
             }
-            ordered.pop_front();
         }
         while let Some(&send) = streams.front() {
             if !self.stream(send, streams.len() == 1, peer)? {
@@ -266,6 +281,31 @@ impl Lane {
             streams.pop_front();
         }
         Ok(true)
+    }
+
+    /// How many of the first messages have left in one packet. `None` if the first is to go alone.
+    fn send_bundle(&mut self, peer: Peer, ordered: &VecDeque<Waiting>) -> Result<Option<usize>> {
+        if ordered.len() < 2 || !self.transports.is_remote(peer) {
+            return Ok(None);
+        }
+        let (mut packet, room, mut sends) = (Vec::new(), self.transports.max_payload(peer), SmallVec::<[_; 64]>::new());
+        for waiting in ordered.iter().take(bundle::MOST_BUNDLED) {
+            let &Waiting::Eager(send) = waiting else { break };
+            let Some(record) = self.state.records.get(send) else { break };
+            if !bundle::push(&mut packet, room, Header { kind: Kind::Eager, envelope: record.envelope }, &record.buffer)
+            {
+                break;
+            }
+            sends.push((send, record.buffer.bytes()));
+        }
+        if sends.len() < 2 {
+            return Ok(None);
+        }
+        if !self.transmit_bytes(peer, Header::control(Kind::Bundle, 0, 0), &packet)? {
+            return Ok(Some(0));
+        }
+        sends.iter().for_each(|&(send, bytes)| self.state.on_send(send, sender::Event::Sent(bytes)));
+        Ok(Some(sends.len()))
     }
 
     fn send_waiting(&mut self, peer: Peer, waiting: &mut Waiting) -> Result<bool> {

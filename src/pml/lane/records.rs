@@ -61,6 +61,11 @@ impl Record {
         (&mut self.aftermath.get_or_insert_default().staging, &self.buffer)
     }
 
+    #[inline(always)]
+    pub fn is_left_running(&self) -> bool {
+        self.aftermath.as_ref().is_some_and(|it| it.is_left_running)
+    }
+
     /// Keeps the first error.
     #[inline(always)]
     pub fn note(&mut self, result: Result<()>) {

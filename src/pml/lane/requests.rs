@@ -2,20 +2,22 @@
 
 use super::Lane;
 use super::backlog::Waiting;
-use super::labels;
 use super::records::Phase;
 use super::state::{Arrival, State};
+use super::{bundle, labels};
 use crate::datatype::Buffer;
 use crate::error::Error;
 use crate::pml::channel::Channel;
 use crate::pml::ids::{Mode, Peer, Rank, RequestId, Tag};
 use crate::pml::packet::{Envelope, Header, Kind, Rts};
 use crate::pml::protocol::receiver::{self, Receiver};
-use crate::pml::protocol::select::Outgoing;
+use crate::pml::protocol::select::{Outgoing, Path};
 use crate::pml::protocol::sender::{self, Counterpart, Sender};
+use crate::runtime::settings;
 use smallvec::SmallVec;
 use std::num::NonZero;
 use std::rc::Rc;
+use std::time::Instant;
 
 /// `None` for a send that has succeeded already.
 type Started = Option<RequestId>;
@@ -65,16 +67,10 @@ impl Lane {
         if let Some(label) = label {
             self.send_bytes(peer, Header { kind: Kind::Label, envelope }, &label);
         }
-        if is_eager && self.try_send(peer, Header { kind: Kind::Eager, envelope }, buffer) {
-            self.obey();
-            return None;
-        }
-        let phase = Phase::Send(if is_eager { Sender::Queued } else { Sender::Announced });
-        let send = self.state.records.open(phase, channel, envelope, Some(peer), buffer);
         if is_eager {
-            self.state.backlog.to(peer).ordered.push_back(Waiting::Eager(send));
-            return Some(send);
+            return self.send_eagerly(channel, peer, envelope, buffer, message);
         }
+        let send = self.state.records.open(Phase::Send(Sender::Announced), channel, envelope, Some(peer), buffer);
         let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
         let (epoch, barriers) = (self.transports.shm.validity().epoch(), channel.barriers.proven());
         // SAFETY: the exposure is dropped before the send ends, or lets go of its buffer.
@@ -92,6 +88,37 @@ impl Lane {
         self.send_bytes(peer, Header { kind: Kind::Rts, envelope }, &packet);
         self.obey();
         Some(send)
+    }
+
+    #[inline(always)]
+    fn send_eagerly(
+        &mut self, channel: &Rc<Channel>, peer: Peer, envelope: Envelope, buffer: &Buffer, message: Outgoing,
+    ) -> Started {
+        let is_short = message.path == Path::Fabric && message.bytes <= bundle::LONGEST_BUNDLED;
+        let may_wait = is_short && message.mode == Mode::Immediate && envelope.tag.is_user() && self.delays_bursts();
+        let waits = may_wait && self.burst.delays(peer, Instant::now());
+        let is_sent = !waits && self.try_send(peer, Header { kind: Kind::Eager, envelope }, buffer);
+        let send = (!is_sent).then(|| {
+            let send = self.state.records.open(Phase::Send(Sender::Queued), channel, envelope, Some(peer), buffer);
+            self.state.backlog.to(peer).ordered.push_back(Waiting::Eager(send));
+            send
+        });
+        if let Some(send) = send.filter(|_| waits) {
+            self.state.records.leave_running(send);
+            if self.state.backlog.to(peer).ordered.len().is_multiple_of(bundle::MOST_BUNDLED) {
+                self.send_backlog();
+            }
+        }
+        self.obey();
+        if may_wait {
+            self.burst.note_end(peer, Instant::now());
+        }
+        send
+    }
+
+    /// A network card takes a packet with no system call.
+    fn delays_bursts(&self) -> bool {
+        settings::get().background_progress && self.transports.route().is_some_and(|route| !route.is_card)
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 
 use super::backlog::Backlog;
 use super::bounce::{BounceBuffers, Payload};
+use super::bundle;
 use super::device::{Answer, Blocks, Offer, Staging};
 use super::flow_control::FlowControl;
 use super::labels::{Label, Labels};
@@ -204,6 +205,13 @@ impl State {
                 let record = self.records.get(receive).filter(|record| record.peer == Some(peer))?;
                 record.note(Err(unreadable(record.envelope.source)));
                 self.on_rendezvous(receive, receiver::Event::Doom { is_sender_dead: false }, &[]);
+                return None;
+            }
+            Kind::Bundle => {
+                for (header, payload) in bundle::messages(payload).filter(|(header, _)| header.kind == Kind::Eager) {
+                    self.deliver(peer, header, payload, false);
+                    self.packets_received -= 1;
+                }
                 return None;
             }
             Kind::Fin => (named()?, sender::Event::Fin),
