@@ -59,9 +59,12 @@ impl Blocking<'_> {
             return Ok(());
         }
         let Some(first) = blocker(region) else { return Ok(()) };
-        let awaited = Awaited { channel: self.channel, from: Some(Rank(first as u32)), tag: Tag::collective(0, 0) };
-        pml::wait_for(awaited, || {
+        let post_of =
+            |rank| Awaited { channel: self.channel, from: Some(Rank(rank as u32)), tag: Tag::collective(0, 0) };
+        let awaited = Cell::new(post_of(first));
+        pml::wait_for(&awaited, || {
             let Some(rank) = blocker(region) else { return Some(Ok(())) };
+            awaited.set(post_of(rank));
             let hope = give_up(self.channel, region, need, rank, true);
             // It may have come before the other rank saw our wish to be woken.
             if need.blocker(region, self).is_none() { Some(Ok(())) } else { hope.err().map(Err) }

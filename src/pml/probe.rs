@@ -10,6 +10,7 @@ use super::transfer::Transfer;
 use super::wait;
 use crate::datatype::{Buffer, Datatype};
 use crate::error::{Class, Result};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::task::Waker;
 
@@ -81,7 +82,7 @@ fn wait_for_message(awaited: Awaited<'_>) -> Result<Status> {
     };
     wait::wait_on(
         channel.lane(),
-        Some(&awaited),
+        Some(&Cell::new(awaited)),
         &enlist,
         #[inline(always)]
         || probe(channel, from, tag).transpose(),

@@ -1,5 +1,5 @@
-//! Sends `mpiexec` the stack of a rank that crashes, a line for each frame. A [`super::protocol::Request`] would need
-//! the heap.
+//! Sends `mpiexec` the stack of a rank that crashes or runs out of time, a line for each frame. A
+//! [`super::protocol::Request`] would need the heap.
 
 use super::pmi::Line;
 use super::protocol::Caller;
@@ -11,8 +11,15 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-pub(super) fn report_to(socket: Arc<UnixStream>) {
-    crash::watch(Box::new(move |file, address| _ = send_frame(&socket, file, address)));
+/// The line after the frames of a rank that has not crashed, but was asked for them.
+pub const END_OF_SAMPLE: &str = "cmd=tutti_sampled\n";
+
+pub(super) fn report_to(socket: Arc<UnixStream>, has_time_limit: bool) {
+    let for_frames = socket.clone();
+    crash::watch(Box::new(move |file, address| _ = send_frame(&for_frames, file, address)));
+    if has_time_limit {
+        crash::allow_sample(Box::new(move || _ = (&*socket).write_all(END_OF_SAMPLE.as_bytes())));
+    }
 }
 
 fn send_frame(mut socket: &UnixStream, file: &[u8], address: u64) -> io::Result<()> {

@@ -57,7 +57,7 @@ fn join_own(invitation: &Invitation, socket: UnixStream) -> Result<Job> {
     };
     let manifest = read_manifest(&inherit(invitation.manifest)?).map_err(cannot_join)?;
     let client = pmi::Client::new(socket, invitation.rank);
-    super::crash::report_to(client.socket());
+    super::crash::report_to(client.socket(), manifest.has_time_limit);
     process::allow_reads_by(invitation.agent_pid);
     let (segment, appnum) = (inherit(invitation.segment)?, Some(invitation.appnum));
     let job = Job::new(Launcher::Own(client), manifest, invitation.rank, appnum, segment)?;
@@ -184,6 +184,7 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
         survives_failures: false,
         spawns_here: true,
         parent_port: None,
+        has_time_limit: false,
     };
     if size > 1 {
         process::allow_reads_by(parent_id());

@@ -47,6 +47,8 @@ pub struct Manifest {
     /// Whether spawned processes stay on the rank's host unless told otherwise.
     pub spawns_here: bool,
     pub parent_port: Option<Vec<u8>>,
+    /// Whether `mpiexec` may come to ask for the stack of a rank that is not in MPI.
+    pub has_time_limit: bool,
 }
 
 /// An inherited descriptor. The inode tells it from another file that has taken its number.
@@ -143,21 +145,30 @@ pub struct Pending {
 /// What a blocked rank waits for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Picture {
-    /// Such as `MPI_Recv`.
-    pub call: String,
     /// The name of the call's communicator, if it has one.
     pub communicator: String,
     pub pending: Vec<Pending>,
+    /// The wait cannot end before each of these has made another MPI call. It may need others as well.
+    pub needs: Vec<ProcessId>,
     /// Every peer reached over the fabric, and every process of another job that is still connected.
     pub traffic: Vec<Traffic>,
 }
 
-/// Where a program called MPI.
+/// A frame of a stack.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Caller {
     pub file: OsString,
     /// As the file's symbol table counts.
     pub address: u64,
+}
+
+/// The MPI call that a thread is in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Call {
+    /// Such as `MPI_Recv`.
+    pub name: String,
+    /// Innermost first.
+    pub stack: Vec<Caller>,
 }
 
 /// The hope of a rank that is not blocked, but has tested for something in vain.
@@ -172,7 +183,8 @@ pub struct StallReport {
     pub epoch: u64,
     /// Why the rank might go on without a message from the job, if it might.
     pub hope: Option<String>,
-    pub caller: Option<Caller>,
+    /// One for each blocked thread, sorted.
+    pub calls: Vec<Call>,
     pub picture: Picture,
 }
 

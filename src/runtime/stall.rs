@@ -6,9 +6,9 @@
 
 use super::Job;
 use super::launcher::Launcher;
-use super::protocol::{Caller, POLLING, Picture, Request, StallReport, Traffic};
+use super::protocol::{Call, Caller, POLLING, Picture, Request, StallReport, Traffic};
 use crate::os::threads::{self, Parked, ThreadId, interrupts};
-use crate::os::{memory_monitor, process};
+use crate::os::{crash, memory_monitor, process};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// The state of a wait that has slept, looked for work again and found none.
 #[derive(Clone, Copy, Debug)]
 pub struct Stall {
+    /// Such as `MPI_Recv`.
+    pub call: &'static str,
     /// Changes whenever anything is sent, arrives or completes, or any thread's wait begins or ends.
     pub epoch: u64,
     /// What outside the job the process waits for, such as "file I/O" or "a connection to a port".
@@ -32,6 +34,8 @@ pub struct Stall {
 pub struct Memory {
     epoch: Option<(u64, Instant)>,
     blocked: BTreeMap<ThreadId, Questions>,
+    /// Of the blocked threads, once a report is in sight.
+    calls: BTreeMap<ThreadId, Call>,
     /// The epoch and the hope of the last report, which need no repeating.
     told: Option<(u64, Option<&'static str>)>,
     answered: u32,
@@ -56,10 +60,13 @@ impl Job {
             return;
         }
         let mut memory = self.stall.borrow_mut();
-        let Some((question, since)) = memory.note(stall.epoch, self.board().question()) else { return };
-        if question == memory.answered && since.elapsed() < PATIENCE {
-            return;
+        let seen = self.board().question();
+        let (considered, since) = memory.note(stall.epoch, seen);
+        let is_overdue = since.elapsed() >= PATIENCE;
+        if is_overdue || seen != memory.answered {
+            memory.calls.entry(threads::current()).or_insert_with(|| this_call(stall.call));
         }
+        let Some(question) = considered.filter(|&question| is_overdue || question != memory.answered) else { return };
         let (epoch, hope) = match self.look_for_hope(stall, &memory) {
             Ok(sleeps) => (stall.epoch.wrapping_add(sleeps << 32), None),
             Err(hope) => (stall.epoch, Some(hope)),
@@ -67,25 +74,39 @@ impl Job {
         if question == memory.answered && memory.told == Some((epoch, hope)) {
             return;
         }
-        self.report(&mut memory, question, (epoch, hope), describe());
+        let (mut calls, mut picture) = (Vec::from_iter(memory.calls.values().cloned()), describe());
+        calls.sort();
+        if hope.is_some() || memory.blocked.len() > 1 {
+            // The process may make another call without this wait ending.
+            picture.needs.clear();
+        }
+        self.report(&mut memory, question, (epoch, hope), calls, picture);
     }
 
     /// A test has found nothing. The program is free to stop testing, so this never counts towards a deadlock.
-    pub fn polled(&self, question: u32, describe: impl FnOnce() -> Picture) {
+    pub fn polled(&self, question: u32, call: &str, describe: impl FnOnce() -> Picture) {
         let mut memory = self.stall.borrow_mut();
         if question != memory.answered {
-            self.report(&mut memory, question, (0, Some(POLLING)), describe());
+            self.report(
+                &mut memory,
+                question,
+                (0, Some(POLLING)),
+                vec![this_call(call)],
+                Picture { needs: Vec::new(), ..describe() },
+            );
         }
     }
 
-    fn report(&self, memory: &mut Memory, question: u32, (epoch, hope): (u64, Option<&'static str>), picture: Picture) {
+    fn report(
+        &self, memory: &mut Memory, question: u32, (epoch, hope): (u64, Option<&'static str>), calls: Vec<Call>,
+        picture: Picture,
+    ) {
         if question != memory.answered {
             // The launcher may be about to end the job, and what the program printed shows how far it came.
             process::flush_c_output();
         }
         (memory.answered, memory.told) = (question, Some((epoch, hope)));
-        let caller = threads::outside_caller().map(|(file, address)| Caller { file: file.into(), address });
-        let report = StallReport { question, epoch, hope: hope.map(str::to_owned), caller, picture };
+        let report = StallReport { question, epoch, hope: hope.map(str::to_owned), calls, picture };
         self.tell_mpiexec(&Request::Stalled { report });
     }
 
@@ -104,7 +125,7 @@ impl Job {
         }
         // Where the job survives it, the end of this process frees those that wait for it.
         let end_matters = self.survives_failures();
-        let has_effect = |signal| end_matters || interrupts::is_handled(signal);
+        let has_effect = |signal| end_matters || crash::is_handled_by_program(signal);
         // Before the threads, which show the effect of a signal that has come meanwhile.
         if interrupts::from_timers().into_iter().any(has_effect) {
             return Err("a timer");
@@ -125,23 +146,29 @@ impl Job {
         let parked: Vec<Parked> = free.collect::<Option<_>>().ok_or(THREAD)?;
         // A handler may not call MPI, but it may wake a thread that does.
         let may_be_woken = stall.thread_multiple && parked.iter().any(|thread| !thread.is_joining);
-        if may_be_woken && interrupts::from_outside().any(interrupts::is_handled) {
+        if may_be_woken && interrupts::from_outside().any(crash::is_handled_by_program) {
             return Err("a signal handler");
         }
         Ok(parked.iter().map(|thread| thread.sleeps + 1).sum())
     }
 }
 
+fn this_call(name: &str) -> Call {
+    let stack = threads::outside_callers().into_iter().map(|(file, address)| Caller { file: file.into(), address });
+    Call { name: name.to_owned(), stack: stack.collect() }
+}
+
 impl Memory {
     /// Returns the latest question that every blocked thread has considered, and when the stall began.
-    fn note(&mut self, epoch: u64, seen: u32) -> Option<(u32, Instant)> {
-        if self.epoch.is_none_or(|(known, _)| known != epoch) {
-            self.epoch = Some((epoch, Instant::now()));
+    fn note(&mut self, epoch: u64, seen: u32) -> (Option<u32>, Instant) {
+        if self.epoch.take_if(|(known, _)| *known != epoch).is_some() {
             self.blocked.clear();
+            self.calls.clear();
         }
+        let (_, since) = *self.epoch.get_or_insert_with(|| (epoch, Instant::now()));
         let thread = threads::current();
         let considered = self.blocked.get(&thread).map(|before| before.seen);
         self.blocked.insert(thread, Questions { seen, considered });
-        Some((self.blocked.values().map(|questions| questions.considered).min()??, self.epoch?.1))
+        (self.blocked.values().map(|questions| questions.considered).min().flatten(), since)
     }
 }

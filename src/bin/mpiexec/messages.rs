@@ -32,6 +32,7 @@ pub struct Launch {
     pub parent_port: Option<Vec<u8>>,
     pub input: Input,
     pub merges_streams: bool,
+    pub has_time_limit: bool,
 }
 
 /// What the ranks of one host have put since the last fence. The head does not look into it.
@@ -106,6 +107,10 @@ pub enum Order {
     /// Puts a question for stalled ranks on every board.
     Ask {
         question: u32,
+    },
+    /// Asks for the stacks of ranks that are about to be killed.
+    Sample {
+        ids: Vec<ProcessId>,
     },
     /// Empty at the end of the input. The next waits for [`Event::InputTaken`].
     Input {

@@ -1,31 +1,72 @@
-//! Names places in a program: from where MPI was called, and where a rank crashed.
+//! Names the frames of stacks: from where MPI was called, and where a rank crashed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use tutti::runtime::protocol::Caller;
 
-/// The function and line, as far as the file's symbols and binutils' `addr2line` tell; else the file and address.
-pub fn describe(caller: &Caller) -> String {
-    describe_all(std::slice::from_ref(caller)).concat()
+/// Far below the limit on a command's length.
+const ADDRESSES_AT_ONCE: usize = 4096;
+
+/// For each frame, its function and line and those that it is inlined in, as far as the file's symbols and binutils'
+/// `addr2line` tell; else the file and address.
+pub struct Symbols<'a>(BTreeMap<&'a Caller, Vec<String>>);
+
+impl<'a> Symbols<'a> {
+    pub fn of(stacks: impl IntoIterator<Item = &'a [Caller]>) -> Self {
+        let frames = Vec::from_iter(stacks.into_iter().flat_map(without_start_up).collect::<BTreeSet<_>>());
+        let batches = frames.chunk_by(|one, next| one.file == next.file).flat_map(|it| it.chunks(ADDRESSES_AT_ONCE));
+        Self(batches.flat_map(|batch| batch.iter().copied().zip(look_up(batch))).collect())
+    }
+
+    /// One of the stacks, innermost first. A function that calls itself is counted.
+    pub fn describe(&self, stack: &[Caller]) -> Vec<String> {
+        let places: Vec<_> = without_start_up(stack).iter().flat_map(|frame| &self.0[frame]).collect();
+        let count = |run: &[&String]| match run.len() {
+            1 => run[0].clone(),
+            times => format!("{}, {times} times", run[0]),
+        };
+        places.chunk_by(|one, next| one == next).map(count).collect()
+    }
 }
 
-pub fn describe_all(callers: &[Caller]) -> Vec<String> {
-    callers.chunk_by(|one, next| one.file == next.file).flat_map(describe_in_one_file).collect()
+pub fn file_name(frame: &Caller) -> &str {
+    Path::new(&frame.file).file_name().and_then(|name| name.to_str()).unwrap_or("?")
 }
 
-fn describe_in_one_file(callers: &[Caller]) -> Vec<String> {
-    let addresses = || callers.iter().map(|caller| format!("{:#x}", caller.address));
+/// Leaves out the C library's frames at the bottom, and the program's entry point below those.
+fn without_start_up(stack: &[Caller]) -> &[Caller] {
+    let is_of_libc = |frame: &Caller| ["libc.so", "libpthread.so"].iter().any(|it| file_name(frame).starts_with(it));
+    match stack {
+        [above @ .., below, _] if is_of_libc(below) => {
+            above.iter().rposition(|frame| !is_of_libc(frame)).map_or(stack, |last| &stack[..=last])
+        }
+        _ => stack,
+    }
+}
+
+/// The frames are of one file.
+fn look_up(frames: &[&Caller]) -> Vec<Vec<String>> {
     let mut command = Command::new("addr2line");
-    command.args(["--functions", "--demangle", "--basenames", "--exe"]).arg(&callers[0].file).args(addresses());
+    command.args(["--addresses", "--inlines", "--functions", "--demangle", "--basenames", "--exe"]);
+    command.arg(&frames[0].file).args(frames.iter().map(|frame| format!("{:#x}", frame.address)));
     // It would otherwise ask a server for debugging information, and keep the user waiting.
     let output = command.env_remove("DEBUGINFOD_URLS").stdin(Stdio::null()).output();
     let text = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    let mut known = text.lines().map(|line| Some(line).filter(|line| !line.contains('?') && !line.ends_with(":0")));
-    let file = Path::new(&callers[0].file).file_name().unwrap_or_default().display();
-    let places = addresses().map(|address| match (known.next().flatten(), known.next().flatten()) {
-        (Some(function), Some(line)) => format!("{function} ({})", line.split(" (").next().unwrap_or(line)),
-        (Some(function), None) => format!("{function} ({file})"),
-        (None, _) => format!("{file}+{address}"),
-    });
-    places.collect()
+    let lines: Vec<_> = text.lines().collect();
+    let mut answers = lines.split(|line| line.starts_with("0x")).skip(1);
+    let describe = |frame: &&Caller| {
+        let pairs = answers.next().filter(|lines| lines.len() > 1).unwrap_or(&["?", "?"]).chunks_exact(2);
+        pairs.map(|pair| place(frame, pair[0], pair[1])).collect()
+    };
+    frames.iter().map(describe).collect()
+}
+
+fn place(frame: &Caller, function: &str, line: &str) -> String {
+    let is_known = |text: &str| !text.contains('?') && !text.ends_with(":0");
+    match (is_known(function), is_known(line)) {
+        (true, true) => format!("{function} ({})", line.split(" (").next().unwrap_or(line)),
+        (true, false) => format!("{function} ({})", file_name(frame)),
+        (false, _) => format!("{}+{:#x}", file_name(frame), frame.address),
+    }
 }

@@ -1,4 +1,4 @@
-//! Finds the call that led into this library, and the calls that led to a crash.
+//! Finds the calls that led into this library, and those that led to a signal.
 //!
 //! `backtrace` and `dladdr` would wait for a thread that is in `dlopen`, whose constructors may be waiting for us.
 
@@ -10,8 +10,7 @@ use std::path::PathBuf;
 use std::{fs, slice};
 
 const PROGRAM: &CStr = c"/proc/self/exe";
-const MOST_FRAMES: usize = 128;
-const MOST_FRAMES_OF_CRASH: usize = 32;
+pub const MOST_FRAMES: usize = 256;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int, argument: *mut c_void) -> c_int;
@@ -26,14 +25,20 @@ struct Loaded {
     segments: Vec<Range<usize>>,
 }
 
-/// The file that called into this library, and the address of the call in the terms of that file's symbols.
-pub fn outside_caller() -> Option<(PathBuf, u64)> {
+/// The calls that led into this library, innermost first: each one's file, and its address in the terms of that file's
+/// symbols.
+pub fn outside_callers() -> Vec<(PathBuf, u64)> {
     let files = loaded_files();
-    let file_of = |address| files.iter().find(|file| file.segments.iter().any(|segment| segment.contains(&address)));
-    let ours = file_of((outside_caller as *const ()).addr())?;
-    let mut callers = return_addresses().into_iter().filter_map(|address| Some((address, file_of(address)?)));
-    let (return_address, file) = callers.find(|(_, file)| !std::ptr::eq(*file, ours))?;
-    Some((fs::canonicalize(&file.path).ok()?, (return_address - file.load_bias - 1) as u64))
+    let file_of = |address| files.iter().position(|file| file.segments.iter().any(|it| it.contains(&address)));
+    let ours = file_of((outside_callers as *const ()).addr());
+    let frames = return_addresses().into_iter().filter_map(|address| Some((address, file_of(address)?)));
+    let mut paths = vec![None; files.len()];
+    let callers = frames.skip_while(|&(_, index)| Some(index) == ours).map(|(return_address, index)| {
+        let Loaded { path, load_bias, .. } = &files[index];
+        let path = paths[index].get_or_insert_with(|| fs::canonicalize(path).unwrap_or_else(|_| path.clone()));
+        (path.clone(), (return_address - load_bias - 1) as u64)
+    });
+    callers.collect()
 }
 
 fn return_addresses() -> Vec<usize> {
@@ -62,23 +67,23 @@ fn loaded_files() -> Vec<Loaded> {
     files
 }
 
-/// From within a signal's handler, shows the file and address of each frame of the code that the signal interrupted.
-/// Allocates nothing.
-pub fn interrupted_frames(show: &dyn Fn(&[u8], u64)) {
-    type Walk<'a> = (&'a dyn Fn(&[u8], u64), usize);
+/// From within a signal's handler, shows the file and address of up to `most` frames of the code that the signal
+/// interrupted. Allocates nothing.
+pub fn interrupted_frames(most: usize, show: &dyn Fn(&[u8], u64)) {
+    type Walk<'a> = (&'a dyn Fn(&[u8], u64), usize, usize);
     extern "C" fn visit(context: *mut c_void, walk: *mut c_void) -> c_int {
         let mut is_interrupted = 0;
-        // SAFETY: the unwinder passes a frame's context, and the pair from below.
-        let (address, (show, shown)) =
+        // SAFETY: the unwinder passes a frame's context, and the tuple from below.
+        let (address, (show, shown, most)) =
             unsafe { (_Unwind_GetIPInfo(context, &mut is_interrupted), &mut *walk.cast::<Walk>()) };
         if is_interrupted != 0 || *shown > 0 {
             // A return address lies after its call.
             locate(address.wrapping_sub(usize::from(is_interrupted == 0)), *show);
             *shown += 1;
         }
-        c_int::from(*shown == MOST_FRAMES_OF_CRASH)
+        c_int::from(shown == most)
     }
-    let mut walk: Walk = (show, 0);
+    let mut walk: Walk = (show, 0, most);
     // SAFETY: the argument is what `visit` takes it for.
     unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
 }

@@ -9,11 +9,13 @@ const SYNCHRONOUS: [c_int; 9] = [SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSE
 /// These come from a timer, a limit on time or a child, or from the keyboard to end the program.
 const OF_KNOWN_ORIGIN: [c_int; 7] = [SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGCHLD, SIGINT, SIGQUIT];
 
-pub fn is_handled(signal: c_int) -> bool {
+/// The address of the signal's handler, if it has one.
+pub fn handler(signal: c_int) -> Option<usize> {
     // SAFETY: all zeros is a valid action, which the call only fills.
     unsafe {
         let mut action: sigaction = mem::zeroed();
-        sigaction(signal, ptr::null(), &mut action) == 0 && ![SIG_DFL, SIG_IGN].contains(&action.sa_sigaction)
+        sigaction(signal, ptr::null(), &mut action);
+        Some(action.sa_sigaction).filter(|handler| ![SIG_DFL, SIG_IGN].contains(handler))
     }
 }
 

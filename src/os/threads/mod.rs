@@ -3,7 +3,7 @@
 mod backtrace;
 pub mod interrupts;
 
-pub use backtrace::{interrupted_frames, outside_caller};
+pub use backtrace::{MOST_FRAMES, interrupted_frames, outside_callers};
 
 use std::fs;
 

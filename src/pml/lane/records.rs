@@ -78,6 +78,15 @@ impl Record {
         }
     }
 
+    /// Whether the wait that has enlisted `waker` is for this request. A blocking collective enlists none.
+    pub fn is_awaited_with(&self, waker: &Waker) -> bool {
+        match self.aftermath.as_deref() {
+            Some(Aftermath { is_detached: true, .. }) => false,
+            Some(Aftermath { waker: Some(own), .. }) => own.data() == waker.data(),
+            _ => self.envelope.tag.is_collective(),
+        }
+    }
+
     /// For an unmatched wildcard receive, the error of `class` that an unacknowledged death gives it.
     #[inline(always)]
     pub fn stall(&self, class: Class) -> Option<Error> {

@@ -74,6 +74,10 @@ fn count_in_background(shared: &Shared, change: isize) {
     }
 }
 
+pub fn are_any_unfinished() -> bool {
+    !TASKS.borrow().is_empty()
+}
+
 /// Any thread may ask.
 pub fn are_any_in_background() -> bool {
     IN_BACKGROUND.load(Relaxed) > 0

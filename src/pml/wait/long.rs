@@ -6,6 +6,7 @@ use crate::pml::progress::lanes;
 use crate::pml::progress::snapshot::{self, Awaited};
 use crate::pml::wake::{self, Parked, Parker};
 use crate::runtime::Stall;
+use crate::runtime::protocol::Picture;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -81,10 +82,10 @@ impl LongWait {
     }
 
     /// In turn prepares to sleep, and sleeps.
-    pub fn pause(&mut self, call: &str, awaited: Option<Awaited<'_>>, enlist: Enlist<'_>) {
+    pub fn pause(&mut self, call: &'static str, awaited: Option<Awaited<'_>>, enlist: Enlist<'_>) {
         let Some(bed) = self.bed.take() else {
             if self.nap > FIRST_NAP {
-                report_stall(call, awaited);
+                report_stall(call, awaited, &self.parker);
             }
             self.bed = self.make_bed(enlist);
             return;
@@ -144,7 +145,7 @@ pub fn look_for_deaths() {
 
 /// After a nap and a look for work that found none.
 #[cold]
-fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
+fn report_stall(call: &'static str, awaited: Option<Awaited<'_>>, parker: &Arc<Parker>) {
     let epoch = lanes::map(|lane| lane.packets_sent + lane.state.packets_received).sum::<u64>() + CHANGES.get();
     // The counts of packets show neither a wait for a connection, for credit or for a read, nor a rank that is out of reach.
     let awaits_network = lanes::first(|lane| {
@@ -153,6 +154,9 @@ fn report_stall(call: &str, awaited: Option<Awaited<'_>>) {
     let outside = (OUTSIDE.get() > 0).then_some("a file or a port");
     let outside = outside.or(awaits_network.then_some("a send that the network has yet to take"));
     look_for_deaths();
-    let stall = Stall { epoch, outside, thread_multiple: lock::expects_threads() || lock::is_threaded() };
-    lanes::job().stalled(stall, || snapshot::picture(call, awaited));
+    let stall = Stall { call, epoch, outside, thread_multiple: lock::expects_threads() || lock::is_threaded() };
+    lanes::job().stalled(stall, || Picture {
+        needs: snapshot::needs(call, awaited, &parker.clone().into()),
+        ..snapshot::picture(awaited)
+    });
 }

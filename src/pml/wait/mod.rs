@@ -53,10 +53,10 @@ pub fn wait_until<T>(ready: impl FnMut() -> Option<T>) -> T {
     wait_on(LaneKey::number(0), None, &|_| false, ready)
 }
 
-/// Like [`wait_until`], and tells a report of a deadlock what is awaited.
+/// Like [`wait_until`], and tells a report of a deadlock what is awaited, which `ready` may change.
 #[inline]
-pub fn wait_for<T>(awaited: Awaited<'_>, ready: impl FnMut() -> Option<T>) -> T {
-    wait_on(LaneKey::number(0), Some(&awaited), &|_| false, ready)
+pub fn wait_for<T>(awaited: &Cell<Awaited<'_>>, ready: impl FnMut() -> Option<T>) -> T {
+    wait_on(LaneKey::number(0), Some(awaited), &|_| false, ready)
 }
 
 /// Like [`wait_until`], for something that does not depend on other ranks and so cannot be a deadlock.
@@ -78,7 +78,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 /// [`wait_for`] for a thread that may hold a lane alone. It may come back with the engine lock.
 #[inline(always)]
 pub fn wait_on<T>(
-    key: LaneKey, awaited: Option<&Awaited<'_>>, enlist: Enlist<'_>, mut ready: impl FnMut() -> Option<T>,
+    key: LaneKey, awaited: Option<&Cell<Awaited<'_>>>, enlist: Enlist<'_>, mut ready: impl FnMut() -> Option<T>,
 ) -> T {
     // Most waits end in their first step, and need no state.
     let (mut waiter, mut happened) = (None, None);
@@ -100,10 +100,10 @@ pub fn wait_on<T>(
 }
 
 /// One wait, and how long nothing has happened.
-struct Waiter<'a> {
+struct Waiter<'a, 'b> {
     key: LaneKey,
     call: &'static str,
-    awaited: Option<&'a Awaited<'a>>,
+    awaited: Option<&'a Cell<Awaited<'b>>>,
     enlist: Enlist<'a>,
     polls: u32,
     idle: Idle,
@@ -117,9 +117,9 @@ enum Idle {
     Sleeping,
 }
 
-impl<'a> Waiter<'a> {
+impl<'a, 'b> Waiter<'a, 'b> {
     #[inline(always)]
-    fn new(key: LaneKey, awaited: Option<&'a Awaited<'a>>, enlist: Enlist<'a>) -> Self {
+    fn new(key: LaneKey, awaited: Option<&'a Cell<Awaited<'b>>>, enlist: Enlist<'a>) -> Self {
         let call = call::current_on(key);
         Waiter { key, call, awaited, enlist, polls: 0, idle: Idle::Spinning, long: None }
     }
@@ -169,7 +169,7 @@ impl<'a> Waiter<'a> {
         }
         self.long.get_or_insert_with(|| Box::new(LongWait::begin())).pause(
             self.call,
-            self.awaited.copied(),
+            self.awaited.map(Cell::get),
             self.enlist,
         );
     }
@@ -324,6 +324,6 @@ fn report_polling(key: LaneKey, awaited: Option<Awaited<'_>>) {
     key.widened(|| {
         let question = lanes::board().question();
         POLLED_AT.store(question, Relaxed);
-        lanes::job().polled(question, || snapshot::picture(call, awaited));
+        lanes::job().polled(question, call, || snapshot::picture(awaited));
     });
 }

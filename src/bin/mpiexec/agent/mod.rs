@@ -18,7 +18,8 @@ use std::time::{Duration, Instant};
 use tutti::os::cpu::{self, CpuSet};
 use tutti::os::memory::Ticket;
 use tutti::os::poll::PollSet;
-use tutti::os::sockets;
+use tutti::os::{crash, sockets};
+use tutti::runtime::crash::END_OF_SAMPLE;
 use tutti::runtime::pmi::Line;
 use tutti::runtime::protocol::{Adoption, Reply, Request};
 use tutti::runtime::{Board, Phase, ProcessId};
@@ -118,12 +119,21 @@ impl Agent {
                 self.question = question;
                 self.jobs.values().for_each(|job| job.board.ask(question));
             }
+            Order::Sample { ids } => ids.into_iter().for_each(|id| self.sample(id)),
             Order::Input { bytes } if bytes.is_empty() => self.input = None,
             Order::Input { bytes } => self.input.iter_mut().for_each(|(_, outbox)| outbox.push(&bytes)),
             Order::Credit { bytes } => self.credit(bytes),
             Order::Finish { went_well } => {
                 (self.finish_by, self.went_well) = (Some(Instant::now() + LINGER), went_well)
             }
+        }
+    }
+
+    fn sample(&mut self, id: ProcessId) {
+        let rank = self.ranks.get(&id).filter(|rank| !rank.has_ended());
+        match rank.and_then(|rank| self.jobs[&id.job].board.pid(rank.local_index).local()) {
+            Some(pid) => crash::request_sample(pid),
+            None => self.events.push(Event::Line { from: id, line: END_OF_SAMPLE.trim_end().to_owned() }),
         }
     }
 

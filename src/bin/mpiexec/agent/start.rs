@@ -216,6 +216,7 @@ impl<'a> Common<'a> {
             survives_failures: launch.survives_failures,
             spawns_here: launch.spawns_here,
             parent_port: launch.parent_port.clone(),
+            has_time_limit: launch.has_time_limit,
         };
         let mut file = memory::create_file()?;
         file.write_all(&manifest.encode())?;

@@ -3,36 +3,42 @@
 //! Once every running rank has reported, the detector notes their epochs and asks again. If each answers with the same
 //! epoch, then all were idle when the question went out, and each has looked for work since. Shared memory hides
 //! nothing from such a look, and the counts of packets show that the network holds nothing either.
+//!
+//! Some ranks may also wait for each other while the rest run. Reports that suggest such a circle start a survey.
 
+mod circles;
 mod report;
+mod survey;
 
 use crate::head::roster::Roster;
-use std::collections::BTreeMap;
+use report::Scene;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
-use tutti::runtime::protocol::{StallReport, Traffic};
+use survey::{Step, Survey};
+use tutti::runtime::protocol::{Caller, StallReport, Traffic};
 use tutti::runtime::{Phase, ProcessId};
 
-/// Long enough for a blocked rank to wake twice.
-const SURVEY_TIME: Duration = Duration::from_millis(1500);
+/// Time for the other ranks to get stuck too, which makes one report of two.
+const CIRCLE_PATIENCE: Duration = Duration::from_secs(3);
+
+type Answers<'a> = BTreeMap<ProcessId, &'a StallReport>;
 
 /// Why a picture of the ranks is printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
     Deadlock,
+    Circle,
     Timeout(Duration),
     Signal,
 }
 
 pub enum Finding {
-    Ask(u32),
+    /// A question for all ranks, and those whose stacks are wanted.
+    Ask {
+        question: u32,
+        sampled: Vec<ProcessId>,
+    },
     Report(Occasion, String),
-}
-
-/// A picture that the user has asked for.
-struct Survey {
-    occasion: Occasion,
-    /// None until the question has gone out.
-    ends_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -48,17 +54,34 @@ pub struct Detector {
     /// Whether a new question could have new answers.
     has_news: bool,
     survey: Option<Survey>,
+    seeks_circles: bool,
+    /// When to look for circles among the reports.
+    looks_at: Option<Instant>,
+    /// The ranks of the circles that the user knows of.
+    encircled: BTreeSet<ProcessId>,
+    /// A circle has been kept quiet once, as nobody seemed to run and a report of the whole job might follow.
+    has_deferred: bool,
 }
 
 impl Detector {
-    pub fn new(is_enabled: bool) -> Self {
-        Self { is_enabled, ..Self::default() }
+    /// In a job that survives failures, a rank that still runs may break a circle by a revocation.
+    pub fn new(is_enabled: bool, survives_failures: bool) -> Self {
+        Self { is_enabled, seeks_circles: is_enabled && !survives_failures, ..Self::default() }
     }
 
     pub fn note(&mut self, from: ProcessId, report: StallReport) {
         self.has_news |=
             self.reports.get(&from).is_none_or(|old| (old.epoch, &old.hope) != (report.epoch, &report.hope));
+        if self.seeks_circles && !report.picture.needs.is_empty() {
+            self.looks_at.get_or_insert_with(|| Instant::now() + CIRCLE_PATIENCE);
+        }
         self.reports.insert(from, report);
+    }
+
+    pub fn note_sample(&mut self, from: ProcessId, stack: Vec<Caller>) {
+        if let Some(survey) = &mut self.survey {
+            survey.note_sample(from, stack);
+        }
     }
 
     pub fn note_departure(&mut self, from: ProcessId, traffic: Vec<Traffic>) {
@@ -68,6 +91,7 @@ impl Detector {
     /// An end may free others, so the answers so far prove nothing.
     pub fn note_end(&mut self, id: ProcessId, phase: Phase) {
         self.reports.remove(&id);
+        self.survey.iter_mut().for_each(|survey| survey.note_end(id));
         if phase != Phase::Finalized {
             self.departed.remove(&id);
         }
@@ -75,8 +99,8 @@ impl Detector {
     }
 
     pub fn survey(&mut self, occasion: Occasion) {
-        if self.survey.as_ref().is_none_or(|survey| survey.occasion == Occasion::Signal) {
-            self.survey = Some(Survey { occasion, ends_at: None });
+        if self.survey.as_ref().is_none_or(|survey| !matches!(survey.occasion, Occasion::Timeout(_))) {
+            self.survey = Some(Survey::new(occasion));
         }
     }
 
@@ -85,51 +109,82 @@ impl Detector {
     }
 
     pub fn stop(&mut self) {
-        self.survey = None;
+        (self.survey, self.looks_at) = (None, None);
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.survey.as_ref()?.ends_at
+        self.survey.as_ref().map_or(self.looks_at, |survey| survey.round_ends_at)
     }
 
-    pub fn step(&mut self, roster: &Roster) -> Option<Finding> {
-        let running = roster.running_count();
-        let has_all_answers = self.reports.len() == running && self.answers().count() == running;
-        if let Some(survey) = &mut self.survey {
-            let Some(ends_at) = survey.ends_at else {
-                survey.ends_at = Some(Instant::now() + SURVEY_TIME);
-                (self.epochs, self.has_news) = (None, true);
-                return Some(self.ask());
-            };
-            let occasion = self.survey.take_if(|_| has_all_answers || ends_at <= Instant::now())?.occasion;
-            return Some(self.report(occasion, roster));
+    pub fn step(&mut self, roster: &Roster, now: Instant) -> Option<Finding> {
+        if self.survey.is_none()
+            && self.looks_at.take_if(|time| *time <= now).is_some()
+            && self.is_any_new(&circles::among(&self.answers()))
+        {
+            self.survey(Occasion::Circle);
         }
-        if !self.is_enabled || running == 0 || self.reports.len() < running {
+        if let Some(finding) = self.step_survey(roster, now) {
+            return Some(finding);
+        }
+        let running = roster.running_count();
+        if !self.is_enabled || self.is_surveying() || running == 0 || self.reports.len() < running {
             return None;
         }
+        let has_all_answers = self.reports.values().all(|report| report.question == self.question);
         let is_known = |id| roster.members.contains_key(&id);
         if self.epochs.take_if(|_| has_all_answers).is_some_and(|epochs| self.is_deadlock(&epochs, is_known)) {
-            return Some(self.report(Occasion::Deadlock, roster));
+            let (occasion, answers) = (Occasion::Deadlock, self.answers());
+            let scene = Scene { occasion, circles: circles::among(&answers), answers, samples: BTreeMap::new() };
+            let finding = Finding::Report(occasion, report::write(&scene, roster));
+            self.encircled.extend(scene.circles.concat());
+            return Some(finding);
         }
         if self.epochs.is_some() || !self.has_news || self.reports.values().any(|report| report.hope.is_some()) {
             return None;
         }
         (self.epochs, self.has_news) =
             (Some(self.reports.iter().map(|(id, report)| (*id, report.epoch)).collect()), false);
-        Some(self.ask())
+        Some(self.ask(Vec::new()))
     }
 
-    fn ask(&mut self) -> Finding {
+    fn step_survey(&mut self, roster: &Roster, now: Instant) -> Option<Finding> {
+        let mut survey = self.survey.take()?;
+        let finding = match survey.step(&self.answers(), roster, now) {
+            Step::Wait => None,
+            Step::Ask { sampled } => {
+                (self.epochs, self.has_news) = (None, true);
+                Some(self.ask(sampled))
+            }
+            Step::Done => return self.conclude(&survey.scene(&self.answers()), roster),
+        };
+        self.survey = Some(survey);
+        finding
+    }
+
+    fn conclude(&mut self, scene: &Scene, roster: &Roster) -> Option<Finding> {
+        let stuck = scene.answers.values().filter(|report| report.hope.is_none()).count();
+        let mut defers = || stuck == roster.running_count() && !std::mem::replace(&mut self.has_deferred, true);
+        if scene.occasion == Occasion::Circle
+            && (scene.circles.is_empty() || defers() || !self.is_any_new(&scene.circles))
+        {
+            return None;
+        }
+        self.encircled.extend(scene.circles.concat());
+        Some(Finding::Report(scene.occasion, report::write(scene, roster)))
+    }
+
+    fn is_any_new(&self, circles: &[circles::Circle]) -> bool {
+        circles.iter().flatten().any(|id| !self.encircled.contains(id))
+    }
+
+    fn ask(&mut self, sampled: Vec<ProcessId>) -> Finding {
         self.question += 1;
-        Finding::Ask(self.question)
+        Finding::Ask { question: self.question, sampled }
     }
 
-    fn answers(&self) -> impl Iterator<Item = (ProcessId, &StallReport)> {
-        self.reports.iter().filter(|(_, report)| report.question == self.question).map(|(id, report)| (*id, report))
-    }
-
-    fn report(&self, occasion: Occasion, roster: &Roster) -> Finding {
-        Finding::Report(occasion, report::write(occasion, &self.answers().collect(), roster))
+    fn answers(&self) -> Answers<'_> {
+        let answers = self.reports.iter().filter(|(_, report)| report.question == self.question);
+        answers.map(|(id, report)| (*id, report)).collect()
     }
 
     fn is_deadlock(&self, epochs: &BTreeMap<ProcessId, u64>, is_known: impl Fn(ProcessId) -> bool) -> bool {

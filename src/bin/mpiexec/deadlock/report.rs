@@ -1,38 +1,50 @@
 //! Words the picture of who waits for whom. Ranks are given by their numbers in `MPI_COMM_WORLD`.
 
-use super::Occasion;
+use super::circles::Circle;
+use super::{Answers, Occasion};
 use crate::head::roster::Roster;
-use crate::symbols;
+use crate::symbols::{self, Symbols};
 use std::collections::{BTreeMap, BTreeSet};
-use tutti::runtime::protocol::{Direction, POLLING, Pending, StallReport};
+use tutti::runtime::protocol::{Call, Caller, Direction, POLLING, Pending, StallReport};
 use tutti::runtime::{Phase, ProcessId};
 
 /// How many entries of any list are shown before the rest is counted.
 const SHOWN: usize = 8;
 const SHOWN_GROUPS: usize = 32;
 
-type Answers<'a> = BTreeMap<ProcessId, &'a StallReport>;
+/// What a report shows.
+pub struct Scene<'a> {
+    pub occasion: Occasion,
+    pub answers: Answers<'a>,
+    pub circles: Vec<Circle>,
+    /// Stacks of ranks that gave no answer.
+    pub samples: BTreeMap<ProcessId, &'a [Caller]>,
+}
 
-pub fn write(occasion: Occasion, answers: &Answers, roster: &Roster) -> String {
+pub fn write<'a>(scene: &Scene<'a>, roster: &Roster) -> String {
+    let Scene { occasion, answers, circles, .. } = scene;
     let mut lines = vec![match occasion {
+        Occasion::Circle => "mpiexec: deadlock: some ranks wait for each other, while the job goes on".to_owned(),
         Occasion::Deadlock => {
             "mpiexec: deadlock: every running rank is blocked, and no message is on its way".to_owned()
         }
         Occasion::Timeout(limit) => format!("mpiexec: timeout: the job has not ended within {} s", limit.as_secs_f64()),
         Occasion::Signal => "mpiexec: the job is still running".to_owned(),
     }];
-    let likeness = |(id, report): (&ProcessId, &&StallReport)| {
-        let StallReport { picture, caller, hope, .. } = *report;
-        ((id.job, picture.call.clone(), picture.communicator.clone(), caller.clone(), hope.clone()), *id)
+    lines.extend(shortened(circles.iter().map(|circle| describe_circle(circle, roster)).collect(), "  "));
+    let likeness = |(id, &report): (&ProcessId, &&'a StallReport)| {
+        ((id.job, &report.calls, &report.picture.communicator, &report.hope), *id)
     };
     let groups = grouped(answers.iter().map(likeness));
-    lines.extend(groups.iter().take(SHOWN_GROUPS).flat_map(|(_, ranks)| describe_group(ranks, answers, roster)));
-    lines.extend(
-        (groups.len() > SHOWN_GROUPS).then(|| format!("  and {} more groups of ranks", groups.len() - SHOWN_GROUPS)),
-    );
-    lines.extend(describe_the_rest(answers, roster));
+    let shown = || groups.iter().take(SHOWN_GROUPS);
+    let symbols = Symbols::of(shown().flat_map(|((_, calls, ..), _)| calls.iter().map(|call| &*call.stack)));
+    lines.extend(shown().flat_map(|(_, ranks)| describe_group(ranks, answers, &symbols, roster)));
+    lines.extend(count_of_unshown(groups.len()));
+    lines.extend(describe_the_rest(scene, roster));
     let is_send = |pending: &Pending| pending.direction == Direction::Send && !pending.internal;
-    if occasion == Occasion::Deadlock && answers.values().flat_map(|report| &report.picture.pending).any(is_send) {
+    if matches!(occasion, Occasion::Deadlock | Occasion::Circle)
+        && answers.values().flat_map(|report| &report.picture.pending).any(is_send)
+    {
         lines.push("  a send may wait for its receive, and under --check it does: do not rely on buffering".to_owned());
     }
     lines.join("\n")
@@ -65,17 +77,45 @@ fn shortened(mut items: Vec<String>, prefix: &str) -> Vec<String> {
     items
 }
 
-fn describe_group(ranks: &[ProcessId], answers: &Answers, roster: &Roster) -> Vec<String> {
-    let StallReport { picture, caller, hope, .. } = answers[&ranks[0]];
-    let call = if picture.call.is_empty() { "MPI" } else { &picture.call };
+fn describe_circle(circle: &[ProcessId], roster: &Roster) -> String {
+    let mut names: Vec<_> = circle[1..].iter().map(|&id| roster.name(id)).collect();
+    if names.len() > SHOWN {
+        let more = names.split_off(SHOWN - 1).len();
+        names.push(format!("a chain of {more} more ranks"));
+    }
+    let first = roster.name(circle[0]);
+    names.push(if names.is_empty() { "itself".to_owned() } else { first.clone() });
+    format!("  a circle: {first} waits for {}", names.join(", which waits for "))
+}
+
+/// A heading that ends in the innermost frame and `remark`, and a line for each other frame.
+fn describe_call(mut heading: String, call: &Call, remark: &str, symbols: &Symbols) -> Vec<String> {
+    let mut places = symbols.describe(&call.stack).into_iter();
+    heading.extend(places.next().map(|place| format!(", called from {place}")));
+    [heading + remark].into_iter().chain(places.map(|place| format!("      from {place}"))).collect()
+}
+
+fn describe_group(ranks: &[ProcessId], answers: &Answers, symbols: &Symbols, roster: &Roster) -> Vec<String> {
+    let StallReport { picture, calls, hope, .. } = answers[&ranks[0]];
     let (state, hope) = match hope.as_deref() {
-        Some(POLLING) => ("polling with", None),
-        hope => ("blocked in", hope),
+        Some(POLLING) => ("polling with", String::new()),
+        hope => ("blocked in", hope.map(|hope| format!(", and may go on because of {hope}")).unwrap_or_default()),
     };
-    let mut heading = format!("  {} {state} {call}", subject(ranks, roster, [" is", " are"]));
-    heading.extend((!picture.communicator.is_empty()).then(|| format!(" on {}", picture.communicator)));
-    heading.extend(caller.as_ref().map(|caller| format!(", called from {}", symbols::describe(caller))));
-    heading.extend(hope.map(|hope| format!(", and may go on because of {hope}")));
+    let mut lines = Vec::new();
+    for (call, threads) in grouped(calls.iter().map(|call| (call, ()))) {
+        let mut heading = if lines.is_empty() {
+            format!("  {}", subject(ranks, roster, [" is", " are"]))
+        } else {
+            "    and".to_owned()
+        };
+        heading += &format!(" {state} {}", if call.name.is_empty() { "MPI" } else { &call.name });
+        if calls.len() > 1 {
+            heading += &format!(" in {} of {} waiting threads", threads.len(), calls.len());
+        } else if !picture.communicator.is_empty() {
+            heading += &format!(" on {}", picture.communicator);
+        }
+        lines.extend(describe_call(heading, call, if lines.is_empty() { &hope } else { "" }, symbols));
+    }
     let transfers = ranks.iter().flat_map(|id| answers[id].picture.pending.iter().map(move |pending| (*id, pending)));
     let transfers = transfers.filter(|(_, pending)| pending.direction != Direction::Unmatched);
     let kinds = grouped(transfers.map(|(id, pending)| ((pending.direction, envelope(pending)), (id, pending.peer))));
@@ -84,7 +124,7 @@ fn describe_group(ranks: &[ProcessId], answers: &Answers, roster: &Roster) -> Ve
         format!("    {verb} {envelope}: {}", describe_pairs(pairs.into_iter().collect(), preposition, roster))
     });
     let misses = ranks.iter().flat_map(|&id| near_misses(id, &answers[&id].picture.pending, roster));
-    [vec![heading], shortened(waits.collect(), "    "), shortened(misses.collect(), "    ")].concat()
+    [lines, shortened(waits.collect(), "    "), shortened(misses.collect(), "    ")].concat()
 }
 
 fn envelope(pending: &Pending) -> String {
@@ -136,7 +176,7 @@ fn near_misses(id: ProcessId, pending: &[Pending], roster: &Roster) -> Vec<Strin
 }
 
 /// The ranks that gave no answer: those that run, and those that have ended.
-fn describe_the_rest(answers: &Answers, roster: &Roster) -> Vec<String> {
+fn describe_the_rest(Scene { answers, samples, .. }: &Scene, roster: &Roster) -> Vec<String> {
     let silent =
         roster.members.iter().filter(|(id, _)| !answers.contains_key(id) && !roster.jobs[&id.job].is_cancelled);
     let states = silent.map(|(&id, member)| {
@@ -146,10 +186,26 @@ fn describe_the_rest(answers: &Answers, roster: &Roster) -> Vec<String> {
             (Some(_), Phase::Joined) => ([" has", " have"], "died"),
             (Some(_), Phase::Started) => ([" has", " have"], "exited without calling MPI_Init"),
         };
-        ((id.job, state), id)
+        ((id.job, state, samples.get(&id).map(|stack| without_our_frames(stack)).unwrap_or_default()), id)
     });
-    let lines = grouped(states)
-        .into_iter()
-        .map(|((_, (verb, state)), ranks)| format!("  {} {state}", subject(&ranks, roster, verb)));
-    shortened(lines.collect(), "  ")
+    let groups = grouped(states);
+    let shown = || groups.iter().take(SHOWN_GROUPS);
+    let symbols = Symbols::of(shown().map(|((.., stack), _)| stack.as_slice()));
+    let lines = shown().flat_map(|((_, (verb, state), stack), ranks)| {
+        let words = ["in"].into_iter().chain(std::iter::repeat("from"));
+        let places = words.zip(symbols.describe(stack)).map(|(word, place)| format!("      {word} {place}"));
+        [format!("  {} {state}", subject(ranks, roster, *verb))].into_iter().chain(places)
+    });
+    lines.chain(count_of_unshown(groups.len())).collect()
+}
+
+fn count_of_unshown(groups: usize) -> Option<String> {
+    (groups > SHOWN_GROUPS).then(|| format!("  and {} more groups of ranks", groups - SHOWN_GROUPS))
+}
+
+/// Keeps only the entry point of each MPI call.
+fn without_our_frames(stack: &[Caller]) -> Vec<Caller> {
+    let is_ours =
+        |frame: &Caller| ["libmpi_abi.so", "libmpi.so"].iter().any(|name| symbols::file_name(frame).starts_with(name));
+    stack.chunk_by(|inner, outer| is_ours(inner) && is_ours(outer)).filter_map(<[_]>::last).cloned().collect()
 }

@@ -5,7 +5,8 @@ use super::fleet::HostId;
 use super::roster::Origin;
 use crate::messages::{Exit, Order};
 use crate::options::OnDeath;
-use crate::{Failure, status, symbols};
+use crate::symbols::Symbols;
+use crate::{Failure, status};
 use std::time::{Duration, Instant};
 use tutti::os::signals;
 use tutti::runtime::{Phase, ProcessId, exit_status_of_abort};
@@ -175,7 +176,7 @@ impl Head {
             State::Failed { .. } => {}
         }
         if is_told && !stack.is_empty() {
-            let places = symbols::describe_all(&stack).join("\n  from ");
+            let places = Symbols::of([&*stack]).describe(&stack).join("\n  from ");
             self.console.say(&format!("mpiexec: {} crashed\n  in {places}", self.roster.name(id)));
         }
         self.release_barrier(id.job);

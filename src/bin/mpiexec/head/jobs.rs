@@ -103,6 +103,7 @@ impl Head {
             parent_port,
             input: if parent.is_none() { self.route_input(places) } else { Input::Nobody },
             merges_streams: self.options.output.merges_streams,
+            has_time_limit: self.options.timeout.is_some(),
         };
         let origin = parent.map_or(Origin::CommandLine, Origin::SpawnedBy);
         let mut first_ranks = BTreeMap::new();

@@ -174,7 +174,7 @@ impl Head {
             console,
             feed: Feed::default(),
             names: Names::default(),
-            detector: Detector::new(settings.deadlock),
+            detector: Detector::new(settings.deadlock, options.on_death != OnDeath::EndJob),
             verdict: Verdict::default(),
             times_out_at: options.timeout.map(|timeout| Instant::now() + timeout),
             is_finishing: false,
@@ -277,15 +277,27 @@ impl Head {
         if self.times_out_at.take_if(|deadline| *deadline <= now).is_some() && self.roster.running_count() > 0 {
             self.detector.survey(Occasion::Timeout(self.options.timeout.unwrap_or_default()));
         }
-        if !self.verdict.is_open() {
-            return self.detector.stop();
+        while self.verdict.is_open()
+            && let Some(finding) = self.detector.step(&self.roster, now)
+        {
+            self.on_finding(finding);
         }
-        match self.detector.step(&self.roster) {
-            Some(Finding::Ask(question)) => self.fleet.broadcast(&Order::Ask { question }),
-            Some(Finding::Report(Occasion::Signal, text)) => self.console.say(&text),
-            Some(Finding::Report(Occasion::Timeout(_), text)) => self.fail(status::TIMEOUT, Some(text)),
-            Some(Finding::Report(Occasion::Deadlock, text)) => self.fail(status::FAILURE, Some(text)),
-            None => {}
+        if !self.verdict.is_open() {
+            self.detector.stop();
+        }
+    }
+
+    fn on_finding(&mut self, finding: Finding) {
+        match finding {
+            Finding::Ask { question, sampled } => {
+                self.fleet.broadcast(&Order::Ask { question });
+                let mut by_host = BTreeMap::<_, Vec<_>>::new();
+                sampled.into_iter().for_each(|id| by_host.entry(self.roster.members[&id].host).or_default().push(id));
+                by_host.into_iter().for_each(|(host, ids)| self.fleet.send(host, Order::Sample { ids }));
+            }
+            Finding::Report(Occasion::Signal | Occasion::Circle, text) => self.console.say(&text),
+            Finding::Report(Occasion::Timeout(_), text) => self.fail(status::TIMEOUT, Some(text)),
+            Finding::Report(Occasion::Deadlock, text) => self.fail(status::FAILURE, Some(text)),
         }
     }
 

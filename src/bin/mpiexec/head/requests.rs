@@ -16,6 +16,9 @@ impl Head {
         if let Some(frame) = crash::frame_in(&line) {
             return member.stack.push(frame);
         }
+        if line.0 == crash::END_OF_SAMPLE.trim_end() {
+            return self.detector.note_sample(from, std::mem::take(&mut member.stack));
+        }
         match job.store.serve(&line, member.appnum) {
             Outcome::Answer(answer) => self.answer(from, answer),
             Outcome::Init(answer) => {
