@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { LONG_SECONDS = 5, LARGE = 8 << 20 };
+enum { LONG_SECONDS = 5, CIRCLE_SECONDS = 9, LARGE = 8 << 20 };
 
 static void receive_from(int source, int tag, MPI_Comm comm) {
     int word;
@@ -255,6 +255,103 @@ static void locked_loader(void) {
     ring();
 }
 
+static void descend(int depth) { depth ? descend(depth - 1) : ring(); }
+
+static inline __attribute__((always_inline)) void inlined(void) { ring(); }
+
+/* One call, reached by two ways. */
+static void two_ways(void) { rank == 1 ? inlined() : descend(40); }
+
+static void two_threads(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, ring_thread, NULL);
+    MPI_Barrier(rank ? MPI_COMM_SELF : WORLD);
+    pthread_join(thread, NULL);
+}
+
+static void idle(void) {
+    sleep(1000);
+    puts("woken");
+}
+
+/* Ranks 0 and 1 wait for each other. Rank 0 also has a receive from rank 2, and a wildcard, that it does not wait for. */
+static void circle(void) {
+    int words[3];
+    MPI_Request requests[3];
+    if (rank == 0) {
+        MPI_Irecv(words, 1, MPI_INT, 2, 1, WORLD, requests);
+        MPI_Irecv(words + 1, 1, MPI_INT, MPI_ANY_SOURCE, 2, WORLD, requests + 1);
+        MPI_Irecv(words + 2, 1, MPI_INT, 1, 3, WORLD, requests + 2);
+        MPI_Wait(requests + 2, MPI_STATUS_IGNORE);
+    }
+    if (rank == 1) MPI_Ssend(&rank, 1, MPI_INT, 0, 4, WORLD);
+    idle();
+}
+
+/* Enough calls for the communicator to get its slots. */
+static MPI_Comm warmed_up(MPI_Comm comm) {
+    for (int round = 0; round < 100; round++) MPI_Barrier(comm);
+    return comm;
+}
+
+static void circle_with_barrier(void) {
+    MPI_Comm pair;
+    MPI_Comm_split(WORLD, rank / 2, 0, &pair);
+    warmed_up(pair);
+    if (rank == 0) MPI_Barrier(pair);
+    if (rank == 1) receive_from(0, 0, WORLD);
+    idle();
+}
+
+/* In the next three, ranks 0 and 1 seem to wait for each other, until rank 2 frees them. */
+static void either_sender(void) {
+    int words[2], index;
+    MPI_Request requests[2];
+    if (rank == 0) {
+        for (int i = 0; i < 2; i++) MPI_Irecv(words + i, 1, MPI_INT, 1 + i, 0, WORLD, requests + i);
+        MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+        send_to(1, 0, WORLD);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        return;
+    }
+    rank == 1 ? receive_from(0, 0, WORLD) : (void)sleep(CIRCLE_SECONDS);
+    send_to(0, 0, WORLD);
+}
+
+static void unawaited_receive(void) {
+    int word;
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Irecv(&word, 1, MPI_INT, 1, 0, WORLD, &request);
+        receive_from(2, 0, WORLD);
+        send_to(1, 0, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        return;
+    }
+    rank == 1 ? receive_from(0, 0, WORLD) : (void)sleep(CIRCLE_SECONDS);
+    send_to(0, 0, WORLD);
+}
+
+/* The root waits first for rank 1, which has long left the call when it waits for the root. */
+static void staggered_gather(void) {
+    int ranks[3];
+    warmed_up(WORLD);
+    sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
+    MPI_Gather(&rank, 1, MPI_INT, ranks, 1, MPI_INT, 0, WORLD);
+    if (rank == 0) release_everyone();
+    receive_from(0, 0, WORLD);
+}
+
+static void polling_a_window(void) {
+    int *base, done = 0;
+    MPI_Win window;
+    MPI_Group everyone;
+    MPI_Win_allocate(sizeof *base, 1, MPI_INFO_NULL, WORLD, &base, &window);
+    MPI_Comm_group(WORLD, &everyone);
+    MPI_Win_post(everyone, 0, window);
+    for (; !done; usleep(1000)) MPI_Win_test(window, &done);
+}
+
 #define SCENE(name, level) {#name, name, MPI_THREAD_##level}
 
 int main(int argc, char **argv) {
@@ -267,6 +364,9 @@ int main(int argc, char **argv) {
         SCENE(idle_pool, MULTIPLE), SCENE(checkpointing, SINGLE),   SCENE(locked_output, MULTIPLE),
         SCENE(alarm_handler, MULTIPLE), SCENE(timer_handler, MULTIPLE),  SCENE(child_handler, MULTIPLE),
         SCENE(locked_loader, MULTIPLE), SCENE(outside_signal, MULTIPLE), SCENE(polling_in_vain, SINGLE),
+        SCENE(two_ways, SINGLE),      SCENE(two_threads, MULTIPLE),       SCENE(circle, SINGLE),
+        SCENE(either_sender, SINGLE), SCENE(circle_with_barrier, SINGLE), SCENE(unawaited_receive, SINGLE),
+        SCENE(staggered_gather, SINGLE), SCENE(polling_a_window, SINGLE),
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(argv[1], scenes[i].name)) continue;
