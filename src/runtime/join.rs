@@ -65,6 +65,9 @@ fn join_own(invitation: &Invitation, socket: UnixStream) -> Result<Job> {
         hold_lifeline(invitation.lifeline);
         job.tell_mpiexec(&Request::Wrapped { pid: std::process::id(), pid_namespace: process::pid_namespace() });
     }
+    if let (true, Launcher::Own(client)) = (job.manifest.is_held, &job.launcher) {
+        client.ask(&Request::Hold)?;
+    }
     Ok(job)
 }
 
@@ -185,6 +188,7 @@ fn join_other(exchange: Box<dyn Exchange>, rank: u32, size: u32) -> Result<Job> 
         spawns_here: true,
         parent_port: None,
         has_time_limit: false,
+        is_held: false,
     };
     if size > 1 {
         process::allow_reads_by(parent_id());

@@ -49,6 +49,8 @@ pub struct Manifest {
     pub parent_port: Option<Vec<u8>>,
     /// Whether `mpiexec` may come to ask for the stack of a rank that is not in MPI.
     pub has_time_limit: bool,
+    /// Whether a debugger waits to attach to the ranks, which therefore send [`Request::Hold`].
+    pub is_held: bool,
 }
 
 /// An inherited descriptor. The inode tells it from another file that has taken its number.
@@ -220,6 +222,8 @@ pub enum Request {
         rank: u32,
         key: String,
     },
+    /// Answered when the debugger has had its chance to attach.
+    Hold,
     /// `origin` is the caller's working directory.
     Spawn {
         apps: Vec<App>,

@@ -14,6 +14,7 @@ mod head;
 mod hosts;
 mod limits;
 mod messages;
+mod mpir;
 mod options;
 mod pins;
 mod ranges;

@@ -33,6 +33,7 @@ pub struct Launch {
     pub input: Input,
     pub merges_streams: bool,
     pub has_time_limit: bool,
+    pub is_held: bool,
 }
 
 /// What the ranks of one host have put since the last fence. The head does not look into it.
@@ -73,6 +74,10 @@ pub enum Order {
     },
     Signal {
         signal: i32,
+    },
+    /// Sends SIGINT to the rank's debugger, if it runs one. Asks for [`Event::Interrupted`].
+    InterruptDebugger {
+        id: ProcessId,
     },
     Kill {
         job: u32,
@@ -136,6 +141,15 @@ pub enum Event {
     Started {
         job: u32,
         failure: Option<Failure>,
+    },
+    /// Ranks with their process ids, as they start, and again where the MPI process proves to be another.
+    Located {
+        job: u32,
+        executable: OsString,
+        pids: Vec<(u32, u32)>,
+    },
+    Interrupted {
+        has_debugger: bool,
     },
     /// A PMI line from a rank.
     Line {

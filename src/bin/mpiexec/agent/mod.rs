@@ -1,5 +1,6 @@
 //! The agent of one host: starts ranks, relays what they say and print, and reports their ends. It decides nothing.
 
+mod debugger;
 mod exchange;
 mod output;
 mod rank;
@@ -110,6 +111,10 @@ impl Agent {
             Order::Start { launch } => self.start(launch),
             Order::Answer { to, line } => self.ranks.get_mut(&to).into_iter().for_each(|rank| rank.answer(&line)),
             Order::Signal { signal } => self.ranks.values().for_each(|rank| rank.signal(signal)),
+            Order::InterruptDebugger { id } => {
+                let has_debugger = self.ranks.get(&id).is_some_and(Rank::interrupt_debugger);
+                self.events.push(Event::Interrupted { has_debugger });
+            }
             Order::Kill { job } => self.kill(job),
             Order::Died { id } => {
                 self.deaths.push(id);

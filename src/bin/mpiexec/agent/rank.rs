@@ -1,7 +1,7 @@
 //! One rank as its agent holds it: its process, its PMI socket and its output.
 
-use super::Token;
 use super::output::Output;
+use super::{Token, debugger};
 use crate::buffers::{CHUNK, Outbox, read_available};
 use crate::messages::{Event, Stream};
 use std::io::{self, PipeReader};
@@ -148,7 +148,13 @@ impl Rank {
         for line in String::from_utf8_lossy(&complete).lines().map(|line| Line(line.to_owned())) {
             match line.carried() {
                 Some(Request::Wrapped { pid, pid_namespace }) if pid_namespace == process::pid_namespace() => {
-                    self.follow(pid)
+                    self.follow(pid);
+                    events.extend(locate(id, pid));
+                }
+                Some(Request::Hold) => {
+                    // It may have replaced the program that we started, as `env` and `numactl` do.
+                    events.extend(self.leader.filter(|_| self.descendant.is_none()).and_then(|pid| locate(id, pid)));
+                    events.push(Event::Line { from: id, line: line.0 });
                 }
                 Some(request @ (Request::Put { .. } | Request::Fence | Request::Get { .. })) => {
                     self.requests.push(request)
@@ -205,6 +211,11 @@ impl Rank {
         }
     }
 
+    /// Returns whether the rank runs one. The debugger stops its program itself.
+    pub fn interrupt_debugger(&self) -> bool {
+        self.leader.and_then(debugger::in_group).map(|pid| signals::send(pid, libc::SIGINT)).is_some()
+    }
+
     pub fn kill(&mut self, phase: Phase) {
         let is_adopted = self.leader.is_none() && self.lifeline.is_none();
         if is_adopted && phase == Phase::Finalized {
@@ -231,4 +242,9 @@ impl Rank {
         }
         (self.has_ended, self.socket, self.descendant) = (true, None, None);
     }
+}
+
+fn locate(id: ProcessId, pid: u32) -> Option<Event> {
+    let executable = std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.into();
+    Some(Event::Located { job: id.job, executable, pids: vec![(id.rank, pid)] })
 }

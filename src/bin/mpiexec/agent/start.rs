@@ -172,6 +172,7 @@ impl Agent {
                 [our_out, our_error],
             )?,
         );
+        self.note_start(id, pid, OsStr::from_bytes(program.file.as_bytes()));
         if common.launch.binding.report {
             let list =
                 |cpus: &CpuSet| format!("is bound to CPUs {}", crate::ranges::show(cpus.iter().map(|cpu| cpu as u32)));
@@ -184,6 +185,16 @@ impl Agent {
             self.events.push(Event::Remark { text });
         }
         Ok(())
+    }
+
+    /// Ranks of one program that start in a row share an event.
+    fn note_start(&mut self, id: ProcessId, pid: u32, file: &OsStr) {
+        match self.events.last_mut() {
+            Some(Event::Located { job, executable, pids }) if *job == id.job && executable == file => {
+                pids.push((id.rank, pid))
+            }
+            _ => self.events.push(Event::Located { job: id.job, executable: file.into(), pids: vec![(id.rank, pid)] }),
+        }
     }
 
     fn input_for(&mut self, input: Input, rank: u32) -> io::Result<Option<OwnedFd>> {
@@ -217,6 +228,7 @@ impl<'a> Common<'a> {
             spawns_here: launch.spawns_here,
             parent_port: launch.parent_port.clone(),
             has_time_limit: launch.has_time_limit,
+            is_held: launch.is_held,
         };
         let mut file = memory::create_file()?;
         file.write_all(&manifest.encode())?;

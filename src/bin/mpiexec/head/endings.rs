@@ -6,7 +6,7 @@ use super::roster::Origin;
 use crate::messages::{Exit, Order};
 use crate::options::OnDeath;
 use crate::symbols::Symbols;
-use crate::{Failure, status};
+use crate::{Failure, mpir, status};
 use std::time::{Duration, Instant};
 use tutti::os::signals;
 use tutti::runtime::{Phase, ProcessId, exit_status_of_abort};
@@ -75,6 +75,7 @@ impl Head {
         }
         (self.verdict.state, self.verdict.status) =
             (State::Failed { give_up_at: Some(Instant::now() + KILL_GRACE) }, status);
+        mpir::announce_abort(text.as_deref().unwrap_or_default());
         text.into_iter().for_each(|text| self.console.say(&text));
         self.fleet.abandon(false);
         self.roster.jobs.keys().for_each(|&job| self.fleet.broadcast(&Order::Kill { job }));
@@ -180,6 +181,7 @@ impl Head {
             self.console.say(&format!("mpiexec: {} crashed\n  in {places}", self.roster.name(id)));
         }
         self.release_barrier(id.job);
+        self.hold_no_longer(id);
     }
 
     fn judge(&mut self, id: ProcessId, exit: Exit, phase: Phase) {

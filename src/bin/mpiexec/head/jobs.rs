@@ -1,6 +1,7 @@
 //! Starts jobs: the command line's, and those that ranks spawn.
 
 use super::Head;
+use super::debuggers::Debuggers;
 use super::fleet::{HostId, THIS_HOST};
 use super::input::Feed;
 use super::placing::total;
@@ -9,7 +10,7 @@ use super::store::Store;
 use crate::binding::Target;
 use crate::messages::{Environment, Exit, Input, Launch, Order};
 use crate::options::OnDeath;
-use crate::{Failure, status};
+use crate::{Failure, mpir, status};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -80,6 +81,9 @@ impl Head {
         let number = self.roster.jobs.len() as u32;
         let job = Identity::derive(&self.key, number).job;
         let (parent, parent_port) = request.parent.unzip();
+        if parent.is_none() {
+            self.debuggers = Debuggers::new(job, places.len());
+        }
         let cpus =
             || if self.slots == [(THIS_HOST, 1)] { CpuSet::allowed().count() as u32 } else { total(&self.slots) };
         // A spawned job's universe also holds those that are running already.
@@ -104,6 +108,7 @@ impl Head {
             input: if parent.is_none() { self.route_input(places) } else { Input::Nobody },
             merges_streams: self.options.output.merges_streams,
             has_time_limit: self.options.timeout.is_some(),
+            is_held: parent.is_none() && mpir::is_being_debugged(),
         };
         let origin = parent.map_or(Origin::CommandLine, Origin::SpawnedBy);
         let mut first_ranks = BTreeMap::new();

@@ -1,6 +1,7 @@
 //! The head: the one process that knows every job of a launch, talks to the user, and decides when all is over.
 
 mod console;
+mod debuggers;
 mod endings;
 mod fence;
 mod files;
@@ -22,8 +23,9 @@ use crate::hosts::allocation::{self, Allocation};
 use crate::messages::{Event, Order};
 use crate::options::{OnDeath, Options, Remote};
 use crate::remote::{DoorToken, Gate, Shell};
-use crate::{Failure, agent, status};
+use crate::{Failure, agent, mpir, status};
 use console::Console;
+use debuggers::Debuggers;
 use endings::Verdict;
 use files::Files;
 use fleet::{Access, Fleet, FleetToken, HostId, News, THIS_HOST};
@@ -95,6 +97,7 @@ struct Head {
     feed: Feed,
     names: Names,
     detector: Detector,
+    debuggers: Debuggers,
     verdict: Verdict,
     times_out_at: Option<Instant>,
     is_finishing: bool,
@@ -175,6 +178,7 @@ impl Head {
             feed: Feed::default(),
             names: Names::default(),
             detector: Detector::new(settings.deadlock, options.on_death != OnDeath::EndJob),
+            debuggers: Debuggers::default(),
             verdict: Verdict::default(),
             times_out_at: options.timeout.map(|timeout| Instant::now() + timeout),
             is_finishing: false,
@@ -297,6 +301,7 @@ impl Head {
             }
             Finding::Report(Occasion::Signal | Occasion::Circle, text) => self.console.say(&text),
             Finding::Report(Occasion::Timeout(_), text) => self.fail(status::TIMEOUT, Some(text)),
+            Finding::Report(Occasion::Deadlock, text) if mpir::is_being_debugged() => self.console.say(&text),
             Finding::Report(Occasion::Deadlock, text) => self.fail(status::FAILURE, Some(text)),
         }
     }
@@ -307,7 +312,8 @@ impl Head {
             SIGCHLD => self.fleet.reap(),
             SIGHUP if signals::is_ignored(SIGHUP) => {}
             SIGINT | SIGTERM | SIGHUP if self.fleet.is_idle() => return Some(status::of_signal(signal)),
-            SIGINT | SIGTERM | SIGHUP => self.interrupt(signal),
+            SIGINT => self.on_sigint(),
+            SIGTERM | SIGHUP => self.interrupt(signal),
             SIGQUIT => self.detector.survey(Occasion::Signal),
             SIGTSTP => {
                 self.fleet.broadcast(&Order::Signal { signal: SIGSTOP });
@@ -344,6 +350,8 @@ impl Head {
                     |Failure { status, why }| Failure { status, why: format!("{why} on {}", self.fleet.name(host)) };
                 self.started(job, host, failure.map(on_host));
             }
+            Event::Located { job, executable, pids } => self.located(job, host, &executable, &pids),
+            Event::Interrupted { has_debugger } => self.interrupt_answered(has_debugger),
             Event::Line { from, line } => self.serve(from, Line(line)),
             Event::Output { from, stream, bytes } => self.print(from, stream, &bytes),
             Event::Remark { text } => self.console.say(&format!("mpiexec: {text}")),

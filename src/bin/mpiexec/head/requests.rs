@@ -41,6 +41,7 @@ impl Head {
     fn grant(&mut self, from: ProcessId, request: Request) {
         let reply = match request {
             Request::Wrapped { .. } | Request::Put { .. } | Request::Fence | Request::Get { .. } => return,
+            Request::Hold => return self.hold(from),
             Request::Met => return self.met(from),
             Request::Conclude { job, keeps } => return self.conclude(from, job, keeps),
             Request::Abort { code, why } => return self.aborted(from, code, &why),

@@ -105,6 +105,7 @@ fn own_number(summons: &Summons) -> Result<u32, Failure> {
 
 fn can_wait(event: &Event) -> bool {
     match event {
+        Event::Located { .. } => true,
         Event::Output { bytes, .. } => bytes.is_empty(),
         Event::Ended { exit, phase, .. } => *exit == Exit::Status { status: 0 } && *phase != Phase::Joined,
         Event::Line { line, .. } => matches!(Line(line.clone()).carried(), Some(Request::Stalled { .. })),
