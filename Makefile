@@ -37,10 +37,12 @@ endif
 
 # Loading the C library is a good part of a small job's life, so mpiexec is linked statically where that is possible.
 STATIC := $(if $(filter /%,$(shell $(CC) -print-file-name=libc.a)),-C target-feature=+crt-static -C relocation-model=static)
+# A parallel debugger takes the types of MPIR's variables from debugging information.
+MPIR := -C strip=none -C link-args='-g -fcommon src/bin/mpiexec/mpir.c -Wl,--compress-debug-sections=zlib'
 
 compile:
 	$(CARGO) build --profile $(PROFILE) -p tutti $(addprefix -p tutti-,$(ABIS)) $(FEATURES) --lib --bin mpicc --bin tutti-info
-	$(CARGO) rustc --profile $(PROFILE) -p tutti --bin mpiexec -- $(STATIC)
+	$(CARGO) rustc --profile $(PROFILE) -p tutti --bin mpiexec -- $(STATIC) $(MPIR)
 
 # Cargo decides what is out of date.
 $(BUILT)/%: compile ;
