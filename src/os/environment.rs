@@ -1,6 +1,7 @@
 //! Defaults for the environment variables that another library reads as it starts.
 
 use libc::c_char;
+use parking_lot::Mutex;
 use std::ffi::CString;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -9,6 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 unsafe extern "C" {
     static environ: AtomicPtr<*mut c_char>;
 }
+
+/// Keeps them within reach, or a leak checker would report them.
+static COPIES: Mutex<Vec<AtomicPtr<*mut c_char>>> = Mutex::new(Vec::new());
 
 /// Runs `work` with these variables, where the user has not set them.
 ///
@@ -28,6 +32,7 @@ pub fn with_defaults<T>(defaults: &[(&str, String)], work: impl FnOnce() -> T) -
     };
     let extended: Vec<_> = entries().chain(added).collect();
     let copy = [&extended[..], &[ptr::null_mut()]].concat().leak().as_mut_ptr();
+    COPIES.lock().push(AtomicPtr::new(copy));
     current.store(copy, SeqCst);
     let result = work();
     // If `work` has changed the environment, all of it stays.
