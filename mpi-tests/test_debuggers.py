@@ -135,7 +135,7 @@ def test_ctrl_c_stops_only_the_rank_in_gdb(tutti: Tutti, fates: Path, flags: str
             terminal.type("\x03")
             terminal.expect(r"received signal SIGINT.*\(gdb\) ")
             terminal.type("info program\n")
-            terminal.expect(r"stopped at signal SIGINT.*\(gdb\) ")
+            terminal.expect(r"stopped with signal SIGINT.*\(gdb\) ")
             terminal.type("continue\n")
             terminal.expect("Continuing")
         assert all(Path(f"/proc/{pid}/exe").exists() for pid in pids)

@@ -7,6 +7,7 @@ import pytest
 
 from harness.installed import Tutti
 from harness.process import Outcome
+from test_manual import file_in
 
 # Each runs the agent on this host, and tells its ranks how and where they were meant to run.
 LIKE_SSH = """
@@ -34,12 +35,16 @@ FILES = {
 PAIRS = {"LSB_MCPU_HOSTS": "n1 2 n2 1 "}
 
 
-def launch(tutti: Tutti, variables: dict[str, str], *flags: str) -> Outcome:
+def allocate(tutti: Tutti, variables: dict[str, str]) -> dict[str, str | Path]:
     for name, text in FILES.items():
         (file := tutti.folder / name).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"#!/bin/sh{text}" if "/" in name else text)
         file.chmod(0o755)
-    env: dict[str, str | Path] = {"PATH": f"{tutti.folder}/path:{os.environ['PATH']}", **variables}
+    return {"PATH": f"{tutti.folder}/path:{os.environ['PATH']}", **variables}
+
+
+def launch(tutti: Tutti, variables: dict[str, str], *flags: str) -> Outcome:
+    env = allocate(tutti, variables)
     return tutti.mpiexec("-l", *flags, "sh", "-c", 'echo "${WHERE:-here}"', env=env)
 
 
@@ -64,6 +69,25 @@ def places(outcome: Outcome) -> list[str]:
 )
 def test_ranks_fill_the_allocation(tutti: Tutti, variables: dict[str, str], command: str) -> None:
     assert places(launch(tutti, variables)) == [f"{command} {host}" for host in ("n1", "n1", "n2")]
+
+
+@pytest.mark.parametrize(
+    ("variables", "command"),
+    [
+        ({"PBS_NODEFILE": "../nodes", "PBS_O_WORKDIR": "path"}, "ssh"),
+        ({**PAIRS, "LSF_BINDIR": "lsf bin"}, "blaunch"),
+        ({"PE_HOSTFILE": "pe", "SGE_ROOT": "sge", "ARC": "lx-amd64"}, "qrsh"),
+        ({"FLUX_URI": "local://x"}, "flux"),
+    ],
+    ids=str,
+)
+def test_the_manuals_job_script(tutti: Tutti, variables: dict[str, str], command: str) -> None:
+    env = allocate(tutti, {**variables, "TUTTI": str(tutti.prefix)})
+    program = tutti.folder / variables.get("PBS_O_WORKDIR", "") / "program"
+    program.write_text('#!/bin/sh\necho "${WHERE% *}"\n')
+    program.chmod(0o755)
+    outcome = tutti.run("sh", "-c", file_in("batch.md", "job.sh"), env=env)
+    assert outcome.check().stdout.split() == [command] * 3
 
 
 def test_flux_starts_the_agents_by_its_own_numbers(tutti: Tutti) -> None:

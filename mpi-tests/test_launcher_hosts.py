@@ -15,6 +15,7 @@ from harness.background import ending, launched
 from harness.installed import HELLO, PROGRAMS, Tutti, on_testbed
 from harness.packages import need_debian
 from harness.process import Outcome
+from test_manual import file_in
 
 FATES = PROGRAMS / "fates.c"
 SLURM = ["slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins", "munge", "libpmix2"]
@@ -164,12 +165,15 @@ def test_strangers_at_the_launchers_port_change_nothing(tutti: Tutti) -> None:
 
 def test_slurm(tutti: Tutti) -> None:
     need_debian(SLURM)
-    hello = tutti.compile(HELLO)
+    hello = tutti.compile(HELLO, name="program")
+    (tutti.folder / "job.sh").write_text(file_in("batch.md", "job.sh"))
     script = f"""
         set -e
         srun --mpi=pmi2 -N 2 -n 4 {hello}
         srun --mpi=pmix -N 2 -n 5 -m cyclic {hello}
         salloc -Q -N 2 --ntasks-per-node 3 mpiexec {hello}
+        TUTTI={tutti.prefix} sbatch -Q --wait -N 2 --ntasks-per-node 3 -o sum job.sh >/dev/null
+        cat sum
         salloc -Q -N 2 -n 2 mpiexec hostname | sort
         echo '#!/bin/sh' >job
         echo "mpiexec sh -c 'echo \\$SLURMD_NODENAME step \\$SLURM_STEP_ID'" >>job
@@ -180,7 +184,7 @@ def test_slurm(tutti: Tutti) -> None:
         ! srun --mpi=none -n 2 {hello}
     """
     outcome = script_on_hosts(tutti, script, TESTS / "hosts/slurm").check()
-    sums = [f"Tutti sum {total}" for total in (10, 15, 21)]
+    sums = [f"Tutti sum {total}" for total in (10, 15, 21, 21)]
     step = ["Tutti sum 3", "h1 step 0", "h2 step 0"]
     assert outcome.stdout.splitlines() == [*sums, "h1", "h2", *step, "rank 0 noticed"], (
         outcome.output

@@ -19,6 +19,7 @@ import pytest
 
 from harness import ROOT, TESTS
 from harness.installed import HELLO, HELLO_FORTRAN, Tutti, on_testbed
+from harness.packages import need_debian
 
 FENCE = re.compile(r"^(?:<!-- (file|test): (.*?) -->\n+)? *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 SAMPLES = {"program": "standard", "mpich-program": "mpich", "openmpi-program": "openmpi"}
@@ -52,6 +53,11 @@ def blocks_of(page: Path) -> list[Block]:
     ]
 
 
+def file_in(page: str, name: str) -> str:
+    [text] = [block.text for block in blocks_of(ROOT / "docs" / page) if block.file == name]
+    return text
+
+
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = [block for page in PAGES for block in blocks_of(page)]
 COMMANDS = [block for block in BLOCKS if block.language == "sh" and not block.file]
@@ -59,6 +65,7 @@ COMMANDS = [block for block in BLOCKS if block.language == "sh" and not block.fi
 
 @pytest.fixture(scope="module")
 def samples(module_tutti: Tutti) -> Path:
+    need_debian(["bubblewrap", "environment-modules", "gdb", "valgrind"])
     folder = module_tutti.folder
     shutil.copy(HELLO, folder / "program.c")
     shutil.copy(HELLO_FORTRAN, folder / "program.f90")
