@@ -71,7 +71,7 @@ SILENT = [
     "-n 2 taking_turns",
     "-n 3 either_sender",
     "-n 3 unawaited_receive",
-    "-n 3 staggered_gather",
+    "-n 3 late_readers",
     "-n 2 file_io",
     "--ft -n 3 timer",
     "--ft -n 3 watchdog",

@@ -151,3 +151,13 @@ def test_ctrl_c_ends_a_job_whose_debugger_reads_no_input(tutti: Tutti, fates: Pa
         terminal.expect("pid 0 ")
         terminal.type("\x03")
         terminal.expect(f"status {128 + signal.SIGINT}")
+
+
+def test_ctrl_c_ends_a_job_whose_first_host_has_not_called(tutti: Tutti) -> None:
+    (login := tutti.folder / "login").write_text("#!/bin/sh\nsleep 100\n")
+    login.chmod(0o755)
+    programs = ["-H", "a", "true", ":", "-H", "localhost", "sh", "-c", "echo here; exec sleep 100"]
+    with at_terminal(tutti.job("-launcher-exec", login, *programs)) as terminal:
+        terminal.expect("here")
+        terminal.type("\x03")
+        terminal.expect("status [1-9]")

@@ -288,16 +288,11 @@ static void circle(void) {
     idle();
 }
 
-/* Enough calls for the communicator to get its slots. */
-static MPI_Comm warmed_up(MPI_Comm comm) {
-    for (int round = 0; round < 100; round++) MPI_Barrier(comm);
-    return comm;
-}
-
 static void circle_with_barrier(void) {
     MPI_Comm pair;
     MPI_Comm_split(WORLD, rank / 2, 0, &pair);
-    warmed_up(pair);
+    /* Enough calls for the communicator to get its slots. */
+    for (int round = 0; round < 100; round++) MPI_Barrier(pair);
     if (rank == 0) MPI_Barrier(pair);
     if (rank == 1) receive_from(0, 0, WORLD);
     idle();
@@ -332,14 +327,13 @@ static void unawaited_receive(void) {
     send_to(0, 0, WORLD);
 }
 
-/* The root waits first for rank 1, which has long left the call when it waits for the root. */
-static void staggered_gather(void) {
-    int ranks[3];
-    warmed_up(WORLD);
-    sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
-    MPI_Gather(&rank, 1, MPI_INT, ranks, 1, MPI_INT, 0, WORLD);
-    if (rank == 0) release_everyone();
-    receive_from(0, 0, WORLD);
+/* The root runs out of room. It waits first for rank 1, which then catches up and waits for the root. */
+static void late_readers(void) {
+    int word = 0;
+    for (int round = 0; round < 1000; round++) {
+        if (round == 100) sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
+        MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
+    }
 }
 
 static void polling_a_window(void) {
@@ -366,7 +360,7 @@ int main(int argc, char **argv) {
         SCENE(locked_loader, MULTIPLE), SCENE(outside_signal, MULTIPLE), SCENE(polling_in_vain, SINGLE),
         SCENE(two_ways, SINGLE),      SCENE(two_threads, MULTIPLE),       SCENE(circle, SINGLE),
         SCENE(either_sender, SINGLE), SCENE(circle_with_barrier, SINGLE), SCENE(unawaited_receive, SINGLE),
-        SCENE(staggered_gather, SINGLE), SCENE(polling_a_window, SINGLE),
+        SCENE(late_readers, SINGLE),  SCENE(polling_a_window, SINGLE),
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(argv[1], scenes[i].name)) continue;

@@ -60,7 +60,10 @@ impl Head {
     pub(super) fn on_sigint(&mut self) {
         let reader = self.options.input_rank.map(|rank| ProcessId { job: self.debuggers.job, rank });
         let may_ask = self.verdict.is_open() && !self.debuggers.is_interrupt_open && is_input_live();
-        match reader.filter(|_| may_ask).and_then(|id| Some((id, self.roster.live(id)?.0.host))) {
+        // A host that has yet to start its ranks may never answer.
+        let mut host_of =
+            |id| self.roster.live(id).filter(|(it, job)| !job.starting.contains(&it.host)).map(|(it, _)| it.host);
+        match reader.filter(|_| may_ask).and_then(|id| Some((id, host_of(id)?))) {
             Some((id, host)) => {
                 self.debuggers.is_interrupt_open = true;
                 self.fleet.send(host, Order::InterruptDebugger { id });
