@@ -16,6 +16,7 @@ pub mod protocol;
 pub mod settings;
 pub mod spelling;
 mod stall;
+pub mod symbols;
 pub mod vendor;
 pub mod wire;
 

@@ -1,9 +1,9 @@
 //! Names the frames of stacks: from where MPI was called, and where a rank crashed.
 
+use super::protocol::Caller;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use tutti::runtime::protocol::Caller;
 
 /// Far below the limit on a command's length.
 const ADDRESSES_AT_ONCE: usize = 4096;
@@ -30,6 +30,12 @@ impl<'a> Symbols<'a> {
     }
 }
 
+/// The innermost place of each frame. They need not be of one stack.
+pub fn describe_all(frames: &[Caller]) -> Vec<String> {
+    let symbols = Symbols::of(frames.chunks(1));
+    frames.iter().map(|frame| symbols.0[frame][0].clone()).collect()
+}
+
 pub fn file_name(frame: &Caller) -> &str {
     Path::new(&frame.file).file_name().and_then(|name| name.to_str()).unwrap_or("?")
 }
@@ -50,6 +56,8 @@ fn look_up(frames: &[&Caller]) -> Vec<Vec<String>> {
     let mut command = Command::new("addr2line");
     command.args(["--addresses", "--inlines", "--functions", "--demangle", "--basenames", "--exe"]);
     command.arg(&frames[0].file).args(frames.iter().map(|frame| format!("{:#x}", frame.address)));
+    // What puts Tutti into a rank has no business in the tool.
+    command.env_remove("LD_AUDIT").env_remove("LD_PRELOAD");
     // It would otherwise ask a server for debugging information, and keep the user waiting.
     let output = command.env_remove("DEBUGINFOD_URLS").stdin(Stdio::null()).output();
     let text = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
