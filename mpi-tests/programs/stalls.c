@@ -288,11 +288,14 @@ static void circle(void) {
     idle();
 }
 
+static void get_slots(MPI_Comm comm) {
+    for (int round = 0; round < 100; round++) MPI_Barrier(comm);
+}
+
 static void circle_with_barrier(void) {
     MPI_Comm pair;
     MPI_Comm_split(WORLD, rank / 2, 0, &pair);
-    /* Enough calls for the communicator to get its slots. */
-    for (int round = 0; round < 100; round++) MPI_Barrier(pair);
+    get_slots(pair);
     if (rank == 0) MPI_Barrier(pair);
     if (rank == 1) receive_from(0, 0, WORLD);
     idle();
@@ -330,10 +333,9 @@ static void unawaited_receive(void) {
 /* The root runs out of room. It waits first for rank 1, which then catches up and waits for the root. */
 static void late_readers(void) {
     int word = 0;
-    for (int round = 0; round < 1000; round++) {
-        if (round == 100) sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
-        MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
-    }
+    get_slots(WORLD);
+    sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
+    for (int round = 0; round < 1000; round++) MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
 }
 
 static void polling_a_window(void) {
