@@ -334,8 +334,10 @@ static void unawaited_receive(void) {
 static void late_readers(void) {
     int word = 0;
     get_slots(WORLD);
-    sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
-    for (int round = 0; round < 1000; round++) MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
+    for (int round = 0; round < 2000; round++) {
+        if (round == 1000) sleep(rank == 2 ? CIRCLE_SECONDS + 1 : rank);
+        MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
+    }
 }
 
 static void polling_a_window(void) {
