@@ -63,7 +63,7 @@ fn block_on<C: Perform>(collective: &C, team: &Team, tag: Tag, failure: Option<E
     failure.into_iter().for_each(|error| call.fail(error));
     // A lone rank sends no message that would show it.
     team.channel().require_unrevoked()?;
-    pml::block_on(collective.perform(call.on(team)))?;
+    pml::block_on(pin!(collective.perform(call.on(team))))?;
     call.outcome()
 }
 
