@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import warnings
 from ctypes.util import find_library
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +23,7 @@ FABRIC = ["-genv", "TUTTI_TRANSPORT", "fabric"]
 ROUTES = {
     "shared-memory": [],
     "fabric": FABRIC,
-    "settings-off": ["-genv", "TUTTI_GPU_IPC", "off", "-genv", "TUTTI_GPU_DEFAULT_STREAM", "off"],
-    "no-ipc": ["-genv", "STAND_IN_IPC", "refuse"],
-    "kernels": ["-genv", "STAND_IN_KERNELS", "on"],
+    "no-default-stream": ["-genv", "TUTTI_GPU_DEFAULT_STREAM", "off"],
     "early-copies": ["-genv", "STAND_IN_COPIES", "early"],
 }
 # Parts of gpu/buffers.c. Each group is one job, since a real context takes a second to make.
@@ -114,52 +111,23 @@ def test_buffers(gpu: Gpu, route: str, ranks: int, group: str) -> None:
     gpu.parts(ROUTES[route], ranks, GROUPS[group])
 
 
-@pytest.mark.parametrize("route", [on("no-ipc"), on("early-copies")])
-def test_other_habits_of_a_driver(gpu: Gpu, route: str) -> None:
-    gpu.parts(ROUTES[route], 2, f"{GROUPS['messages']} windows {GROUPS['contexts']}")
+@pytest.mark.parametrize("route", [on("early-copies"), on("no-default-stream")])
+def test_other_orders_of_copies(gpu: Gpu, route: str) -> None:
+    gpu.parts(ROUTES[route], 2, "datatypes packing windows long_messages")
 
 
-@pytest.mark.parametrize("route", [on("shared-memory"), on("fabric"), on("no-ipc")])
+@pytest.mark.parametrize("route", [on("shared-memory"), on("fabric")])
 def test_long_messages(gpu: Gpu, route: str) -> None:
-    output = gpu.parts(ROUTES[route], 2, "long_messages long_datatypes")
-    by_ipc, sent = map(int, re.findall(r"(\d+) of (\d+) bytes came by IPC", output)[0])
-    if route == "shared-memory" and IS_REAL and by_ipc == 0:
-        warnings.warn("CUDA's IPC was not used: this machine may forbid it", stacklevel=1)
-    elif route != "fabric":
-        assert by_ipc == (sent if route == "shared-memory" else 0)
+    gpu.parts(ROUTES[route], 2, "long_messages long_datatypes")
 
 
-@pytest.mark.parametrize(
-    ("route", "ranks"), [on("shared-memory", 2), on("shared-memory", 3), on("no-ipc", 2)]
-)
-def test_long_collectives(gpu: Gpu, route: str, ranks: int) -> None:
-    gpu.parts(ROUTES[route], ranks, "long_collectives")
-
-
-@real_only
-def test_kernels_bracket_sums_as_the_host_does(gpu: Gpu) -> None:
-    gpu.parts([], 5, "reductions")
-
-
-@stand_in_only
-@pytest.mark.parametrize(
-    ("ranks", "part"),
-    [(2, "datatypes"), (2, "reductions"), (5, "long_collectives")],
-)
-def test_interpreted_kernels(gpu: Gpu, ranks: int, part: str) -> None:
-    assert re.search(r"^[1-9]\d* kernels", gpu.parts(ROUTES["kernels"], ranks, part), re.MULTILINE)
-
-
-def test_without_ipc_or_the_default_stream(gpu: Gpu) -> None:
-    output = gpu.parts(ROUTES["settings-off"], 2, "datatypes packing windows long_messages")
-    assert re.search(r"^0 of \d+ bytes came by IPC", output, re.MULTILINE), output
+def test_long_collectives(gpu: Gpu) -> None:
+    gpu.parts([], 3, "long_collectives")
 
 
 @stand_in_only
 @pytest.mark.parametrize("part", ["resources failures", "collective_failures"])
-@pytest.mark.parametrize(
-    ("route", "ranks"), [on("shared-memory", 3), on("fabric", 2), on("no-ipc", 2)]
-)
+@pytest.mark.parametrize(("route", "ranks"), [on("shared-memory", 3), on("fabric", 2)])
 def test_use_of_the_driver(gpu: Gpu, route: str, ranks: int, part: str) -> None:
     gpu.parts(ROUTES[route], ranks, part)
 
@@ -187,7 +155,7 @@ def test_when_the_driver_is_loaded(gpu: Gpu, when: str) -> None:
         on("shared-memory", 2, 1, 1),
         on("shared-memory", 3, 2, 2),
         on("fabric", 3, 3, 1),
-        on("no-ipc", 2, 4, 2),
+        on("early-copies", 2, 4, 2),
     ],
 )
 def test_soak(gpu: Gpu, route: str, ranks: int, seed: int, threads: int) -> None:

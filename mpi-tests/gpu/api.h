@@ -121,7 +121,6 @@ enum {
 /* What only the stand-in can tell, for one process. */
 typedef struct {
     long copies;    /* Calls that asked for a copy. */
-    long launches;  /* Of kernels. */
     long in_flight; /* Copies that have not landed. */
     long overlaps;  /* Copies that were queued while another was in flight. */
     long refusals;  /* Calls that broke a rule of the API. Each is explained on stderr. */

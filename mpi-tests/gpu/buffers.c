@@ -41,7 +41,6 @@ static void run_part(int i) {
     scene("the end");
     if (driver.counts) CHECK(!driver.counts().refusals, "the driver has refused %ld calls", driver.counts().refusals);
     OK(MPI_Barrier(WORLD));
-    if (!rank && driver.counts) fprintf(stderr, "%ld kernels were launched by the end of %s\n", driver.counts().launches, parts[i].name);
     if (!rank) fprintf(stderr, "%s took %.2f s\n", parts[i].name, MPI_Wtime() - began);
 }
 

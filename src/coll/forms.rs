@@ -1,11 +1,10 @@
 //! The blocking, nonblocking and persistent forms of every collective.
 
-use super::algorithms::OnDevice;
 use super::calls::*;
-use super::consult;
 use super::demand::Demand;
 use super::mirrors::{Mirroring, Mirrors};
 use super::selection::Kind;
+use super::slots::OnSlots;
 use super::step::{Call, Form, Perform};
 use super::stream::Stream;
 use super::team::Team;
@@ -25,27 +24,10 @@ pub trait Collective {
     fn persistent(self, team: &Rc<Team>) -> Result<Request>;
 }
 
-#[inline(always)]
-fn run_on_host<C: Perform>(collective: &C, team: &Team) -> Result<()> {
-    // Every call takes a tag, as some ranks may need one while others do not.
-    let tag = team.next_tag(true);
-    let on_slots = if collective.leaves_messages() { None } else { team.run_on_slots(collective) };
-    on_slots.unwrap_or_else(|| block_on(collective, team, tag, None))
-}
-
-fn run_anywhere<C: OnDevice + Mirroring>(mut collective: C, team: &Team) -> Result<()> {
-    if consult::is_due(&collective, team) {
-        let plan = collective.plan().filter(|_| !pml::has_ipc_refusal(team.channel()));
-        let is_agreed = consult::all_are_ready(team, collective.device_bytes(), plan.is_some())?;
-        if let Some(plan) = plan.filter(|_| is_agreed) {
-            let mut call = Call::new(team.next_tag(true), Form::Messages);
-            call.is_on_device = true;
-            return pml::block_on(collective.on_device(call.on(team), plan)).and_then(|()| call.outcome());
-        }
-    }
+fn run_anywhere<C: Collective + Perform + Mirroring>(mut collective: C, team: &Team) -> Result<()> {
     let mirrors = Mirrors::of(&mut collective, team.channel())?;
     match mirrors.as_deref().map_or(Ok(()), Mirrors::download) {
-        Ok(()) => run_on_host(&collective, team).and_then(|()| mirrors.as_deref().map_or(Ok(()), Mirrors::upload)),
+        Ok(()) => collective.run(team).and_then(|()| mirrors.as_deref().map_or(Ok(()), Mirrors::upload)),
         Err(error) => block_on(&collective, team, team.next_tag(true), Some(error)),
     }
 }
@@ -118,10 +100,10 @@ macro_rules! collectives {
         impl Collective for $name {
             #[inline(never)]
             fn run(&self, team: &Team) -> Result<()> {
-                if consult::is_due(self, team) {
-                    consult::all_are_ready(team, self.device_bytes(), false)?;
-                }
-                run_on_host(self, team)
+                // Every call takes a tag, as some ranks may need one while others do not.
+                let tag = team.next_tag(true);
+                let on_slots = if self.leaves_messages() { None } else { team.run_on_slots(self) };
+                on_slots.unwrap_or_else(|| block_on(self, team, tag, None))
             }
 
             fn run_anywhere(self, team: &Team) -> Result<()> {

@@ -34,7 +34,6 @@ mod waiting;
 
 // What the layers above call.
 mod bytes;
-mod consult;
 mod forms;
 mod mirrors;
 

@@ -149,8 +149,6 @@ pub struct Call<'a> {
     pub is_released: Cell<bool>,
     /// Whether the root of this broadcast or scatter may send less than there is room for.
     pub forgives_spare_room: bool,
-    /// Whether it moves device memory, whose errors are held back as well.
-    pub is_on_device: bool,
     /// The root's length in such a broadcast, once it has turned out shorter.
     shortened: Cell<Option<usize>>,
 }
@@ -164,7 +162,6 @@ impl<'f> Call<'f> {
             mismatch: OnceCell::new(),
             is_released: Cell::new(false),
             forgives_spare_room: false,
-            is_on_device: false,
             shortened: Cell::new(None),
         }
     }
@@ -187,7 +184,7 @@ impl<'f> Call<'f> {
     #[inline(always)]
     fn defer(&self, result: Result<()>) -> Result<()> {
         match result {
-            Err(error) if is_of_length(&error) || (self.is_on_device && error.class() == Class::Other) => {
+            Err(error) if is_of_length(&error) => {
                 self.mismatch.get_or_init(|| error);
                 Ok(())
             }
@@ -251,9 +248,7 @@ impl<'a, N: Network> Step<'a, N> {
     pub fn send(self, to: usize, data: &Buffer) -> Pending<'a, N> {
         let transfer = match self.call.mismatch.get() {
             None => self.network.send(to, self.call.tag, data),
-            Some(error) if is_of_length(error) && !self.call.is_on_device => {
-                self.network.send(to, self.call.tag, &Buffer::empty())
-            }
+            Some(error) if is_of_length(error) => self.network.send(to, self.call.tag, &Buffer::empty()),
             Some(_) => self.network.send_failure(to, self.call.tag),
         };
         Pending { transfer, least: 0, call: self.call }
@@ -320,11 +315,6 @@ impl<'a, N: Network> Step<'a, N> {
             in_flight.push(transfer(rank));
         }
         in_flight.finish().await
-    }
-
-    /// Goes on after an error that can be held back.
-    pub fn hold(self, result: Result<()>) -> Result<()> {
-        self.call.defer(result)
     }
 
     pub fn has_mismatch(self) -> bool {

@@ -1,15 +1,12 @@
 //! Reduction operations, bound to a datatype.
 
-mod device;
 mod kernels;
 mod numbers;
 #[cfg(test)]
 mod tests;
 mod wide;
 
-pub use device::DeviceReduction;
-
-use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::datatype::{Buffer, Datatype, Mirror, Predefined};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::os::lock;
@@ -155,6 +152,13 @@ impl Reduction {
     #[inline]
     pub fn apply(&self, left: &Buffer, right_and_result: &Buffer) {
         self.combine(left, right_and_result, right_and_result);
+    }
+
+    /// [`Reduction::apply`] in any kinds of memory.
+    pub fn apply_anywhere(&self, left: &Buffer, right: &Buffer) -> Result<()> {
+        let (left, right) = (Mirror::typed(left)?.downloaded()?, Mirror::typed(right)?.downloaded()?);
+        self.apply(&left.host, &right.host);
+        right.upload()
     }
 
     /// `result = left op right`, for as many items as `left` has. `result` may be either operand. For a predefined

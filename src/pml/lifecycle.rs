@@ -93,10 +93,6 @@ pub fn direct_sends() -> u64 {
     lanes::map(|lane| lane.state.direct_sends).sum()
 }
 
-pub fn gpu_ipc_bytes() -> u64 {
-    lanes::map(|lane| lane.state.blocks.bytes_received).sum()
-}
-
 pub fn open_lanes() -> u64 {
     lanes::numbers().count() as u64
 }

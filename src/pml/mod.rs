@@ -49,8 +49,8 @@ pub use ids::{Context, Mode, Outcome, Peer, Rank, Status, Tag};
 pub use lane::labels::Watcher;
 pub use lane::records::Owner;
 pub use lifecycle::{
-    direct_sends, fabric_counters, flush, gpu_ipc_bytes, messages_received, open_channel, open_lanes, packets_received,
-    packets_sent, start, stop, watch,
+    direct_sends, fabric_counters, flush, messages_received, open_channel, open_lanes, packets_received, packets_sent,
+    start, stop, watch,
 };
 pub use members::Members;
 pub use packet::Key;
@@ -69,7 +69,7 @@ pub use protocol::select::{EAGER_LIMIT, Protocol};
 pub use rdma::{begin_transfer, expose, fabric_route, report_of};
 pub use request::Request;
 pub use ticket::{Ticket, Ticketed, clock, issue_receive, issue_send, tick, with_ticketed};
-pub use transfer::{Transfer, has_ipc_refusal, irecv, is_quiet, isend, send_failure};
+pub use transfer::{Transfer, irecv, is_quiet, isend, send_failure};
 pub use transport::fabric;
 pub use transport::shm::{LONG_PIECE, Reading, Stores, Writing, unpack_long};
 pub use wait::background::{LeftRunning, has_progress_thread, serve_others};

@@ -13,7 +13,7 @@ pub enum Kind {
     /// Ready to send: a message that stays with its sender until it is matched. Words: the fields of [`Rts`]. A short
     /// payload may follow them, or else the key.
     Rts,
-    /// Clear to send. Words: the fields of [`Cts`]. The tag is 1 if the receiver takes blocks.
+    /// Clear to send. Words: the fields of [`Cts`].
     Cts,
     /// The next piece of a message. The tag is the receive's id.
     Data,
@@ -33,10 +33,6 @@ pub enum Kind {
     Throttle,
     /// A watcher's bytes about the message that follows, which has the same envelope.
     Label,
-    /// In place of [`Kind::Data`], a block of device memory that holds the piece. Words: its length and its handle.
-    Block,
-    /// The receiver has let go of the block. The tag is its answer.
-    BlockRead,
     /// In place of [`Kind::Data`]: the sender cannot read its buffer.
     Failed,
     /// Several eager messages, each with its length and its header.
@@ -47,12 +43,9 @@ impl Kind {
     #[inline]
     pub fn from_byte(byte: u8) -> Option<Kind> {
         use Kind::*;
-        [
-            Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Conceal, Concealed, Active, Throttle, Label, Block,
-            BlockRead, Failed, Bundle,
-        ]
-        .get(usize::from(byte))
-        .copied()
+        [Eager, Rts, Cts, Data, Fin, Cancel, Cancelled, Conceal, Concealed, Active, Throttle, Label, Failed, Bundle]
+            .get(usize::from(byte))
+            .copied()
     }
 }
 

@@ -43,11 +43,6 @@ pub fn irecv(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag, buffer: &Buffe
     Transfer::started(channel.lane(), started)
 }
 
-/// Whether a peer has turned out not to take this lane's blocks of device memory.
-pub fn has_ipc_refusal(channel: &Channel) -> bool {
-    lanes::with(channel.lane(), |lane| lane.state.blocks.is_any_refusing())
-}
-
 /// Whether no transfer on `channel` is unfinished.
 pub fn is_quiet(channel: &Channel) -> bool {
     lanes::with(channel.lane(), |lane| {

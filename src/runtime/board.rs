@@ -30,8 +30,6 @@ struct Header {
     crowded: AtomicU32,
     /// How many lanes the ranks use among themselves. It goes once from zero to the first proposal; relaxed.
     lanes: AtomicU32,
-    /// Whether the ranks take the host to have a GPU, plus one. Written like `lanes`.
-    gpus: AtomicU32,
     /// The union of the ranks' cpusets.
     cpus: [AtomicU64; CPU_SET_WORDS],
 }
@@ -99,14 +97,6 @@ impl Board {
     /// How many lanes the ranks of this host use. The first to ask decides for all, so nobody waits.
     pub fn agree_on_lanes(&self, proposal: u32) -> u32 {
         self.header.lanes.compare_exchange(0, proposal, Relaxed, Relaxed).err().unwrap_or(proposal)
-    }
-
-    /// Likewise, whether the host has a GPU.
-    pub fn agree_on_gpus(&self, proposal: bool) -> bool {
-        self.header
-            .gpus
-            .compare_exchange(0, 1 + u32::from(proposal), Relaxed, Relaxed)
-            .map_or_else(|it| it > 1, |_| proposal)
     }
 
     #[inline]

@@ -53,7 +53,6 @@ settings! {
         "Whether a thread moves long messages and nonblocking collectives while the rank is outside MPI.";
     gpu_default_stream "GPU_DEFAULT_STREAM": bool = "on",
         "Whether copies of device memory wait for the work on CUDA's default stream. Off, they overlap it.";
-    gpu_ipc "GPU_IPC": bool = "on", "Whether long messages between device buffers on one host stay on the devices.";
     processor "PROCESSOR": Processor = "auto", "The kind of processor that copying is tuned for.";
     unexpected_mib "UNEXPECTED_MIB": u64 = "256",
         "MiB of unreceived messages that a rank holds, on each lane, before each further send to it waits for its receive.";

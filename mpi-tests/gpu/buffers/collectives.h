@@ -168,7 +168,7 @@ static void collective(Collective which, Form form, MPI_Comm comm, int n, int wa
     collective_in(kind_for(key, 0), kind_for(key, 1), which, form, comm, n, wants_in_place, key);
 }
 
-/* From 1 MiB a block these may stay on the devices, but only if every rank has its buffers there. */
+/* With blocks of over 1 MiB, on the devices of all ranks and of all but one. */
 static void test_long_collectives(void) {
     static const Collective calls[] = {BCAST, ALLGATHER, ALLTOALL, ALLREDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER};
     for (int i = 0, key = 0; i < COUNT(calls); i++) {

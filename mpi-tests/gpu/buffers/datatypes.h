@@ -99,12 +99,12 @@ static void test_datatypes(void) {
     }
 }
 
-/* Longer than the 16 MiB that go from device to device at once, and cut there in the middle of a row. */
+/* In many pieces, which end in the middle of a row. */
 static void test_long_datatypes(void) {
     enum { LONGEST = 35011 * UNIT };
     typed_message(WIDE_ROWS, BOX, LONGEST, LONGEST, DEVICE, DEVICE, 1);
     if (driver.counts) return;
-    /* Only a real device has the kernel that these are for. */
+    /* The stand-in is too slow for these. */
     typed_message(BACKWARDS, IRREGULAR, LONGEST, LONGEST + UNIT, DEVICE, DEVICE, 1);
     typed_message(IRREGULAR, RECORDS, LONGEST, LONGEST, STREAM_ORDERED, rank % 2 ? HOST : DEVICE, 1);
     typed_message(TRANSPOSED, VECTOR, LONGEST, LONGEST, DEVICE, DEVICE, 0);

@@ -175,10 +175,8 @@ static void test_long_messages(void) {
     scene("%d bytes from rank 0 to rank 1", LONGEST);
     if (rank > 1) return;
     Buffer b = buffer(DEVICE, LONGEST);
-    unsigned long long by_ipc = variable("gpu_ipc_bytes");
     if (rank == 0) load(&b, LONGEST, 0), OK(MPI_Send(b.p, LONGEST, MPI_BYTE, 1, 5, WORLD));
     else OK(MPI_Recv(b.p, LONGEST, MPI_BYTE, 0, 5, WORLD, MPI_STATUS_IGNORE)), write_noise(b.twin, LONGEST, 0);
-    if (rank == 1) printf("%llu of %d bytes came by IPC\n", variable("gpu_ipc_bytes") - by_ipc, LONGEST);
     RETIRE(b);
 }
 

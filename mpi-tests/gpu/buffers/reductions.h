@@ -109,7 +109,7 @@ static void test_reductions(void) {
         NAMED(MPI_BXOR, INTEGER),       NAMED(MPI_LAND, INTEGER),        NAMED(MPI_LOR, INTEGER),
         NAMED(MPI_LXOR, INTEGER),       NAMED(MPI_MINLOC, PAIR),         NAMED(MPI_MAXLOC, PAIR)};
     static const Collective others[] = {REDUCE, REDUCE_SCATTER_BLOCK, SCAN, COLLECTIVES, ALLREDUCE};
-    /* The stand-in is slow, and runs no kernels. */
+    /* The stand-in is slow. */
     long bytes = driver.counts ? 70000 : 1200000, key = 0;
     for (const Element *e = elements; e < elements + COUNT(elements); e++)
         for (const Operation *o = operations; o < operations + COUNT(operations); o++) {

@@ -201,3 +201,22 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     *id = context->id;
     return CUDA_SUCCESS;
 }
+
+/* These devices run no code, so no module or function ever exists. */
+
+CUresult cuModuleLoadData(void **module, const void *image) {
+    ENTER_CONTEXT;
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuModuleGetFunction(void **function, void *module, const char *name) {
+    ENTER_CONTEXT;
+    return refuse(CUDA_ERROR_INVALID_HANDLE, "%p is no module", module);
+}
+
+CUresult cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
+                        void **extra) {
+    ENTER_CONTEXT;
+    return refuse(CUDA_ERROR_INVALID_HANDLE, "%p is no function", function);
+}

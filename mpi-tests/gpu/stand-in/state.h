@@ -2,7 +2,6 @@
  *
  *   STAND_IN_IPC=refuse     cuIpcOpenMemHandle fails, as it does between containers
  *   STAND_IN_COPIES=early   work is done as soon as it is queued, instead of as late as is allowed
- *   STAND_IN_KERNELS=on     PTX is interpreted, instead of refused as it is where the driver has no compiler
  *
  * One lock guards all the state. Handles are never freed, so that the use of a dead one is seen. */
 #pragma once
@@ -36,7 +35,7 @@ typedef struct {
     CUipcMemHandle handle;
 } Region;
 
-/* A copy of rows, a fill, a kernel's launch, or, with no rows, the mark that an event leaves. */
+/* A copy of rows, a fill, or, with no rows, the mark that an event leaves. */
 typedef struct Work {
     struct Work *next;
     unsigned long long number; /* In the order of queueing, over all streams. */
@@ -44,8 +43,7 @@ typedef struct Work {
     const char *from;
     size_t to_pitch, from_pitch, width, height;
     const Region *to_region, *from_region;
-    char *staged; /* The driver's own copy of a pageable source, or of a launch. */
-    void (*kernel)(void *staged);
+    char *staged; /* The driver's own copy of a pageable source. */
     CUresult failure;
 } Work;
 

@@ -24,7 +24,6 @@ static bool are_ordered(CUstream a, CUstream b) {
 
 static void carry_out(CUstream stream, Work *work) {
     if (work->failure) stream->failure = work->failure;
-    if (work->kernel) work->kernel(work->staged);
     for (size_t row = 0; row < work->height && !work->failure; row++)
         memcpy(work->to + row * work->to_pitch, work->from + row * work->from_pitch, work->width);
     counts.in_flight -= work->height > 0;

@@ -65,7 +65,6 @@ variables! {
     "messages_get": Messages Counter, "Messages copied straight from the sender's memory.", received(Protocol::Get);
     "messages_direct": Messages Counter, "Messages that libfabric carried from buffer to buffer.", received(Protocol::Direct);
     "messages_local": Messages Counter, "Long or synchronous messages from this process itself.", received(Protocol::Local);
-    "gpu_ipc_bytes": Messages Counter, "Bytes received from device to device, by CUDA's IPC.", pml::gpu_ipc_bytes();
     "lanes": Messages Level, "Lanes that communicators have opened.", pml::open_lanes();
 }
 

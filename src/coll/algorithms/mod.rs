@@ -13,12 +13,9 @@ mod hierarchical;
 mod inter;
 mod leaders;
 mod neighbours;
-mod on_device;
 mod partial;
 mod prelude;
 mod reduce;
 mod reduce_scatter;
 mod scan;
 mod scatter;
-
-pub use on_device::OnDevice;

@@ -13,7 +13,7 @@ pub use pieces::{Download, Upload};
 use super::Buffer;
 use crate::error::Result;
 use crate::os::cuda::{self, Allocation, Pinned, Stream};
-use copy::{Packed, Way};
+use copy::Way;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -48,43 +48,18 @@ impl Buffer {
         if here.is_empty() {
             return Ok(());
         }
-        let direct = [(source, there.clone(), Way::Out, self, &here), (self, here.clone(), Way::In, source, &there)];
-        for (device, range, way, other, other_range) in direct {
-            if let Some(packed) = other.as_packed(other_range.start, device) {
-                // SAFETY: `packed` is the range of the other buffer.
-                let result = unsafe { device.copy_and_wait(range, way, packed) };
-                // The driver may refuse a layout within the device, and still take it to or from the host.
-                if result.is_ok() || !packed.is_on_device {
-                    return result;
-                }
-            }
+        match (self.pinned_at(here.start), source.pinned_at(there.start)) {
+            // SAFETY: the range lies in this buffer.
+            (Some(packed), _) => unsafe { source.copy_and_wait(there, Way::Out, packed) },
+            // SAFETY: the range lies in the source.
+            (_, Some(packed)) => unsafe { self.copy_and_wait(here, Way::In, packed) },
+            (None, None) => pieces::relay(self, here, source, there),
         }
-        pieces::relay(self, here, source, there)
     }
 
-    /// This buffer from `offset` on, if the device of `device` can copy straight to and from it.
-    fn as_packed(&self, offset: usize, device: &Buffer) -> Option<Packed> {
-        let context = device.allocation()?.context().ok()?;
-        let address = match self.device_array() {
-            Some((address, own)) => std::ptr::eq(own, context).then_some(address)?,
-            None => self.contiguous().filter(|_| self.owner::<Pinned>().is_some())?.addr(),
-        };
-        Some(Packed { address: address + offset, is_on_device: self.is_on_device() })
-    }
-
-    /// The address and the context of a buffer that is one run within one allocation on a device.
-    pub fn device_array(&self) -> Option<(usize, &'static cuda::Context)> {
-        let (allocation, first) = (self.allocation()?, self.datatype().contiguous_from(self.count())?);
-        let address = self.base().addr().wrapping_add_signed(first);
-        allocation.holds(&(address..address + self.bytes())).then(|| Some((address, allocation.context().ok()?)))?
-    }
-
-    /// All of a block, as so many `MPI_BYTE`s.
-    pub fn of_block(block: cuda::Block) -> Buffer {
-        let start = std::ptr::without_provenance_mut(block.address());
-        // SAFETY: the buffer owns the block.
-        let buffer = unsafe { Buffer::from_raw(start, cuda::Block::BYTES, super::Datatype::byte()) };
-        buffer.owned_by(Some(Rc::new(block.allocation())))
+    /// This buffer from `offset` on, if a device can copy straight to and from it.
+    fn pinned_at(&self, offset: usize) -> Option<*mut u8> {
+        self.owner::<Pinned>().and(self.contiguous()).map(|first| first.wrapping_add(offset))
     }
 
     /// [`Buffer::unpack`] into any kind of memory.
@@ -97,24 +72,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// Packs a range of a device buffer into a block of its own device.
-    pub fn pack_into_block(&self, range: Range<usize>) -> Result<cuda::Block> {
-        assert!(range.len() <= cuda::Block::BYTES);
-        let block = self.context()?.block()?;
-        // SAFETY: the block is long enough.
-        unsafe { self.copy_and_wait(range, Way::Out, Packed { address: block.address(), is_on_device: true })? };
-        Ok(block)
-    }
-
-    /// Fills a range of a device buffer from another process's block. `None` if that cannot be mapped.
-    pub fn unpack_from_block(&self, range: Range<usize>, block: cuda::IpcHandle) -> Option<Result<()>> {
-        assert!(range.len() <= cuda::Block::BYTES);
-        let address = self.context().and_then(|context| context.open(block)).ok()?;
-        // SAFETY: every block is long enough.
-        Some(unsafe { self.copy_and_wait(range, Way::In, Packed { address, is_on_device: true }) })
-    }
-
-    unsafe fn copy_and_wait(&self, range: Range<usize>, way: Way, packed: Packed) -> Result<()> {
+    unsafe fn copy_and_wait(&self, range: Range<usize>, way: Way, packed: *mut u8) -> Result<()> {
         let stream = self.stream()?;
         // SAFETY: the caller vouches for `packed`, and the stream waits even if it is dropped.
         unsafe { copy::start(&stream, self, range, way, packed)? };
@@ -125,8 +83,7 @@ impl Buffer {
         self.allocation().expect("the buffer is on a device").context()
     }
 
-    /// One of the context of a buffer on a device.
-    pub fn stream(&self) -> Result<Stream> {
+    fn stream(&self) -> Result<Stream> {
         Stream::new(self.context()?, crate::runtime::settings::get().gpu_default_stream)
     }
 }

@@ -1,7 +1,7 @@
 //! Reading and writing a device buffer in order, through two pinned pieces: the device copies one while the host uses
 //! the other.
 
-use super::copy::{self, Packed, Way};
+use super::copy::{self, Way};
 use crate::datatype::{Buffer, RawBytes};
 use crate::error::Result;
 use crate::os::cuda::{Pinned, Stream};
@@ -40,7 +40,7 @@ impl Pieces {
     /// Waits for the copy before, and starts that of `piece`.
     fn advance(&self, piece: Range<usize>, way: Way) -> Result<()> {
         self.stream.wait()?;
-        let packed = Packed { address: self.place_of(piece.start).expose_provenance(), is_on_device: false };
+        let packed = self.place_of(piece.start);
         // SAFETY: the piece fits its half, which the host leaves alone until the next wait.
         unsafe { copy::start(&self.stream, &self.buffer, piece, way, packed) }
     }

@@ -2,11 +2,11 @@
 
 use crate::error::{Class, Error, Result};
 use libloading::os::unix::{Library, RTLD_LAZY};
-use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-/// A context, stream, module or function. As a number, threads may share it.
+/// A context or a stream. As a number, threads may share it.
 pub type Handle = usize;
 
 const OUT_OF_MEMORY: c_int = 2;
@@ -36,10 +36,6 @@ pub struct Memcpy2d {
     pub height: usize,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct IpcMemHandle(pub [u8; 64]);
-
 /// Declares a function for each call. One that the driver is too old for fails as not supported.
 macro_rules! calls {
     ($($name:ident $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
@@ -63,7 +59,6 @@ macro_rules! calls {
         }
 
         $(
-            #[allow(clippy::too_many_arguments)]
             pub unsafe fn $name($($argument: $type),*) -> Result<()> {
                 let function = get().and_then(|driver| driver.$name);
                 // SAFETY: the caller keeps to the reference.
@@ -89,19 +84,9 @@ calls! {
     stream_synchronize "cuStreamSynchronize" (stream: Handle);
     host_register "cuMemHostRegister_v2" (address: usize, bytes: usize, flags: c_uint);
     host_unregister "cuMemHostUnregister" (address: usize);
-    allocate "cuMemAlloc_v2" (address: *mut usize, bytes: usize);
     copy_to_device "cuMemcpyHtoDAsync_v2" (to: usize, from: usize, bytes: usize, stream: Handle);
     copy_to_host "cuMemcpyDtoHAsync_v2" (to: usize, from: usize, bytes: usize, stream: Handle);
-    copy_within "cuMemcpyDtoDAsync_v2" (to: usize, from: usize, bytes: usize, stream: Handle);
     copy_2d "cuMemcpy2DAsync_v2" (copy: *const Memcpy2d, stream: Handle);
-    ipc_export "cuIpcGetMemHandle" (handle: *mut IpcMemHandle, address: usize);
-    ipc_open "cuIpcOpenMemHandle_v2" (address: *mut usize, handle: IpcMemHandle, flags: c_uint);
-    module_load "cuModuleLoadData" (module: *mut Handle, image: *const c_char);
-    module_function "cuModuleGetFunction" (function: *mut Handle, module: Handle, name: *const c_char);
-    launch "cuLaunchKernel" (
-        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint,
-        shared_bytes: c_uint, stream: Handle, parameters: *const *const c_void, extra: *const *const c_void
-    );
 }
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();

@@ -2,13 +2,11 @@
 
 mod context;
 mod driver;
-mod kernels;
 mod pinned;
 mod presence;
 mod stream;
 
-pub use context::{Allocation, Block, Context, IpcHandle};
-pub use kernels::{Combination, Kernel};
+pub use context::{Allocation, Context};
 pub use pinned::Pinned;
 pub use presence::{is_loaded, may_be_loaded};
 pub use stream::{Copy2d, Side, Stream};

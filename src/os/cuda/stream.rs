@@ -16,7 +16,7 @@ pub struct Side {
     pub is_on_device: bool,
 }
 
-/// `rows` runs of `width` bytes. At least one side is on the device.
+/// `rows` runs of `width` bytes. One side is on the device.
 #[derive(Clone, Copy, Debug)]
 pub struct Copy2d {
     pub from: Side,
@@ -53,9 +53,9 @@ impl Copy2d {
 
 /// Dropping it waits for its copies.
 pub struct Stream {
-    pub(super) context: &'static Context,
-    pub(super) handle: Handle,
-    pub(super) is_busy: Cell<bool>,
+    context: &'static Context,
+    handle: Handle,
+    is_busy: Cell<bool>,
 }
 
 impl Stream {
@@ -86,11 +86,7 @@ impl Stream {
                     self.handle,
                 );
             }
-            let call = match (from.is_on_device, to.is_on_device) {
-                (true, true) => driver::copy_within,
-                (true, false) => driver::copy_to_host,
-                (false, _) => driver::copy_to_device,
-            };
+            let call = if from.is_on_device { driver::copy_to_host } else { driver::copy_to_device };
             (0..rows).try_for_each(|row| call(to.at_row(row).address, from.at_row(row).address, width, self.handle))
         })
     }

@@ -26,7 +26,6 @@ use crate::error::Result;
 use crate::os::copy;
 use crate::runtime::{Job, settings};
 use backlog::{Queues, Waiting};
-use device::Staging;
 use records::Phase;
 use smallvec::SmallVec;
 use state::{Order, State};
@@ -360,23 +359,14 @@ impl Lane {
         Ok(true)
     }
 
-    /// Takes one step with the `rest` of a send. False if it must wait, for room or for its block.
+    /// Takes one step with the `rest` of a send. False if it must wait for room.
     #[inline(never)]
     fn stream_from_device(
         &mut self, send: RequestId, peer: Peer, receive: RequestId, rest: Range<usize>,
     ) -> Result<bool> {
-        let State { records, blocks, orders, .. } = &mut self.state;
+        let State { records, orders, .. } = &mut self.state;
         let (transports, (staging, buffer)) = (&mut self.transports, records[send].staging());
         let header = |kind| Header::control(kind, 0, receive.0 as i64);
-        if matches!(staging, Staging::Blocks) && !transports.is_remote(peer) {
-            if blocks.is_awaited(peer) {
-                return Ok(false);
-            }
-            if let Some(offer) = blocks.offer(peer, send, buffer, rest.clone()) {
-                orders.push_back(Order::Control(peer, header(Kind::Block), offer.to_words().collect()));
-                return Ok(false);
-            }
-        }
         let longest = if transports.is_remote(peer) { usize::MAX } else { piece_of(rest.end) };
         let sent = staging.with_next(buffer, rest, |piece| {
             let bytes = piece.bytes().min(longest).min(transports.max_payload(peer));

@@ -220,7 +220,6 @@ impl Lane {
         self.state.backlog.0.remove(&peer);
         self.state.flow_control.set_throttled_by(peer, false);
         self.state.mail.discard_partial(peer);
-        self.state.blocks.take_back(peer, false);
     }
 
     /// Fails the requests that a death or a revocation has doomed.

@@ -4,7 +4,6 @@
 use super::backlog::Backlog;
 use super::bounce::{BounceBuffers, Payload};
 use super::bundle;
-use super::device::{Answer, Blocks, Offer, Staging};
 use super::flow_control::FlowControl;
 use super::labels::{Label, Labels};
 use super::mail::Mail;
@@ -20,7 +19,6 @@ use crate::pml::protocol::{receiver, sender};
 use crate::pml::transport::fabric::Exposure;
 use crate::pml::transport::shm;
 use crate::pml::wake;
-use crate::runtime::settings;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -103,7 +101,6 @@ pub struct State {
     pub exposed: FxHashMap<RequestId, (Exposure, bool)>,
     /// Those that have ended so.
     pub direct_sends: u64,
-    pub blocks: Blocks,
     pub packets_received: u64,
     /// Messages received, by protocol.
     pub messages: [u64; Protocol::COUNT],
@@ -182,24 +179,7 @@ impl State {
     fn deliver_control(&mut self, peer: Peer, Header { kind, envelope }: Header, payload: &[u8]) -> Option<()> {
         let named = || read_words(payload).map(|[id]| RequestId(id));
         let (send, event) = match kind {
-            Kind::Cts => {
-                let cts = Cts::from_words(read_words(payload)?);
-                if envelope.tag.0 != 0 {
-                    *self.records.get(cts.send)?.staging().0 = Staging::Blocks;
-                }
-                (cts.send, sender::Event::Cts(cts))
-            }
-            Kind::Block => {
-                return Offer::parse(payload).map(|it| self.on_block(peer, RequestId(envelope.tag.0 as u64), it));
-            }
-            Kind::BlockRead => {
-                let answer = Answer::from_tag(envelope.tag.0)?;
-                let (send, bytes) = self.blocks.take_back(peer, answer == Answer::Unmappable)?;
-                if answer != Answer::Taken {
-                    return self.records.get(send).map(|record| *record.staging().0 = Staging::NotBegun);
-                }
-                (send, sender::Event::Sent(bytes))
-            }
+            Kind::Cts => read_words(payload).map(Cts::from_words).map(|cts| (cts.send, sender::Event::Cts(cts)))?,
             Kind::Failed => {
                 let receive = RequestId(envelope.tag.0 as u64);
                 let record = self.records.get(receive).filter(|record| record.peer == Some(peer))?;
@@ -252,26 +232,6 @@ impl State {
             }
         };
         (self.records.get(send)?.peer == Some(peer)).then(|| self.on_send(send, event))
-    }
-
-    /// The sender hears in any case, as it keeps the block until then.
-    fn on_block(&mut self, peer: Peer, receive: RequestId, offer: Offer) {
-        let record = self.records.get(receive).filter(|record| record.peer == Some(peer));
-        let answer = record.map_or(Answer::Declined, |record| match record.phase {
-            Phase::Receive(receiver::Receiver::Pipelined { received, .. }) => {
-                offer.take(&record.buffer, received..record.outcome.status.bytes)
-            }
-            _ => Answer::Declined,
-        });
-        self.orders.push_back(Order::Control(
-            peer,
-            Header::control(Kind::BlockRead, 0, answer as i64),
-            SmallVec::new(),
-        ));
-        if answer == Answer::Taken {
-            self.blocks.bytes_received += offer.bytes as u64;
-            self.on_rendezvous(receive, receiver::Event::Data(offer.bytes), &[]);
-        }
     }
 
     fn on_rts(&mut self, peer: Peer, envelope: Envelope, rts: Rts, payload: Option<Box<[u8]>>) {
@@ -394,10 +354,9 @@ impl State {
         let record = &self.records[receive];
         let cts = Cts { send: rts.send, receive, wanted: record.outcome.status.bytes };
         let peer = record.peer.expect("a matched receive has a peer");
-        let takes_blocks = record.buffer.is_on_device() && settings::get().gpu_ipc;
         self.orders.push_back(Order::Control(
             peer,
-            Header::control(Kind::Cts, 0, takes_blocks.into()),
+            Header::control(Kind::Cts, 0, 0),
             SmallVec::from_slice(&cts.to_words()),
         ));
     }
@@ -454,7 +413,7 @@ impl State {
             Store { offset, is_last } => {
                 if !record.buffer.is_on_device() {
                     shm::unpack_long(piece, &record.buffer, offset);
-                } else if !piece.is_empty() {
+                } else {
                     let rest = offset..record.outcome.status.bytes;
                     let (staging, buffer) = record.staging();
                     let stored = staging.store(buffer, rest, piece);
