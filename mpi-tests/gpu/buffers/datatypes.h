@@ -86,6 +86,8 @@ static void test_datatypes(void) {
         /* Row by row would take at least 2 n / UNIT. */
         if (driver.counts && from != IRREGULAR) CHECK(copies > 0 && copies < 500, "it took %ld copies", copies);
     }
+    long copies = typed_message(IRREGULAR, FLAT, 300 * UNIT, 300 * UNIT, DEVICE, HOST, 1);
+    if (driver.counts) CHECK(copies > 0 && copies < 10, "reading an irregular type took %ld copies", copies);
     byte_rows(1009, 1, 3), byte_rows(100003, 3, 7), byte_rows(3, 1500007, 1500010);
     for (int width = 2; width <= 32; width *= 2) byte_rows(10007, width, 3 * width);
     for (int stride = -2; stride <= 2; stride++) overlapping_rows(stride);

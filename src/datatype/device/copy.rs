@@ -1,10 +1,14 @@
 //! Copying between a device buffer and its packed form, in few calls of the driver, and never into a gap.
 
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Layout};
 use crate::error;
 use crate::error::Result;
-use crate::os::cuda::{Allocation, Copy2d, Side, Stream};
+use crate::os::cuda::{Allocation, Copy2d, Pinned, Side, Stream};
 use std::ops::Range;
+
+/// A call of the driver takes longer than copying this much.
+const BYTES_PER_CALL: usize = 16 << 10;
+const LONGEST_SIEVED: usize = 128 << 20;
 
 /// Out of the buffer, or into it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +48,19 @@ impl Rows {
 /// `packed` is host memory, valid for that length until the stream has been waited for.
 pub unsafe fn start(stream: &Stream, buffer: &Buffer, range: Range<usize>, way: Way, packed: *mut u8) -> Result<()> {
     let home = buffer.allocation().expect("the buffer is on a device");
-    for it in buffer.layout().clip(range).rectangles() {
+    let layout = buffer.layout().clip(range);
+    let (rectangles, span) = (layout.rectangles(), layout.survey().span);
+    let first = buffer.base().addr().wrapping_add_signed(span.start);
+    let is_dense = rectangles.len() > 2 && span.len() <= (rectangles.len() * BYTES_PER_CALL).min(LONGEST_SIEVED);
+    if way == Way::Out && is_dense && home.holds(&(first..first + span.len())) {
+        // SAFETY: passed on from the caller.
+        let sieved = unsafe { sieve(stream, first..first + span.len(), layout.shifted(-span.start), packed) };
+        // Where the program maps device memory by hand, a gap may have none.
+        if sieved.is_ok() {
+            return Ok(());
+        }
+    }
+    for it in rectangles {
         let address = buffer.base().addr().wrapping_add_signed(it.displacement);
         let rows = Rows {
             buffer: Side { address, pitch: it.stride, is_on_device: true },
@@ -58,6 +74,20 @@ pub unsafe fn start(stream: &Stream, buffer: &Buffer, range: Range<usize>, way: 
         };
         // SAFETY: the caller vouches for the packed side.
         unsafe { by_driver(stream, home, rows, way)? };
+    }
+    Ok(())
+}
+
+/// Reads many runs that lie close together with their gaps, and packs them on the host. `layout` counts from the first address.
+unsafe fn sieve(stream: &Stream, addresses: Range<usize>, layout: Layout, packed: *mut u8) -> Result<()> {
+    let pinned = Pinned::new(stream.context(), addresses.len().next_power_of_two())?;
+    let from = Side { address: addresses.start, pitch: 0, is_on_device: true };
+    let to = Side { address: pinned.start().expose_provenance(), pitch: 0, is_on_device: false };
+    // SAFETY: the memory outlasts the wait, and holds all of the layout. The caller vouches for `packed`.
+    unsafe {
+        stream.copy(Copy2d { from, to, width: addresses.len(), rows: 1 }).and(stream.wait())?;
+        let runs = Buffer::from_raw(pinned.start(), 1, layout.into());
+        runs.pack_raw(0, packed, runs.bytes());
     }
     Ok(())
 }
