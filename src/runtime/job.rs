@@ -3,6 +3,7 @@
 use super::join::{cannot_join, join};
 use super::launcher::Launcher;
 use super::protocol::{Manifest, Reply, Request};
+use super::sites::{Citation, annotate};
 use super::{Board, Phase, ProcessId};
 use crate::error::Result;
 use crate::os::lock::Guarded;
@@ -211,9 +212,14 @@ impl Job {
 
     /// Ends the whole job. The user sees one line: the rank and its host, then `why`.
     pub fn abort(&self, code: i32, why: &str) -> ! {
+        self.abort_citing(code, why, &[])
+    }
+
+    /// [`Job::abort`], with a further line for each call that is to blame.
+    pub fn abort_citing(&self, code: i32, why: &str, citations: &[Citation]) -> ! {
         process::flush_c_output();
-        if !self.tell_mpiexec(&Request::Abort { code, why: why.to_owned() }) {
-            self.complain(why);
+        if !self.tell_mpiexec(&Request::Abort { code, why: why.to_owned(), citations: citations.to_vec() }) {
+            self.complain(&annotate(why, citations));
             self.launcher.exchange().abort(exit_status_of_abort(code));
         }
         process::exit_now(exit_status_of_abort(code))

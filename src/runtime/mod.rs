@@ -14,8 +14,10 @@ pub mod pmi;
 mod pmix;
 pub mod protocol;
 pub mod settings;
+pub mod sites;
 pub mod spelling;
 mod stall;
+pub mod symbols;
 pub mod vendor;
 pub mod wire;
 

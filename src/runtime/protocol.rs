@@ -187,6 +187,7 @@ pub enum Request {
     Abort {
         code: i32,
         why: String,
+        citations: Vec<super::sites::Citation>,
     },
     Stalled {
         report: StallReport,

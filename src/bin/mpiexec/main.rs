@@ -18,12 +18,12 @@ mod options;
 mod pins;
 mod ranges;
 mod remote;
-mod symbols;
 
 use options::Command;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::Write;
+use tutti::runtime::symbols;
 
 /// Exit statuses of our own. All others are a rank's.
 mod status {

@@ -5,7 +5,7 @@ use super::store::Outcome;
 use crate::messages::Order;
 use tutti::runtime::pmi::Line;
 use tutti::runtime::protocol::{Reply, Request};
-use tutti::runtime::{Phase, ProcessId, crash};
+use tutti::runtime::{Phase, ProcessId, crash, sites};
 
 impl Head {
     pub(super) fn serve(&mut self, from: ProcessId, line: Line) {
@@ -40,7 +40,10 @@ impl Head {
             Request::Wrapped { .. } | Request::Put { .. } | Request::Fence | Request::Get { .. } => return,
             Request::Met => return self.met(from),
             Request::Conclude { job, keeps } => return self.conclude(from, job, keeps),
-            Request::Abort { code, why } => return self.aborted(from, code, &why),
+            Request::Abort { code, why, .. } if !self.verdict.is_open() => return self.aborted(from, code, &why),
+            Request::Abort { code, why, citations } => {
+                return self.aborted(from, code, &sites::annotate(&why, &citations));
+            }
             Request::Stalled { report } => return self.detector.note(from, report),
             Request::Leaving { traffic } => return self.detector.note_departure(from, traffic),
             Request::Spawn { apps, origin, parent_port } => return self.spawn(from, apps, origin, parent_port),

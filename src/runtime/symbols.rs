@@ -1,8 +1,8 @@
 //! Names places in a program: from where MPI was called, and where a rank crashed.
 
+use super::protocol::Caller;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use tutti::runtime::protocol::Caller;
 
 /// The function and line, as far as the file's symbols and binutils' `addr2line` tell; else the file and address.
 pub fn describe(caller: &Caller) -> String {
@@ -17,6 +17,8 @@ fn describe_in_one_file(callers: &[Caller]) -> Vec<String> {
     let addresses = || callers.iter().map(|caller| format!("{:#x}", caller.address));
     let mut command = Command::new("addr2line");
     command.args(["--functions", "--demangle", "--basenames", "--exe"]).arg(&callers[0].file).args(addresses());
+    // What puts Tutti into a rank has no business in the tool.
+    command.env_remove("LD_AUDIT").env_remove("LD_PRELOAD");
     // It would otherwise ask a server for debugging information, and keep the user waiting.
     let output = command.env_remove("DEBUGINFOD_URLS").stdin(Stdio::null()).output();
     let text = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
