@@ -43,11 +43,50 @@ BUFFER_REPORTS = {
     "overlap-blocking": "MPI_Recv from rank . with tag 1 .* overlaps that of a pending MPI_Irecv",
     "aliased": "the send and receive buffers of MPI_Sendrecv overlap",
 }
+FILE = r'on file "ufs:da\\u{1b}ta"'
+OBJECT_REPORTS = {
+    "open": "on MPI_COMM_WORLD: rank 0 called MPI_File_open, but rank 1 called MPI_Barrier",
+    "amode": r"passed MPI_MODE_RDWR \| MPI_MODE_CREATE, but rank 1 passed MPI_MODE_RDONLY",
+    "name": 'file of MPI_File_open, .* rank 0 passed "out.0", but rank 1 passed "out.1"',
+    "direction": f"{FILE}: rank 0 called MPI_File_write_all, but rank 1 called MPI_File_read_all",
+    "skipped": "rank 0 called MPI_File_write_ordered, but rank 1 called MPI_File_set_view",
+    "nonblocking": "rank 0 called MPI_File_iwrite_all, but rank 1 called MPI_File_sync",
+    "split": "rank 0 called MPI_File_write_all_begin, but rank 1 called MPI_File_set_info",
+    "size": f"size of MPI_File_set_size, in collective call 1 {FILE}: .* 8, but rank 1 passed 9",
+    "preallocate": "size of MPI_File_preallocate, .* 8, but rank 1 passed 9",
+    "atomicity": "flag of MPI_File_set_atomicity, .* false, but rank 1 passed true",
+    "whence": "whence of MPI_File_seek_shared, .* MPI_SEEK_SET, but rank 1 passed MPI_SEEK_END",
+    "datarep": 'datarep of MPI_File_set_view, .* "native", but rank 1 passed "external32"',
+    "etype": "etype of MPI_File_set_view, .* 4 bytes, but rank 1 passed one of 2 bytes",
+    "data": "MPI_File_write differ, .*link.*: .* 2 x MPI_FLOAT, but the view's etype is MPI_INT",
+    "create": "rank 0 called MPI_Win_create, but rank 1 called MPI_Win_create_dynamic",
+    "assertion": "assertions of MPI_Win_fence, .* neither .*, but rank 1 passed MPI_MODE_NOPRECEDE",
+    "fence": 'window "halo": rank 0 called MPI_Win_fence, but rank 1 called MPI_Win_free',
+    "preceded": 'MPI_MODE_NOPRECEDE is asserted, but operations on window "halo" precede',
+    "unfenced": "MPI_Win_free: no MPI_Win_fence has completed the last operations",
+    "put": "MPI_Put differ, .* 2 x MPI_INT, but the target's datatype is MPI_DOUBLE",
+    "get": "MPI_Get differ, .* 2 x MPI_FLOAT, but the target's datatype is MPI_INT",
+}
+WITH_LINES = ("-g", "-O0")
+
+
+def cited(report: str, source: str) -> list[str]:
+    """The calls that a report cites. Each must be on the line that is given for it."""
+    lines = (PROGRAMS / source).read_text().splitlines()
+    citations = re.findall(rf"^  (.*?(MPI_\w+).*) from \w+ \({source}:(\d+)\)$", report, re.M)
+    for _, function, number in citations:
+        assert f"{function}(" in lines[int(number) - 1], report
+    return [words for words, _, _ in citations]
 
 
 @pytest.fixture
 def mistakes(tutti: Tutti) -> Path:
-    return tutti.compile(PROGRAMS / "mistakes.c")
+    return tutti.compile(PROGRAMS / "mistakes.c", "standard", *WITH_LINES)
+
+
+@pytest.fixture
+def objects(tutti: Tutti) -> Path:
+    return tutti.compile(PROGRAMS / "objects.c", "standard", *WITH_LINES)
 
 
 @pytest.fixture
@@ -61,21 +100,60 @@ def test_check_stops_and_names_both_sides(tutti: Tutti, mistakes: Path, mistake:
     assert outcome.status != 0
     assert re.search(f"check: .*{(REPORTS | LATE_REPORTS)[mistake]}", outcome.stderr)
     assert mistake in LATE_REPORTS or "went on" not in outcome.stdout
+    assert len(cited(outcome.stderr, "mistakes.c")) == 2, outcome.stderr
+
+
+@pytest.mark.parametrize("mistake", OBJECT_REPORTS)
+def test_check_finds_mismatches_on_files_and_windows(
+    tutti: Tutti, objects: Path, mistake: str
+) -> None:
+    outcome = tutti.mpiexec("--check", "-n", 2, objects, mistake)
+    assert outcome.status == 1
+    assert re.search(f"check: .*{OBJECT_REPORTS[mistake]}", outcome.stderr), outcome.stderr
+    is_local = mistake in ("data", "preceded", "unfenced", "put", "get")
+    assert len(cited(outcome.stderr, "objects.c")) == (1 if is_local else 2), outcome.stderr
+
+
+def test_check_lets_ranks_differ_where_they_may(tutti: Tutti, objects: Path) -> None:
+    assert tutti.mpiexec("--check", "-n", 2, objects, "none").check().stderr == ""
+
+
+def test_an_argument_error_gives_its_line(tutti: Tutti, objects: Path) -> None:
+    launched = tutti.mpiexec("-n", 2, objects, "rank")
+    assert launched.status != 0 and "rank 7 is not in the window" in launched.stderr
+    [number] = re.findall(r"\n  called from on_window \(objects.c:(\d+)\)", launched.stderr)
+    assert "MPI_Win_lock(" in (PROGRAMS / "objects.c").read_text().splitlines()[int(number) - 1]
+    source = "#include <mpi.h>\nint main(void) {\nMPI_Init(0, 0);\nMPI_Barrier(MPI_COMM_NULL);\n}"
+    alone = tutti.run(tutti.compile(source, "standard", *WITH_LINES))
+    assert re.search(r"MPI_Barrier: .*\n  called from main \(\w+\.c:4\)\n$", alone.stderr)
 
 
 @pytest.mark.parametrize("mistake", BUFFER_REPORTS)
 def test_check_finds_what_works_by_luck(tutti: Tutti, mistake: str) -> None:
-    program = tutti.compile(PROGRAMS / "buffers.c")
+    program = tutti.compile(PROGRAMS / "buffers.c", "standard", *WITH_LINES)
     assert tutti.mpiexec("-n", 2, program, mistake).check().stderr == ""
     outcome = tutti.mpiexec("--check", "-n", 2, program, mistake)
     assert outcome.status == 1
     assert re.search(BUFFER_REPORTS[mistake], outcome.stderr, re.DOTALL), outcome.stderr
+    lines = 2 if mistake in ("changed", "changed-persistent", "overlap-blocking") else 1
+    assert len(cited(outcome.stderr, "buffers.c")) == lines, outcome.stderr
+
+
+def test_an_empty_message_needs_no_buffering(tutti: Tutti) -> None:
+    program = tutti.compile(PROGRAMS / "buffers.c", "standard", *WITH_LINES)
+    assert tutti.mpiexec("--check", "-n", 2, program, "empty-first").check().stderr == ""
 
 
 def test_check_lists_what_is_left_at_the_end(tutti: Tutti, abi: str) -> None:
-    program = tutti.compile(PROGRAMS / "mistakes.c", abi)
+    program = tutti.compile(PROGRAMS / "mistakes.c", abi, *WITH_LINES)
     outcome = tutti.mpiexec("-n", 3, program, "leftovers", env={"TUTTI_CHECK": "1"}).check()
-    assert sorted(outcome.stderr.splitlines()) == [
+    assert cited(outcome.stderr, "mistakes.c") == [
+        "MPI_Comm_dup was called",
+        "MPI_Type_create_struct was called",
+        "MPI_Irecv was called",
+        "the sender called MPI_Send",
+    ]
+    assert sorted(re.sub(r"\n  .*", "", outcome.stderr).splitlines()) == [
         r'tutti: rank 1: check: leaked 1 communicator: "my\u{1b}[2Jgrid"',
         "tutti: rank 1: check: leaked 1 request",
         "tutti: rank 1: check: leaked 2 datatypes",

@@ -11,7 +11,7 @@ from harness import ROOT
 
 SOURCE = ROOT / "src"
 LAYERS = [*re.findall(r"^pub mod (\w+);", (SOURCE / "lib.rs").read_text(), re.MULTILINE), "abi"]
-PROGRAMS_MAY_USE = {"error", "os", "runtime"}
+PROGRAMS_MAY_USE = {"error", "os", "runtime", "profile"}
 
 
 def names_after(root: str, code: str) -> Iterator[str]:

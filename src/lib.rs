@@ -9,6 +9,8 @@ pub mod os;
 
 pub mod runtime;
 
+pub mod profile;
+
 pub mod datatype;
 
 pub mod op;

@@ -17,6 +17,10 @@ int main(int argc, char **argv) {
         MPI_Send(out, 1, MPI_INT, other, 3, WORLD);
         MPI_Recv(in, 1, MPI_INT, other, 3, WORLD, MPI_STATUS_IGNORE);
     }
+    ON("empty-first") {
+        MPI_Send(out, 0, MPI_INT, other, 3, WORLD);
+        MPI_Recv(in, 0, MPI_INT, other, 3, WORLD, MPI_STATUS_IGNORE);
+    }
     ON("wait-first") {
         MPI_Isend(out, 1, MPI_INT, other, 3, WORLD, requests);
         MPI_Wait(requests, MPI_STATUS_IGNORE);

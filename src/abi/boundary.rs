@@ -101,7 +101,7 @@ pub fn locked<T>(name: &'static str, work: impl FnOnce() -> T) -> T {
     let entered = call::enter(name);
     let result = work();
     if let Some(entered) = entered {
-        call::leave(name, entered);
+        call::leave(entered);
     }
     result
 }

@@ -87,10 +87,12 @@ pub extern "C-unwind" fn PMPI_Wtick() -> f64 {
     clock(libc::clock_getres)
 }
 
-/// Exists for profiling tools to replace. C passes further arguments, which are ignored.
+/// Level 0 pauses `--profile`, and 1 resumes it. Other levels, and C's further arguments, are for other tools.
 #[unsafe(no_mangle)]
-#[allow(unused_variables, reason = "the header shows the name")]
 pub extern "C-unwind" fn PMPI_Pcontrol(level: c_int) -> c_int {
+    if let 0 | 1 = level {
+        tutti::inspect::pause_profile(level == 0);
+    }
     MPI_SUCCESS
 }
 

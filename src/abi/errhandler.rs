@@ -3,9 +3,9 @@
 use super::error_code;
 use super::prelude::*;
 use std::cell::RefCell;
-use tutti::comm;
 use tutti::os::call;
 use tutti::os::lock::Guarded;
+use tutti::{comm, inspect};
 
 pub type Errhandler = Rc<Object<MPI_Errhandler>>;
 
@@ -126,20 +126,22 @@ fn invoke<H: Handle>(errhandler: Option<Errhandler>, mut handle: H, mut code: c_
     if !has_handlers {
         return for_no_object().raise(code, text);
     }
+    let cited = || Vec::from_iter(inspect::cite_caller());
     match errhandler.or(default_for::<H>().object().ok()).as_ref().map(|errhandler| &errhandler.core) {
         Some(Action::Return) => {}
         Some(&Action::Call { function, language, .. }) => {
             let mut int = handle.to_int();
             let handle = if language == Language::C { (&raw mut handle).cast() } else { (&raw mut int).cast() };
+            call::leave_early();
             // SAFETY: the user gave this function for this kind of handle. Handlers written for Open MPI may read a
             // message and a null pointer after the standard's arguments.
             call::user(|| unsafe { function(handle, &mut code, c"".as_ptr(), std::ptr::null::<c_void>()) });
         }
         Some(Action::Abort) if H::KIND == MPI_Comm::KIND => match MPI_Comm::from_bits(handle.bits()).object() {
-            Ok(comm) => comm.abort(exit_status(code), text),
-            Err(_) => comm::abort(exit_status(code), text),
+            Ok(comm) => comm.abort(exit_status(code), text, &cited()),
+            Err(_) => comm::abort(exit_status(code), text, &cited()),
         },
-        Some(Action::Fatal | Action::Abort) | None => comm::abort(exit_status(code), text),
+        Some(Action::Fatal | Action::Abort) | None => comm::abort(exit_status(code), text, &cited()),
     }
     code
 }

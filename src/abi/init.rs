@@ -84,8 +84,8 @@ pub extern "C-unwind" fn PMPI_Abort(comm: MPI_Comm, errorcode: c_int) -> c_int {
     entry("MPI_Abort", || {
         let why = format!("MPI_Abort was called with code {errorcode}");
         match comm.object() {
-            Ok(comm) => comm.abort(errorcode, &why),
-            Err(_) => comm::abort(errorcode, &why),
+            Ok(comm) => comm.abort(errorcode, &why, &[]),
+            Err(_) => comm::abort(errorcode, &why, &[]),
         }
     })
 }

@@ -35,7 +35,7 @@ pub fn entry_on_lane(
         (result, blamed) => report(key, name, result, blamed),
     };
     if let Some(entered) = entered {
-        call::leave(name, entered);
+        call::leave(entered);
     }
     code
 }

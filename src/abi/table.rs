@@ -9,6 +9,7 @@ use crate::flavour::shortcut;
 use std::cell::RefCell;
 use tutti::ensure;
 use tutti::error::{Error, Result};
+use tutti::inspect::HandleKey;
 use tutti::os::lock::Guarded;
 
 const POSITION: u32 = ISSUED - 1;
@@ -64,6 +65,7 @@ impl<H: Handle, T, const STEP: u32, const MOST: u32> Issued<H, T, STEP, MOST> {
             Some(position) => position,
             None => self.grow(first)?,
         };
+        tutti::inspect::issuing(|| self.key(position as usize));
         let slot = &mut self.slots[position as usize];
         // A vacant slot holds nothing, so there is nothing to drop.
         std::mem::forget(slot.value.replace(make(slot.handle)));
@@ -99,6 +101,15 @@ impl<H: Handle, T, const STEP: u32, const MOST: u32> Issued<H, T, STEP, MOST> {
 
     pub fn handles(&self) -> impl Iterator<Item = H> {
         self.slots.iter().filter(|slot| slot.value.is_some()).map(|slot| slot.handle)
+    }
+
+    fn key(&self, position: usize) -> HandleKey {
+        (std::ptr::from_ref(self).addr(), position)
+    }
+
+    /// The live handles, as `--check` knows them.
+    pub fn keys(&self) -> Vec<HandleKey> {
+        (0..self.slots.len()).filter(|&position| self.slots[position].value.is_some()).map(|it| self.key(it)).collect()
     }
 }
 
@@ -225,6 +236,10 @@ impl<H: Handle, T> Table<H, T> {
     /// The live handles, other than predefined ones.
     pub fn handles(&self) -> Vec<H> {
         self.slots.borrow().issued.handles().collect()
+    }
+
+    pub fn keys(&self) -> Vec<HandleKey> {
+        self.slots.borrow().issued.keys()
     }
 }
 

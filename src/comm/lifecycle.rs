@@ -8,6 +8,7 @@ use super::{Comm, dynamic, mailbox, ulfm};
 use crate::error::Result;
 use crate::os::lock::{self, Guarded};
 use crate::pml::{self, Context, Members, Peer};
+use crate::runtime::sites::{Citation, annotate};
 use crate::runtime::{self, Job};
 use crate::{coll, ensure, error, os};
 use std::cell::{Cell, RefCell};
@@ -117,11 +118,11 @@ pub fn finalize() -> Result<()> {
     if SESSION_OWNER.get().is_none() { stop_engine(job) } else { Ok(()) }
 }
 
-pub fn abort(code: i32, why: &str) -> ! {
+pub fn abort(code: i32, why: &str, citations: &[Citation]) -> ! {
     match runtime::job() {
-        Ok(job) => job.abort(code, why),
+        Ok(job) => job.abort_citing(code, why, citations),
         Err(_) => {
-            eprintln!("tutti: {why}");
+            eprintln!("tutti: {}", annotate(why, citations));
             std::process::exit(code)
         }
     }
@@ -129,10 +130,10 @@ pub fn abort(code: i32, why: &str) -> ! {
 
 impl Comm {
     /// Ends the job, or only this process if it is the only member and the job survives failures.
-    pub fn abort(&self, code: i32, why: &str) -> ! {
+    pub fn abort(&self, code: i32, why: &str, citations: &[Citation]) -> ! {
         match runtime::joined_job() {
-            Some(job) if self.size() == 1 && !self.is_inter() => job.abort_alone(code, why),
-            _ => abort(code, why),
+            Some(job) if job.survives_failures() && self.size() == 1 && !self.is_inter() => job.abort_alone(code, why),
+            _ => abort(code, why, citations),
         }
     }
 }

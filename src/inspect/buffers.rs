@@ -1,9 +1,10 @@
 //! Checks that a buffer is left alone while a send or receive uses it.
 
-use super::stop_job;
+use super::{calls, stop_job};
 use crate::datatype::Buffer;
 use crate::os::call;
 use crate::os::lock::Guarded;
+use crate::runtime::sites::Site;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
@@ -11,7 +12,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 /// Each run's end and owner, by its start.
-type Owners = BTreeMap<usize, (usize, Rc<str>)>;
+type Owners = BTreeMap<usize, (usize, Rc<Owner>)>;
+
+/// The call that made a request.
+struct Owner {
+    /// Such as `MPI_Isend to rank 1 with tag 5 on MPI_COMM_WORLD`.
+    text: String,
+    site: Rc<Site>,
+}
 
 /// The memory of pending receives.
 static RECEIVING: Guarded<RefCell<Owners>> = Guarded::new(RefCell::new(BTreeMap::new()));
@@ -20,8 +28,7 @@ static RECEIVING: Guarded<RefCell<Owners>> = Guarded::new(RefCell::new(BTreeMap:
 pub struct Loan {
     buffer: Buffer,
     is_send: bool,
-    /// Such as `MPI_Isend to rank 1 with tag 5 on MPI_COMM_WORLD`.
-    owner: Rc<str>,
+    owner: Rc<Owner>,
     state: Cell<State>,
 }
 
@@ -33,8 +40,9 @@ enum State {
 }
 
 impl Loan {
-    pub(super) fn new(buffer: &Buffer, is_send: bool, owner: String) -> Rc<Self> {
-        Rc::new(Self { buffer: buffer.clone(), is_send, owner: owner.into(), state: Cell::new(State::Idle) })
+    pub(super) fn new(buffer: &Buffer, is_send: bool, text: String) -> Rc<Self> {
+        let owner = Rc::new(Owner { text, site: calls::current_site().unwrap_or_default() });
+        Rc::new(Self { buffer: buffer.clone(), is_send, owner, state: Cell::new(State::Idle) })
     }
 
     /// The operation starts.
@@ -43,7 +51,7 @@ impl Loan {
         if self.is_send {
             return self.state.set(State::Sending { digest: digest(&self.buffer) });
         }
-        require_free(&self.buffer, &self.owner);
+        require_free(&self.buffer, &self.owner.text);
         RECEIVING.borrow_mut().extend(runs(&self.buffer).map(|run| (run.start, (run.end, self.owner.clone()))));
         self.state.set(State::Receiving);
     }
@@ -52,7 +60,9 @@ impl Loan {
     #[cold]
     pub fn end(&self) {
         if matches!(self.state.get(), State::Sending { digest: before } if before != digest(&self.buffer)) {
-            stop_job(&format!("the buffer of {} was changed before {} completed it", self.owner, call::current()));
+            let fault =
+                format!("the buffer of {} was changed before {} completed it", self.owner.text, call::current());
+            stop_job(&fault, [self.owner.site.cite(), calls::cite_current()]);
         }
         self.release();
     }
@@ -77,15 +87,22 @@ pub(super) fn require_free(buffer: &Buffer, receive: &str) {
     let receiving = RECEIVING.borrow();
     let holder = |run: Range<usize>| receiving.range(..run.end).next_back().filter(|(_, (end, _))| *end > run.start);
     if let Some((_, (_, owner))) = runs(buffer).find_map(holder) {
-        stop_job(&format!("the buffer of {receive} overlaps that of a pending {owner}"));
+        let fault = format!("the buffer of {receive} overlaps that of a pending {}", owner.text);
+        stop_job(&fault, [calls::cite_current(), owner.site.cite()]);
     }
+}
+
+/// The call that made the request which is to fill `buffer`, if a request is.
+pub(super) fn requester_of(buffer: &Buffer) -> Option<Rc<Site>> {
+    RECEIVING.borrow().get(&runs(buffer).next()?.start).map(|(_, owner)| owner.site.clone())
 }
 
 pub(super) fn require_apart(sent: &Buffer, received: &Buffer) {
     let written: BTreeMap<_, _> = runs(received).map(|run| (run.start, run.end)).collect();
     if runs(sent).any(|run| written.range(..run.end).next_back().is_some_and(|(_, &end)| end > run.start)) {
         let name = call::current().trim_end_matches("_c");
-        stop_job(&format!("the send and receive buffers of {name} overlap: {name}_replace takes one buffer for both"));
+        let fault = format!("the send and receive buffers of {name} overlap: {name}_replace takes one buffer for both");
+        stop_job(&fault, [calls::cite_current()]);
     }
 }
 

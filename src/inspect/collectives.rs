@@ -1,4 +1,5 @@
-//! Checks that the members of a collective call agree on the call, the root, the op and the type signatures.
+//! Checks that the members of a collective call agree on the call, the root, the op, the type signatures, and the
+//! arguments that a call on a file or a window needs alike.
 //!
 //! Each member posts a claim to one of them, the judge, who compares the claims that have the same number on the same
 //! communicator. A blocking call then waits for the judge's word, so it never runs with wrong arguments. Claims travel
@@ -6,11 +7,12 @@
 
 use super::outline::{Outline, Parts};
 use super::signature::Signature;
-use super::{name_of, stop_job};
+use super::{calls, name_of, stop_job};
 use crate::coll::Root;
 use crate::os::call;
 use crate::os::lock::Guarded;
 use crate::pml::{self, Channel, Context, Peer, Rank, Service};
+use crate::runtime::sites::Site;
 use crate::runtime::wire::Wire;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -35,10 +37,21 @@ pub enum Letter {
     Cleared { key: Key },
 }
 
+/// What a call is made on, and the names and values of the arguments that all members must pass alike.
+#[derive(Serialize, Deserialize)]
+pub struct Subject {
+    pub object: String,
+    pub alike: Vec<(String, String)>,
+}
+
+/// What two members disagree on, in words, and who they are.
+type Fault<'a> = (String, [&'a Claim; 2]);
+
 /// One member's account of a call.
 #[derive(Serialize, Deserialize)]
 pub struct Claim {
-    communicator: String,
+    subject: Subject,
+    site: Site,
     members: u32,
     rank: u32,
     /// On an intercommunicator, whether the member is in the judge's group.
@@ -69,7 +82,9 @@ pub(super) fn start() {
 }
 
 /// A blocking call runs `meanwhile` again and again as it waits for the others.
-pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool, mut meanwhile: impl FnMut()) {
+pub(super) fn check(
+    channel: &Rc<Channel>, subject: Subject, outline: &Outline, is_blocking: bool, mut meanwhile: impl FnMut(),
+) {
     let key = (channel.context().0, COURT.borrow_mut().next_number(channel));
     // After a death or a revocation, members go different ways by right.
     let is_broken = || channel.check_members().is_err();
@@ -80,7 +95,8 @@ pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool,
     let leaders = [channel.local(), channel.peers()].map(|members| members.peer(Rank(0)));
     let judge = std::cmp::min_by_key(leaders[0], leaders[1], |&leader| pml::process_id(leader));
     let claim = Claim {
-        communicator: name_of(channel),
+        subject,
+        site: calls::current_site().as_deref().cloned().unwrap_or_default(),
         members: (channel.local().len() + channel.remote().map_or(0, |remote| remote.len())) as u32,
         rank: channel.rank().0,
         side: channel.remote().map(|_| judge == leaders[0]),
@@ -97,6 +113,12 @@ pub(super) fn check(channel: &Rc<Channel>, outline: &Outline, is_blocking: bool,
             meanwhile();
             (COURT.borrow_mut().cleared.remove(&key) || is_broken()).then_some(())
         });
+    }
+}
+
+impl Subject {
+    pub fn of(communicator: &Channel) -> Self {
+        Self { object: name_of(communicator), alike: Vec::new() }
     }
 }
 
@@ -117,7 +139,7 @@ impl Court {
         if let Some((_, first)) = claims.first().filter(|(_, first)| first.call != claim.call) {
             let [one, other] = in_order(first, &claim);
             let (call, other_call) = (&one.call, &other.call);
-            convict(key, one, "the call", &format!("{one} called {call}, but {other} called {other_call}"));
+            convict(key, "the call", (format!("{one} called {call}, but {other} called {other_call}"), [one, other]));
         }
         let members = claim.members as usize;
         claims.push((from, claim));
@@ -144,31 +166,39 @@ fn receive(from: Peer, bytes: &[u8]) {
 fn judge(key: Key, mut filed: Vec<(Peer, Claim)>) {
     filed.sort_by_key(|(_, claim)| claim.order());
     let claims: Vec<&Claim> = filed.iter().map(|(_, claim)| claim).collect();
-    let faults =
-        [("the root", root_fault as fn(&[&Claim]) -> _), ("the op", op_fault), ("the type signature", type_fault)];
+    let faults = [
+        ("the root", root_fault as for<'a> fn(&[&'a Claim]) -> Option<Fault<'a>>),
+        ("the op", op_fault),
+        ("the type signature", type_fault),
+    ];
     for (subject, find) in faults {
         if let Some(fault) = find(&claims) {
-            convict(key, claims[0], &format!("{subject} of {}", claims[0].call), &fault);
+            convict(key, &format!("{subject} of {}", claims[0].call), fault);
         }
+    }
+    if let Some((name, fault)) = argument_fault(&claims) {
+        convict(key, &format!("the {name} of {}", claims[0].call), fault);
     }
     let cleared = Letter::Cleared { key }.encode();
     filed.iter().filter(|(_, claim)| claim.waits).for_each(|&(peer, _)| pml::post(peer, Service::Check, &[&cleared]));
 }
 
-fn convict((_, number): Key, claim: &Claim, subject: &str, fault: &str) -> ! {
-    stop_job(&format!("ranks disagree on {subject}, in collective call {number} on {}: {fault}", claim.communicator))
+fn convict((_, number): Key, subject: &str, (fault, claims): Fault) -> ! {
+    let object = &claims[0].subject.object;
+    let report = format!("ranks disagree on {subject}, in collective call {number} on {object}: {fault}");
+    stop_job(&report, claims.map(|claim| claim.site.cite_for(claim)))
 }
 
 fn in_order<'a>(one: &'a Claim, other: &'a Claim) -> [&'a Claim; 2] {
     if one.order() <= other.order() { [one, other] } else { [other, one] }
 }
 
-fn root_fault(claims: &[&Claim]) -> Option<String> {
+fn root_fault<'a>(claims: &[&'a Claim]) -> Option<Fault<'a>> {
     // On an intercommunicator, what each must say follows from who says MPI_ROOT.
     let witness = claims.iter().find(|claim| claim.root == Some(NamedRoot::Here)).unwrap_or(&claims[0]);
     let root = witness.root?;
     if witness.side.is_some() && root != NamedRoot::Here {
-        return Some(format!("{witness} passed {root}, and no rank passed MPI_ROOT"));
+        return Some((format!("{witness} passed {root}, and no rank passed MPI_ROOT"), [witness; 2]));
     }
     let expected = |claim: &Claim| match root {
         NamedRoot::Here if claim.side != witness.side => NamedRoot::At { rank: witness.rank },
@@ -176,17 +206,30 @@ fn root_fault(claims: &[&Claim]) -> Option<String> {
         _ => root,
     };
     let dissenter = claims.iter().find(|claim| claim.root != Some(expected(claim)))?;
-    Some(format!("{witness} passed {root}, but {dissenter} passed {}", dissenter.root?))
+    Some((format!("{witness} passed {root}, but {dissenter} passed {}", dissenter.root?), [witness, dissenter]))
 }
 
-fn op_fault(claims: &[&Claim]) -> Option<String> {
+fn op_fault<'a>(claims: &[&'a Claim]) -> Option<Fault<'a>> {
     let mut ops = claims.iter().filter_map(|claim| Some((claim, claim.op.as_ref()?)));
     let (witness, op) = ops.next()?;
     let (dissenter, other) = ops.find(|&(_, other)| other != op)?;
-    Some(format!("{witness} passed {op}, but {dissenter} passed {other}"))
+    Some((format!("{witness} passed {op}, but {dissenter} passed {other}"), [witness, dissenter]))
 }
 
-fn type_fault(claims: &[&Claim]) -> Option<String> {
+/// With the argument's name. A member whose arguments are invalid lists none.
+fn argument_fault<'a>(claims: &[&'a Claim]) -> Option<(&'a str, Fault<'a>)> {
+    let witness = claims.iter().find(|claim| !claim.subject.alike.is_empty())?;
+    claims.iter().find_map(|dissenter| {
+        let mut pairs = witness.subject.alike.iter().zip(&dissenter.subject.alike);
+        let ((name, value), (_, other)) = pairs.find(|(one, other)| one != other)?;
+        Some((
+            name.as_str(),
+            (format!("{witness} passed {value}, but {dissenter} passed {other}"), [*witness, dissenter]),
+        ))
+    })
+}
+
+fn type_fault<'a>(claims: &[&'a Claim]) -> Option<Fault<'a>> {
     // When all say the same of everybody, one pair stands for all.
     let is_even =
         |claim: &&Claim| matches!((&claim.sends, &claim.receives), (Signatures::Same { .. }, Signatures::Same { .. }));
@@ -200,8 +243,9 @@ fn type_fault(claims: &[&Claim]) -> Option<String> {
     pairs.find_map(|(sender, receiver)| {
         let (sent, expected) = (sender.sends.of_rank(receiver.rank)?, receiver.receives.of_rank(sender.rank)?);
         let are_partners = sender.side.is_none() || sender.side != receiver.side;
-        (are_partners && !sent.matches(expected))
-            .then(|| format!("{sender} sends {}, but {receiver} expects {}", sent.text, expected.text))
+        (are_partners && !sent.matches(expected)).then(|| {
+            (format!("{sender} sends {}, but {receiver} expects {}", sent.text, expected.text), [*sender, **receiver])
+        })
     })
 }
 

@@ -36,7 +36,7 @@ fn alike(one: Option<u64>, other: Option<u64>) -> bool {
 }
 
 /// Spells out the first fields of a struct, where a mismatch usually is.
-fn describe(datatype: &Datatype) -> String {
+pub(super) fn describe(datatype: &Datatype) -> String {
     const SHOWN: usize = 6;
     match core_of(datatype).origin() {
         Origin::Derived(Recipe::Struct(fields)) if datatype.element().is_none() => {

@@ -122,6 +122,11 @@ impl File {
         lock::released(|| call(&storage.disk)).map_err(|cause| failure(action, &storage.path, cause))
     }
 
+    /// What its collective calls go by.
+    pub fn channel(&self) -> &Rc<pml::Channel> {
+        self.party.channel()
+    }
+
     pub fn mode(&self) -> Mode {
         self.mode
     }

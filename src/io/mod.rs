@@ -23,7 +23,7 @@ mod view;
 pub use access::{AccessForm, Position};
 pub use breach::BOTH_VENDORS;
 pub use file::{File, Whence};
-pub use opening::{Mode, Permission, delete};
+pub use opening::{Mode, Permission, delete, path_of};
 pub use representation::{Converter, Memory, Representation, register};
 pub use transfer::{Direction, Pace};
 pub use view::View;

@@ -3,14 +3,18 @@
 use super::lock::{self, Guarded, LaneKey, PerLane, Scope};
 use crate::per_lane;
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// Told the name and duration of each call, as it ends.
-pub type Observer = fn(&'static str, Duration);
+/// Sees each call begin and end, in the calling thread.
+pub struct Observer {
+    pub entered: fn(&'static str) -> Instant,
+    /// Given the time that `entered` gave. Without one, the thread's innermost call is meant.
+    pub left: fn(Option<Instant>),
+}
 
 struct State {
     current: Cell<&'static str>,
-    observer: Cell<Option<Observer>>,
+    observer: Cell<Option<&'static Observer>>,
 }
 
 static STATE: Guarded<State> = Guarded::new(State { current: Cell::new(""), observer: Cell::new(None) });
@@ -46,7 +50,7 @@ pub fn current() -> &'static str {
     STATE.current.get()
 }
 
-pub fn observe(observer: Observer) {
+pub fn observe(observer: &'static Observer) {
     STATE.observer.set(Some(observer));
 }
 
@@ -54,21 +58,24 @@ pub fn observe(observer: Observer) {
 #[inline(always)]
 pub fn enter(name: &'static str) -> Option<Instant> {
     STATE.current.set(name);
-    STATE.observer.get().map(|_| now())
+    STATE.observer.get().map(|observer| show(observer, name))
 }
 
 #[cold]
 #[inline(never)]
-fn now() -> Instant {
-    Instant::now()
+fn show(observer: &Observer, name: &'static str) -> Instant {
+    (observer.entered)(name)
 }
 
 #[cold]
 #[inline(never)]
-pub fn leave(name: &'static str, entered: Instant) {
-    if let Some(observer) = STATE.observer.get() {
-        observer(name, entered.elapsed());
-    }
+pub fn leave(entered: Instant) {
+    STATE.observer.get().inspect(|observer| (observer.left)(Some(entered)));
+}
+
+/// Ends the current call before an error handler runs, which may never return to it.
+pub fn leave_early() {
+    STATE.observer.get().inspect(|observer| (observer.left)(None));
 }
 
 /// Runs a user's function, which may make calls of its own, without the engine lock.

@@ -83,6 +83,11 @@ impl Image {
         start..start.saturating_add(bytes as usize)
     }
 
+    /// As the file's symbols count.
+    pub fn address_in_file(&self, address: usize) -> u64 {
+        (address as u64).wrapping_sub(self.0.dlpi_addr)
+    }
+
     pub fn addresses(&self) -> Range<usize> {
         self.segments(PT_LOAD).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
     }

@@ -62,7 +62,7 @@ pub use probe::{Message, await_message, claim, probe, recv_bytes};
 pub use progress::active::{Service, on_message, post};
 pub use progress::failure::{deaths, declare_dead, is_dead, on_death, revoke};
 pub use progress::lanes::{has_own_core, is_started, me};
-pub use progress::snapshot::{Awaited, unmatched_messages};
+pub use progress::snapshot::{Awaited, unmatched_labels, unmatched_messages};
 pub use progress::task::{Signal, Task, poll_again, poll_until, spawn, spawn_in_background};
 pub use progress::{keep_moving, keep_moving_now, progress, progress_on};
 pub use protocol::select::{EAGER_LIMIT, Protocol};

@@ -116,6 +116,11 @@ impl Window {
         Ok(())
     }
 
+    /// Whether operations wait for the fence that closes their epoch.
+    pub fn has_unfenced_operations(&self) -> bool {
+        self.epochs.access.get() == Epoch::Fence
+    }
+
     pub fn fence(&self, is_last: bool) -> Result<()> {
         self.epochs.require_at_most_fence()?;
         let was_used =

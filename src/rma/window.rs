@@ -117,6 +117,11 @@ impl Window {
         self.own
     }
 
+    /// What its collective calls go by.
+    pub fn channel(&self) -> &Rc<pml::Channel> {
+        self.team.channel()
+    }
+
     pub fn group(&self) -> &Group {
         &self.group
     }

@@ -63,9 +63,9 @@ settings! {
     reproducible "REPRODUCIBLE": bool = "off",
         "Makes floating-point reductions give the same bits for given inputs and rank count. Set by `mpiexec --reproducible`.";
     check "CHECK": bool = "off",
-        "Stops at mismatched collectives and messages, and lists leaks at the end. Set by `mpiexec --check`.";
+        "Stops at mismatched collectives, messages and calls on files and windows, and lists leaks at the end. Set by `mpiexec --check`.";
     profile "PROFILE": Option<String> = "",
-        "`on` prints calls, bytes and time per MPI function; a file name writes them as an HTML page. Set by `mpiexec --profile`.";
+        "`on` prints calls, bytes and time per MPI function and call site. File names, separated by commas, write a page (`.html`), JSON (`.json`) or a timeline (`.trace.json`). Set by `mpiexec --profile`.";
     io_timing "IO_TIMING": bool = "off", "Prints where the time of each collective file call went.";
     deadlock "DEADLOCK": bool = "on", "Whether `mpiexec` reports a deadlock and ends the job.";
     host_timeout "HOST_TIMEOUT": u64 = "0",

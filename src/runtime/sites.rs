@@ -35,6 +35,13 @@ impl Site {
     }
 }
 
+impl Citation {
+    /// For a report that is about one call, and names it.
+    pub fn of(caller: Caller) -> Self {
+        Self { words: "called".to_owned(), caller }
+    }
+}
+
 impl Places {
     pub fn of<'a>(callers: impl IntoIterator<Item = &'a Caller>) -> Self {
         let callers: Vec<_> = callers.into_iter().collect::<BTreeSet<_>>().into_iter().cloned().collect();

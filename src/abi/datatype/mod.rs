@@ -14,7 +14,7 @@ use tutti::os::lock::{Guarded, LaneKey};
 
 /// A datatype, with the objects that it was built from, which `MPI_Type_get_contents` gives back.
 pub struct Built {
-    datatype: Datatype,
+    pub datatype: Datatype,
     olds: Vec<Rc<Object<MPI_Datatype>>>,
     /// Set once the type is committed, if it is short and one.
     array: Cell<Option<Array>>,

@@ -3,7 +3,7 @@
 use super::FileObject;
 use crate::abi::prelude::*;
 use crate::abi::{datatype, request, status};
-use tutti::inspect::forgive_under;
+use tutti::inspect::{forgive_under, is_checking};
 use tutti::io::{AccessForm, BOTH_VENDORS, Direction, Memory, Pace, Position};
 use tutti::pml::{self, Request, Status, Task};
 
@@ -43,7 +43,13 @@ impl Access {
         // SAFETY: the caller's promise.
         let buffer = others.and_then(|()| unsafe { datatype::buffer(address, count, datatype) });
         let memory = buffer.and_then(|buffer| Ok(Memory { buffer, token: datatype.object()? }));
-        open.file.access(AccessForm { direction, position, is_collective, pace }, memory)
+        let watched = memory.as_ref().ok().filter(|_| is_checking()).map(|memory| memory.buffer.clone());
+        let access = open.file.access(AccessForm { direction, position, is_collective, pace }, memory)?;
+        watched.inspect(|buffer| open.check_types(buffer));
+        if is_collective {
+            open.check_collective(&[], pace == Pace::Blocking);
+        }
+        Ok(access)
     }
 
     pub unsafe fn blocking(self, name: &'static str, fh: MPI_File, status: *mut MPI_Status) -> c_int {

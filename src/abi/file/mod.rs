@@ -1,6 +1,7 @@
 //! Files: opening them, and the calls that move no data.
 
 pub mod access;
+mod check;
 pub mod datarep;
 pub mod read;
 pub mod view;
@@ -15,6 +16,8 @@ use tutti::io::{self, BOTH_VENDORS, File, Mode, Permission, Whence};
 /// An open file, with what only the C interface knows of it.
 pub struct Open {
     file: Rc<File>,
+    /// For reports.
+    name: String,
     /// The view's etype and filetype, as the user gave them.
     types: RefCell<[Rc<Object<MPI_Datatype>>; 2]>,
     split: RefCell<Option<access::Split>>,
@@ -80,9 +83,12 @@ unsafe fn open(
         fh.set(MPI_FILE_NULL);
         Ok((name?.to_bytes(), mode(amode)?, info::hints(hints)?))
     });
-    let file = File::open(&comm.object()?.core, arguments)?;
+    let (comm, name) = (comm.object()?, arguments.as_ref().ok().map(|&(name, ..)| name));
+    check::opening(&comm, name, amode);
+    let name = String::from_utf8_lossy(name.unwrap_or_default()).into_owned();
+    let file = File::open(&comm.core, arguments)?;
     let types = RefCell::new([MPI_BYTE.object()?, MPI_BYTE.object()?]);
-    let object = Object::<MPI_File>::create(Open { file, types, split: RefCell::new(None) })?;
+    let object = Object::<MPI_File>::create(Open { file, name, types, split: RefCell::new(None) })?;
     object.set_errhandler(errhandler::file_default());
     fh.map(|fh| fh.set(object.handle()))
 }
@@ -91,7 +97,7 @@ unsafe fn open(
 fn close(fh: Out<MPI_File>, blamed: &mut Blamed) -> Result<()> {
     let object = fh.get().object()?;
     *blamed = Some(object.clone());
-    let closed = object.file.close();
+    let closed = object.together(&[]).close();
     object.free()?;
     fh.set(MPI_FILE_NULL);
     closed
@@ -141,12 +147,12 @@ pub unsafe extern "C-unwind" fn PMPI_File_delete(filename: *const c_char, info: 
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_File_set_size(fh: MPI_File, size: MPI_Offset) -> c_int {
-    on("MPI_File_set_size", fh, |open| open.file.set_size(unsigned(size, "size")))
+    on("MPI_File_set_size", fh, |open| open.together(&[("size", &size)]).set_size(unsigned(size, "size")))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_File_preallocate(fh: MPI_File, size: MPI_Offset) -> c_int {
-    on("MPI_File_preallocate", fh, |open| open.file.preallocate(unsigned(size, "size")))
+    on("MPI_File_preallocate", fh, |open| open.together(&[("size", &size)]).preallocate(unsigned(size, "size")))
 }
 
 #[unsafe(no_mangle)]
@@ -169,7 +175,7 @@ pub unsafe extern "C-unwind" fn PMPI_File_get_amode(fh: MPI_File, amode: *mut c_
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_File_set_info(fh: MPI_File, info: MPI_Info) -> c_int {
-    on("MPI_File_set_info", fh, |open| open.file.set_info(info::hints(info)))
+    on("MPI_File_set_info", fh, |open| open.together(&[]).set_info(info::hints(info)))
 }
 
 #[unsafe(no_mangle)]
@@ -180,7 +186,7 @@ pub unsafe extern "C-unwind" fn PMPI_File_get_info(fh: MPI_File, info_used: *mut
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_File_set_atomicity(fh: MPI_File, flag: c_int) -> c_int {
-    on("MPI_File_set_atomicity", fh, |open| open.file.set_atomicity(flag != 0))
+    on("MPI_File_set_atomicity", fh, |open| open.together(&[("flag", &(flag != 0))]).set_atomicity(flag != 0))
 }
 
 #[unsafe(no_mangle)]
@@ -191,7 +197,7 @@ pub unsafe extern "C-unwind" fn PMPI_File_get_atomicity(fh: MPI_File, flag: *mut
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_File_sync(fh: MPI_File) -> c_int {
-    on("MPI_File_sync", fh, |open| open.file.sync())
+    on("MPI_File_sync", fh, |open| open.together(&[]).sync())
 }
 
 #[unsafe(no_mangle)]
@@ -201,7 +207,9 @@ pub unsafe extern "C-unwind" fn PMPI_File_seek(fh: MPI_File, offset: MPI_Offset,
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_File_seek_shared(fh: MPI_File, offset: MPI_Offset, whence: c_int) -> c_int {
-    on("MPI_File_seek_shared", fh, |open| open.file.seek_shared(offset, origin(whence)))
+    on("MPI_File_seek_shared", fh, |open| {
+        open.together(&[("offset", &offset), ("whence", &check::Whence(whence))]).seek_shared(offset, origin(whence))
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -12,6 +12,7 @@ fn set_view(
     open: &FileObject, disp: MPI_Offset, [etype, filetype]: [MPI_Datatype; 2], datarep: Result<Cow<str>>,
     hints: MPI_Info,
 ) -> Result<()> {
+    open.check_view(etype, &datarep);
     let (mode, before) = (open.file.mode(), open.file.view());
     let outcome = open.file.set_view(|current| {
         let displacement = match (disp, current) {

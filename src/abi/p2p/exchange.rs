@@ -53,7 +53,11 @@ unsafe fn blocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, statu
                 unsafe { (status::wanted(status)?, send.outgoing(comm)?, receive.incoming(comm)?) };
             exchange.prepare(comm, &mut send, &receive)?;
             // The message should leave at once.
-            let mode = if inspect::standard_mode() == Mode::Standard { Mode::Immediate } else { Mode::Synchronous };
+            let mode = if inspect::standard_mode(&send.buffer) == Mode::Standard {
+                Mode::Immediate
+            } else {
+                Mode::Synchronous
+            };
             let (sending, receiving) = (send.start(comm, mode), receive.start(comm));
             send.buffer.discard();
             receive.buffer.discard();
@@ -74,7 +78,7 @@ unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, re
         // SAFETY: the caller provides the buffers until the request ends.
         let (mut send, receive) = unsafe { (send.outgoing(comm)?, receive.incoming(comm)?) };
         exchange.prepare(comm, &mut send, &receive)?;
-        let (receiving, sending) = (receive.start(comm), send.start(comm, inspect::standard_mode()));
+        let (receiving, sending) = (receive.start(comm), send.start(comm, inspect::standard_mode(&send.buffer)));
         receiving.left_running().hand_over();
         sending.left_running().hand_over();
         let both = pml::spawn(async move {

@@ -52,9 +52,10 @@ impl Outgoing {
                 call::widen(comm.channel().lane());
                 buffered::send(comm, to, self.tag, &self.buffer).map(|()| Transfer::EMPTY)
             }
-            _ => {
-                Ok(self.start(comm, if how == How::Synchronous { Mode::Synchronous } else { inspect::standard_mode() }))
-            }
+            _ => Ok(self.start(
+                comm,
+                if how == How::Synchronous { Mode::Synchronous } else { inspect::standard_mode(&self.buffer) },
+            )),
         }
     }
 }

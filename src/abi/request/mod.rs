@@ -6,7 +6,7 @@ mod table;
 mod ticket;
 mod wait;
 
-pub use table::count;
+pub use table::keys;
 pub use ticket::handle_of;
 
 use super::boundary::contained;

@@ -38,7 +38,7 @@ pub fn remove(handle: MPI_Request) -> Result<Entry> {
     of(LaneKey::number(0), handle).remove(handle)
 }
 
-/// How many there are.
-pub fn count() -> usize {
-    (0..LANES).map(|number| TABLES.get(LaneKey::number(number)).borrow().handles().count()).sum()
+/// All that there are, for `--check`.
+pub fn keys() -> Vec<tutti::inspect::HandleKey> {
+    (0..LANES).flat_map(|number| TABLES.get(LaneKey::number(number)).borrow().keys()).collect()
 }

@@ -1,5 +1,6 @@
 //! One-sided communication: making windows, asking about them and freeing them.
 
+mod check;
 pub mod operations;
 pub mod synchronisation;
 
@@ -58,7 +59,9 @@ unsafe fn create(
         ensure!(!is_null || size == 0, Base, "the base of a window of {size} bytes is a null pointer");
         // SAFETY: the caller provides a place for a pointer.
         let baseptr = baseptr.map(|place| unsafe { out(place.cast(), "baseptr") }).transpose()?;
-        let window = Object::<MPI_Win>::create(Window::new(comm, backing, size, unit as usize, &info::hints(info)?)?)?;
+        let hints = info::hints(info)?;
+        check::creation(comm);
+        let window = Object::<MPI_Win>::create(Window::new(comm, backing, size, unit as usize, &hints)?)?;
         baseptr.inspect(|place| place.set(window.own_segment().base));
         Ok(window.handle())
     };
@@ -199,7 +202,10 @@ pub unsafe extern "C-unwind" fn PMPI_Win_get_info(win: MPI_Win, info_used: *mut 
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn PMPI_Win_set_info(win: MPI_Win, info: MPI_Info) -> c_int {
-    on("MPI_Win_set_info", win, |window| info::hints(info).map(|hints| window.set_hints(&hints)))
+    on("MPI_Win_set_info", win, |window| {
+        check::collective(window, &[], false);
+        info::hints(info).map(|hints| window.set_hints(&hints))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -210,6 +216,7 @@ pub unsafe extern "C-unwind" fn PMPI_Win_free(win: *mut MPI_Win) -> c_int {
         let window = handle.get().object()?;
         *blamed = Some(window.clone());
         window.check_closable()?;
+        check::freeing(&window)?;
         // Delete callbacks often free the window's memory, so no origin may still be using it.
         let closed = window.close();
         window.free()?;

@@ -22,6 +22,13 @@ impl Local {
         // SAFETY: passed on from the caller.
         unsafe { datatype::buffer(self.0, self.1, self.2) }.inspect(|buffer| inspect::moved(direction, buffer.bytes()))
     }
+
+    /// The buffer of a put or a get. The accumulates compare their types in any case.
+    #[inline(always)]
+    unsafe fn matching(self, direction: Direction, window: &Object<MPI_Win>, place: &Place) -> Result<Buffer> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.buffer(direction) }.inspect(|buffer| super::check::types(window, buffer, place))
+    }
 }
 
 /// A rank, a displacement, a count and a datatype.
@@ -51,7 +58,7 @@ impl RmaEntry {
     #[inline(always)]
     unsafe fn make(
         self, remote: Remote, plain: impl FnOnce(&Window) -> Option<()>,
-        general: impl FnOnce(&Window, &Place) -> Result<Receipt>,
+        general: impl FnOnce(&Object<MPI_Win>, &Place) -> Result<Receipt>,
     ) -> c_int {
         let Self(name, win, request) = self;
         on(name, win, |window| match request {
@@ -65,7 +72,7 @@ impl RmaEntry {
 #[inline(never)]
 unsafe fn make_general(
     window: &Rc<Object<MPI_Win>>, Remote(rank, displacement, count, datatype): Remote,
-    request: Option<*mut MPI_Request>, operation: impl FnOnce(&Window, &Place) -> Result<Receipt>,
+    request: Option<*mut MPI_Request>, operation: impl FnOnce(&Object<MPI_Win>, &Place) -> Result<Receipt>,
 ) -> Result<()> {
     // SAFETY: the caller provides a place for the request.
     let request = request.map(|place| unsafe { out(place, "request") }).transpose()?;
@@ -87,7 +94,7 @@ unsafe fn put(call: RmaEntry, origin: Local, remote: Remote) -> c_int {
             let bytes = window.put_plain(origin.0.cast(), remote.plain(&[origin])?);
             bytes.map(|bytes| inspect::moved(Direction::Out, bytes))
         };
-        call.make(remote, plain, |window, place| window.put(&origin.buffer(Direction::Out)?, place))
+        call.make(remote, plain, |window, place| window.put(&origin.matching(Direction::Out, window, place)?, place))
     }
 }
 
@@ -98,7 +105,7 @@ unsafe fn get(call: RmaEntry, origin: Local, remote: Remote) -> c_int {
             let bytes = window.get_plain(origin.0.cast_mut().cast(), remote.plain(&[origin])?);
             bytes.map(|bytes| inspect::moved(Direction::In, bytes))
         };
-        call.make(remote, plain, |window, place| window.get(&origin.buffer(Direction::In)?, place))
+        call.make(remote, plain, |window, place| window.get(&origin.matching(Direction::In, window, place)?, place))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The calls that open and close a window's epochs.
 
-use super::target;
+use super::{check, target};
 use crate::abi::group;
 use crate::abi::prelude::*;
 use tutti::pml::Rank;
@@ -26,6 +26,7 @@ fn on_target(name: &'static str, win: MPI_Win, rank: c_int, body: impl FnOnce(&W
 pub unsafe extern "C-unwind" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_fence", win, |window| {
         check_assertions(assert, MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED)?;
+        check::fence(window, assert)?;
         window.fence(assert & MPI_MODE_NOSUCCEED != 0)
     })
 }

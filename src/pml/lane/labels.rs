@@ -37,7 +37,7 @@ pub fn label_for(to: Peer, tag: Tag, buffer: &Buffer) -> Option<Vec<u8>> {
 
 pub struct Label {
     envelope: Envelope,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
 }
 
 impl Label {

@@ -65,6 +65,15 @@ pub fn unmatched_messages(most: usize) -> Vec<Pending> {
     describe_all(Direction::Unmatched, entries)
 }
 
+/// The watcher's labels of all [`unmatched_messages`], in the same order.
+pub fn unmatched_labels() -> Vec<Option<Vec<u8>>> {
+    let mut labels = Vec::new();
+    lanes::each(|lane| {
+        labels.extend(lane.state.unexpected.iter().map(|(_, it)| Some(it.label.as_ref()?.bytes.clone())))
+    });
+    labels
+}
+
 fn describe_all(direction: Direction, entries: Vec<Entry>) -> Vec<Pending> {
     entries.iter().map(|it| describe(direction, it.peer, it.envelope, it.channel.as_deref(), it.bytes)).collect()
 }

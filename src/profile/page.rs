@@ -1,7 +1,7 @@
 //! The profile as one HTML page, which has no script and loads nothing.
 
-use super::Record;
-use super::summary::{self, COLUMNS, Summary};
+use super::record::Record;
+use super::summary::{self, Line, Summary};
 use std::collections::BTreeMap;
 
 /// A heat map has at most this many rows. Beyond that, neighbouring ranks share one.
@@ -12,10 +12,9 @@ const MARGIN: f64 = 48.0;
 const MOST_TICKS: u32 = 8;
 
 pub(super) fn render(summary: &Summary) -> String {
-    let command = escape(&summary.command);
-    let [run, balance] = summary.headlines();
-    let head = row("th", COLUMNS.map(str::to_owned));
-    let functions: String = summary.rows().map(|cells| row("td", cells)).collect();
+    let command = escape(&summary.command());
+    let headlines = summary.headlines().join("<br>");
+    let (functions, sites) = (table(summary, &summary.functions), table(summary, &summary.sites));
     let messages = heat_map(summary, "Point-to-point messages", |record| &record.messages);
     let collectives = heat_map(summary, "Collectives, as called rather than as routed", |record| &record.collectives);
     let longest = summary.records.iter().map(|record| record.inside() + record.outside()).max().unwrap_or_default();
@@ -30,10 +29,12 @@ pub(super) fn render(summary: &Summary) -> String {
 <style>{style}</style>
 <h1>MPI profile</h1>
 <p><code>{command}</code></p>
-<p>{run}<br>{balance}</p>
+<p>{headlines}</p>
 <h2>Functions</h2>
 <p class="note">Calls and bytes are totals of all ranks. Times are per rank. Imbalance is how far the longest is above the mean.</p>
-<div class="wide"><table>{head}{functions}</table></div>
+<div class="wide"><table>{functions}</table></div>
+<h2>Call sites</h2>
+<div class="wide"><table class="sites">{sites}</table></div>
 <h2>Traffic</h2>
 <div class="maps">{messages}{collectives}</div>
 <h2>Ranks</h2>
@@ -53,11 +54,17 @@ fn row(tag: &str, cells: impl IntoIterator<Item = String>) -> String {
     format!("<tr>{}\n", cells.into_iter().map(|cell| format!("<{tag}>{}", escape(&cell))).collect::<String>())
 }
 
+fn table(summary: &Summary, lines: &[Line]) -> String {
+    let rows = summary.rows(lines).into_iter().enumerate();
+    rows.map(|(number, cells)| row(if number == 0 { "th" } else { "td" }, cells)).collect()
+}
+
 fn rank_row(record: &Record, longest: u64) -> String {
     let (outside, inside) = (record.outside() as f64, record.inside() as f64);
     let bar =
         |class, time| format!(r#"<i class="{class}" style="width:{}"></i>"#, summary::percent(time, longest as f64));
-    let cells = [record.host.clone(), record.rank.to_string(), summary::time(outside), summary::time(inside)];
+    let cells =
+        [record.heading.host.clone(), record.heading.rank.to_string(), summary::time(outside), summary::time(inside)];
     format!(r#"{}<td class="bar"><div>{}{}</div>"#, row("td", cells), bar("outside", outside), bar("inside", inside))
 }
 
@@ -100,11 +107,11 @@ impl Axis {
 }
 
 fn heat_map(summary: &Summary, title: &str, traffic: fn(&Record) -> &Vec<(u32, u64)>) -> String {
-    let axis = Axis::new(summary.size);
+    let axis = Axis::new(summary.heading.size);
     let mut totals = BTreeMap::<(u32, u32), u64>::new();
     for record in summary.records {
         for &(to, bytes) in traffic(record) {
-            *totals.entry((record.rank / axis.ranks_per_row, to / axis.ranks_per_row)).or_default() += bytes;
+            *totals.entry((record.heading.rank / axis.ranks_per_row, to / axis.ranks_per_row)).or_default() += bytes;
         }
     }
     let Some(&most) = totals.values().max() else {
@@ -134,18 +141,16 @@ fn heat_map(summary: &Summary, title: &str, traffic: fn(&Record) -> &Vec<(u32, u
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::profile::{Ending, Heading};
 
     #[test]
     fn many_ranks_share_rows_and_no_traffic_is_lost() {
         let ring = |rank| Record {
-            rank,
-            host: "<b>".to_owned(),
-            nanoseconds: 1,
-            functions: Vec::new(),
+            heading: Heading { rank, size: 1001, host: "<b>".to_owned(), ..Heading::default() },
             messages: vec![((rank + 1) % 1001, 10)],
-            collectives: Vec::new(),
+            ..Record::default()
         };
-        let page = render(&Summary::of(&(0..1001).map(ring).collect::<Vec<_>>(), 1001));
+        let page = render(&Summary::of(&(0..1001).map(ring).collect::<Vec<_>>(), Ending::Finalized));
         assert!(
             page.contains("ranks 0-15 to ranks 0-15: 150 bytes")
                 && page.contains("ranks 992-1000 to ranks 0-15: 10 bytes")
