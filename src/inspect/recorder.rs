@@ -6,7 +6,7 @@ use super::{Direction, gather, print, warn};
 use crate::error::Result;
 use crate::os::caller::Thread;
 use crate::os::lock::Guarded;
-use crate::os::memory;
+use crate::os::memory::{self, Ticket};
 use crate::os::process;
 use crate::pml::{self, Channel, Peer, Rank, Status, Tag};
 use crate::profile::{self, Ending, Heading, Journal, LateSender, Output, Record, Route, Span};
@@ -141,6 +141,7 @@ fn open_journal(destination: &str, job: &Job) -> std::io::Result<(Instant, Journ
     let file = memory::create_file()?;
     let journal = Journal::create(&file, &heading, origin)?;
     journal.set_paused(IS_PAUSED.load(Relaxed), 0);
+    job.entrust_journal(Ticket::without_handover(&file)?);
     Ok((began, journal))
 }
 

@@ -192,6 +192,14 @@ impl Job {
         value.ok_or_else(|| error!(Other, "rank {rank} has not published its {key}"))
     }
 
+    /// Lets `mpiexec` report the profile if the job cannot. The file need not stay open.
+    pub fn entrust_journal(&self, ticket: crate::os::memory::Ticket) {
+        if let Launcher::Own(client) = &self.launcher {
+            // A launcher that is gone is noticed elsewhere.
+            _ = client.ask(&Request::Journal { ticket });
+        }
+    }
+
     /// From here on, this process's exit is no failure. It waits for no other rank.
     pub fn finalize(&self) -> Result<()> {
         self.board.set_phase(self.local_index, Phase::Finalized);

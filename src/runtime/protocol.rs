@@ -209,6 +209,10 @@ pub enum Request {
         rank: u32,
         key: String,
     },
+    /// The agent maps the journal of the rank's profile, to read it if the rank is cut short.
+    Journal {
+        ticket: Ticket,
+    },
     /// `origin` is the caller's working directory.
     Spawn {
         apps: Vec<App>,

@@ -169,6 +169,12 @@ pub enum Event {
         exit: Exit,
         phase: Phase,
     },
+    /// The record of a profiled rank that has ended without finalizing.
+    Profile {
+        id: ProcessId,
+        #[serde(with = "serde_bytes")]
+        record: Vec<u8>,
+    },
     InputTaken,
     Finished,
 }

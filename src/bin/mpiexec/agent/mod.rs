@@ -192,6 +192,11 @@ impl Agent {
                 let value = exchange.get(rank, &key);
                 self.reply(from, &Reply::Value { value });
             }
+            Request::Journal { ticket } => {
+                let journal = ticket.open().and_then(|file| tutti::profile::Journal::open(&file)).ok();
+                self.ranks.entry(from).and_modify(|rank| rank.journal = journal);
+                self.reply(from, &Reply::Done);
+            }
             _ => {
                 exchange.enter_fence(from.rank);
                 self.report_fence(from.job);

@@ -37,6 +37,7 @@ pub struct Rank {
     unfinished_line: Vec<u8>,
     /// Its requests that the agent answers itself.
     pub requests: Vec<Request>,
+    pub journal: Option<tutti::profile::Journal>,
     answers: Outbox,
     output: [Option<Output>; 2],
     /// When the rank counts as ended even if no child of ours has.
@@ -58,6 +59,7 @@ impl Rank {
             socket: Some(nonblocking(socket)?),
             unfinished_line: Vec::new(),
             requests: Vec::new(),
+            journal: None,
             answers: Outbox::default(),
             output: [None, None],
             ends_at: None,
@@ -150,9 +152,9 @@ impl Rank {
                 Some(Request::Wrapped { pid, pid_namespace }) if pid_namespace == process::pid_namespace() => {
                     self.follow(pid)
                 }
-                Some(request @ (Request::Put { .. } | Request::Fence | Request::Get { .. })) => {
-                    self.requests.push(request)
-                }
+                Some(
+                    request @ (Request::Put { .. } | Request::Fence | Request::Get { .. } | Request::Journal { .. }),
+                ) => self.requests.push(request),
                 _ => events.push(Event::Line { from: id, line: line.0 }),
             }
         }
@@ -229,6 +231,8 @@ impl Rank {
             // A rank that is announced dead must not run on under a wrapper that went first.
             self.kill(phase);
         }
+        let record = self.journal.take().filter(|_| phase != Phase::Finalized).and_then(|journal| journal.salvage());
+        events.extend(record.map(|record| Event::Profile { id, record: tutti::runtime::wire::Wire::encode(&record) }));
         (self.has_ended, self.socket, self.descendant) = (true, None, None);
     }
 }

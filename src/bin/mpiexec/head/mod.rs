@@ -11,6 +11,7 @@ mod lines;
 mod names;
 mod output;
 mod placing;
+mod profiles;
 mod requests;
 pub mod roster;
 mod spawns;
@@ -94,6 +95,7 @@ struct Head {
     files: Files,
     feed: Feed,
     names: Names,
+    profiles: profiles::Profiles,
     detector: Detector,
     verdict: Verdict,
     times_out_at: Option<Instant>,
@@ -174,6 +176,7 @@ impl Head {
             console,
             feed: Feed::default(),
             names: Names::default(),
+            profiles: profiles::Profiles::default(),
             detector: Detector::new(settings.deadlock),
             verdict: Verdict::default(),
             times_out_at: options.timeout.map(|timeout| Instant::now() + timeout),
@@ -234,6 +237,7 @@ impl Head {
     /// Returns false if that failed, and so has ended the job.
     fn flush_console(&mut self) -> bool {
         if self.fleet.is_idle() {
+            self.profiles.report(&self.roster).lines().for_each(|line| self.console.say(line));
             if let Err(why) = self.files.end_all() {
                 self.fail(status::FAILURE, Some(format!("mpiexec: {why}")));
             }
@@ -336,6 +340,7 @@ impl Head {
             Event::Output { from, stream, bytes } => self.print(from, stream, &bytes),
             Event::Remark { text } => self.console.say(&format!("mpiexec: {text}")),
             Event::Ended { id, exit, phase } => self.ended(id, exit, phase),
+            Event::Profile { id, record } => self.profiles.keep(id, &record),
             Event::InputTaken => self.feed.taken(),
         }
     }

@@ -38,6 +38,7 @@ impl Head {
     fn grant(&mut self, from: ProcessId, request: Request) {
         let reply = match request {
             Request::Wrapped { .. } | Request::Put { .. } | Request::Fence | Request::Get { .. } => return,
+            Request::Journal { .. } => return,
             Request::Met => return self.met(from),
             Request::Conclude { job, keeps } => return self.conclude(from, job, keeps),
             Request::Abort { code, why, .. } if !self.verdict.is_open() => return self.aborted(from, code, &why),
