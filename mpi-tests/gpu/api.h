@@ -121,6 +121,7 @@ enum {
 /* What only the stand-in can tell, for one process. */
 typedef struct {
     long copies;    /* Calls that asked for a copy. */
+    long launches;  /* Of kernels. */
     long in_flight; /* Copies that have not landed. */
     long overlaps;  /* Copies that were queued while another was in flight. */
     long refusals;  /* Calls that broke a rule of the API. Each is explained on stderr. */
@@ -128,7 +129,8 @@ typedef struct {
     long pinned_bytes, device_bytes, streams, events, ipc_mappings; /* What is held now. */
 } StandInCounts;
 
-enum { FAIL_AT_CALL, FAIL_AT_SYNCHRONISATION };
+/* The last is at the call too, and so does every later copy fail. */
+enum { FAIL_AT_CALL, FAIL_AT_SYNCHRONISATION, FAIL_FOR_GOOD };
 
 enum { STAND_IN_POISON = 0xDB };
 

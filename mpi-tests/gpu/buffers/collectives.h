@@ -29,9 +29,9 @@ typedef enum { BLOCKING, NONBLOCKING, PERSISTENT, FORMS } Form;
 
 static const char *const form_names[] = {"blocking", "nonblocking", "persistent"};
 static const char *const collective_names[] = {
-    "Bcast", "Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv", "Alltoallw",
-    "Reduce", "Allreduce", "Reduce_scatter_block", "Reduce_scatter", "Scan", "Exscan", "Neighbor_allgather",
-    "Neighbor_allgatherv", "Neighbor_alltoall", "Neighbor_alltoallv", "Neighbor_alltoallw"};
+    "Bcast", "Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv",
+    "Alltoallw", "Reduce", "Allreduce", "Reduce_scatter_block", "Reduce_scatter", "Scan", "Exscan",
+    "Neighbor_allgather", "Neighbor_allgatherv", "Neighbor_alltoall", "Neighbor_alltoallv", "Neighbor_alltoallw"};
 
 /* One side's arguments, for all variants of a call. */
 typedef struct {
@@ -132,7 +132,8 @@ static MPI_Datatype triple(int has_gaps) {
     return type;
 }
 
-static void collective(Collective which, Form form, MPI_Comm comm, int n, int wants_in_place, uint64_t key) {
+static void collective_in(Kind from, Kind to, Collective which, Form form, MPI_Comm comm, int n, int wants_in_place,
+                          uint64_t key) {
     int is_inter, me, peers, reduces = which >= REDUCE && which <= EXSCAN, has_gaps = !reduces && mix(key, 2) % 2;
     MPI_Comm_test_inter(comm, &is_inter), MPI_Comm_rank(comm, &me), MPI_Comm_size(comm, &peers);
     if (is_inter) MPI_Comm_remote_size(comm, &peers);
@@ -144,21 +145,38 @@ static void collective(Collective which, Form form, MPI_Comm comm, int n, int wa
     c.is_in_place = wants_in_place && which != BCAST && (!is_rooted || c.root == rank);
 
     int shares[MOST_RANKS], own_share = 1, by_pair = which == ALLTOALLV || which == ALLTOALLW;
-    int by_rank = which == GATHERV || which == SCATTERV || which == ALLGATHERV || (which == REDUCE_SCATTER && !is_inter);
+    int by_rank = which == GATHERV || which == SCATTERV || which == ALLGATHERV;
+    by_rank |= which == REDUCE_SCATTER && !is_inter;
     for (int i = 0; i < MOST_RANKS; i++) shares[i] = by_pair ? (key + me + i) % 3 : by_rank ? (key + i) % 3 : 1;
     if (by_rank) own_share = shares[me];
     /* Both groups must reduce the same number of items, and each scatters them over its own members. */
     if (is_inter && (which == REDUCE_SCATTER || which == REDUCE_SCATTER_BLOCK)) n *= peers, peers = size;
 
-    MPI_Datatype sent = reduces ? MPI_INT64_T : triple(has_gaps && key % 3), received = reduces ? sent : triple(has_gaps);
-    Buffer out = buffer_for(kind_for(key, 0), (Layout){sent, arrange(&c.out, sent, n, own_share, shares, peers)});
-    Buffer in = buffer_for(kind_for(key, 1), (Layout){received, arrange(&c.in, received, n, own_share, shares, peers)});
+    MPI_Datatype sent = reduces ? MPI_INT64_T : triple(has_gaps && key % 3);
+    MPI_Datatype received = reduces ? sent : triple(has_gaps);
+    Buffer out = buffer_for(from, (Layout){sent, arrange(&c.out, sent, n, own_share, shares, peers)});
+    Buffer in = buffer_for(to, (Layout){received, arrange(&c.in, received, n, own_share, shares, peers)});
     scene("%s %s%s%s, n %d%s, root %d, %s to %s", form_names[form], collective_names[which],
           c.is_in_place ? " in place" : "", is_inter ? " between groups" : "", n, has_gaps ? " with gaps" : "", c.root,
           kind_names[out.block->kind], kind_names[in.block->kind]);
     call_on_both(&c, &out, &in, refill);
     discard(&out), discard(&in);
     if (!reduces) MPI_Type_free(&sent), MPI_Type_free(&received);
+}
+
+static void collective(Collective which, Form form, MPI_Comm comm, int n, int wants_in_place, uint64_t key) {
+    collective_in(kind_for(key, 0), kind_for(key, 1), which, form, comm, n, wants_in_place, key);
+}
+
+/* From 1 MiB a block these may stay on the devices, but only if every rank has its buffers there. */
+static void test_long_collectives(void) {
+    static const Collective calls[] = {BCAST, ALLGATHER, ALLTOALL, ALLREDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER};
+    for (int i = 0, key = 0; i < COUNT(calls); i++) {
+        int n = calls[i] < REDUCE ? 43711 : 131101;
+        collective_in(DEVICE, DEVICE, calls[i], BLOCKING, WORLD, n, 0, key++);
+        collective_in(STREAM_ORDERED, DEVICE, calls[i], BLOCKING, WORLD, n, 1, key++);
+        collective_in(DEVICE, rank == i % size ? HOST : DEVICE, calls[i], BLOCKING, WORLD, n, 0, key++);
+    }
 }
 
 static void test_collectives(void) {

@@ -20,11 +20,16 @@ use std::rc::Rc;
 impl Buffer {
     /// The same buffer of the program's, knowing whether any of it is on a device.
     #[inline(always)]
-    pub fn located(mut self) -> Buffer {
-        if cuda::is_loaded() {
-            self.owner = device_owner(self.base(), self.count(), self.datatype().clone());
+    pub fn located(self) -> Buffer {
+        if !cuda::is_loaded() {
+            return self;
         }
-        self
+        let allocation = allocation_of(self.base(), self.count(), self.datatype().clone());
+        self.owned_by(allocation)
+    }
+
+    fn allocation(&self) -> Option<&Allocation> {
+        self.owner()
     }
 
     /// [`Buffer::copy_range`] between any kinds of memory.
@@ -45,7 +50,7 @@ impl Buffer {
         }
         let direct = [(source, there.clone(), Way::Out, self, &here), (self, here.clone(), Way::In, source, &there)];
         for (device, range, way, other, other_range) in direct {
-            if let Some(packed) = other.as_packed(other_range, device) {
+            if let Some(packed) = other.as_packed(other_range.start, device) {
                 // SAFETY: `packed` is the range of the other buffer.
                 let result = unsafe { device.copy_and_wait(range, way, packed) };
                 // The driver may refuse a layout within the device, and still take it to or from the host.
@@ -57,16 +62,29 @@ impl Buffer {
         pieces::relay(self, here, source, there)
     }
 
-    /// A range of this buffer, if the device of `device` can copy straight to and from it.
-    fn as_packed(&self, range: &Range<usize>, device: &Buffer) -> Option<Packed> {
-        let (first, context) = (self.datatype().contiguous_from(self.count())?, device.allocation()?.context().ok()?);
-        let address = self.base().addr().wrapping_add_signed(first) + range.start;
-        let is_near = |it: &Allocation| {
-            it.holds(&(address..address + range.len())) && it.context().is_ok_and(|it| std::ptr::eq(it, context))
+    /// This buffer from `offset` on, if the device of `device` can copy straight to and from it.
+    fn as_packed(&self, offset: usize, device: &Buffer) -> Option<Packed> {
+        let context = device.allocation()?.context().ok()?;
+        let address = match self.device_array() {
+            Some((address, own)) => std::ptr::eq(own, context).then_some(address)?,
+            None => self.contiguous().filter(|_| self.owner::<Pinned>().is_some())?.addr(),
         };
-        let is_direct =
-            self.allocation().map_or_else(|| self.owner.as_ref().is_some_and(|it| it.is::<Pinned>()), is_near);
-        is_direct.then_some(Packed { address, is_on_device: self.is_on_device() })
+        Some(Packed { address: address + offset, is_on_device: self.is_on_device() })
+    }
+
+    /// The address and the context of a buffer that is one run within one allocation on a device.
+    pub fn device_array(&self) -> Option<(usize, &'static cuda::Context)> {
+        let (allocation, first) = (self.allocation()?, self.datatype().contiguous_from(self.count())?);
+        let address = self.base().addr().wrapping_add_signed(first);
+        allocation.holds(&(address..address + self.bytes())).then(|| Some((address, allocation.context().ok()?)))?
+    }
+
+    /// All of a block, as so many `MPI_BYTE`s.
+    pub fn of_block(block: cuda::Block) -> Buffer {
+        let start = std::ptr::without_provenance_mut(block.address());
+        // SAFETY: the buffer owns the block.
+        let buffer = unsafe { Buffer::from_raw(start, cuda::Block::BYTES, super::Datatype::byte()) };
+        buffer.owned_by(Some(Rc::new(block.allocation())))
     }
 
     /// [`Buffer::unpack`] into any kind of memory.
@@ -107,7 +125,8 @@ impl Buffer {
         self.allocation().expect("the buffer is on a device").context()
     }
 
-    fn stream(&self) -> Result<Stream> {
+    /// One of the context of a buffer on a device.
+    pub fn stream(&self) -> Result<Stream> {
         Stream::new(self.context()?, crate::runtime::settings::get().gpu_default_stream)
     }
 }
@@ -115,7 +134,7 @@ impl Buffer {
 /// The first allocation that the items are found in. With `MPI_BOTTOM` each run may lie anywhere; any other buffer is on
 /// the host if both its ends are.
 #[cold]
-fn device_owner(base: *mut u8, count: usize, datatype: super::Datatype) -> Option<Rc<dyn std::any::Any>> {
+fn allocation_of(base: *mut u8, count: usize, datatype: super::Datatype) -> Option<Rc<Allocation>> {
     let at = |displacement| Allocation::at(base.addr().wrapping_add_signed(displacement));
     let span = datatype.span(count).filter(|span| !span.is_empty())?;
     let found = at(span.start).or_else(|| match datatype.contiguous_from(count) {

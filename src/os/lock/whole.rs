@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, compiler_fence};
 use std::time::Duration;
 
+pub use crate::os::arch::thread_pointer as this_thread;
+
 /// A thread that takes the mutex this many times in a row gets the bias. Revoking it costs about as much.
 const STREAK: u32 = 1 << 12;
 
@@ -69,20 +71,6 @@ static POLICY: Guarded<Policy> = Guarded::new(Policy {
     owners: RefCell::new(Vec::new()),
 });
 
-/// Differs between live threads, and is never 0.
-#[inline(always)]
-pub fn this_thread() -> usize {
-    let pointer: usize;
-    // SAFETY: this only reads the thread pointer.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
-    }
-    pointer
-}
-
 /// Proof that this thread holds the engine lock.
 pub struct Held(PhantomData<*const ()>);
 
@@ -116,7 +104,7 @@ pub(super) fn enter_by_bias() -> bool {
         note_held(true);
         return true;
     }
-    std::hint::cold_path();
+    crate::os::hint::cold_path();
     owner.is_inside.store(false, Release);
     false
 }
@@ -174,10 +162,11 @@ pub(super) fn unlock() {
 #[cold]
 fn take_bias() {
     let (thread, mut owners) = (this_thread(), POLICY.owners.borrow_mut());
-    let owner =
-        owners.iter().copied().find(|owner| owner.thread == thread).unwrap_or_else(|| {
-            *owners.push_mut(Box::leak(Box::new(Owner { thread, is_inside: AtomicBool::new(false) })))
-        });
+    let owner = owners.iter().copied().find(|owner| owner.thread == thread).unwrap_or_else(|| {
+        let new = Box::leak(Box::new(Owner { thread, is_inside: AtomicBool::new(false) }));
+        owners.push(new);
+        new
+    });
     drop(owners);
     POLICY.streak.set((thread, 0));
     owner.is_inside.store(true, Relaxed);

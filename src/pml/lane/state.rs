@@ -165,7 +165,7 @@ impl Sink for State {
             Token::Receive(_) => {}
             Token::Service { service, id } => {
                 let report = [id, has_succeeded.into()].map(u64::to_le_bytes);
-                self.mail.collect_whole(peer, service, report.as_flattened());
+                self.mail.collect_whole(peer, service, report.as_flattened().into());
             }
         }
     }
@@ -332,8 +332,8 @@ impl State {
             self.throttle(peer, true);
         }
         let label = self.labels.take(peer, envelope);
-        let kept = self.unexpected.push(envelope, Arrival { peer, body: Body::Eager(Payload::new()), label });
-        if let Body::Eager(place) = &mut kept.body {
+        self.unexpected.push(envelope, Arrival { peer, body: Body::Eager(Payload::new()), label });
+        if let Some(Arrival { body: Body::Eager(place), .. }) = self.unexpected.newest() {
             self.bounce_buffers.store(payload, place, self.flow_control.held());
         }
         self.wake_probers(envelope);
