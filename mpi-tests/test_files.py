@@ -33,7 +33,8 @@ def test_check_reports_each_forgiven_breach(tutti: Tutti, abi: str) -> None:
     assert names
     for name in names:
         outcome = tutti.mpiexec("--check", "-n", 2, program, name)
-        assert outcome.status != 0 and "check: MPI_File_" in outcome.stderr, (name, outcome.output)
+        report = re.search("check: (ranks disagree on .*)?MPI_File_", outcome.stderr)
+        assert outcome.status != 0 and report, (name, outcome.output)
 
 
 @pytest.mark.parametrize(("block", "way"), [(64, "two-phase"), (4 << 20, "direct")])

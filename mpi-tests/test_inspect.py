@@ -121,11 +121,11 @@ def test_check_lets_ranks_differ_where_they_may(tutti: Tutti, objects: Path) -> 
 def test_an_argument_error_gives_its_line(tutti: Tutti, objects: Path) -> None:
     launched = tutti.mpiexec("-n", 2, objects, "rank")
     assert launched.status != 0 and "rank 7 is not in the window" in launched.stderr
-    [number] = re.findall(r"\n  called from on_window \(objects.c:(\d+)\)", launched.stderr)
+    [number] = re.findall(r", called from on_window \(objects.c:(\d+)\)", launched.stderr)
     assert "MPI_Win_lock(" in (PROGRAMS / "objects.c").read_text().splitlines()[int(number) - 1]
     source = "#include <mpi.h>\nint main(void) {\nMPI_Init(0, 0);\nMPI_Barrier(MPI_COMM_NULL);\n}"
     alone = tutti.run(tutti.compile(source, "standard", *WITH_LINES))
-    assert re.search(r"MPI_Barrier: .*\n  called from main \(\w+\.c:4\)\n$", alone.stderr)
+    assert re.search(r"MPI_Barrier: .*, called from main \(\w+\.c:4\)\n$", alone.stderr)
 
 
 @pytest.mark.parametrize("mistake", BUFFER_REPORTS)

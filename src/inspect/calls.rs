@@ -37,7 +37,7 @@ fn caller_at(return_address: usize) -> Option<Caller> {
     Some(Caller { file: file.into(), address })
 }
 
-/// Says from where the library was called, under a report that names the call. It needs neither setting.
+/// Says from where the library was called, for a report that names the call. It needs neither setting.
 #[cold]
 pub fn cite_caller() -> Option<Citation> {
     Walker::default().return_address().and_then(caller_at).map(Citation::of)

@@ -223,7 +223,7 @@ impl Job {
         self.abort_citing(code, why, &[])
     }
 
-    /// [`Job::abort`], with a further line for each call that is to blame.
+    /// [`Job::abort`], with the places of the calls that are to blame.
     pub fn abort_citing(&self, code: i32, why: &str, citations: &[Citation]) -> ! {
         process::flush_c_output();
         if !self.tell_mpiexec(&Request::Abort { code, why: why.to_owned(), citations: citations.to_vec() }) {

@@ -13,10 +13,10 @@ pub struct Site {
     pub caller: Option<Caller>,
 }
 
-/// A line under a report. Looking up its place is slow, and so is left to whoever prints it.
+/// Where a call in a report was made. Looking up its place is slow, and so is left to whoever prints it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Citation {
-    /// Such as `rank 2 called MPI_Recv`.
+    /// What comes before the place, such as `rank 2 called MPI_Recv` on a line of its own.
     words: String,
     caller: Caller,
 }
@@ -26,19 +26,19 @@ pub struct Places(BTreeMap<Caller, String>);
 
 impl Site {
     pub fn cite(&self) -> Option<Citation> {
-        Some(Citation { words: format!("{} was called", self.function), caller: self.caller.clone()? })
+        Some(Citation { words: format!("\n  {} was called", self.function), caller: self.caller.clone()? })
     }
 
     /// For a report that is about several ranks.
     pub fn cite_for(&self, rank: impl std::fmt::Display) -> Option<Citation> {
-        Some(Citation { words: format!("{rank} called {}", self.function), caller: self.caller.clone()? })
+        Some(Citation { words: format!("\n  {rank} called {}", self.function), caller: self.caller.clone()? })
     }
 }
 
 impl Citation {
-    /// For a report that is about one call, and names it.
+    /// For a report that is about one call, and names it. It stays one line.
     pub fn of(caller: Caller) -> Self {
-        Self { words: "called".to_owned(), caller }
+        Self { words: ", called".to_owned(), caller }
     }
 }
 
@@ -57,9 +57,9 @@ impl Places {
         caller.and_then(|caller| self.0.get(caller)).map_or("an unknown place", String::as_str)
     }
 
-    /// `report`, and under it a line for each citation.
+    /// `report`, followed by its citations.
     pub fn annotate(&self, report: &str, citations: &[Citation]) -> String {
-        let line = |it: &Citation| format!("\n  {} from {}", it.words, printable(self.name(Some(&it.caller))));
+        let line = |it: &Citation| format!("{} from {}", it.words, printable(self.name(Some(&it.caller))));
         let mut lines: Vec<_> = citations.iter().map(line).collect();
         lines.dedup();
         report.to_owned() + &lines.concat()
