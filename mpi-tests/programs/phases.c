@@ -15,14 +15,20 @@ int _Unwind_Backtrace(void *visit, void *argument) {
     return ((int (*)(void *, void *))dlsym(RTLD_NEXT, "_Unwind_Backtrace"))(visit, argument);
 }
 
-/* Rank 1 sends well after rank 0 has said that it is about to wait. */
+/* Rank 0 says that it is about to wait, and answers a synchronous send only once it does. */
 static void send_late(int tag) {
     MPI_Recv(NULL, 0, MPI_INT, 0, 9, WORLD, IGNORE);
+    MPI_Ssend(NULL, 0, MPI_INT, 0, 9, WORLD);
     usleep(DELAY);
     MPI_Send(&word, 1, MPI_INT, 0, tag, WORLD);
 }
 
-static void announce(void) { MPI_Send(NULL, 0, MPI_INT, 1, 9, WORLD); }
+static void announce(void) {
+    MPI_Request answer;
+    MPI_Irecv(NULL, 0, MPI_INT, 1, 9, WORLD, &answer);
+    MPI_Request_free(&answer);
+    MPI_Send(NULL, 0, MPI_INT, 1, 9, WORLD);
+}
 
 static void wait_for_senders(void) {
     MPI_Request request;

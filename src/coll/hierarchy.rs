@@ -147,7 +147,7 @@ mod tests {
         let counts = |hierarchy: Hierarchy| hierarchy.levels.iter().map(Level::count).collect::<Vec<_>>();
         let mut places: Vec<_> = (0..32).map(|rank| [0, rank / 16, rank / 32, rank / 4].map(Some)).collect();
         assert_eq!(counts(Hierarchy::of_machine(&places)), [2, 8]);
-        assert_eq!(counts(Hierarchy::of_machine(&places[..MOST_FLAT_RANKS])), []);
+        assert_eq!(counts(Hierarchy::of_machine(&places[..MOST_FLAT_RANKS])), [0usize; 0]);
         places[9][3] = None;
         assert_eq!(counts(Hierarchy::of_machine(&places)), [2]);
     }

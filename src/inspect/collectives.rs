@@ -33,7 +33,7 @@ static COURT: Guarded<LazyCell<RefCell<Court>>> = Guarded::new(LazyCell::new(Ref
 
 #[derive(Serialize, Deserialize)]
 pub enum Letter {
-    Claim { key: Key, claim: Claim },
+    Claim { key: Key, claim: Box<Claim> },
     Cleared { key: Key },
 }
 
@@ -107,7 +107,7 @@ pub(super) fn check(
         sends: Signatures::of(&outline.sends),
         receives: Signatures::of(&outline.receives),
     };
-    pml::post(judge, Service::Check, &[&Letter::Claim { key, claim }.encode()]);
+    pml::post(judge, Service::Check, &[&Letter::Claim { key, claim: Box::new(claim) }.encode()]);
     if is_blocking {
         pml::wait_until(|| {
             meanwhile();
@@ -150,7 +150,7 @@ impl Court {
 fn receive(from: Peer, bytes: &[u8]) {
     match Letter::decode(bytes) {
         Some(Letter::Claim { key, claim }) => {
-            let complete = COURT.borrow_mut().file(key, from, claim);
+            let complete = COURT.borrow_mut().file(key, from, *claim);
             if let Some(claims) = complete {
                 judge(key, claims);
             }

@@ -90,8 +90,8 @@ impl Walker {
             let address = unsafe { stack_word(slot) };
             slot += match *self.steps.get(&address)? {
                 Step::Bytes(bytes) => bytes,
-                // SAFETY: the word is in the same frame.
                 Step::Chained => {
+                    // SAFETY: the word is in the same frame.
                     unsafe { stack_word(slot - WORD) }.checked_sub(slot).filter(|&it| it < LARGEST_FRAME)? + WORD
                 }
                 Step::End => return Some(address),
