@@ -61,6 +61,11 @@ impl Record {
         (&mut self.aftermath.get_or_insert_default().staging, &self.buffer)
     }
 
+    #[inline(always)]
+    pub fn is_left_running(&self) -> bool {
+        self.aftermath.as_ref().is_some_and(|it| it.is_left_running)
+    }
+
     /// Keeps the first error.
     #[inline(always)]
     pub fn note(&mut self, result: Result<()>) {
@@ -75,6 +80,15 @@ impl Record {
         // A wait that polls again anyway passes a waker that does nothing.
         if !self.is_finished && !waker.will_wake(wake::IDLE_WAKER) {
             self.aftermath.get_or_insert_default().waker.get_or_insert_with(|| waker.clone()).clone_from(waker);
+        }
+    }
+
+    /// Whether the wait that has enlisted `waker` is for this request. A blocking collective enlists none.
+    pub fn is_awaited_with(&self, waker: &Waker) -> bool {
+        match self.aftermath.as_deref() {
+            Some(Aftermath { is_detached: true, .. }) => false,
+            Some(Aftermath { waker: Some(own), .. }) => own.data() == waker.data(),
+            _ => self.envelope.tag.is_collective(),
         }
     }
 

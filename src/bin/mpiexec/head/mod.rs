@@ -1,6 +1,7 @@
 //! The head: the one process that knows every job of a launch, talks to the user, and decides when all is over.
 
 mod console;
+mod debuggers;
 mod endings;
 mod fence;
 mod files;
@@ -23,8 +24,9 @@ use crate::hosts::allocation::{self, Allocation};
 use crate::messages::{Event, Order};
 use crate::options::{OnDeath, Options, Remote};
 use crate::remote::{DoorToken, Gate, Shell};
-use crate::{Failure, agent, status};
+use crate::{Failure, agent, mpir, status};
 use console::Console;
+use debuggers::Debuggers;
 use endings::Verdict;
 use files::Files;
 use fleet::{Access, Fleet, FleetToken, HostId, News, THIS_HOST};
@@ -97,6 +99,7 @@ struct Head {
     names: Names,
     profiles: profiles::Profiles,
     detector: Detector,
+    debuggers: Debuggers,
     verdict: Verdict,
     times_out_at: Option<Instant>,
     is_finishing: bool,
@@ -177,7 +180,8 @@ impl Head {
             feed: Feed::default(),
             names: Names::default(),
             profiles: profiles::Profiles::default(),
-            detector: Detector::new(settings.deadlock),
+            detector: Detector::new(settings.deadlock, options.on_death != OnDeath::EndJob),
+            debuggers: Debuggers::default(),
             verdict: Verdict::default(),
             times_out_at: options.timeout.map(|timeout| Instant::now() + timeout),
             is_finishing: false,
@@ -281,15 +285,28 @@ impl Head {
         if self.times_out_at.take_if(|deadline| *deadline <= now).is_some() && self.roster.running_count() > 0 {
             self.detector.survey(Occasion::Timeout(self.options.timeout.unwrap_or_default()));
         }
-        if !self.verdict.is_open() {
-            return self.detector.stop();
+        while self.verdict.is_open()
+            && let Some(finding) = self.detector.step(&self.roster, now)
+        {
+            self.on_finding(finding);
         }
-        match self.detector.step(&self.roster) {
-            Some(Finding::Ask(question)) => self.fleet.broadcast(&Order::Ask { question }),
-            Some(Finding::Report(Occasion::Signal, text)) => self.console.say(&text),
-            Some(Finding::Report(Occasion::Timeout(_), text)) => self.fail(status::TIMEOUT, Some(text)),
-            Some(Finding::Report(Occasion::Deadlock, text)) => self.fail(status::FAILURE, Some(text)),
-            None => {}
+        if !self.verdict.is_open() {
+            self.detector.stop();
+        }
+    }
+
+    fn on_finding(&mut self, finding: Finding) {
+        match finding {
+            Finding::Ask { question, sampled } => {
+                self.fleet.broadcast(&Order::Ask { question });
+                let mut by_host = BTreeMap::<_, Vec<_>>::new();
+                sampled.into_iter().for_each(|id| by_host.entry(self.roster.members[&id].host).or_default().push(id));
+                by_host.into_iter().for_each(|(host, ids)| self.fleet.send(host, Order::Sample { ids }));
+            }
+            Finding::Report(Occasion::Signal | Occasion::Circle, text) => self.console.say(&text),
+            Finding::Report(Occasion::Timeout(_), text) => self.fail(status::TIMEOUT, Some(text)),
+            Finding::Report(Occasion::Deadlock, text) if mpir::is_being_debugged() => self.console.say(&text),
+            Finding::Report(Occasion::Deadlock, text) => self.fail(status::FAILURE, Some(text)),
         }
     }
 
@@ -299,7 +316,8 @@ impl Head {
             SIGCHLD => self.fleet.reap(),
             SIGHUP if signals::is_ignored(SIGHUP) => {}
             SIGINT | SIGTERM | SIGHUP if self.fleet.is_idle() => return Some(status::of_signal(signal)),
-            SIGINT | SIGTERM | SIGHUP => self.interrupt(signal),
+            SIGINT => self.on_sigint(),
+            SIGTERM | SIGHUP => self.interrupt(signal),
             SIGQUIT => self.detector.survey(Occasion::Signal),
             SIGTSTP => {
                 self.fleet.broadcast(&Order::Signal { signal: SIGSTOP });
@@ -336,6 +354,8 @@ impl Head {
                     |Failure { status, why }| Failure { status, why: format!("{why} on {}", self.fleet.name(host)) };
                 self.started(job, host, failure.map(on_host));
             }
+            Event::Located { job, executable, pids } => self.located(job, host, &executable, &pids),
+            Event::Interrupted { has_debugger } => self.interrupt_answered(has_debugger),
             Event::Line { from, line } => self.serve(from, Line(line)),
             Event::Output { from, stream, bytes } => self.print(from, stream, &bytes),
             Event::Remark { text } => self.console.say(&format!("mpiexec: {text}")),
