@@ -3,6 +3,7 @@
 use super::join::{cannot_join, join};
 use super::launcher::Launcher;
 use super::protocol::{Manifest, Reply, Request};
+use super::sites::{Citation, annotate};
 use super::{Board, Phase, ProcessId};
 use crate::error::Result;
 use crate::os::lock::Guarded;
@@ -191,6 +192,14 @@ impl Job {
         value.ok_or_else(|| error!(Other, "rank {rank} has not published its {key}"))
     }
 
+    /// Lets `mpiexec` report the profile if the job cannot. The file need not stay open.
+    pub fn entrust_journal(&self, ticket: crate::os::memory::Ticket) {
+        if let Launcher::Own(client) = &self.launcher {
+            // A launcher that is gone is noticed elsewhere.
+            _ = client.ask(&Request::Journal { ticket });
+        }
+    }
+
     /// From here on, this process's exit is no failure. It waits for no other rank.
     pub fn finalize(&self) -> Result<()> {
         self.board.set_phase(self.local_index, Phase::Finalized);
@@ -211,9 +220,14 @@ impl Job {
 
     /// Ends the whole job. The user sees one line: the rank and its host, then `why`.
     pub fn abort(&self, code: i32, why: &str) -> ! {
+        self.abort_citing(code, why, &[])
+    }
+
+    /// [`Job::abort`], with the places of the calls that are to blame.
+    pub fn abort_citing(&self, code: i32, why: &str, citations: &[Citation]) -> ! {
         process::flush_c_output();
-        if !self.tell_mpiexec(&Request::Abort { code, why: why.to_owned() }) {
-            self.complain(why);
+        if !self.tell_mpiexec(&Request::Abort { code, why: why.to_owned(), citations: citations.to_vec() }) {
+            self.complain(&annotate(why, citations));
             self.launcher.exchange().abort(exit_status_of_abort(code));
         }
         process::exit_now(exit_status_of_abort(code))

@@ -14,6 +14,7 @@ pub mod pmi;
 mod pmix;
 pub mod protocol;
 pub mod settings;
+pub mod sites;
 pub mod spelling;
 mod stall;
 pub mod symbols;

@@ -201,6 +201,7 @@ pub enum Request {
     Abort {
         code: i32,
         why: String,
+        citations: Vec<super::sites::Citation>,
     },
     Stalled {
         report: StallReport,
@@ -221,6 +222,10 @@ pub enum Request {
     Get {
         rank: u32,
         key: String,
+    },
+    /// The agent maps the journal of the rank's profile, to read it if the rank is cut short.
+    Journal {
+        ticket: Ticket,
     },
     /// Answered when the debugger has had its chance to attach.
     Hold,
