@@ -8,9 +8,10 @@ import pytest
 
 from harness import ROOT
 from harness.installed import CASES, PROGRAMS, Tutti
+from harness.machine import MACHINE
 from harness.packages import need_debian, peer
 from harness.process import prepare
-from harness.toolchain import NO_MPI, Toolchain
+from harness.toolchain import NO_MPI, Toolchain, debian_headers
 
 COLUMNS = {"standard": 0, "mpich": 1, "openmpi": 2}
 LIBRARIES = {
@@ -43,12 +44,10 @@ def vendor(name: str) -> Vendor:
         return Vendor(
             "openmpi" if name == "ompi5" else "mpich", peer(name) / "include/mpi.h", libraries
         )
-    need_debian([f"lib{name}-dev"])
-    files = [Path(line) for line in prepare(["dpkg", "-L", f"lib{name}-dev"]).splitlines()]
-    libraries = [
-        path for path in files if re.fullmatch(r"libmpi(ch|chfort|_mpifh|_use\w+)?\.so", path.name)
-    ]
-    return Vendor(name, next(path for path in files if path.name == "mpi.h"), libraries)
+    header = debian_headers(name) / "mpi.h"
+    stems = r"libmpich(fort)?" if name == "mpich" else r"libmpi(_mpifh|_use\w+)?"
+    files = MACHINE.libraries.glob("libmpi*.so.??")
+    return Vendor(name, header, [path for path in files if re.match(rf"{stems}\.so", path.name)])
 
 
 def table(file: str, row: str) -> dict[str, list[str]]:
@@ -61,7 +60,7 @@ HANDLES = table("handles.rs", r"(\w+), (\w+), (\w+) (\w+)")
 
 
 def preprocessed(header: Path, *flags: str) -> str:
-    return prepare(["gcc", "-E", "-P", *flags, f"-I{header.parent}", header])
+    return prepare([MACHINE.tool("gcc"), "-E", "-P", *flags, f"-I{header.parent}", header])
 
 
 def values_in(tutti: Tutti, header: Path, expressions: list[str]) -> dict[str, int]:

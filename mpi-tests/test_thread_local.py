@@ -6,18 +6,21 @@ from pathlib import Path
 import pytest
 
 from harness.installed import HELLO, SHARED_LIBRARY, Tutti, expect_hello
+from harness.machine import MACHINE
 from harness.packages import need_debian
 from harness.toolchain import NO_MPI, toolchain
 
 JEMALLOC = "libjemalloc.so.2"
 RPATH = "-Wl,--disable-new-dtags"
+# The most that glibc allows under an auditor.
+ALIGNMENT = 32 if MACHINE.is_arm else 64
 
 
 def library(tutti: Tutti, name: str, size: int, model: str = "initial-exec") -> Path:
     """It checks its data as it loads."""
     source = f"""
         #include <stdlib.h>
-        __thread char {name}[{size}] __attribute__((aligned(64))) = {{[{size} - 1] = 7}};
+        __thread char {name}[{size}] __attribute__((aligned({ALIGNMENT}))) = {{[{size} - 1] = 7}};
         __attribute__((constructor)) static void check(void) {{
             if ({name}[{size} - 1] != 7) abort();
         }}

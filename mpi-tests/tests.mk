@@ -6,6 +6,9 @@ RUN := mpi-tests/run
 JOBS := -j $(shell nproc)
 
 STAGES := lint check-generated test-unit test-loom all test-cases test-end-to-end test-apps test-mpich test-mpi4py
+# On Arm itself, the other stages cover what these emulate.
+EMULATES_ARM := $(filter x86_64,$(shell uname -m))
+STAGES += $(if $(EMULATES_ARM),test-arm)
 .PHONY: demo test suites bench bench-kit $(STAGES)
 
 demo: all
@@ -64,7 +67,7 @@ test-mpi4py: all
 	$(RUN) mpi4py $(JOBS) --abi mpich --ranks 2
 
 suites: all
-	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py
+	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py $(if $(EMULATES_ARM),suite-arm)
 
 .PHONY: suite-mpich suite-fabric suite-cards suite-mpi4py
 suite-mpich: all
@@ -90,6 +93,48 @@ suite-cards: all $(TOOLS)/requirements.txt
 
 suite-mpi4py: all
 	$(RUN) mpi4py
+
+# For aarch64, under qemu. Each build has a prefix of its own, and dist/ stays as it is.
+ARM := aarch64-unknown-linux-gnu
+ON_ARM := $(RUN) arm --page 4 --
+ON_ARM_64K := $(RUN) arm --page 64 --
+# These builds are seldom repeated, and debugging information is a good part of their time.
+FOR_ARM = PATH="$$($(RUN) install rust-arm)/bin:$$PATH" CARGO_TARGET_DIR=target/arm CARGO_INCREMENTAL=0 \
+    CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+ARM_DEV := --prefix target/arm/dev
+ARM_RELEASE := --prefix target/arm/optimised
+ARM_UNIT = cargo test -q --target $(ARM) -p tutti -p tutti-audit --lib --
+PYTEST := $(TOOLS)/bin/pytest -q -n 2
+ARM_CHECKS := mpi-tests/test_machine.py \
+    $(foreach abi,mpich openmpi,'mpi-tests/test_abi.py::test_constants_and_handles[$(abi)]' \
+        'mpi-tests/test_abi.py::test_exports[$(abi)]') \
+    'mpi-tests/test_abi.py::test_open_mpis_objects_and_their_fortran_values[openmpi]' \
+    mpi-tests/test_drop_in.py::test_preload_with_no_launcher \
+    mpi-tests/test_thread_local.py::test_linked_libraries
+
+.PHONY: lint-arm arm-dev arm-optimised suite-arm
+lint-arm:
+	$(FOR_ARM) cargo clippy -q --target $(ARM) --workspace --all-targets --all-features -- -D warnings
+
+# The emulator's command brings the cross compilers.
+arm-dev:
+	$(FOR_ARM) $(ON_ARM) $(MAKE) -s TARGET=$(ARM) PROFILE=dev FORTRAN=yes DIST=target/arm/dev
+
+arm-optimised:
+	$(FOR_ARM) $(ON_ARM) $(MAKE) -s TARGET=$(ARM) PROFILE=release DIST=target/arm/optimised
+
+test-arm: lint-arm arm-dev $(TOOLS)/requirements.txt
+	$(ON_ARM_64K) $(PYTEST) $(ARM_DEV) $(ARM_CHECKS) -k 'not use_vectors'
+	$(ON_ARM) $(RUN) cases $(JOBS) $(ARM_DEV) machine_types fortran_modern
+	$(ON_ARM_64K) $(RUN) cases $(JOBS) $(ARM_DEV) --abi standard --ranks 2 unsigned_ops p2p_requests io_eof
+	$(ON_ARM_64K) $(RUN) cases $(JOBS) $(ARM_DEV) --abi mpich --ranks 2 --runs '1 1' soak
+
+suite-arm: arm-optimised $(TOOLS)/requirements.txt
+	$(FOR_ARM) $(ON_ARM_64K) $(ARM_UNIT) os::arch os::copy os::streams os::skew op:: datatype:: system_call
+	$(ON_ARM) $(PYTEST) $(ARM_RELEASE) $(ARM_CHECKS) mpi-tests/test_fortran.py::test_programs
+	$(ON_ARM) $(RUN) apps $(JOBS) $(ARM_RELEASE) hpcc netpipe scalapack
+	$(ON_ARM_64K) $(RUN) cases $(JOBS) $(ARM_RELEASE) --abi standard
+	$(ON_ARM) $(RUN) cases $(JOBS) $(ARM_RELEASE) --abi mpich,openmpi
 
 # `make bench GROUPS="p2p coll"` runs some of the groups.
 bench: all

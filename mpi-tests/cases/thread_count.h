@@ -1,4 +1,4 @@
-// How many threads this process has.
+// How many threads this process has, without the one that qemu keeps for itself.
 #include <dirent.h>
 
 static int threads(void) {
@@ -6,5 +6,5 @@ static int threads(void) {
     DIR *tasks = opendir("/proc/self/task");
     while (readdir(tasks)) entries++;
     closedir(tasks);
-    return entries - 2;
+    return entries - 2 - (getenv("QEMU_LD_PREFIX") != NULL);
 }

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from . import TESTS, runner
+from .machine import MACHINE
 from .mpi4py import wheel_python
 from .packages import need_debian, peer, python_with
 from .process import CommandFailed, Environment
@@ -80,9 +81,8 @@ def check_hpcc_output(folder: Path, ranks: int) -> None:
 
 def hpcc(job: Job) -> None:
     """C, Open MPI."""
-    need_debian(["hpcc"])
     write_hpcc_input(job.folder, ranks=2, order=200, block=20)
-    job.run("hpcc")
+    job.run(MACHINE.program("hpcc", "hpcc"))
     check_hpcc_output(job.folder, ranks=2)
 
 
@@ -96,8 +96,8 @@ def lammps(job: Job) -> None:
 
 def netpipe(variant: str, job: Job) -> None:
     """C, in its integrity mode."""
-    need_debian([f"netpipe-{variant}"])
-    report = job.run(f"NP{variant}", "-i", "-n", "5", "-u", "1048576", "-o", "np.out")
+    program = MACHINE.program(f"netpipe-{variant}", f"NP{variant}")
+    report = job.run(program, "-i", "-n", "5", "-u", "1048576", "-o", "np.out")
     report.expect_count("(?i)failed", 0)
     report.expect_count("Integrity check passed", 36)
 
@@ -136,9 +136,9 @@ def scalapack(variant: str, job: Job) -> None:
     The input leaves out iterative refinement. There ScaLAPACK 2.2.1 branches on an uninitialised
     variable of PDGERFS, and fails one run in four on any MPI.
     """
-    need_debian(["scalapack-mpi-test"])
+    MACHINE.need(["scalapack-mpi-test"])
     shutil.copy(INPUTS / "LU.dat", job.folder)
-    report = job.run(f"/usr/lib/x86_64-linux-gnu/scalapack/{variant}-tests/xdlu")
+    report = job.run(MACHINE.libraries / f"scalapack/{variant}-tests/xdlu")
     report.expect(r"(\d+) tests completed and passed", 8)
     report.expect(r"(\d+) tests completed and failed", 0)
 

@@ -25,17 +25,20 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from . import runner
+from . import TESTS, runner
 from .installed import CASES, Tutti, expect_pass
+from .machine import MACHINE
 from .process import CommandFailed
-from .runner import PASSED, Launcher, Result, Test, scratch_folder
+from .runner import PASSED, Launcher, Result, Test, Verdict, scratch_folder
 from .toolchain import ABIS, FORTRAN_SUFFIXES
 
-TIME_LIMIT = 120
+TIME_LIMIT = 600 if MACHINE.is_emulated else 120
+SKIPS = runner.read_exemptions(TESTS / "arm-skips.txt") if MACHINE.is_emulated else []
 HEADER_LINE = re.compile(r"^(?://|!) (ranks|runs|launch|abis): (.*)", re.MULTILINE)
 
 
@@ -84,6 +87,9 @@ class Case:
                 yield Test(f"[{self.abi}] {shlex.join(words)}", partial(self.run, words))
 
     def run(self, words: list[str]) -> Result:
+        for skip in SKIPS:
+            if self.abi in skip.abis and fnmatchcase(shlex.join(words), skip.pattern):
+                return Result(Verdict.SKIPPED, skip.reason)
         with scratch_folder() as folder:
             tutti = Tutti(self.launcher.prefix, folder, self.build_folder)
             tutti.compile(self.source, self.abi, "-O1", name=self.source.stem)

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from . import apps, cases, mpi4py, packages, storms
+from . import apps, arm, cases, mpi4py, packages, storms
 from .bench import compare, kit, overheads, plot
 from .mpich import suite as mpich
 from .process import CommandFailed
@@ -13,6 +13,7 @@ COMMANDS = {
     "mpich": mpich,
     "mpi4py": mpi4py,
     "apps": apps,
+    "arm": arm,
     "storms": storms,
     "bench": compare,
     "kit": kit,

@@ -3,7 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from .cache import CACHE, USER_CACHE, cached_folder, exclusive
@@ -12,6 +13,8 @@ from .process import CommandFailed, prepare, run
 PEERS = Path(os.environ.get("MPI_PEERS") or USER_CACHE / "mpi-peers")
 CONDA_PEERS = {"mpich5": "mpich=5.0.2", "ompi5": "openmpi=5.0.11", "mvapich": "mvapich=4.1"}
 INTEL_PACKAGES = ["impi-rt==2021.18.1", "impi-devel==2021.18.1"]
+CONDA = ["micromamba", "create", "-q", "-y", "-c", "conda-forge"]
+RUST_FOR_ARM = "1.94.0"
 APT = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600"]
 
 
@@ -41,6 +44,10 @@ def unpack_debian(packages: Iterable[str], folder: Path) -> None:
         if os.geteuid() == 0:
             run([*APT, "update"], timeout=600)
         prepare([*APT, "download", *packages], cwd=folder)
+    unpack_downloads(folder)
+
+
+def unpack_downloads(folder: Path) -> None:
     for package in sorted(folder.glob("*.deb")):
         prepare(["dpkg", "-x", package, folder])
         package.unlink()
@@ -53,9 +60,19 @@ def peer(name: str) -> Path:
         if name == "impi" and not (prefix / "bin/IMB-MPI1").exists():
             fill_environment(prefix, INTEL_PACKAGES)
         elif name != "impi" and not (prefix / "include/mpi.h").exists():
-            create = ["micromamba", "create", "-q", "-y", "-c", "conda-forge"]
-            prepare([*create, "-p", prefix, CONDA_PEERS[name]])
+            prepare([*CONDA, "-p", prefix, CONDA_PEERS[name]])
     return prefix
+
+
+def rust_for_arm() -> Path:
+    """The prefix of a Rust that has the standard library for aarch64, and links with our gcc."""
+    libraries = [f"rust-std-{name}-unknown-linux-gnu" for name in ("x86_64", "aarch64")]
+    wanted = [f"{name}={RUST_FOR_ARM}" for name in ("rust", *libraries)]
+
+    def fill(folder: Path) -> None:
+        prepare([*CONDA, "--no-deps", "-p", folder / "prefix", *wanted])
+
+    return cached_folder(CACHE / f"rust-{RUST_FOR_ARM}", fill) / "prefix"
 
 
 def fill_environment(folder: Path, requirements: list[str]) -> None:
@@ -70,12 +87,14 @@ def python_with(name: str, requirements: list[str]) -> Path:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", help="Debian's packages, or peers such as mpich5")
+    parser.add_argument("names", nargs="+", help="Debian's packages, peers (mpich5), or rust-arm")
 
 
 def main(options: argparse.Namespace) -> int:
-    peers = [name for name in options.names if name in (*CONDA_PEERS, "impi")]
-    need_debian(name for name in options.names if name not in peers)
-    for name in peers:
-        print(peer(name))
+    prefixes: dict[str, Callable[[], Path]] = {"rust-arm": rust_for_arm}
+    prefixes |= {name: partial(peer, name) for name in (*CONDA_PEERS, "impi")}
+    need_debian(name for name in options.names if name not in prefixes)
+    for name in options.names:
+        if name in prefixes:
+            print(prefixes[name]())
     return 0
