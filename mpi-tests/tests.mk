@@ -113,8 +113,10 @@ ARM_CHECKS := mpi-tests/test_machine.py \
     mpi-tests/test_thread_local.py::test_linked_libraries
 
 .PHONY: lint-arm arm-dev arm-optimised suite-arm
+# The three ABIs have one source, so one stands for all.
 lint-arm:
-	$(FOR_ARM) cargo clippy -q --target $(ARM) --workspace --all-targets --all-features -- -D warnings
+	$(FOR_ARM) cargo clippy -q --target $(ARM) -p tutti -p tutti-audit -p tutti-standard \
+	    --all-targets --all-features -- -D warnings
 
 # The emulator's command brings the cross compilers.
 arm-dev:
