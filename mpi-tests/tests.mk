@@ -132,7 +132,7 @@ test-arm: lint-arm arm-dev $(TOOLS)/requirements.txt
 	$(ON_ARM_64K) $(RUN) cases $(JOBS) $(ARM_DEV) --abi mpich --ranks 2 --runs '1 1' soak
 
 suite-arm: arm-optimised $(TOOLS)/requirements.txt
-	$(FOR_ARM) $(ON_ARM_64K) $(ARM_UNIT) os::arch os::copy os::streams os::skew op:: datatype:: system_call
+	$(FOR_ARM) $(ON_ARM_64K) $(ARM_UNIT) os::arch os::copy os::streams os::skew op:: datatype::copy external32 system_call
 	$(ON_ARM) $(PYTEST) $(ARM_RELEASE) $(ARM_CHECKS) mpi-tests/test_fortran.py::test_programs
 	$(ON_ARM) $(RUN) apps $(JOBS) $(ARM_RELEASE) hpcc netpipe scalapack
 	$(ON_ARM_64K) $(RUN) cases $(JOBS) $(ARM_RELEASE) --abi standard
