@@ -47,7 +47,9 @@ int main(int argc, char **argv) {
                         {"setting", "unheard"},
                         {"memory", "of spawned job"}};
     MPI_Comm inter;
-    for (int i = 0; i < 2 * 6; i++) {
+    /* qemu ignores RLIMIT_AS, which the last fate takes. */
+    int tried = getenv("QEMU_LD_PREFIX") ? 5 : 6;
+    for (int i = 0; i < 2 * tried; i++) {
         int codes[CHILDREN] = {0};
         char *words[] = {fates[i / 2][0], i % 2 ? "2" : "0", NULL};
         int e = MPI_Comm_spawn(argv[0], words, CHILDREN, MPI_INFO_NULL, 0, WORLD, &inter, codes);
