@@ -96,7 +96,7 @@ $(OLDER)/libtutti-openmpi.so: | $(addprefix $(OLDER)/,libmpi.so.40 $(OPENMPI_NAM
 $(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: REAL = $(notdir $(firstword $|))
 $(OLDER)/libtutti-mpich.so $(OLDER)/libtutti-openmpi.so: $(AUDIT_BUILT).a
 	$(CC) -shared -nostdlib -o $(<D)/$(REAL) -Wl,-soname,'$$ORIGIN/$(REAL)' -x c /dev/null
-	$(CC) -shared -nostartfiles -s -o $@ -Wl,-soname,$(REAL),-rpath,'$$ORIGIN',-z,now,-u,tutti_preload,--gc-sections $< \
+	$(CC) -shared -nostdlib -s -o $@ -Wl,-soname,$(REAL),-rpath,'$$ORIGIN',-z,now,-u,tutti_preload,--gc-sections $< \
 	    -Wl,--no-as-needed $(<D)/$(REAL)
 
 # The modules only declare what the library defines, so there is no object file to keep.
