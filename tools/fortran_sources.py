@@ -19,6 +19,8 @@ SIZEOF_KINDS = {
     "real": "4 8 16",
     "complex": "4 8 16",
 }
+# A flang that lacks this kind has one of 2 bytes. MPI_Sizeof reads the size from its argument.
+QUADRUPLE = "MERGE(16, 2, SELECTED_REAL_KIND(33) == 16)"
 
 # The declaration in mpif.h, then in mpi_f08 if that differs.
 SENTINELS = {
@@ -122,6 +124,11 @@ def include_file(abi: str) -> str:
     return heading + "".join(f"      {line}\n" for line in lines)
 
 
+def unchecked(arguments: str) -> list[str]:
+    """Lets the arguments have any type and rank. gfortran reads one line, and flang the other."""
+    return [f"  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {arguments}", f"  !DIR$ IGNORE_TKR {arguments}"]
+
+
 def body(binding: Any, name: str) -> list[str]:
     """An interface body with the declarations that the standard prints."""
     printed = [
@@ -134,13 +141,13 @@ def body(binding: Any, name: str) -> list[str]:
     for line in declarations + [f"{result} {name}"] * bool(result):
         if line.startswith("<type>"):
             buffers = line.removeprefix("<type> ")
-            lines.append(f"  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {buffers.replace('(*)', '')}")
+            lines += unchecked(buffers.replace("(*)", ""))
             line = f"TYPE(*) {buffers}"
         lines.append(f"  {line}")
     # Programs commonly pass a scalar for the arrays that MPI_IN_PLACE makes these calls ignore.
     if re.fullmatch(r"MPI_I?alltoall[vw]", name, re.IGNORECASE):
         loose = re.findall(r"SENDCOUNTS|SDISPLS|\w+TYPES?", arguments)
-        lines.append(f"  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {', '.join(loose)}")
+        lines += unchecked(", ".join(loose))
     return [*lines, f"END {kind}"]
 
 
@@ -154,6 +161,10 @@ def with_profiling(bodies: dict[str, Any], generic: str | None) -> list[str]:
     twins = [f"PROCEDURE({name}) :: P{name}" for name in bodies]
     if generic is None:
         return block("INTERFACE", lines) + twins
+    if generic in bodies:
+        # flang 19 lets a generic share its name only with an interface body.
+        profiled = [line for name, binding in bodies.items() for line in body(binding, f"P{name}")]
+        return block(f"INTERFACE {generic}", lines) + block(f"INTERFACE P{generic}", profiled)
     profiled = block(f"INTERFACE P{generic}", [f"PROCEDURE P{name}" for name in bodies])
     return block(f"INTERFACE {generic}", lines) + twins + profiled
 
@@ -201,6 +212,7 @@ def handle_types() -> list[str]:
     kinds = {
         f"{name}{n}": f"{name}({n})" for name, each in SIZEOF_KINDS.items() for n in each.split()
     }
+    kinds |= {f"{name}16": f"{name}({QUADRUPLE})" for name in ("real", "complex")}
     for name, kind in {"character": "character(*)", **kinds}.items():
         arguments = [
             f"{kind.upper()} :: x(..)",
@@ -222,11 +234,9 @@ def f08_declarations(abi: str) -> list[str]:
             f"TYPE({handle.kind}), PARAMETER :: {handle.name} = {handle.kind}({handle.value(abi)})"
         )
     for each in sources.sentinels(abi):
-        declaration = SENTINELS[each.name][-1].format(each.name)
-        if abi != "standard":
-            declaration = declaration.replace("INTEGER", "INTEGER(4)")
-            declaration = declaration.replace(" ", f', BIND(C, NAME="{each.in_f08}") :: ', 1)
-        lines += [declaration, f"TARGET {each.name}"]
+        # Each compiler has its own way to name a module's variables.
+        declaration = SENTINELS[each.name][-1].format(each.name).replace("INTEGER", "INTEGER(4)")
+        lines.append(declaration.replace(" ", f', TARGET, BIND(C, NAME="{each.in_f08}") :: ', 1))
     return lines
 
 

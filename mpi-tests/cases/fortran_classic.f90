@@ -8,7 +8,10 @@ program classic
   integer(MPI_ADDRESS_KIND) :: value, address(1)
   character(MPI_MAX_OBJECT_NAME) :: name
   character(8) :: text
-  real(16) :: quad
+  ! Not every flang has quad precision.
+  integer, parameter :: widest = merge(16, 8, selected_real_kind(33) == 16)
+  real(widest), parameter :: near_one = 1 + 2.0_widest**(13 - digits(1.0_widest))
+  real(widest) :: quad
   logical :: flag
   external :: add
 
@@ -16,9 +19,9 @@ program classic
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks, e)
 
-  quad = 1 + 2.0_16**(-100)
-  call MPI_Allreduce(MPI_IN_PLACE, quad, 1, MPI_REAL16, MPI_SUM, MPI_COMM_WORLD, e)
-  call check(quad == ranks * (1 + 2.0_16**(-100)), 'a sum in quad precision')
+  quad = near_one
+  call MPI_Allreduce(MPI_IN_PLACE, quad, 1, merge(MPI_REAL16, MPI_REAL8, widest == 16), MPI_SUM, MPI_COMM_WORLD, e)
+  call check(quad == ranks * near_one, 'a sum in quad precision')
 
   call MPI_Op_create(add, .true., op, e)
   call MPI_Allreduce(rank, sum, 1, MPI_INTEGER, op, MPI_COMM_WORLD, e)

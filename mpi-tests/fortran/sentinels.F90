@@ -16,8 +16,7 @@ subroutine exercise() bind(c)
 #ifdef HEADER
   include 'mpif.h'
 #endif
-  integer :: e, ranks, total, sources, destinations, none(1)
-  integer, volatile :: got
+  integer :: e, ranks, total, got, sources, destinations, none(1)
   integer(MPI_ADDRESS_KIND) :: address(1)
   HANDLE(MPI_Datatype) :: absolute
   HANDLE(MPI_Request) :: requests(2)
@@ -35,6 +34,7 @@ subroutine exercise() bind(c)
   call MPI_Type_create_hindexed(1, [1], address, MPI_INTEGER, absolute, e)
   call MPI_Type_commit(absolute, e)
   call MPI_Sendrecv(total, 1, MPI_INTEGER, 0, 5, MPI_BOTTOM, 1, absolute, 0, 5, MPI_COMM_SELF, MPI_STATUS_IGNORE, e)
+  call MPI_F_sync_reg(got)
   if (got /= total) error stop 'MPI_BOTTOM'
   if (any(transfer(MPI_STATUS_IGNORE, [0]) /= 0)) error stop 'MPI_STATUS_IGNORE'
 

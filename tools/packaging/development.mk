@@ -15,7 +15,11 @@ $(OLDER)/libmpi_openmpi.so: | $(OLDER)/libmpi.so.40 ; ln -sf libmpi.so.40 $@
 ifeq ($(FORTRAN),yes)
 all: $(addsuffix /mpif.h,$(OLDER_INCLUDES)) $(if $(GFORTRAN),$(addsuffix /mpi_f08.mod,$(OLDER_INCLUDES)))
 all: $(if $(filter standard,$(ABIS)),$(DIST)/lib/libmpifort_abi.so $(DIST)/lib/libmpifort_abi.so.1)
+all: $(patsubst src/abi/%,$(DIST)/share/tutti/%,$(wildcard src/abi/fortran/*.f90 src/abi/fortran/*.inc))
 endif
+
+# mpifort compiles these for whichever flang it is given.
+$(DIST)/share/tutti/fortran/%: src/abi/fortran/% ; install -D -m 644 $< $@
 
 # MPI-5.0's name for the Fortran library. Tutti has the Fortran calls in the same file as C's.
 $(DIST)/lib/libmpifort_abi.so: | $(DIST)/lib/libmpi_abi.so.1 ; ln -sf libmpi_abi.so.1 $@

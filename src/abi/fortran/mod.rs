@@ -1,4 +1,4 @@
-//! The Fortran bindings: `mpif.h`, `use mpi` and `use mpi_f08`, as gfortran calls them.
+//! The Fortran bindings: `mpif.h`, `use mpi` and `use mpi_f08`, as gfortran and flang call them.
 //!
 //! Every argument arrives by reference, and the lengths of strings follow the last one. `mpi_f08`'s handles and
 //! statuses have the layout of the older integers, so one wrapper serves all three methods. The exception is a buffer
@@ -15,6 +15,7 @@ mod attributes;
 mod callbacks;
 mod clock;
 mod copies;
+mod descriptor;
 mod module_symbols;
 #[cfg(abi = "mpich")]
 mod mpich;

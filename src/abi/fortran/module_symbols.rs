@@ -3,6 +3,7 @@
 
 use super::Ref;
 use super::argument::finish;
+use super::descriptor::Descriptor;
 use crate::abi::alias::export;
 use crate::abi::prelude::*;
 
@@ -23,8 +24,8 @@ unsafe extern "C" fn size_is<const BYTES: c_int>(_: Ref, size: Ref, ierror: Ref)
     }
 }
 
-extern "C" fn size_of_element(x: &super::section::Descriptor, size: &mut c_int, ierror: Ref) {
-    *size = x.element_bytes as c_int;
+extern "C" fn size_of_element(x: Descriptor, size: &mut c_int, ierror: Ref) {
+    *size = x.element_bytes() as c_int;
     // SAFETY: it is an integer, or absent.
     unsafe { finish(ierror, MPI_SUCCESS) }
 }

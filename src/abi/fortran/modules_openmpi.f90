@@ -767,25 +767,15 @@ MODULE mpi_f08
   TYPE(MPI_Datatype), PARAMETER :: MPI_LONG_LONG = MPI_Datatype(43)
   TYPE(MPI_Datatype), PARAMETER :: MPI_CXX_COMPLEX = MPI_Datatype(55)
   TYPE(MPI_Datatype), PARAMETER :: MPI_C_FLOAT_COMPLEX = MPI_Datatype(69)
-  TYPE(MPI_Status), BIND(C, NAME="mpi_fortran_status_ignore_") :: MPI_STATUS_IGNORE
-  TARGET MPI_STATUS_IGNORE
-  TYPE(MPI_Status), BIND(C, NAME="mpi_fortran_statuses_ignore_") :: MPI_STATUSES_IGNORE(1)
-  TARGET MPI_STATUSES_IGNORE
-  INTEGER(4), BIND(C, NAME="mpi_fortran_bottom_") :: MPI_BOTTOM
-  TARGET MPI_BOTTOM
-  INTEGER(4), BIND(C, NAME="mpi_fortran_in_place_") :: MPI_IN_PLACE
-  TARGET MPI_IN_PLACE
-  INTEGER(4), BIND(C, NAME="mpi_fortran_buffer_automatic_") :: MPI_BUFFER_AUTOMATIC
-  TARGET MPI_BUFFER_AUTOMATIC
-  INTEGER(4), BIND(C, NAME="mpi_fortran_errcodes_ignore_") :: MPI_ERRCODES_IGNORE(1)
-  TARGET MPI_ERRCODES_IGNORE
-  INTEGER(4), BIND(C, NAME="mpi_fortran_unweighted_") :: MPI_UNWEIGHTED(1)
-  TARGET MPI_UNWEIGHTED
-  INTEGER(4), BIND(C, NAME="mpi_fortran_weights_empty_") :: MPI_WEIGHTS_EMPTY(1)
-  TARGET MPI_WEIGHTS_EMPTY
-  CHARACTER, BIND(C, NAME="mpi_fortran_argv_null_") :: MPI_ARGV_NULL(1)
-  TARGET MPI_ARGV_NULL
-  CHARACTER, BIND(C, NAME="mpi_fortran_argvs_null_") :: MPI_ARGVS_NULL(1,1)
-  TARGET MPI_ARGVS_NULL
+  TYPE(MPI_Status), TARGET, BIND(C, NAME="mpi_fortran_status_ignore_") :: MPI_STATUS_IGNORE
+  TYPE(MPI_Status), TARGET, BIND(C, NAME="mpi_fortran_statuses_ignore_") :: MPI_STATUSES_IGNORE(1)
+  INTEGER(4), TARGET, BIND(C, NAME="mpi_fortran_bottom_") :: MPI_BOTTOM
+  INTEGER(4), TARGET, BIND(C, NAME="mpi_fortran_in_place_") :: MPI_IN_PLACE
+  INTEGER(4), TARGET, BIND(C, NAME="mpi_fortran_buffer_automatic_") :: MPI_BUFFER_AUTOMATIC
+  INTEGER(4), TARGET, BIND(C, NAME="mpi_fortran_errcodes_ignore_") :: MPI_ERRCODES_IGNORE(1)
+  INTEGER(4), TARGET, BIND(C, NAME="mpi_fortran_unweighted_") :: MPI_UNWEIGHTED(1)
+  INTEGER(4), TARGET, BIND(C, NAME="mpi_fortran_weights_empty_") :: MPI_WEIGHTS_EMPTY(1)
+  CHARACTER, TARGET, BIND(C, NAME="mpi_fortran_argv_null_") :: MPI_ARGV_NULL(1)
+  CHARACTER, TARGET, BIND(C, NAME="mpi_fortran_argvs_null_") :: MPI_ARGVS_NULL(1,1)
   INCLUDE 'mpi_f08.inc'
 END MODULE

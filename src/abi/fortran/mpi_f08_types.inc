@@ -251,7 +251,7 @@
   END INTERFACE
   INTERFACE MPI_Sizeof
     SUBROUTINE tutti_sizeof_real16(x, size, ierror)
-      REAL(16) :: x(..)
+      REAL(MERGE(16, 2, SELECTED_REAL_KIND(33) == 16)) :: x(..)
       INTEGER, INTENT(OUT) :: size
       INTEGER, OPTIONAL, INTENT(OUT) :: ierror
     END SUBROUTINE
@@ -272,7 +272,7 @@
   END INTERFACE
   INTERFACE MPI_Sizeof
     SUBROUTINE tutti_sizeof_complex16(x, size, ierror)
-      COMPLEX(16) :: x(..)
+      COMPLEX(MERGE(16, 2, SELECTED_REAL_KIND(33) == 16)) :: x(..)
       INTEGER, INTENT(OUT) :: size
       INTEGER, OPTIONAL, INTENT(OUT) :: ierror
     END SUBROUTINE

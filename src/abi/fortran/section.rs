@@ -6,62 +6,20 @@
 
 use super::Ref;
 use super::argument::{finish, handle, set, value};
+use super::descriptor::{Axis, Descriptor};
 use crate::abi::prelude::*;
 use crate::abi::request;
 use smallvec::SmallVec;
 use std::mem::replace;
 use tutti::datatype::{Buffer, Datatype, Field, Recipe, Unit};
 
-/// gfortran's array descriptor, since version 8. It is followed by a `Dimension` for each rank.
-#[repr(C)]
-pub struct Descriptor {
-    base: Ref,
-    offset: isize,
-    pub element_bytes: usize,
-    version: c_int,
-    rank: u8,
-    element_type: u8,
-    attribute: u16,
-    /// The bytes that a stride of 1 stands for.
-    span: isize,
-}
-
-#[repr(C)]
-struct Dimension {
-    stride: isize,
-    lower: isize,
-    upper: isize,
-}
-
 #[derive(Clone, Copy)]
-struct Axis {
-    length: usize,
-    stride_bytes: isize,
-}
-
-#[derive(Clone, Copy)]
-struct Section(*const Descriptor);
+struct Section(Descriptor);
 
 impl Section {
-    fn descriptor(&self) -> &Descriptor {
-        // SAFETY: a section is made from a descriptor argument, and used during that call.
-        unsafe { &*self.0 }
-    }
-
-    fn axes(&self) -> impl Iterator<Item = Axis> {
-        let Descriptor { rank, span, .. } = *self.descriptor();
-        // SAFETY: the dimensions follow the descriptor.
-        let dimensions = unsafe { std::slice::from_raw_parts(self.0.add(1).cast::<Dimension>(), rank.into()) };
-        dimensions.iter().map(move |dimension| Axis {
-            // The last dimension of an assumed-size array has -1 as its upper bound.
-            length: (dimension.upper - dimension.lower + 1).max(0) as usize,
-            stride_bytes: dimension.stride * span,
-        })
-    }
-
     fn is_contiguous(&self) -> bool {
-        let (mut bytes, mut has_gaps) = (self.descriptor().element_bytes as isize, false);
-        for axis in self.axes() {
+        let (mut bytes, mut has_gaps) = (self.0.element_bytes() as isize, false);
+        for axis in self.0.axes() {
             has_gaps |= axis.length > 1 && axis.stride_bytes != bytes;
             bytes *= axis.length as isize;
         }
@@ -69,12 +27,12 @@ impl Section {
     }
 
     fn bytes(&self) -> usize {
-        self.descriptor().element_bytes * self.axes().map(|axis| axis.length).product::<usize>()
+        self.0.element_bytes() * self.0.axes().map(|axis| axis.length).product::<usize>()
     }
 
     /// The first `count` items, where they lie. There is none if an item does not fit into one element.
     fn datatype(&self, count: usize, item: &Datatype) -> Result<Option<Datatype>> {
-        let (element, extent) = (self.descriptor().element_bytes, item.extent());
+        let (element, extent) = (self.0.element_bytes(), item.extent());
         let is_inside = item.true_lb() >= 0 && item.true_lb() + item.true_extent() <= extent;
         if extent <= 0 || !is_inside || !element.is_multiple_of(extent as usize) {
             return Ok(None);
@@ -84,7 +42,7 @@ impl Section {
         // In the mixed radix of the axes, each digit of `count` is a number of whole rows, planes and so on.
         let within_element = Axis { length: element / extent as usize, stride_bytes: extent };
         let (mut digits, mut whole, mut rest) = (Vec::new(), item.clone(), count);
-        for Axis { length, stride_bytes } in std::iter::once(within_element).chain(self.axes()) {
+        for Axis { length, stride_bytes } in std::iter::once(within_element).chain(self.0.axes()) {
             digits.push((rest % length, stride_bytes, whole.clone()));
             whole = repeated(length, stride_bytes, whole)?;
             rest /= length;
@@ -104,7 +62,7 @@ impl Section {
     fn buffer(&self) -> Result<Buffer> {
         let datatype = self.datatype(self.bytes(), &Datatype::byte())?.expect("a byte fits any element");
         // SAFETY: the datatype covers just the section, which the program keeps while the operation lasts.
-        Ok(unsafe { Buffer::from_raw(self.descriptor().base.cast(), 1, datatype) })
+        Ok(unsafe { Buffer::from_raw(self.0.base().cast(), 1, datatype) })
     }
 }
 
@@ -154,9 +112,11 @@ pub fn blame<H: Kind>(handle: c_int) -> Blamed {
 pub unsafe fn resolve(procedure: &Procedure, arguments: &mut [Ref], plain: &dyn Fn(&[Ref])) {
     let mut scattered = SmallVec::<[_; 3]>::new();
     for choice in procedure.choices {
-        let section = Section(arguments[choice.position].cast());
-        arguments[choice.position] = section.descriptor().base;
-        if !matches!(procedure.lasts, Use::Never) && !section.is_contiguous() {
+        // SAFETY: a buffer arrives as a descriptor, and is used during this call.
+        let section = Section(unsafe { Descriptor::new(arguments[choice.position]) });
+        arguments[choice.position] = section.0.base();
+        if !matches!(procedure.lasts, Use::Never) && (section.0.unknown_version().is_some() || !section.is_contiguous())
+        {
             scattered.push((choice, section));
         }
     }
@@ -186,6 +146,12 @@ impl Substitutes {
     unsafe fn add(
         &mut self, procedure: &Procedure, choice: &Choice, section: Section, arguments: &mut [Ref],
     ) -> Result<()> {
+        if let Some(version) = section.0.unknown_version() {
+            bail!(
+                Buffer,
+                "this flang's array descriptors have the unknown version {version}; update Tutti, or `use mpi`"
+            );
+        }
         if choice.is_described {
             let [_, count, datatype, ..] = &mut arguments[choice.position..] else { unreachable!("they follow it") };
             // SAFETY: the arguments are a count and a handle.

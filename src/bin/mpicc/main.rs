@@ -3,6 +3,8 @@
 //! One program serves all languages, and tells them apart by its own name. Build systems ask it for its flags with
 //! MPICH's options (`-show`, `-compile-info`, `-link-info`) or Open MPI's (`--showme:compile` and the like).
 
+mod flang;
+
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -31,6 +33,8 @@ struct Abi {
     /// Directories under the prefix.
     include: &'static str,
     lib: &'static str,
+    /// The source of its Fortran modules, in [`MODULE_SOURCES`].
+    modules: &'static str,
     /// As `-l` takes it.
     library: &'static str,
     /// The other names by which libraries ask for this ABI. A program's run path does not serve its libraries, so the
@@ -38,12 +42,23 @@ struct Abi {
     other_names: &'static [&'static str],
 }
 
+/// A directory under the prefix.
+const MODULE_SOURCES: &str = "share/tutti/fortran";
+
 const ABIS: [Abi; 3] = [
-    Abi { name: "standard", include: "include", lib: "lib", library: "mpi_abi", other_names: &[] },
+    Abi {
+        name: "standard",
+        include: "include",
+        lib: "lib",
+        modules: "modules.f90",
+        library: "mpi_abi",
+        other_names: &[],
+    },
     Abi {
         name: "mpich",
         include: "include/tutti/mpich",
         lib: "lib/tutti",
+        modules: "modules_mpich.f90",
         library: "mpi_mpich",
         other_names: &[
             "libmpich.so.12",
@@ -57,6 +72,7 @@ const ABIS: [Abi; 3] = [
         name: "openmpi",
         include: "include/tutti/openmpi",
         lib: "lib/tutti",
+        modules: "modules_openmpi.f90",
         library: "mpi_openmpi",
         other_names: &[
             "libmpi_mpifh.so.40",
@@ -155,8 +171,7 @@ impl Invocation {
         Ok(Self { abi, compiler: compiler.split_whitespace().map(OsString::from).collect(), arguments, query })
     }
 
-    /// What Fortran needs beyond the include directory.
-    fn fortran_options(&self) -> Result<Option<OsString>, String> {
+    fn refuse_wide_integers(&self) -> Result<(), String> {
         let words = || self.compiler.iter().chain(&self.arguments);
         for option in WIDE_INTEGERS {
             let negation = option.replacen("-f", "-fno-", 1);
@@ -167,12 +182,16 @@ impl Invocation {
                 ));
             }
         }
-        // Other compilers, and older versions, fail on the option or warn of it.
+        Ok(())
+    }
+
+    /// Other compilers, and older versions of gfortran, fail on the option or warn of it.
+    fn takes_allow_mismatch(&self) -> bool {
         let trial = Command::new(&self.compiler[0])
             .args(&self.compiler[1..])
             .args([ALLOW_MISMATCH, "-fsyntax-only", "-ffree-form", "-x", "f95", "/dev/null"])
             .output();
-        Ok(trial.is_ok_and(|trial| trial.status.success() && trial.stderr.is_empty()).then(|| ALLOW_MISMATCH.into()))
+        trial.is_ok_and(|trial| trial.status.success() && trial.stderr.is_empty())
     }
 
     fn links(&self) -> bool {
@@ -208,10 +227,17 @@ fn run() -> Result<(), String> {
     if !include.is_dir() {
         return Err(format!("this installation lacks the ABI {}: there is no {}", abi.name, include.display()));
     }
-    let mut compile = vec![joined("-I", &include)];
+    let (mut includes, mut options) = (vec![include], None);
     if language.compiler == FORTRAN.compiler {
-        compile.extend(invocation.fortran_options()?);
+        invocation.refuse_wide_integers()?;
+        if invocation.takes_allow_mismatch() {
+            options = Some(ALLOW_MISMATCH.into());
+        } else if let Some(modules) = flang::modules(&invocation.compiler, &prefix.join(MODULE_SOURCES), abi.modules)? {
+            // Before gfortran's files, which have the same names.
+            includes.insert(0, modules);
+        }
     }
+    let compile: Vec<_> = includes.iter().map(|include| joined("-I", include)).chain(options).collect();
     let link = abi.link_options(&lib);
     let command = |links: bool| {
         [&invocation.compiler[..], &compile, &invocation.arguments, if links { &link } else { &[] }].concat()
@@ -228,7 +254,7 @@ fn run() -> Result<(), String> {
         Some("showme:command") => invocation.compiler.clone(),
         Some("showme:compile") => compile,
         Some("showme:link") => link,
-        Some("showme:incdirs") => vec![include.into()],
+        Some("showme:incdirs") => includes.into_iter().map(Into::into).collect(),
         Some("showme:libdirs") => vec![lib.into()],
         Some("showme:libs") => vec![abi.library.into()],
         Some("showme:version") => vec!["Tutti".into(), env!("CARGO_PKG_VERSION").into()],
