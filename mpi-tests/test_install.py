@@ -5,6 +5,7 @@ takes what cargo has already compiled, so only the packaging is done again.
 """
 
 import os
+import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from harness.apps import DEBIAN_PYTHON, INPUTS
 from harness.cache import CACHE, cached_folder
 from harness.installed import HELLO, Tutti, expect_hello
 from harness.mpi4py import VERSION, wheel_python
+from harness.old_glibc import old_glibc
 from harness.packages import need_debian
 from harness.process import Environment, Outcome, prepare, run
 
@@ -68,6 +70,13 @@ class Account:
         for program in ("./standard", "./mpich", "./openmpi"):
             outcome = self.run(prefix / "bin/mpiexec", "-n", 3, program, trace=True)
             expect_hello(outcome, prefix, ranks=3)
+
+    def try_on_old_glibc(self, prefix: Path) -> None:
+        """As the one who runs the tests, since no other can read the cache."""
+        mpicc, program = prefix / "bin/mpicc", self.home / "old"
+        prepare([mpicc, *old_glibc().flags, HELLO, "-o", program])
+        job = [*old_glibc().inside(self.home), prefix / "bin/mpiexec", "-n", 2, program]
+        assert run(job).check().stdout == "Tutti sum 3\n"
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +142,7 @@ def test_tarball_is_relocatable(account: Account) -> None:
     account.run("tar", "xf", tarball)
     account.run("mv", tarball.name.removesuffix(".tar.gz"), "moved")
     account.try_prefix(account.home / "moved")
+    account.try_on_old_glibc(account.home / "moved")
 
 
 @pytest.mark.parametrize("source", ["folder", "git", "wheel"])
@@ -144,8 +154,10 @@ def test_pip_install(account: Account, source: str) -> None:
     if source == "wheel":
         account.run(*pip, "wheel", requirement)
         requirement = str(next(account.home.glob("tutti_mpi-*.whl")))
+        assert requirement.endswith(f"-py3-none-manylinux_2_28_{platform.machine()}.whl")
     account.run(*pip, "install", requirement, *account.home.glob("mpi4py-*.whl"))
     account.try_prefix(environment)
+    account.try_on_old_glibc(environment)
 
     python = environment / "bin/python"
     alone = account.run(
@@ -156,3 +168,14 @@ def test_pip_install(account: Account, source: str) -> None:
     )
     assert launched.stdout == "RESULT 214.0\n"
     assert [alone.library_fault(environment), launched.library_fault(environment)] == [None, None]
+
+
+def test_the_wheels_tag_follows_what_its_files_need(tmp_path: Path) -> None:
+    """A program that is linked in the usual way asks for the version of `__libc_start_main`."""
+    (tmp_path / "dist/bin").mkdir(parents=True)
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    prepare(["cc", "main.c", "-o", "dist/bin/program"], cwd=tmp_path)
+    script = "import wheel_backend; print(wheel_backend.platform_tag())"
+    env = {"PYTHONPATH": ROOT / "tools/packaging"}
+    tag = prepare([DEBIAN_PYTHON, "-B", "-c", script], cwd=tmp_path, env=env)
+    assert tag == f"manylinux_2_34_{platform.machine()}\n"

@@ -61,6 +61,19 @@ def prefix_files() -> Iterator[tuple[str, bytes, int]]:
     yield "lib/libmpi.so", signpost(), 0o755
 
 
+def platform_tag() -> str:
+    """Names the oldest glibc that has every symbol version which the prefix asks for (PEP 600)."""
+    library, own = platform.libc_ver()
+    if library != "glibc":
+        return f"linux_{platform.machine()}"
+    files = [path for part in PARTS for path in (DIST / part).rglob("*") if path.is_file()]
+    binaries = [str(path) for path in files if path.read_bytes().startswith(b"\x7fELF")]
+    listing = subprocess.check_output(["readelf", "--version-info", "--wide", *binaries], text=True)
+    # A version that is no number, such as GLIBC_ABI_DT_RELR, is known only to be in the builder's.
+    needed = [name if name[0] == "2" else own for name in re.findall(r": GLIBC_(\S+)", listing)]
+    return f"manylinux_2_{max(int(name.split('.')[1]) for name in needed)}_{platform.machine()}"
+
+
 def record_line(name: str, contents: bytes) -> str:
     digest = base64.urlsafe_b64encode(hashlib.sha256(contents).digest()).rstrip(b"=").decode()
     return f"{name},sha256={digest},{len(contents)}\n"
@@ -70,7 +83,7 @@ def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
     subprocess.run(["make"], check=True)
-    tag = f"py3-none-linux_{platform.machine()}"
+    tag = f"py3-none-{platform_tag()}"
     info = f"{release()}.dist-info"
     description = f"Wheel-Version: 1.0\nGenerator: tutti\nRoot-Is-Purelib: false\nTag: {tag}\n"
     files = [(f"{release()}.data/data/{name}", data, mode) for name, data, mode in prefix_files()]
