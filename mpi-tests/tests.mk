@@ -66,7 +66,7 @@ test-mpi4py: all
 	$(RUN) mpi4py $(JOBS) --abi mpich --ranks 2
 
 suites: all
-	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py
+	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py suite-flang
 
 .PHONY: suite-mpich suite-fabric suite-cards suite-mpi4py
 suite-mpich: all
@@ -92,6 +92,11 @@ suite-cards: all $(TOOLS)/requirements.txt
 
 suite-mpi4py: all
 	$(RUN) mpi4py
+
+.PHONY: suite-flang
+suite-flang: all $(TOOLS)/requirements.txt
+	FLANG_VERSIONS="19 22" $(TOOLS)/bin/pytest -q mpi-tests/test_flang.py
+	TUTTI_FC=flang-new-22 $(RUN) mpich $(JOBS) --abi standard f08
 
 # `make bench GROUPS="p2p coll"` runs some of the groups.
 bench: all

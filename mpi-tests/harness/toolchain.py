@@ -1,6 +1,7 @@
 """The compilers that build a program for each of the three ABIs."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from .process import Command, prepare
 
 ABIS = ("standard", "mpich", "openmpi")
 FORTRAN_SUFFIXES = (".f", ".f90", ".F90")
+CHOSEN_FORTRAN = Path(os.environ.get("TUTTI_FC", "")).name
 DEBIAN_PACKAGES = {
     "mpich": ["gfortran", "mpich", "libmpich-dev"],
     "openmpi": ["gfortran", "openmpi-bin", "libopenmpi-dev"],
@@ -40,7 +42,7 @@ def toolchain(abi: str, prefix: Path, fortran: bool = False) -> Toolchain:
     Fortran takes Debian's builds of the vendors, whose modules its gfortran can read.
     """
     if abi == "standard":
-        name = f"tutti-{digest_of(prefix / 'include', fortran)}"
+        name = f"tutti-{digest_of(prefix / 'include', fortran)}{CHOSEN_FORTRAN * fortran}"
         return Toolchain(name, [prefix / "bin/mpicc"], [prefix / "bin/mpifort"])
     if fortran:
         need_debian(DEBIAN_PACKAGES[abi])

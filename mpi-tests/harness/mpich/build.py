@@ -7,9 +7,10 @@ from pathlib import Path, PurePath
 from ..cache import cached_folder, exclusive
 from ..process import Command, CommandFailed, prepare
 from ..runner import scratch_folder
-from ..toolchain import Toolchain
+from ..toolchain import CHOSEN_FORTRAN, Toolchain
 
-FORTRAN_FLAGS = ["-w", "-fallow-argument-mismatch", "-fcray-pointer"]
+GFORTRAN_FLAGS = ["-fallow-argument-mismatch", "-fcray-pointer"]
+FORTRAN_FLAGS = ["-w", *GFORTRAN_FLAGS * ("flang" not in CHOSEN_FORTRAN)]
 FORTRAN_HELPERS = {"f77": "mtest_f77.f", "f90": "mtest_f90.f90", "f08": "mtest_f08.f90"}
 # MPI-4.1 took up these extensions of MPICH's under new names.
 RENAMED = [f"-DMPIX_Delete_error_{x}=MPI_Remove_error_{x}" for x in ("class", "code", "string")]
