@@ -16,6 +16,9 @@ impl Head {
         if let Some(frame) = crash::frame_in(&line) {
             return member.stack.push(frame);
         }
+        if line.0 == crash::END_OF_SAMPLE.trim_end() {
+            return self.detector.note_sample(from, std::mem::take(&mut member.stack));
+        }
         match job.store.serve(&line, member.appnum) {
             Outcome::Answer(answer) => self.answer(from, answer),
             Outcome::Init(answer) => {
@@ -38,6 +41,7 @@ impl Head {
     fn grant(&mut self, from: ProcessId, request: Request) {
         let reply = match request {
             Request::Wrapped { .. } | Request::Put { .. } | Request::Fence | Request::Get { .. } => return,
+            Request::Hold => return self.hold(from),
             Request::Met => return self.met(from),
             Request::Conclude { job, keeps } => return self.conclude(from, job, keeps),
             Request::Abort { code, why } => return self.aborted(from, code, &why),
