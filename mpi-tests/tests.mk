@@ -69,7 +69,7 @@ test-mpi4py: all
 	$(RUN) mpi4py $(JOBS) --abi mpich --ranks 2
 
 suites: all
-	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py $(if $(EMULATES_ARM),suite-arm)
+	@mpi-tests/stages suite-fabric suite-mpich suite-mpi4py suite-flang $(if $(EMULATES_ARM),suite-arm)
 
 .PHONY: suite-mpich suite-fabric suite-cards suite-mpi4py
 suite-mpich: all
@@ -95,6 +95,11 @@ suite-cards: all $(TOOLS)/requirements.txt
 
 suite-mpi4py: all
 	$(RUN) mpi4py
+
+.PHONY: suite-flang
+suite-flang: all $(TOOLS)/requirements.txt
+	FLANG_VERSIONS="19 22" $(TOOLS)/bin/pytest -q mpi-tests/test_flang.py
+	TUTTI_FC=flang-new-22 $(RUN) mpich $(JOBS) --abi standard f08
 
 # For aarch64, under qemu. Each build has a prefix of its own, and dist/ stays as it is.
 ARM := aarch64-unknown-linux-gnu
