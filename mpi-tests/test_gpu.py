@@ -126,10 +126,11 @@ def test_long_collectives(gpu: Gpu) -> None:
 
 
 @stand_in_only
-@pytest.mark.parametrize("part", ["resources failures", "collective_failures"])
+@pytest.mark.parametrize("part", ["resources", "failures collective_failures"])
 @pytest.mark.parametrize(("route", "ranks"), [on("shared-memory", 3), on("fabric", 2)])
 def test_use_of_the_driver(gpu: Gpu, route: str, ranks: int, part: str) -> None:
-    gpu.parts(ROUTES[route], ranks, part)
+    flags = ["-genv", "TUTTI_BACKGROUND_PROGRESS", "off"] if part == "resources" else []
+    gpu.parts([*ROUTES[route], *flags], ranks, part)
 
 
 @pytest.mark.parametrize(("vendor", "peer"), [("mpich", "mpich5"), ("openmpi", "ompi5")])

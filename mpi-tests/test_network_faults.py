@@ -66,6 +66,7 @@ SCENES = {
         "export TUTTI_HOST_TIMEOUT=19",
     ),
     "reset": Scene(("question", block("drop"), f"{RESET}; {UNBLOCK}")),
+    "reset that one side misses": Scene(("late_question", block("drop"), f"{RESET}; {UNBLOCK}")),
     "refusals after a reset": Scene(
         ("question", f"{block(REFUSAL)}; (sleep 1; {UNBLOCK}) &", "true")
     ),

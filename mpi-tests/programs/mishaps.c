@@ -36,13 +36,27 @@ static void connected(void) {
 }
 
 /* A question is sent into the trouble, and no later send would show that it is lost. */
-static void question(void) {
-    OK(MPI_Barrier(WORLD));
+static void ask(void) {
     shell(0, arguments[0]);
     stream(1, WORLD);
     shell(0, arguments[1]);
     if (rank == 0) OK(MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE));
     else OK(MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD));
+}
+
+static void question(void) {
+    OK(MPI_Barrier(WORLD));
+    ask();
+}
+
+/* By the time of the question, rank 1 has its credit, and so sends nothing by which it could notice a reset. */
+static void late_question(void) {
+    int has_come;
+    OK(MPI_Barrier(WORLD));
+    if (rank == 0)
+        for (double began = MPI_Wtime(); MPI_Wtime() < began + 4; usleep(1000))
+            OK(MPI_Iprobe(1, 1, WORLD, &has_come, MPI_STATUS_IGNORE));
+    ask();
 }
 
 /* Rank 0 is done while its messages are still in its socket. No barrier holds a session back. */
@@ -94,7 +108,8 @@ static int closed_output(void) {
 
 int main(int argc, char **argv) {
     const struct { const char *name; void (*play)(void); } scenes[] = {
-        SCENE(first_contact), SCENE(connected), SCENE(question), SCENE(no_descriptor), SCENE(just_enough),
+        SCENE(first_contact), SCENE(connected), SCENE(question), SCENE(late_question), SCENE(no_descriptor),
+        SCENE(just_enough),
     };
     arguments = argv + 2;
     if (argc > 1 && !strcmp(argv[1], "early_exit")) return early_exit();

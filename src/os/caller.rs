@@ -1,5 +1,6 @@
 //! The process, the thread and the code that call the library.
 
+use super::arch::FRAME_POINTER;
 use super::image::{self, Image};
 use rustc_hash::FxHashMap;
 use std::ffi::{OsStr, c_int, c_void};
@@ -55,8 +56,6 @@ struct Frame {
 }
 
 const WORD: usize = size_of::<usize>();
-/// DWARF's number for the register.
-const FRAME_POINTER: c_int = if cfg!(target_arch = "aarch64") { 29 } else { 6 };
 /// A function that aligns its frame, which then varies in size, does so to a multiple of this.
 const OVER_ALIGNED: usize = 32;
 const LARGEST_FRAME: usize = 1 << 16;

@@ -56,6 +56,8 @@ static void long_message_goes_in_pieces(int device_rank) {
     long most_pinned = 0, seen_in_flight = 0;
     for (int is_done = 0; !is_done; seen_in_flight += now.in_flight) {
         OK(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
+        /* With no progress thread, the other rank's tests then end in the middle of the message. */
+        if (rank != device_rank) usleep(500);
         now = driver.counts();
         if (now.pinned_bytes > most_pinned) most_pinned = now.pinned_bytes;
     }

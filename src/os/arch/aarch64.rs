@@ -15,6 +15,9 @@ pub const LONGEST_LINE: usize = 128;
 /// A plain load may overtake the store of an exclusive pair.
 pub const UPDATES_ARE_FENCES: bool = false;
 
+/// DWARF's number for the register.
+pub const FRAME_POINTER: i32 = 29;
+
 #[macro_export]
 macro_rules! jump {
     () => {

@@ -15,6 +15,9 @@ pub const LONGEST_LINE: usize = 64;
 /// Whether a sequentially consistent read-modify-write keeps all later loads behind it.
 pub const UPDATES_ARE_FENCES: bool = true;
 
+/// DWARF's number for the register.
+pub const FRAME_POINTER: i32 = 6;
+
 /// The instruction that goes to a symbol and leaves all arguments as they are.
 #[macro_export]
 macro_rules! jump {

@@ -1,11 +1,14 @@
-//! Keeps connections from stalling for lack of file descriptors. TCP takes one for each peer.
+//! The provider's sockets, of which TCP takes one for each peer: keeps connections from stalling for lack of one, or
+//! behind one that is dead.
 
 use crate::ensure;
 use crate::error::Result;
 use crate::os::poll;
-use socket2::{Domain, SockRef, Socket, Type};
+use rustc_hash::FxHashSet;
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::time::Duration;
 
 /// Another thread of the program may be about to close its files.
 const MOST_CHECKS_IN_VAIN: u32 = 3;
@@ -42,6 +45,29 @@ pub fn keeps_out_a_peer(listener: SocketAddr) -> bool {
     };
     Socket::new(Domain::UNIX, Type::DGRAM, None).is_err_and(|why| why.raw_os_error().is_some_and(is_shortage))
         && (0..limit().rlim_cur as RawFd).any(is_waited_at)
+}
+
+/// Has the kernel probe the connections at `listener` and to `peers` whenever they are silent.
+///
+/// If only one end hears of a reset, the provider at the other keeps its connection, and turns down every new one. It finds
+/// out only by sending, which a rank that waits to receive never does.
+pub fn keep_alive(listener: SocketAddr, peers: &FxHashSet<SocketAddr>) {
+    /// So many retries outlast any outage that a job is to ride out.
+    const KEEPALIVE: TcpKeepalive =
+        TcpKeepalive::new().with_time(Duration::from_secs(5)).with_interval(Duration::from_secs(10)).with_retries(127);
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    for fd in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        // SAFETY: as above. It is changed only if it is a connection of the fabric's.
+        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+        let socket = SockRef::from(&fd);
+        let is_ours = socket.peer_addr().ok().and_then(|peer| peer.as_socket()).is_some_and(|peer| {
+            peers.contains(&peer) || socket.local_addr().is_ok_and(|own| own.as_socket() == Some(listener))
+        });
+        if is_ours && !socket.keepalive().unwrap_or(true) {
+            // It may have been closed meanwhile.
+            _ = socket.set_tcp_keepalive(&KEEPALIVE);
+        }
+    }
 }
 
 /// For how many checks in a row a connection has lacked a descriptor, at the hard limit.

@@ -144,6 +144,8 @@ pub struct Fabric {
     /// Whether anything has happened since the last idle poll, and when that last found so.
     has_moved: bool,
     moved: Instant,
+    /// What `moved` was when the connections last got their keepalive.
+    kept_alive: Instant,
     looks: u32,
     blocks: blocks::Blocks,
     /// Why a packet has found no block since the last survey, and for how many surveys in a row none has.
@@ -203,6 +205,7 @@ impl Fabric {
             kept_up: Instant::now(),
             has_moved: false,
             moved: Instant::now(),
+            kept_alive: Instant::now(),
             looks: 0,
             blocks: Default::default(),
             lack_of_blocks: None,

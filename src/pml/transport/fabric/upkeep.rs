@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 const INTERVAL: Duration = Duration::from_millis(250);
 /// Every so many looks also count the descriptors and sweep the cache.
 const LOOKS_PER_SURVEY: u32 = 4;
+/// A rank that has heard nothing for this long has its connections probed.
+const SILENCE: Duration = Duration::from_secs(2);
 /// Credit and the ends of transfers free pinned memory, given time.
 const MOST_SURVEYS_WITHOUT_BLOCKS: u32 = 20;
 
@@ -32,6 +34,11 @@ impl Fabric {
             return;
         }
         self.cache.sweep();
+        if let Some(listener) = self.listener.filter(|_| self.kept_alive < self.moved && self.moved.elapsed() > SILENCE)
+        {
+            self.kept_alive = self.moved;
+            descriptors::keep_alive(listener, &self.links.iter().filter_map(|(_, link)| link.target?.socket).collect());
+        }
         let is_short =
             mem::take(&mut self.lacks_descriptor) || self.listener.is_some_and(descriptors::keeps_out_a_peer);
         if let Err(error) = self.shortage.check(is_short) {
