@@ -52,14 +52,18 @@ fn search() -> bool {
     is_open
 }
 
-/// The one word of the loader's state that equals its count of loads, apart from the count of those still loaded.
+/// The one word of the loader's state that equals its count of loads, and follows a recursive mutex as that does.
 fn find_count(image: &image::Image) -> Option<*mut AtomicU64> {
-    const STILL_LOADED: usize = 1;
+    const MUTEX_BYTES: usize = size_of::<libc::pthread_mutex_t>();
+    const MUTEX_KIND: usize = 16;
     // SAFETY: the loader's own variable is mapped and aligned, and is only read.
-    let value = |&word: &usize| unsafe { &*(word as *const AtomicU64) }.load(Relaxed);
+    let value = |word: usize| unsafe { &*(word as *const AtomicU64) }.load(Relaxed);
+    let is_count = |&word: &usize| {
+        value(word) == image.loads() && value(word - MUTEX_BYTES + MUTEX_KIND) as i32 == libc::PTHREAD_MUTEX_RECURSIVE
+    };
     let state = Some(image).filter(|it| it.has_file_name_from("ld-linux"))?.exported(&["_rtld_global".into()]).pop()?.1;
-    let mut equal = state.step_by(size_of::<u64>()).skip(STILL_LOADED + 1).filter(|word| value(word) == image.loads());
-    equal.next().filter(|_| equal.next().is_none()).map(|word| word as *mut AtomicU64)
+    let mut found = (state.start + MUTEX_BYTES..state.end).step_by(size_of::<u64>()).filter(is_count);
+    found.next().filter(|_| found.next().is_none()).map(|word| word as *mut AtomicU64)
 }
 
 #[cfg(test)]
