@@ -211,10 +211,11 @@ static ssize_t on_write(struct fid_ep *ep, const struct fi_msg_rma *given, uint6
     return posted(message.context, rma_ops.writemsg(ep, &message, flags));
 }
 
+/* libfabric itself reads with no room, to learn whether the caller may sleep. */
 static ssize_t on_completions(struct fid_cq *queue, void *entries, size_t room) {
     struct fi_cq_msg_entry *entry = entries;
     long fault = knob("CARD_FAULT");
-    ssize_t count = is_fault_due ? -FI_EAVAIL : cq_ops.read(queue, entries, fault ? 1 : room);
+    ssize_t count = is_fault_due ? -FI_EAVAIL : cq_ops.read(queue, entries, fault && room ? 1 : room);
     for (ssize_t i = 0; i < count; i++) entry[i].op_context = end(entry[i].op_context);
     is_fault_due |= fault && count == 1 && entry->flags & FI_RECV && ++arrivals % fault == 0;
     return is_fault_due ? -FI_EAVAIL : count;
