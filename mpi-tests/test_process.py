@@ -1,5 +1,7 @@
 """The library inside someone else's process: containers' namespaces, and C++ exceptions."""
 
+import shutil
+
 import pytest
 
 from harness.installed import CASES, PROGRAMS, expect_pass
@@ -46,3 +48,20 @@ def test_an_exception_from_an_error_handler_reaches_the_program(tutti, abi, leve
     flags = [f"-DLEVEL={level}", "-DMPICH_SKIP_MPICXX", "-DOMPI_SKIP_MPICXX", "-lstdc++"]
     program = tutti.compile(THROWS, abi, *flags)
     assert tutti.mpiexec("-n", 2, program).check().stdout == "8\n8\n"
+
+
+@pytest.mark.parametrize("vendor", ["mpich", "openmpi"])
+@pytest.mark.parametrize("place", ["container", "host"])
+def test_a_rank_without_tutti_is_an_error(tutti, vendor, place):
+    need_debian(["bubblewrap"])
+    program = tutti.compile(SHARES, vendor)
+    if place == "container":
+        hide = ["--new-session", "--unshare-pid", "--dev-bind", "/", "/", "--tmpfs", tutti.prefix]
+        launch = [tutti.prefix / "bin/mpiexec", "-n", 2, "bwrap", *hide]
+    else:
+        (tutti.folder / "bin").mkdir()
+        launch = [shutil.copy(tutti.prefix / "bin/mpiexec", tutti.folder / "bin"), "-n", 2]
+    assert tutti.run(*launch, "echo", "plain").check().stdout == "plain\n" * 2
+    outcome = tutti.run(*launch, program)
+    assert outcome.status != 0 and not outcome.timed_out and outcome.stdout == ""
+    assert "is missing on this host or in this container" in outcome.stderr.replace("-", " ")

@@ -1,8 +1,9 @@
 //! The agent of one host: starts ranks, relays what they say and print, and reports their ends. It decides nothing.
 
-mod debugger;
+mod auditor;
 mod exchange;
 mod output;
+mod processes;
 mod rank;
 mod start;
 

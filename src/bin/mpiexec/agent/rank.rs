@@ -1,7 +1,7 @@
 //! One rank as its agent holds it: its process, its PMI socket and its output.
 
 use super::output::Output;
-use super::{Token, debugger};
+use super::{Token, auditor, processes};
 use crate::buffers::{CHUNK, Outbox, read_available};
 use crate::messages::{Event, Stream};
 use std::io::{self, PipeReader};
@@ -161,6 +161,11 @@ impl Rank {
                 Some(
                     request @ (Request::Put { .. } | Request::Fence | Request::Get { .. } | Request::Journal { .. }),
                 ) => self.requests.push(request),
+                None if line.field("cmd") == Some("init") => {
+                    let why = self.leader.and_then(auditor::missing_under);
+                    let abort = why.map(|why| Line::carrying(&Request::Abort { code: 1, why, citations: Vec::new() }));
+                    events.push(Event::Line { from: id, line: abort.unwrap_or(line).0 });
+                }
                 _ => events.push(Event::Line { from: id, line: line.0 }),
             }
         }
@@ -215,7 +220,7 @@ impl Rank {
 
     /// Returns whether the rank runs one. The debugger stops its program itself.
     pub fn interrupt_debugger(&self) -> bool {
-        self.leader.and_then(debugger::in_group).map(|pid| signals::send(pid, libc::SIGINT)).is_some()
+        self.leader.and_then(processes::debugger_in_group).map(|pid| signals::send(pid, libc::SIGINT)).is_some()
     }
 
     pub fn kill(&mut self, phase: Phase) {

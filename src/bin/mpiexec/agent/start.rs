@@ -2,7 +2,7 @@
 
 use super::exchange::Exchange;
 use super::rank::Rank;
-use super::{Agent, LocalJob};
+use super::{Agent, LocalJob, auditor};
 use crate::binding::Unit;
 use crate::buffers::Outbox;
 use crate::messages::{Event, Exit, Input, Launch};
@@ -279,10 +279,11 @@ impl Program {
         for (name, value) in common.chain(&app.environment).filter(|(name, _)| !is_outer(name)) {
             variables.insert(name, value);
         }
-        let auditors = with_our_auditor(variables.get(OsStr::new("LD_AUDIT")).copied());
+        let auditors = auditor::added_to(variables.get(OsStr::new("LD_AUDIT")).copied());
         variables.extend(auditors.as_deref().map(|list| (OsStr::new("LD_AUDIT"), list)));
-        let valgrind = valgrind_options(variables.get(OsStr::new("VALGRIND_OPTS")).copied());
+        let valgrind = auditor::valgrind_options(variables.get(OsStr::new("VALGRIND_OPTS")).copied());
         variables.extend(auditors.is_some().then_some((OsStr::new("VALGRIND_OPTS"), valgrind.as_os_str())));
+        variables.insert(auditor::OPEN_MPI_GUARD.0.as_ref(), auditor::OPEN_MPI_GUARD.1.as_ref());
         if app.directory.is_some() {
             variables.insert(OsStr::new("PWD"), directory.as_os_str());
         }
@@ -333,26 +334,4 @@ pub fn find_program<'a>(
         failure = Failure { status: status::CANNOT_RUN, why: format!("{} is not executable", file.display()) };
     }
     Err(failure)
-}
-
-/// The value of `LD_AUDIT` that makes the dynamic loader find this installation's libraries in place of any MPI's.
-fn with_our_auditor(present: Option<&OsStr>) -> Option<OsString> {
-    const NAME: &str = "libtutti-audit.so";
-    let ours = std::env::current_exe().ok()?.parent()?.parent()?.join("lib/tutti").join(NAME);
-    let others = present
-        .into_iter()
-        .flat_map(std::env::split_paths)
-        .filter(|other| !other.ends_with(NAME) && other.file_name().is_some());
-    ours.exists().then(|| std::env::join_paths([ours].into_iter().chain(others)).ok())?
-}
-
-/// With an auditor loaded, the clean-up that Valgrind asks of glibc at exit frees memory that `malloc` never gave out.
-/// The user's options come later, and so win.
-fn valgrind_options(present: Option<&OsStr>) -> OsString {
-    const OURS: &str = "--run-libc-freeres=no";
-    match present {
-        Some(options) if options.as_bytes().starts_with(OURS.as_bytes()) => options.to_owned(),
-        Some(options) => [OsStr::new(OURS), options].join(OsStr::new(" ")),
-        None => OURS.into(),
-    }
 }
