@@ -2,9 +2,8 @@
 
 import pytest
 
-from harness.installed import PROGRAMS, Tutti
+from harness.installed import CASES, PROGRAMS, Tutti, expect_pass
 from harness.packages import need_debian
-from test_manual import file_in
 
 
 def test_memcheck_is_silent(tutti: Tutti) -> None:
@@ -18,10 +17,17 @@ def test_memcheck_is_silent(tutti: Tutti) -> None:
 def test_sanitizers_are_silent_across_hosts(tutti: Tutti, sanitizers: str) -> None:
     need_debian(["libfabric1"])
     program = tutti.compile(PROGRAMS / "fresh_memory.c", "standard", f"-fsanitize={sanitizers}")
-    (suppressions := tutti.folder / "supp").write_text(file_in("debuggers.md", "tutti.supp"))
-    env = {"TSAN_OPTIONS": f"suppressions={suppressions}"}
-    outcome = tutti.mpiexec("-launcher", "fork", "-hosts", "a,b", program, env=env)
+    outcome = tutti.mpiexec("-launcher", "fork", "-hosts", "a,b", program)
     assert outcome.check().stderr == ""
+
+
+@pytest.mark.parametrize("hosts", ["a:2", "a,b"])
+def test_the_soak_in_two_threads_shows_no_race(tutti: Tutti, hosts: str) -> None:
+    need_debian(["libfabric1"])
+    soak = tutti.compile(CASES / "soak.c", "standard", "-g", "-O1", "-fsanitize=thread", "-ldl")
+    outcome = tutti.mpiexec("-launcher", "fork", "-hosts", hosts, soak, 1, 1, 2)
+    expect_pass(outcome)
+    assert outcome.stderr == ""
 
 
 def test_the_users_options_come_last(tutti: Tutti) -> None:

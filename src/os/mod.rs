@@ -32,5 +32,6 @@ pub mod skew;
 pub mod sockets;
 pub mod spawn;
 pub mod streams;
+pub mod thread_sanitizer;
 pub mod threads;
 pub mod valgrind;

@@ -3,6 +3,7 @@
 use super::gate::{LANES, Refusal};
 use super::whole::{self, Guarded, gate};
 use crate::os::atomic::relax;
+use crate::os::thread_sanitizer;
 use std::marker::PhantomData;
 
 /// After this many tries, some of them yields, a thread queues for the engine lock instead.
@@ -164,7 +165,7 @@ fn leave(lane: LaneKey) {
 /// Says whether a thread may hold `lane` alone. At first none may. The caller holds the engine lock.
 pub fn share_lane(lane: LaneKey, is_shared: bool) {
     whole::require_held();
-    gate().share(lane.index(), is_shared);
+    gate().share(lane.index(), is_shared && !thread_sanitizer::is_watching());
 }
 
 /// A static with a part for each lane, which only that lane's holder can reach.

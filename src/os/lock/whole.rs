@@ -3,8 +3,11 @@
 //! While one thread makes all calls, the lock is biased towards it: it only marks itself as inside, with no atomic
 //! operation. Any other thread may still come, at any thread level. That one revokes the bias, and all use a mutex
 //! until one thread has been alone for long again. (Dice, Huang and Yang: asymmetric Dekker synchronization.)
+//!
+//! Under ThreadSanitizer it is only the mutex, with no bias and no lanes, so that the quick ways need no annotations.
 
 use super::gate::{Gate, LANES};
+use crate::os::thread_sanitizer;
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 use std::cell::{Cell, RefCell};
@@ -135,7 +138,7 @@ fn take() {
     lock();
     let (thread, times) = POLICY.streak.get();
     POLICY.streak.set((this_thread(), if thread == this_thread() || thread == 0 { times + 1 } else { 1 }));
-    if POLICY.streak.get().1 == STREAK {
+    if POLICY.streak.get().1 == STREAK && !thread_sanitizer::is_watching() {
         take_bias();
     }
 }
@@ -144,6 +147,7 @@ fn take() {
 #[inline(always)]
 fn lock() -> Option<usize> {
     LOCK.mutex.lock();
+    thread_sanitizer::acquire(&LOCK);
     let revoked = (!is_threaded()).then(revoke_bias);
     gate().shut();
     note_held(true);
@@ -154,6 +158,7 @@ fn lock() -> Option<usize> {
 pub(super) fn unlock() {
     note_held(false);
     gate().open();
+    thread_sanitizer::release(&LOCK);
     // SAFETY: called only by a thread that has locked the mutex.
     unsafe { LOCK.mutex.unlock() }
 }

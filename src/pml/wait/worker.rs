@@ -2,7 +2,7 @@
 
 use super::long::Outside;
 use crate::os::lock::{self, Guarded};
-use crate::os::threads;
+use crate::os::{thread_sanitizer, threads};
 use crate::pml::progress::task;
 use crate::pml::wake;
 use std::cell::RefCell;
@@ -33,10 +33,10 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     task::poll_until(|| result.try_recv().ok()).await.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// Gives the work back if no thread can be had.
+/// Gives the work back if no thread can be had, or ThreadSanitizer would miss the order that the channels give.
 fn hand_over(work: Work) -> Option<Work> {
     let mut worker = WORKER.borrow_mut();
-    if worker.is_none() {
+    if worker.is_none() && !thread_sanitizer::is_watching() {
         let (sender, receiver) = mpsc::channel::<Work>();
         let thread = threads::start("tutti-worker", || receiver.into_iter().for_each(|work| work()));
         *worker = thread.ok().map(|thread| (sender, thread));
