@@ -5,7 +5,7 @@
  * CARD_LIKE   verbs, efa, cxi or opx: demands that provider's modes. Unset, all of them.
  * CARD_COUNT  so many cards; CARD_SLOW of them, the first, have a tenth of the speed
  * CARD_DEAD   so many of the first cards do not open; CARD_TCP also offers plain tcp
- * CARD_FAULT  loses every n-th arrival, and reports an error without a context, as ofi_rxm can
+ * CARD_FAULT  loses every n-th arrival, and reports an error without a context, as ofi_rxm can; with one under CARD_BLAME
  * CARD_PIN    the bytes that may be registered at a time */
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -38,6 +38,7 @@ static struct fi_ops_rma rma_ops;
 static struct fi_ops endpoint_ops;
 static char opened[64], *true_provider, *true_domain;
 static long regions, pinned, injected, arrivals, is_fault_due, is_closed;
+static void *blamed;
 
 static long knob(const char *name) { return getenv(name) ? atol(getenv(name)) : 0; }
 
@@ -217,12 +218,13 @@ static ssize_t on_completions(struct fid_cq *queue, void *entries, size_t room) 
     long fault = knob("CARD_FAULT");
     ssize_t count = is_fault_due ? -FI_EAVAIL : cq_ops.read(queue, entries, fault && room ? 1 : room);
     for (ssize_t i = 0; i < count; i++) entry[i].op_context = end(entry[i].op_context);
-    is_fault_due |= fault && count == 1 && entry->flags & FI_RECV && ++arrivals % fault == 0;
+    if (fault && count == 1 && entry->flags & FI_RECV && ++arrivals % fault == 0)
+        is_fault_due = 1, blamed = knob("CARD_BLAME") ? entry->op_context : NULL;
     return is_fault_due ? -FI_EAVAIL : count;
 }
 
 static ssize_t on_error(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags) {
-    if (is_fault_due) return is_fault_due = 0, entry->op_context = NULL, entry->err = entry->prov_errno = FI_EIO, 1;
+    if (is_fault_due) return is_fault_due = 0, entry->op_context = blamed, entry->err = entry->prov_errno = FI_EIO, 1;
     ssize_t count = cq_ops.readerr(queue, entry, flags);
     if (count == 1) entry->op_context = end(entry->op_context);
     return count;

@@ -72,8 +72,8 @@ pub enum Completion<T> {
 pub struct Fault {
     /// In the provider's words.
     pub error: Error,
-    /// Whether it says no more than that a connection has ended.
-    pub is_hangup: bool,
+    /// Whether it says no more than that a connection has ended, or that a stranger's message was too long.
+    pub is_routine: bool,
 }
 
 /// Why an operation was not posted.
@@ -308,7 +308,7 @@ impl<T: Operation> Endpoint<T> {
                 let words = text(explain(queue, prov_errno, err_data, room.as_mut_ptr(), room.len() - 1));
                 error = error!(Other, "{error} (the provider says: {words})");
             }
-            let fault = Fault { error, is_hangup: HANGUPS.contains(&err) };
+            let fault = Fault { error, is_routine: HANGUPS.contains(&err) || err == FI_ETRUNC as i32 };
             Ok(Some(Completion::Failed(self.contexts.vacate(op_context), fault)))
         }
     }

@@ -35,6 +35,9 @@ impl Fabric {
     fn take_fault(&mut self, operation: Option<Posted>, fault: Fault) {
         self.counters.errors += 1;
         match operation {
+            Some(Posted::Inbox(block)) if !fault.is_routine => {
+                self.notices.extend([Notice::Arrived(block, None), Notice::Mishap(fault.error)]);
+            }
             Some(operation) => self.end_operation(operation, Err(fault.error)),
             None => self.take_stray_fault(fault),
         }

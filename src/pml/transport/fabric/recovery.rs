@@ -108,8 +108,8 @@ impl Fabric {
 
     /// The queries will find out whose frame it was, if anybody's.
     #[cold]
-    pub(super) fn take_stray_fault(&mut self, Fault { error, is_hangup }: Fault) {
-        if !is_hangup {
+    pub(super) fn take_stray_fault(&mut self, Fault { error, is_routine }: Fault) {
+        if !is_routine {
             self.replace_inbox();
             self.notices.push_back(Notice::Mishap(error));
         }
