@@ -38,6 +38,7 @@ PASSED = Result(Verdict.PASSED)
 class Test:
     name: str
     run: Callable[[], Result]
+    runs_alone: bool = False
 
 
 def failed(detail: str) -> Result:
@@ -143,9 +144,10 @@ def run_tests(tests: Sequence[Test], options: argparse.Namespace) -> int:
 
     pool = ThreadPoolExecutor(options.jobs)
     try:
-        verdicts = list(pool.map(run_one, tests))
+        verdicts = list(pool.map(run_one, [test for test in tests if not test.runs_alone]))
     finally:
         pool.shutdown(cancel_futures=True)
+    verdicts += [run_one(test) for test in tests if test.runs_alone]
     counts = Counter(verdicts)
     for verdict in (Verdict.EXCEPTED, Verdict.SKIPPED):
         if counts[verdict]:

@@ -55,6 +55,12 @@ def adapted(line: Line) -> Line:
     return replace(line, launch_flags=flags, environment=environment)
 
 
+def runs_alone(line: Line) -> bool:
+    """Whether it fills the cores for so long that beside another it would outlast its limit."""
+    is_long = line.is_heavy or line.path == "coll/nonblocking3"
+    return is_long and line.ranks > 4 * len(os.sched_getaffinity(0))
+
+
 def fault_of(line: Line, outcome: Outcome) -> str | None:
     """Judges a run as the suite's `runtests` does, by the line's `resultTest`."""
     wants_failure = line.result_test in ("TestStatus", "TestStatusNoErrors", "TestErrFatal")
@@ -171,5 +177,6 @@ def main(options: argparse.Namespace) -> int:
         suite = Suite(
             root, abi, Launcher.of(options), exemptions, options.memory, options.build_only
         )
-        tests += [Test(f"[{abi}] {line.name}", partial(suite.run, line)) for line in chosen]
+        for line in chosen:
+            tests.append(Test(f"[{abi}] {line.name}", partial(suite.run, line), runs_alone(line)))
     return runner.run_tests(tests, options)
