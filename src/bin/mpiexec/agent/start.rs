@@ -8,7 +8,7 @@ use crate::buffers::Outbox;
 use crate::messages::{Event, Exit, Input, Launch};
 use crate::{Failure, status};
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
