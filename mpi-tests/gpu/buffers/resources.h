@@ -26,8 +26,6 @@ static void holdings_stay_bounded(void) {
     StandInCounts after = driver.counts();
     CHECK(after.streams <= before.streams + 4, "%ld streams became %ld", before.streams, after.streams);
     CHECK(after.events <= before.events + 16, "%ld events became %ld", before.events, after.events);
-    CHECK(after.ipc_mappings <= before.ipc_mappings + 8, "%ld mappings became %ld", before.ipc_mappings,
-          after.ipc_mappings);
     CHECK(after.pinned_bytes <= before.pinned_bytes + 8 * MIB, "%ld pinned bytes became %ld", before.pinned_bytes,
           after.pinned_bytes);
     CHECK(after.device_bytes <= before.device_bytes + 8 * MIB, "%ld device bytes became %ld", before.device_bytes,

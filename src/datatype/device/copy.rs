@@ -49,14 +49,15 @@ impl Rows {
 pub unsafe fn start(stream: &Stream, buffer: &Buffer, range: Range<usize>, way: Way, packed: *mut u8) -> Result<()> {
     let home = buffer.allocation().expect("the buffer is on a device");
     let layout = buffer.layout().clip(range);
-    let (rectangles, span) = (layout.rectangles(), layout.survey().span);
-    let first = buffer.base().addr().wrapping_add_signed(span.start);
-    let is_dense = rectangles.len() > 2 && span.len() <= (rectangles.len() * BYTES_PER_CALL).min(LONGEST_SIEVED);
-    if way == Way::Out && is_dense && home.holds(&(first..first + span.len())) {
+    let rectangles = layout.rectangles();
+    if way == Way::Out && rectangles.len() > 2 {
+        let span = layout.survey().span;
+        let first = buffer.base().addr().wrapping_add_signed(span.start);
+        let addresses = first..first + span.len();
+        let is_dense = span.len() <= (rectangles.len() * BYTES_PER_CALL).min(LONGEST_SIEVED) && home.holds(&addresses);
+        // Where the program maps device memory by hand, a gap may have none. Any other error comes again below.
         // SAFETY: passed on from the caller.
-        let sieved = unsafe { sieve(stream, first..first + span.len(), layout.shifted(-span.start), packed) };
-        // Where the program maps device memory by hand, a gap may have none.
-        if sieved.is_ok() {
+        if is_dense && unsafe { sieve(stream, addresses, layout.shifted(-span.start), packed) }.is_ok() {
             return Ok(());
         }
     }
