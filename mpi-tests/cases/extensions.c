@@ -20,7 +20,8 @@ static void expect_lacking(int code, MPI_Comm comm) {
 }
 
 static void ask_for_devices(void) {
-    CHECK(MPIX_Query_cuda_support() == 1, "CUDA");
+    int takes_cuda = MPIX_Query_cuda_support();
+    CHECK(takes_cuda == (dlopen("libcuda.so.1", RTLD_LAZY) != NULL), "CUDA: %d", takes_cuda);
 #ifndef MPICH
     CHECK(MPIX_Query_rocm_support() == 0, "ROCm");
 #endif

@@ -8,14 +8,18 @@ program extensions
   integer(1) :: bytes(2) = [1_1, -2_1]
   character(8) :: digits
   logical :: flag
+  interface
+    integer(4) function takes_cuda() bind(c, name='MPIX_Query_cuda_support')
+    end function
+  end interface
 
   call MPI_Init(e)
-  answer = 0
+  answer = -1
   call MPIX_Query_cuda_support(answer)
-  if (answer /= 1) error stop 'MPIX_Query_cuda_support'
-  flag = .false.
+  if (answer /= takes_cuda()) error stop 'MPIX_Query_cuda_support'
+  flag = answer == 0
   call MPIX_GPU_query_support(0, flag, e)
-  if (.not. flag) error stop 'MPIX_GPU_query_support'
+  if (flag .neqv. answer == 1) error stop 'MPIX_GPU_query_support'
 
   ! Only this communicator's handler returns.
   call MPI_Comm_dup(MPI_COMM_WORLD, comm, e)

@@ -35,6 +35,7 @@ int main(int argc, char **argv) {
     use(&(Block){.kind = HOST, .start = malloc(sizeof ints)});
     if (!strcmp(when, "never")) {
         CHECK(!dl_iterate_phdr(is_driver, NULL), "the library has loaded the driver");
+        CHECK(MPIX_Query_cuda_support() == 1, "CUDA is denied before the driver is loaded");
         load_driver();
         CHECK(dl_iterate_phdr(is_driver, NULL), "a loaded driver is not seen");
     }

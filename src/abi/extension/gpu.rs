@@ -1,14 +1,15 @@
 //! The queries of whether a buffer may be in a device's memory. They work before `MPI_Init` too.
 
 use crate::abi::prelude::*;
+use tutti::os::cuda;
 
 const MPIX_GPU_SUPPORT_CUDA: c_int = 0;
 const MPIX_GPU_SUPPORT_ZE: c_int = 1;
 const MPIX_GPU_SUPPORT_HIP: c_int = 2;
 
-/// The answer does not depend on the driver, which a program may load after it has asked.
+/// A program may load the driver after it has asked.
 fn takes_memory_of(gpu_type: c_int) -> c_int {
-    (gpu_type == MPIX_GPU_SUPPORT_CUDA).into()
+    (gpu_type == MPIX_GPU_SUPPORT_CUDA && cuda::is_installed()).into()
 }
 
 #[unsafe(no_mangle)]

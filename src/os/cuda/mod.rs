@@ -8,5 +8,5 @@ mod stream;
 
 pub use context::{Allocation, Context};
 pub use pinned::Pinned;
-pub use presence::{is_loaded, may_be_loaded};
+pub use presence::{is_installed, is_loaded, may_be_loaded};
 pub use stream::{Copy2d, Side, Stream};

@@ -27,6 +27,12 @@ pub fn is_loaded() -> bool {
     may_be_loaded() && search()
 }
 
+/// Whether the program has the driver, or could load it. It stays loaded only if it was.
+pub fn is_installed() -> bool {
+    // SAFETY: the driver's constructors do not start it.
+    is_loaded() || unsafe { libloading::Library::new("libcuda.so.1") }.is_ok()
+}
+
 #[cold]
 #[inline(never)]
 fn search() -> bool {
