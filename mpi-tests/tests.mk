@@ -53,8 +53,10 @@ test-end-to-end: all $(TOOLS)/requirements.txt
 	    mpich libmpich-dev openmpi-bin libopenmpi-dev mpich5 ompi5
 	$(TOOLS)/bin/pytest -q -n 3 --dist loadfile mpi-tests
 
+# --check rightly stops Intel's threaded benchmark, whose pending receives share one buffer.
 test-apps: all
 	$(RUN) apps
+	$(RUN) apps --launch=--check h5py hpcc lammps mpi4py netpipe nwchem osu petsc scalapack
 
 # Five directories whole, and fixed samples of the others and of the datatype pool. `make suites` runs every line.
 WHOLE := pt2pt datatype group attr info
