@@ -98,10 +98,11 @@ suite-cards: all $(TOOLS)/requirements.txt
 suite-mpi4py: all
 	$(RUN) mpi4py
 
+# Unless told not to, flang's runtime prints a line for each STOP statement.
 .PHONY: suite-flang
 suite-flang: all $(TOOLS)/requirements.txt
 	FLANG_VERSIONS="19 22" $(TOOLS)/bin/pytest -q mpi-tests/test_flang.py
-	TUTTI_FC=flang-new-22 $(RUN) mpich $(JOBS) --abi standard f08
+	TUTTI_FC=flang-new-22 $(RUN) mpich $(JOBS) --abi standard --launch="-genv NO_STOP_MESSAGE 1" f08
 
 # For aarch64, under qemu. Each build has a prefix of its own, and dist/ stays as it is.
 ARM := aarch64-unknown-linux-gnu
