@@ -29,8 +29,8 @@ int main(void) {
     MPI_Datatype strided;
     MPI_Request request;
     start();
-    OK(MPI_Sendrecv(sent, ITEMS, MPI_DOUBLE, (rank + 1) % size, 0, received, ITEMS, MPI_DOUBLE, MPI_ANY_SOURCE, 0, WORLD,
-                    MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(sent, ITEMS, MPI_DOUBLE, (rank + 1) % size, 0, received, ITEMS, MPI_DOUBLE, (rank + size - 1) % size, 0,
+                    WORLD, MPI_STATUS_IGNORE));
     int before = threads();
     OK(MPI_Irecv(received, 100, MPI_DOUBLE, rank, 1, WORLD, &request));
     OK(MPI_Send(sent, 100, MPI_DOUBLE, rank, 1, WORLD));
