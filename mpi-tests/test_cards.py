@@ -45,9 +45,9 @@ def test_memory_that_cannot_be_pinned_goes_in_frames(tutti: Tutti) -> None:
     expect_pass(on_cards(tutti, "PIN=3000000", "swap", 2_000_000))
 
 
-@pytest.mark.parametrize("has_context", [0, 1])
-def test_a_failed_receive_is_shown_and_loses_nothing(tutti: Tutti, has_context: int) -> None:
-    outcome = on_cards(tutti, f"FAULT=23 BLAME={has_context}", "swap", 8)
+@pytest.mark.parametrize("knob", ["BLAME=0", "BLAME=1", "TRUNC=1"])
+def test_a_failed_receive_is_shown_and_loses_nothing(tutti: Tutti, knob: str) -> None:
+    outcome = on_cards(tutti, f"FAULT=23 {knob}", "swap", 8)
     expect_pass(outcome)
     assert outcome.stderr.count("the provider says: the card has hiccups") == 2
 

@@ -6,6 +6,7 @@
  * CARD_COUNT  so many cards; CARD_SLOW of them, the first, have a tenth of the speed
  * CARD_DEAD   so many of the first cards do not open; CARD_TCP also offers plain tcp
  * CARD_FAULT  loses every n-th arrival, and reports an error without a context, as ofi_rxm can; with one under CARD_BLAME
+ * CARD_TRUNC  makes that error a truncation
  * CARD_PIN    the bytes that may be registered at a time */
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -224,7 +225,11 @@ static ssize_t on_completions(struct fid_cq *queue, void *entries, size_t room) 
 }
 
 static ssize_t on_error(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags) {
-    if (is_fault_due) return is_fault_due = 0, entry->op_context = blamed, entry->err = entry->prov_errno = FI_EIO, 1;
+    if (is_fault_due) {
+        entry->op_context = blamed, entry->err = knob("CARD_TRUNC") ? FI_ETRUNC : FI_EIO, entry->prov_errno = FI_EIO;
+        is_fault_due = 0;
+        return 1;
+    }
     ssize_t count = cq_ops.readerr(queue, entry, flags);
     if (count == 1) entry->op_context = end(entry->op_context);
     return count;

@@ -33,6 +33,8 @@ pub fn is_shortage(code: i32) -> bool {
 }
 
 /// Whether a peer waits at `listener` in vain. The providers try to accept it again and again, and tell nobody.
+///
+/// Every number is tried, as listing `/proc/self/fd` would take a descriptor.
 pub fn keeps_out_a_peer(listener: SocketAddr) -> bool {
     let is_waited_at = |fd| {
         // SAFETY: the descriptor is only asked about, which fails if it is closed or no socket.

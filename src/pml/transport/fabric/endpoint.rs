@@ -72,8 +72,16 @@ pub enum Completion<T> {
 pub struct Fault {
     /// In the provider's words.
     pub error: Error,
-    /// Whether it says no more than that a connection has ended, or that a stranger's message was too long.
-    pub is_routine: bool,
+    pub cause: FaultCause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FaultCause {
+    /// A connection has ended.
+    Hangup,
+    /// A message was longer than its buffer, which only a stranger's can be.
+    Truncation,
+    Other,
 }
 
 /// Why an operation was not posted.
@@ -308,8 +316,12 @@ impl<T: Operation> Endpoint<T> {
                 let words = text(explain(queue, prov_errno, err_data, room.as_mut_ptr(), room.len() - 1));
                 error = error!(Other, "{error} (the provider says: {words})");
             }
-            let fault = Fault { error, is_routine: HANGUPS.contains(&err) || err == FI_ETRUNC as i32 };
-            Ok(Some(Completion::Failed(self.contexts.vacate(op_context), fault)))
+            let cause = match err {
+                _ if HANGUPS.contains(&err) => FaultCause::Hangup,
+                _ if err == FI_ETRUNC as i32 => FaultCause::Truncation,
+                _ => FaultCause::Other,
+            };
+            Ok(Some(Completion::Failed(self.contexts.vacate(op_context), Fault { error, cause })))
         }
     }
 

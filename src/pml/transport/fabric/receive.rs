@@ -4,7 +4,7 @@
 //! up, or later overwrite, a buffer that it shares with the others.
 
 use super::domain::Block;
-use super::endpoint::{Completion, Fault, Refusal, Verb};
+use super::endpoint::{Completion, Fault, FaultCause, Refusal, Verb};
 use super::frame::{Header, Kind};
 use super::link::{Posted, State};
 use super::window::Arrival;
@@ -35,7 +35,7 @@ impl Fabric {
     fn take_fault(&mut self, operation: Option<Posted>, fault: Fault) {
         self.counters.errors += 1;
         match operation {
-            Some(Posted::Inbox(block)) if !fault.is_routine => {
+            Some(Posted::Inbox(block)) if fault.cause == FaultCause::Other => {
                 self.notices.extend([Notice::Arrived(block, None), Notice::Mishap(fault.error)]);
             }
             Some(operation) => self.end_operation(operation, Err(fault.error)),

@@ -4,7 +4,7 @@
 //! new one, and neither side hears of the loss. So a link that waits for credit in vain sends a `Query`, which travels
 //! behind its frames. A peer that lacks one of those asks for all again, and drops those that it has.
 
-use super::endpoint::Fault;
+use super::endpoint::{Fault, FaultCause};
 use super::frame::Kind;
 use super::link::{Link, State, Trouble};
 use super::probe::{Finding, Probe};
@@ -106,10 +106,10 @@ impl Fabric {
         }
     }
 
-    /// The queries will find out whose frame it was, if anybody's.
+    /// The queries will find out whose frame it was, if anybody's. It may have used up an inbox, which never comes back.
     #[cold]
-    pub(super) fn take_stray_fault(&mut self, Fault { error, is_routine }: Fault) {
-        if !is_routine {
+    pub(super) fn take_stray_fault(&mut self, Fault { error, cause }: Fault) {
+        if cause != FaultCause::Hangup {
             self.replace_inbox();
             self.notices.push_back(Notice::Mishap(error));
         }
