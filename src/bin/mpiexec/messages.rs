@@ -156,6 +156,11 @@ pub enum Event {
         from: ProcessId,
         line: String,
     },
+    /// A rank has started on its vendor's library, and waits for an answer to its first PMI line.
+    LacksTutti {
+        id: ProcessId,
+        why: String,
+    },
     /// Empty at the end of the stream.
     Output {
         from: ProcessId,

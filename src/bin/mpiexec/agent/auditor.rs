@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 const NAME: &str = "libtutti-audit.so";
 
 /// Open MPI's own library cannot reach us, and would make each rank a job of one. It refuses to start without a
-/// component that was asked for, and prints that name.
-pub const OPEN_MPI_GUARD: (&str, &str) = ("OMPI_MCA_hook", "Tutti-is-missing-on-this-host-or-in-this-container");
+/// component that was asked for, and prints that name, of at most 63 characters.
+pub const OPEN_MPI_GUARD: (&str, &str) = ("OMPI_MCA_hook", "Tutti-is-missing-here-or-the-program-is-linked-statically");
 
 fn path() -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.parent()?.parent()?.join("lib/tutti").join(NAME))

@@ -162,9 +162,10 @@ impl Rank {
                     request @ (Request::Put { .. } | Request::Fence | Request::Get { .. } | Request::Journal { .. }),
                 ) => self.requests.push(request),
                 None if line.field("cmd") == Some("init") => {
-                    let why = self.leader.and_then(auditor::missing_under);
-                    let abort = why.map(|why| Line::carrying(&Request::Abort { code: 1, why, citations: Vec::new() }));
-                    events.push(Event::Line { from: id, line: abort.unwrap_or(line).0 });
+                    events.push(match self.leader.and_then(auditor::missing_under) {
+                        Some(why) => Event::LacksTutti { id, why },
+                        None => Event::Line { from: id, line: line.0 },
+                    });
                 }
                 _ => events.push(Event::Line { from: id, line: line.0 }),
             }

@@ -283,7 +283,7 @@ impl Program {
         variables.extend(auditors.as_deref().map(|list| (OsStr::new("LD_AUDIT"), list)));
         let valgrind = auditor::valgrind_options(variables.get(OsStr::new("VALGRIND_OPTS")).copied());
         variables.extend(auditors.is_some().then_some((OsStr::new("VALGRIND_OPTS"), valgrind.as_os_str())));
-        variables.insert(auditor::OPEN_MPI_GUARD.0.as_ref(), auditor::OPEN_MPI_GUARD.1.as_ref());
+        variables.entry(auditor::OPEN_MPI_GUARD.0.as_ref()).or_insert(auditor::OPEN_MPI_GUARD.1.as_ref());
         if app.directory.is_some() {
             variables.insert(OsStr::new("PWD"), directory.as_os_str());
         }
