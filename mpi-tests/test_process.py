@@ -64,4 +64,9 @@ def test_a_rank_without_tutti_is_an_error(tutti, vendor, place):
     assert tutti.run(*launch, "echo", "plain").check().stdout == "plain\n" * 2
     outcome = tutti.run(*launch, program)
     assert outcome.status != 0 and not outcome.timed_out and outcome.stdout == ""
-    assert "is missing on this host or in this container" in outcome.stderr.replace("-", " ")
+    assert re.search("is missing on this host|Tutti-is-missing-here", outcome.stderr)
+
+
+def test_the_users_own_hook_is_kept(tutti):
+    launch = [tutti.prefix / "bin/mpiexec", "-n", 1, "-x", "OMPI_MCA_hook=comm_method"]
+    assert tutti.run(*launch, "printenv", "OMPI_MCA_hook").check().stdout == "comm_method\n"

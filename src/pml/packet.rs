@@ -222,7 +222,7 @@ impl Cts {
 
 /// How far a poll reads in a ring.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum PollDepth {
     /// It may stop after any whole message. For a caller that polls on until it is content.
     Awaited,
     /// It may stop before a piece of a long message.

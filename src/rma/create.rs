@@ -4,7 +4,7 @@ use super::control::Control;
 use super::hints::{Hints, alignment_hint};
 use super::memory::Memory;
 use super::outbox::{OUTBOX_BYTES, Outbox};
-use super::rdma::{self, Reach};
+use super::rdma::{self, RemoteMemory};
 use super::window::{self, Access, Flavour, Path, Segment, Target, Window};
 use super::{device, messages, regions};
 use crate::coll::Team;
@@ -199,9 +199,13 @@ impl Plan<'_> {
         }
         if reports.iter().any(|report| report.key != NO_KEY) {
             window.has_exposures.set(true);
-            let shortest = Reach::shortest();
+            let shortest = RemoteMemory::shortest();
             for (target, report) in far().map(|target| (target, &reports[target.rank.index()])) {
-                target.reach.set(Key::new(report.key).map(|key| Reach { start: report.address, key, shortest }));
+                target.remote.set(Key::new(report.key).map(|key| RemoteMemory {
+                    start: report.address,
+                    key,
+                    shortest,
+                }));
             }
         }
         if reports.iter().any(|report| report.needs_service) {
@@ -275,7 +279,7 @@ impl Plan<'_> {
                 access: Cell::new(Access::None),
                 posts: Cell::new(0),
                 link: messages::Link::default(),
-                reach: Cell::new(None),
+                remote: Cell::new(None),
                 regions: regions::Regions::default().into(),
             }
         };

@@ -19,14 +19,14 @@ const SHORTEST_WITHOUT_CARD: usize = 16 << 10;
 
 /// How to reach a target's memory through the fabric.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct RemoteMemory {
     pub start: u64,
     pub key: Key,
     /// Of an operation that is to go this way.
     pub shortest: usize,
 }
 
-impl Reach {
+impl RemoteMemory {
     pub fn shortest() -> usize {
         if pml::fabric_route().is_some_and(|route| route.is_card) { 1 } else { SHORTEST_WITHOUT_CARD }
     }
@@ -51,8 +51,8 @@ impl Window {
             Action::Write => Direction::Write,
             _ => return false,
         };
-        let reach = target.reach.get().filter(|reach| bytes >= reach.shortest);
-        let (Some(Reach { start, key, .. }), Some(here)) = (reach, origin.contiguous()) else { return false };
+        let remote = target.remote.get().filter(|remote| bytes >= remote.shortest);
+        let (Some(RemoteMemory { start, key, .. }), Some(here)) = (remote, origin.contiguous()) else { return false };
         let (id, place) = (UNDER_WAY.borrow().vacant_key() as u64, Place { start, offset: extent.start, key });
         // SAFETY: the user keeps the buffer until the operation is complete here, which waits for the report.
         let has_begun = unsafe { pml::begin_transfer(target.peer, direction, here, bytes, place, id) };

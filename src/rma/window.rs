@@ -6,7 +6,7 @@ use super::hints::Hints;
 use super::memory::Memory;
 use super::messages::{Link, Server};
 use super::outbox::{Outbox, Queue};
-use super::rdma::Reach;
+use super::rdma::RemoteMemory;
 use super::regions::Regions;
 use crate::coll::Team;
 use crate::comm::Group;
@@ -75,7 +75,7 @@ pub(super) struct Target {
     /// Its posts that no start has taken yet.
     pub posts: Cell<usize>,
     pub link: Link,
-    pub reach: Cell<Option<Reach>>,
+    pub remote: Cell<Option<RemoteMemory>>,
     /// What it has attached to a dynamic window: the truth for this process itself, and otherwise a copy.
     pub regions: RefCell<Regions>,
 }

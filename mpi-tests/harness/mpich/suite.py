@@ -37,6 +37,8 @@ EXCEPTIONS = TESTS / "mpich-exceptions.txt"
 EXCEPTION_SECONDS = 20
 """Some exceptions hang, and the run should not wait out their limits."""
 LARGE_GIGABYTES = 2
+LONG_WITHOUT_A_LIMIT = {"coll/nonblocking3"}
+"""Programs that take minutes on many ranks, though their lines ask for no extra time."""
 NO_ERRORS = re.compile(r"\s*No [Ee]rrors\s*")
 HARMLESS = re.compile(r"\s*Test Passed\s*|.*FORTRAN STOP.*")
 
@@ -57,7 +59,7 @@ def adapted(line: Line) -> Line:
 
 def runs_alone(line: Line) -> bool:
     """Whether it fills the cores for so long that beside another it would outlast its limit."""
-    is_long = line.is_heavy or line.path == "coll/nonblocking3"
+    is_long = line.is_heavy or line.path in LONG_WITHOUT_A_LIMIT
     return is_long and line.ranks > 4 * len(os.sched_getaffinity(0))
 
 

@@ -19,7 +19,7 @@ use crate::runtime::frames::Connection;
 use crate::runtime::settings;
 use crate::{ensure, error};
 use name::PortName;
-use port::{Port, Reach};
+use port::{Port, PortScope};
 use socket2::SockRef;
 use std::cell::RefCell;
 use std::os::fd::BorrowedFd;
@@ -30,7 +30,7 @@ use std::time::Duration;
 static PORTS: Guarded<RefCell<Vec<Port>>> = Guarded::new(RefCell::new(Vec::new()));
 
 pub fn open_port() -> Result<String> {
-    let port = Port::open(if settings::get().network_ports { Reach::Network } else { Reach::Host })?;
+    let port = Port::open(if settings::get().network_ports { PortScope::Network } else { PortScope::Host })?;
     let name = port.name().to_string();
     PORTS.borrow_mut().push(port);
     Ok(name)

@@ -23,7 +23,7 @@ const GREETING_TIME: Duration = Duration::from_secs(2);
 const PROBES: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum PortScope {
     Host,
     Network,
 }
@@ -35,14 +35,15 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn open(reach: Reach) -> Result<Self> {
-        Self::try_open(reach).map_err(|error| error!(Port, "cannot open a port: {error}"))
+    pub fn open(scope: PortScope) -> Result<Self> {
+        Self::try_open(scope).map_err(|error| error!(Port, "cannot open a port: {error}"))
     }
 
-    fn try_open(reach: Reach) -> io::Result<Self> {
+    fn try_open(scope: PortScope) -> io::Result<Self> {
         let secret = Secret::new()?;
         let mut listeners = vec![listen(&secret.local_address()?)?];
-        let (mut tcp_port, addresses) = (0, if reach == Reach::Network { outward_addresses()? } else { Vec::new() });
+        let (mut tcp_port, addresses) =
+            (0, if scope == PortScope::Network { outward_addresses()? } else { Vec::new() });
         if !addresses.is_empty() {
             let listener;
             (listener, tcp_port) = os::sockets::listen(settings::get().port_range.as_ref())?;

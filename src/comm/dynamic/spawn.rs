@@ -1,7 +1,7 @@
 //! Starting another job. The root opens a port, and the launcher hands its name to the children, who call it.
 
 use super::name::PortName;
-use super::port::{self, Port, Reach};
+use super::port::{self, Port, PortScope};
 use super::stream::swap_while;
 use crate::comm::bridge::{Link, bridge, share};
 use crate::comm::{Comm, Info};
@@ -67,7 +67,7 @@ impl Comm {
 
     fn start(&self, apps: Vec<App>, started: &mut Option<u32>) -> Result<Children> {
         let job = runtime::job()?;
-        let mut port = Port::open(if job.spawns_here(&apps) { Reach::Host } else { Reach::Network })?;
+        let mut port = Port::open(if job.spawns_here(&apps) { PortScope::Host } else { PortScope::Network })?;
         let id = *started.insert(job.spawn(apps, port.name().to_string().as_bytes())?);
         let connection = self.wait_for_caller(|| require_alive(job, id).and_then(|()| port.try_accept()))?;
         Ok(Children { id, connection })

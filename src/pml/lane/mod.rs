@@ -14,7 +14,7 @@ mod requests;
 pub mod state;
 
 use super::ids::{Peer, RequestId};
-use super::packet::{Header, Kind, Reach, Rts, Sink, Token};
+use super::packet::{Header, Kind, PollDepth, Rts, Sink, Token};
 use super::protocol::receiver::{self, Receiver};
 use super::protocol::select::{Incoming, Path, Policy, Protocol, Verdict};
 use super::protocol::sender::{self, Counterpart, Sender};
@@ -76,8 +76,8 @@ impl Lane {
 
     /// The step of progress. True if anything happened.
     #[inline(always)]
-    pub fn advance(&mut self, reach: Reach) -> bool {
-        let received = self.transports.poll(reach, &mut self.state);
+    pub fn advance(&mut self, depth: PollDepth) -> bool {
+        let received = self.transports.poll(depth, &mut self.state);
         self.obey();
         received | (!self.state.backlog.is_empty() && self.send_backlog())
     }

@@ -6,7 +6,7 @@ use crate::os::lock::{Guarded, LaneKey};
 use crate::pml::channel::{self, Channel};
 use crate::pml::ids::Peer;
 use crate::pml::lane::Lane;
-use crate::pml::packet::Reach;
+use crate::pml::packet::PollDepth;
 use crate::pml::{closed, wake};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::AtomicUsize;
@@ -53,7 +53,7 @@ fn learn_of(declared: Option<Peer>) {
     let posted = (READ.swap(count, Relaxed)..count).map(|entry| board.death(entry));
     lanes::first(|lane| reported.extend(posted.filter_map(|id| Some((lane.transports.directory.peer_of(id)?, None)))));
     // What a process on this host sent before it died is whole, and is still delivered.
-    lanes::each(|lane| _ = lane.transports.shm.poll(Reach::Ring, &mut lane.state));
+    lanes::each(|lane| _ = lane.transports.shm.poll(PollDepth::Ring, &mut lane.state));
     let channels = channel::live_channels();
     for (peer, cause) in reported {
         if !is_dead(peer) {

@@ -8,7 +8,7 @@ pub mod task;
 
 use super::closed::{self, News};
 use super::lane::Lane;
-use super::packet::Reach;
+use super::packet::PollDepth;
 use super::wake;
 use crate::os::clock;
 use crate::os::lock::{LANES, LaneKey, PerLane};
@@ -27,25 +27,25 @@ const OVERDUE_TICKS: u64 = 1 << 20;
 /// Moves messages, runs handlers and polls woken tasks, without waiting. True if anything happened.
 #[inline]
 pub fn progress() -> bool {
-    step(LaneKey::number(0), Reach::Messages)
+    step(LaneKey::number(0), PollDepth::Messages)
 }
 
 /// [`progress`] on the lanes that the caller holds.
 #[inline]
 pub fn progress_on(key: LaneKey) -> bool {
-    step(key, Reach::Messages)
+    step(key, PollDepth::Messages)
 }
 
 #[inline(always)]
-pub fn step(key: LaneKey, reach: Reach) -> bool {
-    step_when_due(key, reach, 0)
+pub fn step(key: LaneKey, depth: PollDepth) -> bool {
+    step_when_due(key, depth, 0)
 }
 
 /// [`step`], which first takes up to so many `looks` for a packet if there is nothing else to look after.
 #[inline(never)]
-pub fn step_when_due(key: LaneKey, reach: Reach, looks: u32) -> bool {
+pub fn step_when_due(key: LaneKey, depth: PollDepth, looks: u32) -> bool {
     let is_only = (key.index() == 0 && lanes::is_first_the_only()) || key.is_alone();
-    let mut happened = if is_only { advance(key, reach, looks) } else { advance_all(reach) };
+    let mut happened = if is_only { advance(key, depth, looks) } else { advance_all(depth) };
     if wake::wants_service() || failure::is_board_unread() {
         happened |= serve(key);
     }
@@ -56,12 +56,12 @@ pub fn step_when_due(key: LaneKey, reach: Reach, looks: u32) -> bool {
 }
 
 #[inline(never)]
-fn advance_all(reach: Reach) -> bool {
-    lanes::numbers().fold(false, |happened, number| happened | advance(LaneKey::number(number), reach, 0))
+fn advance_all(depth: PollDepth) -> bool {
+    lanes::numbers().fold(false, |happened, number| happened | advance(LaneKey::number(number), depth, 0))
 }
 
 #[inline(always)]
-fn advance(key: LaneKey, reach: Reach, looks: u32) -> bool {
+fn advance(key: LaneKey, depth: PollDepth, looks: u32) -> bool {
     let activity = &ACTIVITY[key.index()];
     activity.steps.store(activity.steps.load(Relaxed).wrapping_add(1), Relaxed);
     lanes::with(
@@ -71,7 +71,7 @@ fn advance(key: LaneKey, reach: Reach, looks: u32) -> bool {
             if looks > 0 && lane.state.backlog.is_empty() && !wake::wants_service() {
                 lane.transports.await_packet(looks);
             }
-            let happened = lane.advance(reach);
+            let happened = lane.advance(depth);
             if activity.is_left_running.load(Relaxed) && !has_long_work(lane) {
                 activity.is_left_running.store(false, Relaxed);
             }
@@ -125,7 +125,7 @@ pub fn attend_to_others(key: LaneKey) -> bool {
     let mut happened = false;
     for number in lanes::numbers().filter(|&number| number != key.index()) {
         if SEEN.get(key)[number].get() == steps(number) && key.is_alone() {
-            happened |= match key.visit(number, |other| advance(other, Reach::Messages, 0)) {
+            happened |= match key.visit(number, |other| advance(other, PollDepth::Messages, 0)) {
                 Err(true) => key.widened(progress),
                 visited => visited == Ok(true),
             };

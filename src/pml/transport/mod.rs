@@ -14,7 +14,7 @@ use crate::ensure;
 use crate::error::Result;
 use crate::pml::ids::Peer;
 use crate::pml::members::Members;
-use crate::pml::packet::{Header, Reach, Sink, Token};
+use crate::pml::packet::{Header, PollDepth, Sink, Token};
 use crate::runtime::Job;
 use crate::runtime::protocol::Traffic;
 use crate::runtime::settings::{self, Transport};
@@ -127,8 +127,8 @@ impl Transports {
 
     /// True if anything happened.
     #[inline(always)]
-    pub fn poll(&mut self, reach: Reach, sink: &mut impl Sink) -> bool {
-        self.shm.poll(reach, sink) | self.remote.as_mut().is_some_and(|remote| remote.poll(&self.directory, sink))
+    pub fn poll(&mut self, depth: PollDepth, sink: &mut impl Sink) -> bool {
+        self.shm.poll(depth, sink) | self.remote.as_mut().is_some_and(|remote| remote.poll(&self.directory, sink))
     }
 
     /// Spins until a packet may have come, for at most so many `looks`. Only a poll can tell that of the fabric.
@@ -180,7 +180,7 @@ impl Transports {
         ensure!(card.id.job != self.job.id().job, Other, "this job has no rank {}", card.id.rank);
         // This keeps a program that spawns again and again from running out of seats and memory.
         let departed = self.shm.departed_guests();
-        self.poll(Reach::Ring, sink);
+        self.poll(PollDepth::Ring, sink);
         for peer in departed {
             self.shm.drain(peer, sink);
             self.shm.dismiss(peer, self.directory.process_id(peer));

@@ -9,7 +9,7 @@ mod yielding;
 pub use long::Enlist;
 
 use super::lane::Lane;
-use super::packet::Reach;
+use super::packet::PollDepth;
 use super::progress::snapshot::{self, Awaited};
 use super::progress::{self, lanes};
 use crate::os::lock::{self, Guarded, LaneKey, PerLane};
@@ -95,7 +95,7 @@ pub fn wait_on<T>(
         } else {
             0
         };
-        happened = Some(progress::step_when_due(key, Reach::Awaited, looks));
+        happened = Some(progress::step_when_due(key, PollDepth::Awaited, looks));
     }
 }
 
@@ -277,12 +277,12 @@ fn spin(spins: u32, mut ready: impl FnMut() -> bool) -> bool {
 #[inline(always)]
 pub fn test_on<T>(key: LaneKey, awaited: Option<&Awaited<'_>>, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     // A ring may be read a message at a time, but only so far.
-    let mut reaches = [Reach::Awaited, Reach::Awaited, Reach::Messages].into_iter();
+    let mut depths = [PollDepth::Awaited, PollDepth::Awaited, PollDepth::Messages].into_iter();
     loop {
         if let Some(value) = look() {
             return Some(value);
         }
-        if !reaches.next().is_some_and(|reach| step_without_waiting(key, reach)) {
+        if !depths.next().is_some_and(|depth| step_without_waiting(key, depth)) {
             break;
         }
     }
@@ -294,12 +294,12 @@ pub fn test_on<T>(key: LaneKey, awaited: Option<&Awaited<'_>>, mut look: impl Fn
 
 /// Progress for a call that does not wait.
 pub fn progress_once(key: LaneKey) {
-    step_without_waiting(key, Reach::Messages);
+    step_without_waiting(key, PollDepth::Messages);
 }
 
 /// A program that spins on such steps gives way like one that waits. False if nothing has changed.
-fn step_without_waiting(key: LaneKey, reach: Reach) -> bool {
-    let (happened, idle_tests) = (progress::step(key, reach), IDLE_TESTS.get(key));
+fn step_without_waiting(key: LaneKey, depth: PollDepth) -> bool {
+    let (happened, idle_tests) = (progress::step(key, depth), IDLE_TESTS.get(key));
     idle_tests.update(|tests| if happened { 0 } else { tests + 1 });
     if idle_tests.get() <= SPINS_AMONG_THREADS || idle_tests.get() <= spins(key).min(SPINS) {
         return happened;

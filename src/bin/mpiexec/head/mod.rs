@@ -357,7 +357,8 @@ impl Head {
             Event::Located { job, executable, pids } => self.located(job, host, &executable, &pids),
             Event::Interrupted { has_debugger } => self.interrupt_answered(has_debugger),
             Event::Line { from, line } => self.serve(from, Line(line)),
-            Event::LacksTutti { id, why } => self.aborted(id, 1, &why),
+            Event::LacksTutti { id, why } if self.roster.live(id).is_some() => self.aborted(id, 1, &why),
+            Event::LacksTutti { .. } => {}
             Event::Output { from, stream, bytes } => self.print(from, stream, &bytes),
             Event::Remark { text } => self.console.say(&format!("mpiexec: {text}")),
             Event::Ended { id, exit, phase } => self.ended(id, exit, phase),

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::os::memory::Mapped;
 use crate::os::{clock, copy};
 use crate::pml::ids::Peer;
-use crate::pml::packet::{Delivery, Kind, Reach, Sink};
+use crate::pml::packet::{Delivery, Kind, PollDepth, Sink};
 use crate::runtime::Sleeper;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -52,10 +52,10 @@ impl Inlet {
 
     /// Delivers what is there, but at most one lap, so that a fast sender cannot keep us here.
     ///
-    /// Short of [`Reach::Ring`], it stops at a piece that follows a handshake. Otherwise the sender would stand idle
+    /// Short of [`PollDepth::Ring`], it stops at a piece that follows a handshake. Otherwise the sender would stand idle
     /// while we copy, for want of our answer or of our own pieces.
     #[inline(always)]
-    fn drain(&mut self, peer: Peer, reach: Reach, migratory: &mut Migratory, sink: &mut impl Sink) -> bool {
+    fn drain(&mut self, peer: Peer, depth: PollDepth, migratory: &mut Migratory, sink: &mut impl Sink) -> bool {
         let (start, mut is_answer_due, mut may_decline) = (self.ring.read(), false, false);
         let end = start + self.ring.capacity() as u64;
         while let Some((first, body)) = self.ring.peek() {
@@ -68,7 +68,7 @@ impl Inlet {
                 if is_answer_due && header.kind == Kind::Data {
                     break;
                 }
-                is_answer_due |= reach != Reach::Ring && matches!(header.kind, Kind::Rts | Kind::Cts);
+                is_answer_due |= depth != PollDepth::Ring && matches!(header.kind, Kind::Rts | Kind::Cts);
             }
             let (payload, descriptor, began) = match payload {
                 Payload::Inline(payload) => (payload, None, None),
@@ -82,7 +82,7 @@ impl Inlet {
             };
             match sink.deliver(peer, header, payload, may_decline) {
                 Delivery::Declined => break,
-                Delivery::Matched => may_decline = reach == Reach::Awaited,
+                Delivery::Matched => may_decline = depth == PollDepth::Awaited,
                 Delivery::Taken => {}
             }
             if let Some(descriptor) = descriptor {
@@ -95,7 +95,7 @@ impl Inlet {
                 self.control.starved.store(0, Relaxed);
                 self.sleeper.wake();
             }
-            if self.ring.read() == end || (is_ping_pong && reach == Reach::Awaited && header.kind == Kind::Eager) {
+            if self.ring.read() == end || (is_ping_pong && depth == PollDepth::Awaited && header.kind == Kind::Eager) {
                 break;
             }
         }
@@ -156,7 +156,7 @@ impl Inlets {
 
     /// Delivers from the watched rings, and from one of those that were. True if there was anything.
     #[inline(always)]
-    pub fn poll(&mut self, reach: Reach, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
+    pub fn poll(&mut self, depth: PollDepth, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
         let mut any = false;
         for &peer in &self.watched {
             let Some(Some(inlet)) = self.by_peer.get_mut(peer.index()) else { continue };
@@ -167,7 +167,7 @@ impl Inlets {
             if let Some(back) = outlets.get(peer).filter(|_| !inlet.sender.segment.board().is_crowded()) {
                 inlet.turns.note(back.ring.written(), inlet.ring.read());
             }
-            any |= inlet.drain(peer, reach, &mut outlets.migratory, sink);
+            any |= inlet.drain(peer, depth, &mut outlets.migratory, sink);
             // The line of an answer then crosses over while the program gets to its send. Any sooner, and the peer's
             // polling would take it back first.
             if let Some(back) = outlets.get(peer).filter(|_| inlet.turns.is_ping_pong(inlet.ring.read())) {
@@ -192,7 +192,7 @@ impl Inlets {
     /// Delivers all that `peer` had sent when this was called.
     #[inline(never)]
     pub fn drain(&mut self, peer: Peer, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
-        self.get(peer).is_some_and(|inlet| inlet.drain(peer, Reach::Ring, &mut outlets.migratory, sink))
+        self.get(peer).is_some_and(|inlet| inlet.drain(peer, PollDepth::Ring, &mut outlets.migratory, sink))
     }
 
     /// Whether a ring that we no longer watch holds a packet that rang no bell.

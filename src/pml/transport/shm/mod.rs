@@ -25,7 +25,7 @@ use crate::error;
 use crate::error::Result;
 use crate::os::memory::{Mapped, Ticket};
 use crate::pml::ids::Peer;
-use crate::pml::packet::{Header, Reach, Rts, Sink};
+use crate::pml::packet::{Header, PollDepth, Rts, Sink};
 use crate::pml::tuner::Cost;
 use crate::runtime::{Job, ProcessId, Sleeper};
 use inlet::Inlets;
@@ -85,8 +85,8 @@ impl Shm {
 
     /// Delivers packets that have arrived. True if there were any.
     #[inline(always)]
-    pub fn poll(&mut self, reach: Reach, sink: &mut impl Sink) -> bool {
-        let any = self.inlets.poll(reach, &mut self.outlets, sink);
+    pub fn poll(&mut self, depth: PollDepth, sink: &mut impl Sink) -> bool {
+        let any = self.inlets.poll(depth, &mut self.outlets, sink);
         any | (self.inlets.bells.summary().load(Relaxed) != 0 && self.answer_bells(sink))
     }
 

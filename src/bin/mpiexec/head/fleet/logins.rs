@@ -61,7 +61,7 @@ impl Fleet {
         if let Err(failure) = self.open_door(wanted.len()) {
             return wanted.into_iter().for_each(|id| self.lose(id, &failure.why));
         }
-        wanted.iter().for_each(|&id| _ = self.set_contact(id, Contact::Expected(Vec::new())));
+        wanted.iter().for_each(|&id| self.set_contact(id, Contact::Expected(Vec::new())));
         if shell == Shell::Slurm {
             return self.log_in(wanted, shell);
         }

@@ -180,7 +180,7 @@ impl Fleet {
     }
 
     /// Keeps the counts of hosts right, and gives the former contact.
-    fn set_contact(&mut self, id: HostId, contact: Contact) -> Contact {
+    fn set_contact(&mut self, id: HostId, contact: Contact) {
         let is_active = |contact: &Contact| usize::from(!matches!(contact, Contact::Unused | Contact::Gone));
         let is_expected = |contact: &Contact| usize::from(matches!(contact, Contact::Expected(_)));
         let former = std::mem::replace(&mut self.hosts[id.0].contact, contact);
@@ -189,7 +189,6 @@ impl Fleet {
         if let Some((door, _)) = &mut self.door {
             door.expected = door.expected + is_expected(now) - is_expected(&former);
         }
-        former
     }
 
     /// Splits `hosts` into those that the head serves itself, and those that each other one serves.
