@@ -1,5 +1,6 @@
 """The library inside someone else's process: containers' namespaces, and C++ exceptions."""
 
+import re
 import shutil
 
 import pytest

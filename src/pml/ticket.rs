@@ -5,7 +5,6 @@ use super::ids::{Mode, Outcome, Rank, RequestId, Tag};
 use super::lane::Lane;
 use super::lane::records::Owner;
 use super::progress::lanes;
-use super::protocol::select::EAGER_LIMIT;
 use super::transfer::Transfer;
 use super::wait::background::LeftRunning;
 use crate::datatype::Buffer;
@@ -39,8 +38,7 @@ fn issue(
             std::mem::forget(lane.state.records[id].owner.replace(owner()));
             (
                 Ticket { slot: Some(id.slot()), serial: id.serial() },
-                (buffer.bytes() > EAGER_LIMIT || lane.state.records[id].is_left_running())
-                    && lane.state.records.leave_running(id),
+                lane.state.records.needs_background(id, buffer.bytes()),
             )
         },
     );

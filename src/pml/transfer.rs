@@ -4,7 +4,6 @@ use super::channel::Channel;
 use super::ids::{Mode, Outcome, Rank, RequestId, Status, Tag};
 use super::lane::Lane;
 use super::progress::lanes;
-use super::protocol::select::EAGER_LIMIT;
 use super::wait::{self, background::LeftRunning};
 use super::wake;
 use crate::datatype::Buffer;
@@ -188,8 +187,8 @@ impl Transfer {
     #[inline(always)]
     pub fn left_running(&self) -> LeftRunning {
         let is_long = |lane: &mut Lane, id| {
-            let record = &lane.state.records[id];
-            (record.buffer.bytes() > EAGER_LIMIT || record.is_left_running()) && lane.state.records.leave_running(id)
+            let bytes = lane.state.records[id].buffer.bytes();
+            lane.state.records.needs_background(id, bytes)
         };
         match self.0.record() {
             Some((key, _)) if self.0.with(is_long) == Some(true) => LeftRunning::Transfer(key),

@@ -7,6 +7,7 @@ use crate::pml::channel::{self, Channel};
 use crate::pml::ids::{Outcome, Peer, RequestId, Status};
 use crate::pml::packet::Envelope;
 use crate::pml::protocol::receiver::Receiver;
+use crate::pml::protocol::select::EAGER_LIMIT;
 use crate::pml::protocol::sender::Sender;
 use crate::pml::wake;
 use std::any::Any;
@@ -62,7 +63,7 @@ impl Record {
     }
 
     #[inline(always)]
-    pub fn is_left_running(&self) -> bool {
+    fn is_left_running(&self) -> bool {
         self.aftermath.as_ref().is_some_and(|it| it.is_left_running)
     }
 
@@ -162,6 +163,12 @@ impl Records {
     pub fn owned_at(&self, slot: usize) -> Option<RequestId> {
         let record = self.slots.get(slot)?.as_ref().filter(|record| record.owner.is_some())?;
         Some(RequestId(u64::from(record.serial) << 32 | slot as u64))
+    }
+
+    /// For a request of `bytes` whose call returns to the program: whether the background must finish it.
+    #[inline(always)]
+    pub fn needs_background(&mut self, id: RequestId, bytes: usize) -> bool {
+        (bytes > EAGER_LIMIT || self[id].is_left_running()) && self.leave_running(id)
     }
 
     /// Counts a request as left for the background. False if it has finished.
