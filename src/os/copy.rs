@@ -17,11 +17,23 @@ pub fn best_circuit() -> usize {
     tuning().circuit * processor::caches().l2 / 2
 }
 
-/// The best length of pieces for `bytes` that flow one way. Shorter ones let the reader begin sooner, but its prefetcher
-/// starts anew with each.
-#[inline]
-pub fn best_piece(bytes: usize) -> usize {
-    bytes.div_ceil(8).max(bytes.div_ceil(2).min(tuning().piece))
+/// The length that cuts `bytes` into as few pieces as `longest` does, but about equal ones. Shared memory that is used
+/// again then holds as many lines in its writer's cache as the next piece needs, which it would not after a short tail.
+#[inline(always)]
+pub fn even_piece(bytes: usize, longest: usize) -> usize {
+    if bytes <= longest { longest } else { bytes.div_ceil(bytes.div_ceil(longest)).next_multiple_of(LINE).min(longest) }
+}
+
+/// The best length of pieces, up to `longest`, for `bytes` that flow one way. Shorter ones let the reader begin sooner, but
+/// its prefetcher starts anew with each.
+#[inline(always)]
+pub fn flowing_piece(bytes: usize, longest: usize) -> usize {
+    const SHORTEST: usize = 8 << 10;
+    if bytes <= SHORTEST {
+        return longest;
+    }
+    let best = bytes.div_ceil(8).max(bytes.div_ceil(2).min(tuning().piece));
+    even_piece(bytes, best.next_multiple_of(LINE).max(SHORTEST).min(longest))
 }
 
 /// How far ahead of a loop over long data [`read_ahead`] should be given lines.
@@ -97,6 +109,17 @@ pub fn past_cache(from: &[u8], to: &mut [u8]) {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn even_pieces_are_no_more_than_the_longest_would_be_and_leave_no_short_tail() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let (bytes, longest) = (random.usize(1..1 << 20), random.usize(1..1 << 16));
+            let (each, count) = (super::even_piece(bytes, longest), bytes.div_ceil(longest));
+            assert!(each <= longest && bytes.div_ceil(each) == count, "{bytes} by {longest}");
+            assert!(count == 1 || count * each - bytes < count * super::LINE, "{bytes} by {longest}");
+        }
+    }
+
     #[test]
     fn every_alignment_and_length_is_copied_exactly() {
         let from: Vec<u8> = (1..=255).collect();

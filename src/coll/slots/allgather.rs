@@ -7,6 +7,7 @@ use crate::coll::calls::Allgather;
 use crate::coll::selection::Algorithm;
 use crate::coll::span::Span;
 use crate::error::Result;
+use crate::os::copy;
 use std::convert::identity;
 
 /// Posts the slices that this rank holds in its domain on a tier, for those who are to hold them in the other parts.
@@ -75,7 +76,7 @@ impl OnSlots for Allgather {
             let (geometry, height) = (&call.region.geometry, routes.tiers.len());
             let each =
                 if routes.is_flat() { geometry.exchanged_piece() } else { geometry.slot_bytes / routes.most_held };
-            let pieces = Pieces { bytes: longest, each };
+            let pieces = Pieces { bytes: longest, each: copy::even_piece(longest, each) };
             let landing = move |piece| {
                 identity(
                     #[inline(always)]

@@ -13,7 +13,7 @@ use crate::coll::span::Span;
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
-use crate::os::copy::LINE;
+use crate::os::copy::{self, LINE};
 use std::ops::Range;
 
 /// A longer piece starts on a cache line.
@@ -82,6 +82,7 @@ fn share_out<'a>(blocks: impl Exchange<'a>, count: usize, capacity: usize, longe
     let short = lengths.filter(|&bytes| bytes <= capacity / count && !blocks.is_in_place());
     let share = (capacity - short.clone().sum::<usize>()) / (count - short.count());
     let piece = if share > LINE { share / LINE * LINE } else { share };
+    let piece = if blocks.is_in_place() { piece } else { copy::even_piece(longest, piece) };
     (piece, longest.div_ceil(piece) as u32)
 }
 

@@ -57,7 +57,10 @@ fn reduce<W: Waiting>(
             return Ok(());
         }
         let (me, routes, geometry) = (call.me(), call.routes, &call.region.geometry);
-        let each = root.map_or(geometry.exchanged_piece(), |_| geometry.flowing_piece(vector.bytes));
+        let each = match root {
+            Some(_) => geometry.flowing_piece(vector.bytes),
+            None => copy::even_piece(vector.bytes, geometry.exchanged_piece()),
+        };
         let pieces = Pieces { bytes: vector.bytes, each: vector.combiner.whole_items(each) };
         let longest = pieces.range(0).len();
         let spare = call.region.scratch((MOST_PARTIALS + 1) * longest)?;

@@ -97,11 +97,7 @@ impl Geometry {
     /// For pieces that flow one way: the reader should be at work for most of the time that the writer is.
     #[inline(always)]
     pub fn flowing_piece(&self, bytes: usize) -> usize {
-        if self.crowded || bytes <= LONG_PIECE {
-            self.slot_bytes
-        } else {
-            copy::best_piece(bytes).next_power_of_two().max(LONG_PIECE).min(self.slot_bytes)
-        }
+        if self.crowded { self.slot_bytes } else { copy::flowing_piece(bytes, self.slot_bytes) }
     }
 }
 

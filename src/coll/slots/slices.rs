@@ -9,7 +9,7 @@ use crate::coll::calls::ReduceScatter;
 use crate::coll::selection::Algorithm;
 use crate::coll::span::Span;
 use crate::error::Result;
-use crate::os::copy::LINE;
+use crate::os::copy::{self, LINE};
 use std::convert::identity;
 use std::ops::Range;
 
@@ -138,7 +138,11 @@ impl OnSlots for ReduceScatter {
             let longest = call.agree_on((0..call.ranks()).map(|rank| self.block(rank).len() * size));
             let capacity = call.region.geometry.shared_piece();
             let fits_one_post = longest.saturating_mul(call.ranks() - 1) <= capacity;
-            let each = if fits_one_post { longest } else { vector.combiner.whole_items(capacity / (call.ranks() - 1)) };
+            let each = if fits_one_post {
+                longest
+            } else {
+                vector.combiner.whole_items(copy::even_piece(longest, capacity / (call.ranks() - 1)))
+            };
             let pieces = Pieces { bytes: longest, each };
             let slice = move |round, index: usize| {
                 let (block, piece) = (self.block(routes.owners[index]), pieces.range(round));

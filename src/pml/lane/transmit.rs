@@ -14,13 +14,11 @@ use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-const SHORTEST_PIECE: usize = 8 << 10;
 const LONGEST_PIECE: usize = 32 << 10;
 
 /// A long message goes in equal pieces, so that both sides copy at once.
 fn piece_of(bytes: usize) -> usize {
-    let pieces = bytes.div_ceil(copy::best_piece(bytes).clamp(SHORTEST_PIECE, LONGEST_PIECE));
-    bytes.div_ceil(pieces.max(1)).next_multiple_of(copy::LINE)
+    copy::flowing_piece(bytes, LONGEST_PIECE)
 }
 
 impl Lane {
