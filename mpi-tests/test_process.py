@@ -1,6 +1,5 @@
 """The library inside someone else's process: containers' namespaces, and C++ exceptions."""
 
-import re
 import shutil
 
 import pytest
@@ -65,7 +64,10 @@ def test_a_rank_without_tutti_is_an_error(tutti, vendor, place):
     assert tutti.run(*launch, "echo", "plain").check().stdout == "plain\n" * 2
     outcome = tutti.run(*launch, program)
     assert outcome.status != 0 and not outcome.timed_out and outcome.stdout == ""
-    assert re.search("is missing on this host|Tutti-is-missing-here", outcome.stderr)
+    if "mpich" in vendor:
+        assert "is missing on this host or in this container" in outcome.stderr
+    else:
+        assert "Tutti-is-missing-here-or-the-program-is-linked-statically" in outcome.stderr
 
 
 def test_the_users_own_hook_is_kept(tutti):

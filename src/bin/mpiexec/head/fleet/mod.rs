@@ -179,7 +179,7 @@ impl Fleet {
         (0..self.hosts.len()).map(HostId)
     }
 
-    /// Keeps the counts of hosts right, and gives the former contact.
+    /// Keeps the counts of hosts right.
     fn set_contact(&mut self, id: HostId, contact: Contact) {
         let is_active = |contact: &Contact| usize::from(!matches!(contact, Contact::Unused | Contact::Gone));
         let is_expected = |contact: &Contact| usize::from(matches!(contact, Contact::Expected(_)));
