@@ -13,7 +13,6 @@ use crate::pml::{self, Context, Members, Peer, Rank};
 use crate::runtime::wire::Wire;
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
-use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 /// How many pairs of group and tag a parent remembers. None is ever forgotten, as members could not agree on when.
@@ -25,9 +24,9 @@ const TREE_RADIX: usize = 8;
 /// The context that a call got first, and how often the call has been repeated since.
 type History = (Context, u64);
 
-/// The calls that a parent remembers.
+/// The calls that a parent remembers, by their groups' fingerprints and their tags.
 #[derive(Default)]
-pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<Context, History>>>>);
+pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<(Context, i32), History>>>>);
 
 impl Comm {
     /// A process outside `group` gets no communicator, at once.
@@ -37,7 +36,7 @@ impl Comm {
         require_subset(group, self)?;
         let Some(rank) = group.rank() else { return Ok(None) };
         let members = group.members();
-        let call = self.context().derive((b'g', tag, Roster(members)));
+        let call = (pml::fingerprint(members), tag);
         let repeats = self.repeats.0.get_or_init(Box::default);
         let repeated = repeats.borrow_mut().get_mut(&call).map(|(first, count)| {
             *count += 1;
@@ -47,8 +46,8 @@ impl Comm {
             Some(context) => context,
             None => {
                 let has_room = repeats.borrow().len() < REMEMBERED_CALLS;
-                let (context, all_have_room) =
-                    agree(Subject { id: call, parent: Some(self) }, members, rank, has_room)?;
+                let subject = Subject { id: self.context().derive((b'g', call)), parent: Some(self) };
+                let (context, all_have_room) = agree(subject, members, rank, has_room)?;
                 if all_have_room {
                     repeats.borrow_mut().insert(call, (context, 0));
                 }
@@ -67,18 +66,9 @@ impl Comm {
 
     pub(super) fn from_tagged_group(group: &Group, tag: (&str, &str)) -> Result<Rc<Comm>> {
         let rank = group.rank().ok_or_else(|| crate::error!(Group, "the calling process is not in the group"))?;
-        let subject = Subject { id: Context(0).derive((tag, Roster(group.members()))), parent: None };
+        let subject = Subject { id: pml::fingerprint(group.members()).derive(tag), parent: None };
         let (context, _) = agree(subject, group.members(), rank, false)?;
         Ok(Comm::assemble(context, group.members().clone(), None, group.session()))
-    }
-}
-
-/// Hashes a group alike on all of its members, whatever their own numbering of peers.
-struct Roster<'a>(&'a Members);
-
-impl Hash for Roster<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.iter().for_each(|peer| state.write_u64(pml::process_id(peer).to_bits()));
     }
 }
 

@@ -1,7 +1,8 @@
 //! The map from a group's ranks to processes.
 
-use super::ids::{Peer, Rank};
+use super::ids::{Context, Peer, Rank};
 use rustc_hash::FxHashMap;
+use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
 /// An ordered set of processes. An arithmetic sequence takes constant space.
@@ -11,6 +12,7 @@ pub struct Members {
     first: u32,
     stride: i32,
     listed: Option<Box<Listed>>,
+    fingerprint: OnceLock<Context>,
 }
 
 #[derive(Debug)]
@@ -43,7 +45,7 @@ impl Members {
 
     /// The first `len` processes, in order.
     pub fn range(len: u32) -> Self {
-        Self { len, first: 0, stride: 1, listed: None }
+        Self { len, first: 0, stride: 1, listed: None, fingerprint: OnceLock::new() }
     }
 
     #[inline]
@@ -79,6 +81,18 @@ impl Members {
         ((steps as u32) < self.len).then_some(Rank(steps as u32))
     }
 
+    /// A hash that all processes find alike, if `name` gives each peer a name that they share. It is computed once.
+    #[inline]
+    pub(super) fn fingerprint(&self, name: fn(Peer) -> u64) -> Context {
+        struct Named<'a>(&'a Members, fn(Peer) -> u64);
+        impl Hash for Named<'_> {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.0.iter().for_each(|peer| state.write_u64(self.1(peer)));
+            }
+        }
+        *self.fingerprint.get_or_init(|| Context(0).derive(Named(self, name)))
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Peer> + DoubleEndedIterator + Clone + '_ {
         (0..self.len).map(|rank| self.peer(Rank(rank)))
     }
@@ -92,8 +106,8 @@ impl PartialEq for Members {
 
 impl Eq for Members {}
 
-impl std::hash::Hash for Members {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+impl Hash for Members {
+    fn hash<H: Hasher>(&self, state: &mut H) {
         // The ends tell most sets apart, in constant time.
         (self.len, self.iter().next(), self.iter().next_back()).hash(state);
     }

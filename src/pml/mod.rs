@@ -56,7 +56,8 @@ pub use members::Members;
 pub use packet::Key;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use peers::{
-    adopt, adopted_peers, card, host, is_reachable, peer_of, place_of, process_id, shares_memory, sleeper_of, wake,
+    adopt, adopted_peers, card, fingerprint, host, is_reachable, peer_of, place_of, process_id, shares_memory,
+    sleeper_of, wake,
 };
 pub use probe::{Message, await_message, claim, probe, recv_bytes};
 pub use progress::active::{Service, on_message, post};

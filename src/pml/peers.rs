@@ -1,6 +1,7 @@
 //! What the layers above ask about other processes, and how those of other jobs become peers.
 
-use super::ids::Peer;
+use super::ids::{Context, Peer};
+use super::members::Members;
 use super::progress::{failure, lanes};
 use super::transport::directory::Card;
 use crate::error;
@@ -41,6 +42,12 @@ pub fn adopted_peers() -> impl Iterator<Item = Peer> {
 
 pub fn process_id(peer: Peer) -> ProcessId {
     lanes::first(|lane| lane.transports.directory.process_id(peer))
+}
+
+/// Hashes a group alike on all processes, whatever their own numbering of peers.
+#[inline]
+pub fn fingerprint(members: &Members) -> Context {
+    members.fingerprint(|peer| process_id(peer).to_bits())
 }
 
 pub fn peer_of(id: ProcessId) -> Option<Peer> {
