@@ -2,8 +2,8 @@
 
 use super::prelude::*;
 use crate::flavour::ABI;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::mem::transmute;
 use tutti::os::call;
 
@@ -246,7 +246,7 @@ impl Drop for Entry {
 }
 
 pub struct Attributes {
-    by_key: RefCell<BTreeMap<c_int, Entry>>,
+    by_key: RefCell<FxHashMap<c_int, Entry>>,
     settings: Cell<u64>,
     /// Every value that a predefined key has had. They are stored only so that C can point to them.
     predefined: RefCell<Vec<(c_int, Rc<Attribute>)>>,
@@ -254,7 +254,8 @@ pub struct Attributes {
 
 impl Attributes {
     pub(super) const fn new() -> Self {
-        Self { by_key: RefCell::new(BTreeMap::new()), settings: Cell::new(0), predefined: RefCell::new(Vec::new()) }
+        let by_key = RefCell::new(FxHashMap::with_hasher(FxBuildHasher));
+        Self { by_key, settings: Cell::new(0), predefined: RefCell::new(Vec::new()) }
     }
 
     fn find(&self, key: c_int) -> Option<Rc<Attribute>> {

@@ -5,7 +5,7 @@
 //! alike, so they take this path together or not at all.
 
 use super::slots::Region;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
@@ -51,7 +51,8 @@ pub struct Stream {
     slots: Cell<Option<Box<Attached>>>,
     issued: Cell<u64>,
     served: Cell<u64>,
-    queue: RefCell<VecDeque<Waker>>,
+    /// Most streams never have a call that waits for its turn.
+    queue: OnceCell<Box<RefCell<VecDeque<Waker>>>>,
 }
 
 impl Stream {
@@ -85,8 +86,9 @@ impl Stream {
         poll_fn(move |context| {
             if ticket != self.served.get() {
                 // A call is polled as it is made, so its waker joins the queue in its turn.
-                if ticket - self.served.get() > self.queue.borrow().len() as u64 {
-                    self.queue.borrow_mut().push_back(context.waker().clone());
+                let mut queue = self.queue.get_or_init(Box::default).borrow_mut();
+                if ticket - self.served.get() > queue.len() as u64 {
+                    queue.push_back(context.waker().clone());
                 }
                 return Poll::Pending;
             }
@@ -105,7 +107,7 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         #[inline(never)]
         fn wake_next(stream: &Stream) {
-            stream.queue.borrow_mut().pop_front().inspect(Waker::wake_by_ref);
+            stream.queue.get().and_then(|queue| queue.borrow_mut().pop_front()).inspect(Waker::wake_by_ref);
         }
         // There is nothing to drop, as the turn had the slots.
         std::mem::forget(self.stream.slots.replace(self.slots.take()));

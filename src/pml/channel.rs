@@ -8,9 +8,9 @@ use super::packet::Envelope;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
 use crate::os::lock::{Guarded, LaneKey};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -43,7 +43,7 @@ pub struct Channel {
     outer: Option<Rc<Channel>>,
     slot: usize,
     /// How many partitioned sends (true) and receives have been set up with each rank and tag.
-    pairings: RefCell<BTreeMap<(Rank, i64, bool), u32>>,
+    pairings: RefCell<FxHashMap<(Rank, i64, bool), u32>>,
     /// In order of discovery, each with why we think so if it was not the launcher that said it.
     dead: RefCell<Vec<(Peer, Option<Error>)>>,
     /// How many of the dead among `peers` no longer disturb wildcard receives.
@@ -64,27 +64,26 @@ impl Channel {
             Some(remote) => (remote, Some(local)),
             None => (local, None),
         };
-        let (is_troubled, is_revoked, pairings, dead, acknowledged, barriers, name) = Default::default();
-        let mut live = LIVE.borrow_mut();
-        let entry = live.vacant_entry();
-        let channel = Rc::new(Channel {
-            context,
-            rank,
-            lane,
-            is_troubled,
-            is_revoked,
-            peers,
-            local,
-            outer,
-            slot: entry.key(),
-            pairings,
-            dead,
-            acknowledged,
-            barriers,
-            name,
-        });
-        entry.insert(Rc::downgrade(&channel));
-        channel
+        Rc::new_cyclic(|channel| {
+            let slot = LIVE.borrow_mut().insert(channel.clone());
+            let (is_troubled, is_revoked, pairings, dead, acknowledged, barriers, name) = Default::default();
+            Channel {
+                context,
+                rank,
+                lane,
+                is_troubled,
+                is_revoked,
+                peers,
+                local,
+                outer,
+                slot,
+                pairings,
+                dead,
+                acknowledged,
+                barriers,
+                name,
+            }
+        })
     }
 
     /// A channel among some members of `parent`, on its lane, whose collectives fail whenever the parent's would.
