@@ -126,8 +126,11 @@ impl<T: Keyed, const LISTS: usize> Queue<T, LISTS> {
     #[inline]
     pub fn remove(&mut self, place: Place) -> (Envelope, T) {
         match place {
-            Place::Fresh(0) => self.fresh.pop_front().expect("the place is valid"),
-            Place::Fresh(position) => self.fresh.remove(position).expect("the place is valid"),
+            // The few entries before it each move one place back.
+            Place::Fresh(position) => {
+                let first = self.fresh.pop_front().expect("the place is valid");
+                (0..position).fold(first, |entry, next| std::mem::replace(&mut self.fresh[next], entry))
+            }
             Place::Indexed(node) => self.unlink(node),
         }
     }
