@@ -33,8 +33,16 @@ pub struct Buffer {
     bytes: usize,
     datatype: Datatype,
     owner: Option<Rc<Memory>>,
-    /// Whether the owner is an [`Allocation`].
-    is_on_device: bool,
+    kind: MemoryKind,
+}
+
+/// A whole word, since padding would be copied in overlapping parts, which stalls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
+enum MemoryKind {
+    Host,
+    /// The owner is an [`Allocation`].
+    Device,
 }
 
 impl Clone for Buffer {
@@ -45,14 +53,7 @@ impl Clone for Buffer {
         let (base, count, bytes) = unsafe {
             (ptr::read_volatile(&self.base), ptr::read_volatile(&self.count), ptr::read_volatile(&self.bytes))
         };
-        Self {
-            base,
-            count,
-            bytes,
-            datatype: self.datatype.clone(),
-            owner: self.owner.clone(),
-            is_on_device: self.is_on_device,
-        }
+        Self { base, count, bytes, datatype: self.datatype.clone(), owner: self.owner.clone(), kind: self.kind }
     }
 }
 
@@ -74,7 +75,7 @@ impl Buffer {
     /// As for [`Buffer::from_raw`], and `bytes` is the packed size.
     #[inline(always)]
     pub unsafe fn of_size(base: *mut u8, count: usize, datatype: Datatype, bytes: usize) -> Self {
-        Self { base, count, bytes, datatype, owner: None, is_on_device: false }
+        Self { base, count, bytes, datatype, owner: None, kind: MemoryKind::Host }
     }
 
     #[inline]
@@ -85,7 +86,7 @@ impl Buffer {
             bytes: 0,
             datatype: Datatype::byte(),
             owner: None,
-            is_on_device: false,
+            kind: MemoryKind::Host,
         }
     }
 
@@ -101,13 +102,20 @@ impl Buffer {
         let (start, owner) = allocate(capacity).ok_or_else(no_memory)?;
         let base = start.wrapping_offset(before.wrapping_sub(span.start));
         let base = base.wrapping_add(base.addr().wrapping_neg() % SCRATCH_ALIGNMENT);
-        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(owner), is_on_device: false })
+        Ok(Self { base, count, bytes, datatype: datatype.clone(), owner: Some(owner), kind: MemoryKind::Host })
     }
 
     /// Takes over `bytes`, as so many `MPI_BYTE`s.
     pub fn from_bytes(mut bytes: Vec<u8>) -> Self {
         let (base, count) = (bytes.as_mut_ptr(), bytes.len());
-        Self { base, count, bytes: count, datatype: Datatype::byte(), owner: Some(Rc::new(bytes)), is_on_device: false }
+        Self {
+            base,
+            count,
+            bytes: count,
+            datatype: Datatype::byte(),
+            owner: Some(Rc::new(bytes)),
+            kind: MemoryKind::Host,
+        }
     }
 
     /// A copy of the packed form, as so many `MPI_BYTE`s.
@@ -163,11 +171,23 @@ impl Buffer {
         self.count * self.datatype.elements()
     }
 
-    /// For a buffer that has no owner yet.
+    /// For a buffer that has no owner yet. `find` gets the base, the count and the datatype.
+    ///
+    /// The buffer is taken apart first. Whole, it would have to lie in memory in case `find` panics, and copying it from
+    /// there stalls.
     #[inline(always)]
-    pub(super) fn owned_by<T: Any>(self, owner: Option<Rc<T>>) -> Self {
+    pub(super) fn owned_by<T: Any>(self, find: impl FnOnce(*mut u8, usize, &Datatype) -> Option<Rc<T>>) -> Self {
+        let (base, count, bytes, datatype) = self.into_parts();
+        let owner = find(base, count, &datatype);
         let is_on_device = owner.is_some() && TypeId::of::<T>() == TypeId::of::<Allocation>();
-        Self { owner: owner.map(|it| it as _), is_on_device, ..self }
+        let kind = if is_on_device { MemoryKind::Device } else { MemoryKind::Host };
+        Self { base, count, bytes, datatype, owner: owner.map(|it| it as _), kind }
+    }
+
+    #[inline(always)]
+    fn into_parts(self) -> (*mut u8, usize, usize, Datatype) {
+        debug_assert!(self.owner.is_none());
+        (self.base, self.count, self.bytes, self.datatype)
     }
 
     pub(super) fn owner<T: Any>(&self) -> Option<&T> {
@@ -176,7 +196,7 @@ impl Buffer {
 
     #[inline(always)]
     pub fn is_on_device(&self) -> bool {
-        self.is_on_device
+        self.kind == MemoryKind::Device
     }
 
     /// The first byte, if the packed form is the memory itself, and the host can touch that.
@@ -216,7 +236,7 @@ impl Buffer {
     #[inline]
     pub unsafe fn view(&self, offset: isize, count: usize, datatype: Datatype) -> Self {
         let (base, bytes) = (self.base.wrapping_offset(offset), count.wrapping_mul(datatype.size()));
-        Self { base, count, bytes, datatype, owner: self.owner.clone(), is_on_device: self.is_on_device }
+        Self { base, count, bytes, datatype, owner: self.owner.clone(), kind: self.kind }
     }
 
     /// The same memory as so many `MPI_BYTE`s, if it is contiguous.

@@ -63,5 +63,5 @@ fn dense(buffer: &Buffer, datatype: Datatype) -> Result<Buffer> {
     let pinned = Pinned::new(buffer.context()?, buffer.bytes())?;
     // SAFETY: the memory is long enough, and the buffer owns it.
     let host = unsafe { Buffer::from_raw(pinned.start(), buffer.count(), datatype) };
-    Ok(host.owned_by(Some(Rc::new(pinned))))
+    Ok(host.owned_by(|_, _, _| Some(Rc::new(pinned))))
 }

@@ -21,11 +21,10 @@ impl Buffer {
     /// The same buffer of the program's, knowing whether any of it is on a device.
     #[inline(always)]
     pub fn located(self) -> Buffer {
-        if !cuda::is_loaded() {
-            return self;
-        }
-        let allocation = allocation_of(self.base(), self.count(), self.datatype().clone());
-        self.owned_by(allocation)
+        self.owned_by(
+            #[inline(always)]
+            |base, count, datatype| if cuda::is_loaded() { allocation_of(base, count, datatype.clone()) } else { None },
+        )
     }
 
     fn allocation(&self) -> Option<&Allocation> {
