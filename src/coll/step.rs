@@ -6,7 +6,7 @@ use super::slots::OnSlots;
 use super::stream::Stream;
 use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
-use crate::pml::{Status, Tag};
+use crate::pml::Tag;
 use crate::{ensure, error};
 use smallvec::SmallVec;
 use std::cell::{Cell, OnceCell};
@@ -18,7 +18,8 @@ pub const WINDOW: usize = 16;
 
 /// Ranks that exchange messages, in order between each pair. A transfer starts when it is made.
 pub trait Network: Sized {
-    type Transfer: Future<Output = Result<Status>> + Unpin;
+    /// Gives the bytes that a receive has got.
+    type Transfer: Future<Output = Result<usize>> + Unpin;
 
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
@@ -281,9 +282,8 @@ impl<'a, N: Network> Step<'a, N> {
         if !self.call.forgives_spare_room || data.contiguous().is_none() {
             return self.recv_block(from, data, true).await;
         }
-        let status =
-            self.network.recv(from, self.call.tag, data).await.inspect(|status| self.note_length(status.bytes));
-        self.call.defer(status.and_then(|status| check_length(status.bytes, data.bytes().min(1))))
+        let bytes = self.network.recv(from, self.call.tag, data).await.inspect(|&bytes| self.note_length(bytes));
+        self.call.defer(bytes.and_then(|bytes| check_length(bytes, data.bytes().min(1))))
     }
 
     pub fn note_length(self, bytes: usize) {
@@ -360,7 +360,7 @@ impl<N: Network> Future for Pending<'_, N> {
             return Poll::Ready(Ok(()));
         }
         let result = ready!(Pin::new(&mut self.transfer).poll(context));
-        Poll::Ready(self.call.defer(result.and_then(|status| check_length(status.bytes, self.least))))
+        Poll::Ready(self.call.defer(result.and_then(|bytes| check_length(bytes, self.least))))
     }
 }
 

@@ -129,5 +129,5 @@ fn has_overtaken(Awaited { channel, from, tag }: Awaited<'_>) -> bool {
 pub async fn recv_bytes(channel: &Rc<Channel>, from: Option<Rank>, tag: Tag) -> Result<(Status, Vec<u8>)> {
     let message = task::poll_until(|| claim(channel, from, tag).transpose()).await?;
     let buffer = Buffer::scratch(message.status().bytes, &Datatype::byte())?;
-    Ok((message.receive(&buffer).await?, buffer.to_bytes()))
+    Ok((message.receive(&buffer).status().await?, buffer.to_bytes()))
 }

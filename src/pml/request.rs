@@ -71,7 +71,7 @@ impl Request {
         }
         let activity = match self.activity {
             Activity::Inactive => Activity::Inactive,
-            Activity::Transfer(transfer) => Activity::Task(spawn(then(transfer, after.clone()))),
+            Activity::Transfer(transfer) => Activity::Task(spawn(then(transfer.status(), after.clone()))),
             Activity::Task(task) => Activity::Task(spawn(then(task, after.clone()))),
             Activity::Ended(mut outcome) => {
                 let concluded = after();

@@ -9,6 +9,7 @@ use super::wake;
 use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
 use crate::os::lock::{LANES, LaneKey};
+use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -142,6 +143,12 @@ impl Transfer {
     /// Whether it has ended, for a caller that cannot leave a stalled receive pending.
     #[inline(always)]
     fn has_ended(&mut self) -> bool {
+        self.if_ended(false, |_| ()).is_some() || self.fail_if_stalled()
+    }
+
+    /// True if it was stalled.
+    #[inline(always)]
+    fn fail_if_stalled(&mut self) -> bool {
         #[cold]
         fn fail(place: Place, error: Error) {
             place.with(|lane, id| {
@@ -149,8 +156,23 @@ impl Transfer {
                 lane.state.records[id].outcome = error.into();
             });
         }
-        self.if_ended(false, |_| ()).is_some()
-            || self.stall(Class::ProcFailed).map(|error| fail(self.0, error)).is_some()
+        self.stall(Class::ProcFailed).map(|error| fail(self.0, error)).is_some()
+    }
+
+    /// Gives what `read` takes from the status.
+    #[inline(always)]
+    fn poll_for<T>(&mut self, context: &Context<'_>, read: impl Fn(&Status) -> T) -> Poll<Result<T>> {
+        let take = |outcome: &Outcome| outcome.result().map(|()| read(&outcome.status));
+        let result = self.if_ended(true, take).or_else(|| self.fail_if_stalled().then(|| self.if_ended(true, take))?);
+        if result.is_none() && !wake::is_idle(context.waker()) {
+            self.set_waker(context.waker());
+        }
+        result.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Awaits the whole status.
+    pub async fn status(mut self) -> Result<Status> {
+        poll_fn(|context| self.poll_for(context, |status| *status)).await
     }
 
     /// Waits, and shows the outcome to `read`.
@@ -207,16 +229,13 @@ impl Transfer {
     }
 }
 
+/// Gives the bytes that a receive has got. They stay in a register, where copying a status would stall.
 impl Future for Transfer {
-    type Output = Result<Status>;
+    type Output = Result<usize>;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if !self.has_ended() {
-            self.set_waker(context.waker());
-            return Poll::Pending;
-        }
-        self.if_ended(true, |outcome| outcome.result().map(|()| outcome.status)).map_or(Poll::Pending, Poll::Ready)
+        self.poll_for(context, |status| status.bytes)
     }
 }
 

@@ -24,6 +24,11 @@ static WANTS_SERVICE: AtomicBool = AtomicBool::new(false);
 /// For a wait that polls again whatever happens. It is a static, so that it can be told from others.
 pub static IDLE_WAKER: &Waker = Waker::noop();
 
+#[inline(always)]
+pub fn is_idle(waker: &Waker) -> bool {
+    waker.will_wake(IDLE_WAKER)
+}
+
 pub fn set_sleeper(sleeper: Mapped<Sleeper>) {
     SLEEPER.get_or_init(|| sleeper);
 }

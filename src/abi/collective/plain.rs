@@ -155,7 +155,7 @@ pub unsafe fn alltoall(comm: &Comm, send: Many, recv: Many) -> Option<coll::Allt
 /// The operation, if the count is that of the buffer's elements.
 #[inline(always)]
 fn reduction(op: MPI_Op, items: One, plain: Plain) -> Option<Reduction> {
-    op::plain(op, plain.element).filter(|_| plain.elements as i64 == items.1)
+    if plain.elements as i64 == items.1 { op::plain(op, plain.element) } else { None }
 }
 
 #[inline(always)]
@@ -183,7 +183,10 @@ pub unsafe fn reduce_scatter_block(comm: &Comm, send: One, recv: One, op: MPI_Op
     let ranks = comm.size();
     // SAFETY: passed on from the caller.
     let (output, input) = unsafe { (recv.plain()?, One(send.0, send.1.checked_mul(ranks as i64)?, send.2).plain()?) };
-    let op = reduction(op, recv, output).filter(|_| input.first != output.first)?;
+    if input.first == output.first {
+        return None;
+    }
+    let op = reduction(op, recv, output)?;
     let starts = coll::list(ranks + 1, |rank| rank * output.elements);
     Some(coll::ReduceScatter { op, starts, send: input.buffer(), recv: output.buffer() })
 }

@@ -82,7 +82,7 @@ unsafe fn nonblocking(name: &'static str, exchange: Exchange, comm: MPI_Comm, re
         receiving.left_running().hand_over();
         sending.left_running().hand_over();
         let both = pml::spawn(async move {
-            let received = receiving.await;
+            let received = receiving.status().await;
             sending.await.and(received)
         });
         request::create(both.into(), comm.clone())

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::os::copy::LINE;
 use crate::os::lock;
 use crate::os::memory::{self, Mapping};
-use crate::pml::{Status, Tag};
+use crate::pml::Tag;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
@@ -52,7 +52,7 @@ struct Process {
 }
 
 /// A transfer's result, and the round in which its data was sent.
-type Completion = Rc<Cell<Option<(Result<Status>, usize)>>>;
+type Completion = Rc<Cell<Option<(Result<usize>, usize)>>>;
 
 struct Posted {
     is_send: bool,
@@ -96,9 +96,9 @@ impl Wire {
             unmatched.remove(&route);
         }
         let (send, recv) = if posted.is_send { (posted, other) } else { (other, posted) };
-        let status = Status::of_bytes(send.data.bytes());
-        recv.completion.set(Some((recv.data.copy_from(&send.data).map(|()| status), send.round + 1)));
-        send.completion.set(Some((Ok(status), 0)));
+        let bytes = send.data.bytes();
+        recv.completion.set(Some((recv.data.copy_from(&send.data).map(|()| bytes), send.round + 1)));
+        send.completion.set(Some((Ok(bytes), 0)));
         self.count(|cost| {
             cost.messages += 1;
             cost.rounds = cost.rounds.max(send.round + 1);
@@ -123,7 +123,7 @@ pub struct Transfer {
 }
 
 impl Future for Transfer {
-    type Output = Result<Status>;
+    type Output = Result<usize>;
 
     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
         let Some((result, round)) = self.completion.take() else { return Poll::Pending };

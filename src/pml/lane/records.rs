@@ -78,8 +78,7 @@ impl Record {
     /// Has `waker` woken when the request finishes.
     #[inline]
     pub fn set_waker(&mut self, waker: &Waker) {
-        // A wait that polls again anyway passes a waker that does nothing.
-        if !self.is_finished && !waker.will_wake(wake::IDLE_WAKER) {
+        if !self.is_finished && !wake::is_idle(waker) {
             self.aftermath.get_or_insert_default().waker.get_or_insert_with(|| waker.clone()).clone_from(waker);
         }
     }
