@@ -61,7 +61,7 @@ impl Regions {
         self.log.push(change);
         let mut beginnings = self.version >> 32;
         if self.log.len() > 2 * self.table.len() + SLACK {
-            self.log = self.table.iter().map(|(&[start, end], &times)| [start, end, times]).collect();
+            self.log = self.as_changes().collect();
             beginnings += 1;
         }
         self.version = beginnings << 32 | self.log.len() as u64;
@@ -76,9 +76,25 @@ impl Regions {
         if !is_same_log {
             self.table.clear();
         }
-        changes.into_iter().for_each(|change| self.apply(change));
+        if changes.len() < self.table.len() {
+            changes.into_iter().for_each(|change| self.apply(change));
+        } else {
+            self.rebuild(changes);
+        }
         self.version = version;
         Ok(())
+    }
+
+    /// Applies many changes at once. A tree is built from a sorted list far faster than by insertions.
+    fn rebuild(&mut self, mut changes: Vec<Change>) {
+        changes.splice(..0, self.as_changes());
+        changes.sort_by_key(|&[start, end, _]| [start, end]);
+        let latest = changes.chunk_by(|one, next| one[..2] == next[..2]).filter_map(<[_]>::last);
+        self.table = latest.filter(|change| change[2] > 0).map(|&[start, end, times]| ([start, end], times)).collect();
+    }
+
+    fn as_changes(&self) -> impl Iterator<Item = Change> {
+        self.table.iter().map(|(&[start, end], &times)| [start, end, times])
     }
 
     /// Whether every byte is attached, in one region or in several that touch.
@@ -151,6 +167,10 @@ mod tests {
 
     #[test]
     fn a_copy_follows_by_reading_about_as_many_changes_as_were_made() {
+        [2, 300].into_iter().for_each(follow_one_change_in);
+    }
+
+    fn follow_one_change_in(odds: u32) {
         let (mut owner, mut copy, mut read) = (Regions::default(), Regions::default(), 0);
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
@@ -161,9 +181,9 @@ mod tests {
                 changes.copy_from_slice(&owner.log[first..]);
                 Ok(())
             };
-            if random.bool() {
+            if random.u32(..odds) == 0 {
                 copy.follow(owner.version, from_log).unwrap();
-                assert_eq!(copy.table.len(), owner.table.len());
+                assert_eq!(copy.table, owner.table);
                 assert_eq!(copy.covers(Extent { start, length: 10 }), owner.covers(Extent { start, length: 10 }));
             }
         }
