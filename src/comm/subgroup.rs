@@ -21,12 +21,14 @@ const REMEMBERED_CALLS: usize = 256;
 const REPETITION: u64 = 1;
 const TREE_RADIX: usize = 8;
 
+/// A call's group, by its fingerprint, and its tag.
+type Arguments = (Context, i32);
 /// The context that a call got first, and how often the call has been repeated since.
 type History = (Context, u64);
 
-/// The calls that a parent remembers, by their groups' fingerprints and their tags.
+/// The calls that a parent remembers.
 #[derive(Default)]
-pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<(Context, i32), History>>>>);
+pub(super) struct Repeats(OnceCell<Box<RefCell<FxHashMap<Arguments, History>>>>);
 
 impl Comm {
     /// A process outside `group` gets no communicator, at once.
