@@ -168,7 +168,8 @@ impl Layout {
         let [first, second, ..] = layouts else {
             return Some(layouts.first().cloned().unwrap_or(Self::EMPTY));
         };
-        if layouts.iter().any(|layout| layout.size != first.size || layout.form != first.form) {
+        // Comparing the first with itself would walk all of it, at each block that a type grows by.
+        if layouts[1..].iter().any(|layout| layout.size != first.size || layout.form != first.form) {
             return None;
         }
         let places = layouts.iter().map(|layout| layout.offset.wrapping_sub(first.offset));
