@@ -123,12 +123,12 @@ ARM_CHECKS := mpi-tests/test_machine.py \
     mpi-tests/test_thread_local.py::test_linked_libraries
 
 .PHONY: lint-arm arm-dev arm-optimised suite-arm
+# The emulator's command brings the cross compilers, which even the lints' build scripts call.
 # The three ABIs have one source, so one stands for all.
 lint-arm:
-	$(FOR_ARM) cargo clippy -q --target $(ARM) -p tutti -p tutti-audit -p tutti-standard \
+	$(FOR_ARM) $(ON_ARM) cargo clippy -q --target $(ARM) -p tutti -p tutti-audit -p tutti-standard \
 	    --all-targets --all-features -- -D warnings
 
-# The emulator's command brings the cross compilers.
 arm-dev:
 	$(FOR_ARM) $(ON_ARM) $(MAKE) -s TARGET=$(ARM) PROFILE=dev FORTRAN=yes DIST=target/arm/dev
 
