@@ -25,6 +25,19 @@ static void swap(int count, MPI_Datatype type, double value) {
     OK(MPI_Waitall(2, requests, (MPI_Status[2]){0}));
 }
 
+/* After a swap, a receive whose message has come expects a send to follow. None does. */
+static void receive_alone(double value) {
+    MPI_Request request;
+    for (int i = 0; i < ITEMS; i++) sent[i] = value;
+    OK(MPI_Barrier(WORLD));
+    if (rank == 0) OK(MPI_Send(sent, ITEMS, MPI_DOUBLE, 1, 2, WORLD));
+    if (rank != 1) return;
+    OK(MPI_Probe(0, 2, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Irecv(received, ITEMS, MPI_DOUBLE, 0, 2, WORLD, &request));
+    stay_outside_until(value, "a lone receive");
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+}
+
 int main(void) {
     MPI_Datatype strided;
     MPI_Request request;
@@ -40,6 +53,7 @@ int main(void) {
     OK(MPI_Type_vector(ITEMS, 1, 2, MPI_DOUBLE, &strided));
     OK(MPI_Type_commit(&strided));
     swap(ITEMS, MPI_DOUBLE, 1);
+    receive_alone(3);
     swap(1, strided, 2);
 
     for (int i = 0; i < ITEMS; i++) sent[i] = rank == 0 ? 1 : rank == 1 ? 0x1p-60 : 0;

@@ -21,6 +21,8 @@ pub struct Queues {
     pub ordered: VecDeque<Waiting>,
     /// Sends that are cleared to go in pieces. They give way to the rest, which would otherwise wait behind them.
     pub streams: VecDeque<RequestId>,
+    /// Matched receives whose protocol is chosen at the next step, when the program has started its own sends.
+    pub undecided: Vec<RequestId>,
 }
 
 /// Only peers that have something waiting have an entry.

@@ -34,6 +34,8 @@ pub struct Lane {
     me: Peer,
     /// Receives that have sent a CTS for data which they could also get.
     gettable: Vec<RequestId>,
+    /// Whether the latest long send began with a receive under way, and no long receive has gone without a send since.
+    expects_sends: bool,
     burst: bundle::Burst,
 }
 
@@ -49,6 +51,7 @@ impl Lane {
             policy,
             me,
             gettable: Vec::new(),
+            expects_sends: false,
             burst: Default::default(),
         })
     }

@@ -2,6 +2,7 @@
 
 use super::Lane;
 use super::records::Phase;
+use super::state::Order;
 use crate::error;
 use crate::pml::ids::RequestId;
 use crate::pml::packet::{Rts, Sink, Token};
@@ -28,6 +29,10 @@ impl Lane {
             can_get: if path == Path::Fabric { rts.key.is_some() } else { self.transports.shm.can_get(peer) },
             sends_under_way: self.state.records.unfinished.sends,
         });
+        if verdict == Verdict::PipelineOrLateGet && self.expects_sends {
+            self.state.backlog.to(peer).undecided.push(receive);
+            return None;
+        }
         let is_get_faster = self.transports.shm.is_get_faster(peer, (verdict == Verdict::Timed).then_some(bytes));
         let protocol = match verdict {
             Verdict::By(protocol) => protocol,
@@ -39,6 +44,15 @@ impl Lane {
         };
         self.state.on_rendezvous(receive, receiver::Event::Chosen(protocol), &[]);
         Some(())
+    }
+
+    /// Orders the choice that was put off, unless the receive has ended meanwhile.
+    pub(super) fn resume_choice(&mut self, receive: RequestId) {
+        self.expects_sends &= self.state.records.unfinished.sends > 0;
+        if let Some(Phase::Receive(Receiver::Matched(rts))) = self.state.records.get(receive).map(|record| record.phase)
+        {
+            self.state.orders.push_back(Order::Choose(receive, rts));
+        }
     }
 
     pub(super) fn get(&mut self, receive: RequestId, rts: Rts) -> Option<()> {

@@ -70,6 +70,7 @@ impl Lane {
         if is_eager {
             return self.send_eagerly(channel, peer, envelope, buffer, message);
         }
+        self.expects_sends = message.receives_under_way > 0;
         let send = self.state.records.open(Phase::Send(Sender::Announced), channel, envelope, Some(peer), buffer);
         let address = buffer.contiguous().and_then(|start| NonZero::new(start as u64));
         let (epoch, barriers) = (self.transports.shm.validity().epoch(), channel.barriers.proven());

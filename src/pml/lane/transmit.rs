@@ -76,7 +76,8 @@ impl Lane {
     }
 
     /// Sends as much as there is room for. True if that was all.
-    fn send_queued(&mut self, peer: Peer, Queues { ordered, streams }: &mut Queues) -> Result<bool> {
+    fn send_queued(&mut self, peer: Peer, Queues { ordered, streams, undecided }: &mut Queues) -> Result<bool> {
+        undecided.drain(..).for_each(|receive| self.resume_choice(receive));
         while !ordered.is_empty() {
             let sent = match self.send_bundle(peer, ordered)? {
                 Some(sent) => sent,
@@ -160,14 +161,17 @@ impl Lane {
             // On the fabric, a packet costs more than overlapping a plain copy gains.
             let overlaps = is_last && !(self.transports.is_remote(peer) && record.buffer.contiguous().is_some());
             let longest = if overlaps { piece_of(wanted) } else { wanted }.min(self.transports.max_payload(peer));
-            let bytes =
-                longest.min(wanted - sent).min(self.transports.shm.longest_migratory(peer, wanted).unwrap_or(longest));
+            let bytes = self.transports.shm.migratory_piece(peer, wanted).unwrap_or(longest).min(wanted - sent);
             let header = Header::control(Kind::Data, 0, receive.0 as i64);
             if !self.transports.try_send(peer, header, &record.buffer, sent, bytes)? {
                 return Ok(false);
             }
             self.packets_sent += 1;
             self.state.on_send(send, sender::Event::Sent(bytes));
+            // In a swap, a piece that is read at once frees a buffer for the next, whose lines are still in our cache.
+            if bytes > LONGEST_PIECE / 2 {
+                self.transports.shm.deliver_piece(peer, &mut self.state);
+            }
         }
         Ok(true)
     }

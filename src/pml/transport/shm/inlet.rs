@@ -28,7 +28,7 @@ const PREFETCHED_PAYLOAD: usize = 2 << 10;
 
 pub struct Inlet {
     ring: Reader<Mapped<[Cell]>>,
-    control: Mapped<Control>,
+    pub control: Mapped<Control>,
     turns: Turns,
     /// See [`Turns::expected`].
     expected: usize,
@@ -56,8 +56,16 @@ impl Inlet {
     /// while we copy, for want of our answer or of our own pieces.
     #[inline(always)]
     fn drain(&mut self, peer: Peer, depth: PollDepth, migratory: &mut Migratory, sink: &mut impl Sink) -> bool {
+        self.deliver(self.ring.capacity(), peer, depth, migratory, sink)
+    }
+
+    /// As [`Self::drain`], for `most` packets.
+    #[inline(always)]
+    fn deliver(
+        &mut self, most: usize, peer: Peer, depth: PollDepth, migratory: &mut Migratory, sink: &mut impl Sink,
+    ) -> bool {
         let (start, mut is_answer_due, mut may_decline) = (self.ring.read(), false, false);
-        let end = start + self.ring.capacity() as u64;
+        let end = start + most as u64;
         while let Some((first, body)) = self.ring.peek() {
             let is_ping_pong = self.turns.is_ping_pong(self.ring.read());
             if !is_ping_pong && self.ring.read() > start {
@@ -193,6 +201,16 @@ impl Inlets {
     #[inline(never)]
     pub fn drain(&mut self, peer: Peer, outlets: &mut Outlets, sink: &mut impl Sink) -> bool {
         self.get(peer).is_some_and(|inlet| inlet.drain(peer, PollDepth::Ring, &mut outlets.migratory, sink))
+    }
+
+    /// Delivers the next packet of `peer` if it is a piece of a long message, which calls for no answer.
+    #[inline(never)]
+    pub fn deliver_piece(&mut self, peer: Peer, outlets: &mut Outlets, sink: &mut impl Sink) {
+        if let Some(inlet) = self.get(peer)
+            && inlet.ring.peek().is_some_and(|(first, body)| inlet.stem.read(first, body).0.kind == Kind::Data)
+        {
+            inlet.deliver(1, peer, PollDepth::Ring, &mut outlets.migratory, sink);
+        }
     }
 
     /// Whether a ring that we no longer watch holds a packet that rang no bell.

@@ -23,6 +23,7 @@ pub use validity::before_reuse;
 use crate::datatype::Buffer;
 use crate::error;
 use crate::error::Result;
+use crate::os::copy;
 use crate::os::memory::{Mapped, Ticket};
 use crate::pml::ids::Peer;
 use crate::pml::packet::{Header, PollDepth, Rts, Sink};
@@ -32,6 +33,7 @@ use inlet::Inlets;
 use outlet::Outlets;
 use rustc_hash::FxHashMap;
 use segment::{Flags, Place, Segment};
+use single_copy::Role;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -105,6 +107,11 @@ impl Shm {
         self.inlets.drain(peer, &mut self.outlets, sink)
     }
 
+    /// See [`Inlets::deliver_piece`].
+    pub fn deliver_piece(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.inlets.deliver_piece(peer, &mut self.outlets, sink);
+    }
+
     #[inline(never)]
     fn answer_bells(&mut self, sink: &mut impl Sink) -> bool {
         let mut any = false;
@@ -146,10 +153,11 @@ impl Shm {
         self.outlets.open(peer, &place, place.segment.ranks() + seat)
     }
 
-    /// The longest piece of a message of `bytes` that need not go through the pool, if any need not.
-    pub fn longest_migratory(&self, peer: Peer, bytes: usize) -> Option<usize> {
+    /// The length of the pieces of a message of `bytes`, if they need not go through the pool.
+    pub fn migratory_piece(&self, peer: Peer, bytes: usize) -> Option<usize> {
         let buffers = &self.outlets.migratory;
-        (buffers.has_one_for(MIGRATORY) && self.has_outlet(peer) && buffers.can_carry(bytes)).then_some(MIGRATORY)
+        (buffers.has_one_for(MIGRATORY) && self.has_outlet(peer) && buffers.can_carry(bytes))
+            .then(|| copy::even_piece(bytes, MIGRATORY))
     }
 
     /// For a rank that is going to sleep with something to send to `peers`. False if it has a packet to read first.
@@ -165,14 +173,20 @@ impl Shm {
 
     /// Whether a get has lately been faster than the pipeline, for a message like this. `None` if that is not asked.
     pub fn is_get_faster(&mut self, peer: Peer, bytes: Option<usize>) -> bool {
-        let (writing, is_crowded) = (self.outlets.get(peer).map(|outlet| outlet.writing.recent.0), self.is_crowded());
+        let (back, is_crowded) = (self.outlets.get(peer), self.is_crowded());
+        let writing = back.map(|outlet| outlet.writing.recent.0);
         // A rank that exchanges pays for its own pieces too, and one that shares its core for the sender's turns.
         let pipeline = |Cost(reading)| {
             if is_crowded { 3 * reading } else { reading + writing.filter(|&it| it > 0).unwrap_or(reading) }
         };
         self.inlets.get(peer).is_some_and(|inlet| {
             inlet.single_copy.skip();
-            bytes.is_some_and(|bytes| inlet.single_copy.is_faster(bytes, pipeline))
+            let role = match back {
+                Some(_) if self.home.rank < inlet.sender.rank => Role::Leader(&inlet.control.advice.single_copy),
+                Some(back) if self.home.rank > inlet.sender.rank => Role::Follower(&back.control.advice.single_copy),
+                _ => Role::Alone,
+            };
+            bytes.is_some_and(|bytes| inlet.single_copy.is_faster(bytes, role, pipeline))
         })
     }
 

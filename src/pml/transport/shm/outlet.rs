@@ -22,7 +22,7 @@ use std::sync::atomic::compiler_fence;
 
 pub struct Outlet {
     pub ring: Writer<Mapped<[Cell]>>,
-    control: Mapped<Control>,
+    pub control: Mapped<Control>,
     sleeper: Mapped<Sleeper>,
     stem: Stem,
     bells: Bells,

@@ -88,6 +88,8 @@ pub struct Advice {
     pub watched: AtomicU64,
     /// See [`super::Writing`].
     pub non_temporal_penalty: crate::os::atomic::AtomicU64,
+    /// See [`super::single_copy`].
+    pub single_copy: super::single_copy::Choices,
 }
 
 /// One lane of one job, as mapped here.
