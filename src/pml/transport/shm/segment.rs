@@ -17,8 +17,8 @@ use crate::runtime::Board;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 /// The unit of a pool, and the longest payload.
 pub const BLOCK: usize = 64 << 10;
@@ -88,9 +88,14 @@ pub struct Advice {
     pub watched: AtomicU64,
     /// See [`super::Writing`].
     pub non_temporal_penalty: crate::os::atomic::AtomicU64,
-    /// See [`super::single_copy`].
-    pub single_copy: super::single_copy::Choices,
+    pub single_copy: Choices,
 }
+
+/// How many ranges of message length choose between get and pipeline, each for itself.
+pub const LENGTHS: usize = 6;
+
+/// A pair's leader's latest choice for each range: whether to get in the lowest bit, and above it a count of its messages.
+pub type Choices = [AtomicU8; LENGTHS];
 
 /// One lane of one job, as mapped here.
 pub struct Segment {

@@ -3,24 +3,19 @@
 //! Two ranks that swap must choose alike. If one gets while it writes pieces for the other, it does most of the copying
 //! alone, which is slower than either way, and neither rank's own timings would show that. So the lower rank leads.
 
-use super::segment::Place;
+use super::segment::{Choices, LENGTHS, Place};
 use crate::datatype::Buffer;
 use crate::os::{clock, process_memory};
 use crate::pml::packet::Rts;
 use crate::pml::tuner::{Cost, Tuner};
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Lengths are told apart in steps of four from here, as the cost of a system call and the caches' sizes matter.
 const SHORTEST: usize = 16 << 10;
-const LENGTHS: usize = 6;
 /// A leader repeats its choice after so many messages, since each new word costs the follower a cache miss.
 const REPEAT_EVERY: u8 = 16;
 /// A follower that has heard nothing for so many messages chooses for itself, as the leader has stopped receiving such.
 const PATIENCE: u8 = 4 * REPEAT_EVERY;
-
-/// A leader's latest choice for each length: whether to get in the lowest bit, and above it a count of its messages.
-pub type Choices = [AtomicU8; LENGTHS];
 
 /// A rank's part in a pair.
 #[derive(Clone, Copy)]
