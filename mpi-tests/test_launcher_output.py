@@ -5,7 +5,6 @@ import random
 import select
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -162,7 +161,6 @@ def test_a_background_command_ends_with_a_bad_job(tutti: Tutti, hosts: list[str]
         starter, command, other = job.pids(3)
         wait_until_gone(tutti, starter)
         with ending([command]):
-            assert Path(f"/proc/{command}/cmdline").read_bytes(), "it has died early"
             target = other if end in ("status", "crash") else job.process.pid
             named = {"status": signal.SIGUSR1, "interrupt": signal.SIGTERM}
             os.kill(target, named.get(end, signal.SIGKILL))

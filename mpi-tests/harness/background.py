@@ -62,11 +62,12 @@ def launched(
 
 @contextlib.contextmanager
 def ending(pids: Iterable[int]) -> Iterator[None]:
-    """Checks that each of these processes ends, during the block or soon after."""
+    """Checks that each of these processes lives now, and ends during the block or soon after."""
     with contextlib.ExitStack() as opened:
         descriptors = {pid: os.pidfd_open(pid) for pid in pids}
-        for descriptor in descriptors.values():
+        for pid, descriptor in descriptors.items():
             opened.callback(os.close, descriptor)
+            assert not select.select([descriptor], [], [], 0)[0], f"{pid} has died early"
         yield
         for pid, descriptor in descriptors.items():
             assert select.select([descriptor], [], [], PATIENCE_SECONDS)[0], f"{pid} lives on"
