@@ -28,15 +28,16 @@ impl Lane {
             path,
             can_get: if path == Path::Fabric { rts.key.is_some() } else { self.transports.shm.can_get(peer) },
             sends_under_way: self.state.records.unfinished.sends,
+            expects_sends: self.expects_sends,
         });
-        if verdict == Verdict::PipelineOrLateGet && self.expects_sends {
-            self.state.backlog.to(peer).undecided.push(receive);
-            return None;
-        }
-        let is_get_faster = self.transports.shm.is_get_faster(peer, (verdict == Verdict::Timed).then_some(bytes));
+        self.transports.shm.stop_timing(peer);
         let protocol = match verdict {
+            Verdict::Deferred => {
+                self.state.backlog.to(peer).undecided.push(receive);
+                return None;
+            }
             Verdict::By(protocol) => protocol,
-            Verdict::Timed if is_get_faster => Protocol::Get,
+            Verdict::Timed if self.transports.shm.is_get_faster(peer, bytes) => Protocol::Get,
             Verdict::Timed | Verdict::PipelineOrLateGet => {
                 self.note_gettable(receive);
                 Protocol::Pipeline
@@ -46,7 +47,7 @@ impl Lane {
         Some(())
     }
 
-    /// Orders the choice that was put off, unless the receive has ended meanwhile.
+    /// Orders a deferred choice, unless the receive has ended meanwhile.
     pub(super) fn resume_choice(&mut self, receive: RequestId) {
         self.expects_sends &= self.state.records.unfinished.sends > 0;
         if let Some(Phase::Receive(Receiver::Matched(rts))) = self.state.records.get(receive).map(|record| record.phase)

@@ -158,10 +158,12 @@ impl Lane {
                 }
                 return Ok(false);
             }
-            // On the fabric, a packet costs more than overlapping a plain copy gains.
-            let overlaps = is_last && !(self.transports.is_remote(peer) && record.buffer.contiguous().is_some());
-            let longest = if overlaps { piece_of(wanted) } else { wanted }.min(self.transports.max_payload(peer));
-            let bytes = self.transports.shm.migratory_piece(peer, wanted).unwrap_or(longest).min(wanted - sent);
+            let longest = self.transports.shm.migratory_piece(peer, wanted).unwrap_or_else(|| {
+                // On the fabric, a packet costs more than overlapping a plain copy gains.
+                let overlaps = is_last && !(self.transports.is_remote(peer) && record.buffer.contiguous().is_some());
+                if overlaps { piece_of(wanted) } else { wanted }.min(self.transports.max_payload(peer))
+            });
+            let bytes = longest.min(wanted - sent);
             let header = Header::control(Kind::Data, 0, receive.0 as i64);
             if !self.transports.try_send(peer, header, &record.buffer, sent, bytes)? {
                 return Ok(false);

@@ -59,6 +59,8 @@ pub struct Incoming {
     /// The kernel has not refused to copy from this peer; or over the fabric, the RTS has a key.
     pub can_get: bool,
     pub sends_under_way: usize,
+    /// The program has been swapping long messages, so it may be about to start a send.
+    pub expects_sends: bool,
 }
 
 /// How the data of a rendezvous is to move.
@@ -69,6 +71,8 @@ pub enum Verdict {
     PipelineOrLateGet,
     /// By a get if that has lately been faster, and otherwise as above.
     Timed,
+    /// Ask again at the next step, when the program has started its own sends.
+    Deferred,
 }
 
 /// What the settings ask for.
@@ -130,9 +134,10 @@ impl Policy {
             _ if self.forced == settings::Protocol::Get => By(Get),
             _ if message.bytes < SHORTEST_GET => By(Pipeline),
             _ if self.single_copy == Choice::On => By(Get),
+            Path::Shm { is_crowded, .. } if is_crowded || message.sends_under_way > 0 => Timed,
+            Path::Shm { .. } if message.expects_sends => Deferred,
             // The sender has a core and nothing else to do, so the pipeline has two cores copy.
-            Path::Shm { is_crowded: false, .. } if message.sends_under_way == 0 => PipelineOrLateGet,
-            Path::Shm { .. } => Timed,
+            Path::Shm { .. } => PipelineOrLateGet,
         }
     }
 }
@@ -151,8 +156,14 @@ mod tests {
         is_throttled: false,
         receives_under_way: 0,
     };
-    const IN: Incoming =
-        Incoming { bytes: 1 << 20, path: SHM, are_both_contiguous: true, can_get: true, sends_under_way: 1 };
+    const IN: Incoming = Incoming {
+        bytes: 1 << 20,
+        path: SHM,
+        are_both_contiguous: true,
+        can_get: true,
+        sends_under_way: 1,
+        expects_sends: false,
+    };
 
     fn policy(forced: Forced) -> Policy {
         Policy { forced, single_copy: Choice::Auto }
@@ -179,6 +190,18 @@ mod tests {
         assert_eq!([Forced::Eager, Forced::Get].map(|forced| limit(forced, OUT)), [Some(64 << 10), Some(0)]);
         assert_eq!(limit(Forced::Eager, Outgoing { mode: Mode::Synchronous, ..OUT }), None);
         assert_eq!(limit(Forced::Eager, Outgoing { is_throttled: true, ..OUT }), None);
+    }
+
+    #[test]
+    fn a_choice_is_deferred_only_if_a_send_would_change_it() {
+        let early = Incoming { sends_under_way: 0, expects_sends: true, ..IN };
+        let crowded = Path::Shm { is_crowded: true, swapped_payload: 0 };
+        let chosen = |message| policy(Forced::Auto).rendezvous(message);
+        assert_eq!(chosen(early), Verdict::Deferred);
+        assert_eq!(chosen(Incoming { sends_under_way: 1, ..early }), Verdict::Timed);
+        assert_eq!(chosen(Incoming { path: crowded, ..early }), Verdict::Timed);
+        assert_eq!(chosen(Incoming { can_get: false, ..early }), Verdict::By(Protocol::Pipeline));
+        assert_eq!(policy(Forced::Get).rendezvous(early), Verdict::By(Protocol::Get));
     }
 
     #[test]

@@ -59,13 +59,13 @@ impl Inlet {
         self.deliver(self.ring.capacity(), peer, depth, migratory, sink)
     }
 
-    /// As [`Self::drain`], for `most` packets.
+    /// As [`Self::drain`], for the packets that begin in the next `cells`.
     #[inline(always)]
     fn deliver(
-        &mut self, most: usize, peer: Peer, depth: PollDepth, migratory: &mut Migratory, sink: &mut impl Sink,
+        &mut self, cells: usize, peer: Peer, depth: PollDepth, migratory: &mut Migratory, sink: &mut impl Sink,
     ) -> bool {
         let (start, mut is_answer_due, mut may_decline) = (self.ring.read(), false, false);
-        let end = start + most as u64;
+        let end = start + cells as u64;
         while let Some((first, body)) = self.ring.peek() {
             let is_ping_pong = self.turns.is_ping_pong(self.ring.read());
             if !is_ping_pong && self.ring.read() > start {

@@ -171,8 +171,15 @@ impl Shm {
         self.inlets.get(peer).is_some_and(|inlet| inlet.single_copy.is_allowed())
     }
 
-    /// Whether a get has lately been faster than the pipeline, for a message like this. `None` if that is not asked.
-    pub fn is_get_faster(&mut self, peer: Peer, bytes: Option<usize>) -> bool {
+    /// See [`single_copy::SingleCopy::stop_timing`].
+    pub fn stop_timing(&mut self, peer: Peer) {
+        if let Some(inlet) = self.inlets.get(peer) {
+            inlet.single_copy.stop_timing();
+        }
+    }
+
+    /// Whether a get has lately been faster than the pipeline, for a message like this. What follows is then timed.
+    pub fn is_get_faster(&mut self, peer: Peer, bytes: usize) -> bool {
         let (back, is_crowded) = (self.outlets.get(peer), self.is_crowded());
         let writing = back.map(|outlet| outlet.writing.recent.0);
         // A rank that exchanges pays for its own pieces too, and one that shares its core for the sender's turns.
@@ -180,13 +187,12 @@ impl Shm {
             if is_crowded { 3 * reading } else { reading + writing.filter(|&it| it > 0).unwrap_or(reading) }
         };
         self.inlets.get(peer).is_some_and(|inlet| {
-            inlet.single_copy.skip();
             let role = match back {
                 Some(_) if self.home.rank < inlet.sender.rank => Role::Leader(&inlet.control.advice.single_copy),
                 Some(back) if self.home.rank > inlet.sender.rank => Role::Follower(&back.control.advice.single_copy),
                 _ => Role::Alone,
             };
-            bytes.is_some_and(|bytes| inlet.single_copy.is_faster(bytes, role, pipeline))
+            inlet.single_copy.is_faster(bytes, role, pipeline)
         })
     }
 

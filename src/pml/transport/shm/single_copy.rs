@@ -80,8 +80,8 @@ impl SingleCopy {
         self.accords[length].settle(role, length, own)
     }
 
-    /// For a message whose protocol was not up to the timings.
-    pub fn skip(&mut self) {
+    /// For each new rendezvous, whose copies count only if the timings choose its protocol.
+    pub fn stop_timing(&mut self) {
         self.latest = None;
     }
 
